@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-STEPS = {"mlp": 16, "deep": 32, "lstm": 16, "accum": 2}
+STEPS = {"mlp": 16, "deep": 32, "lstm": 16, "accum": 2, "gpt": 2, "resnet": 4}
 HEADINGS = [
     "workload",
     "Tarry ms",

@@ -35,6 +35,14 @@ double ready_seconds(const runtime::Counts& counts) {
   return counts.compiles.seconds + counts.disk_loads.seconds;
 }
 
+std::string profile(const std::string& name, int steps) {
+  Trainer trainer(workloads().at(name));
+  for (int i = 0; i < kWarmUpSteps; ++i) trainer.step();
+  const Profile profile;
+  for (int i = 0; i < steps; ++i) trainer.step();
+  return profile.table();
+}
+
 nlohmann::ordered_json measure(const std::string& name, int steps) {
   Trainer trainer(workloads().at(name));
   synchronize();
@@ -83,6 +91,7 @@ int main(int argc, char** argv) try {
   std::string name;
   int steps = 16;
   bool json = false;
+  bool profile = false;
   CLI::App app("Time one training workload");
   app.add_option("workload", name)
       ->required()
@@ -90,9 +99,14 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", steps, "Steps in each of the five timed rounds")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
+  app.add_flag("--profile", profile, "Print where the time of those steps goes, instead");
   app.add_flag("--json", json, "Print one line of JSON");
   CLI11_PARSE(app, argc, argv);
 
+  if (profile) {
+    std::cout << tarry::benchmarks::profile(name, steps);
+    return 0;
+  }
   const nlohmann::ordered_json figures = tarry::benchmarks::measure(name, steps);
   if (json) {
     std::cout << figures << "\n";

@@ -12,34 +12,39 @@ namespace tarry::benchmarks {
 /// A workload's model and optimizer, with batches of random data.
 class Trainer {
  public:
-  explicit Trainer(const Workload& workload)
-      : model_(workload.model()), optimizer_(model_->parameters(), {.lr = 1e-3}) {
-    for (int i = 0; i < workload.micro_batches; ++i) {
-      batches_.emplace_back(randn(workload.input), randint(kClasses, workload.input[0]));
+  explicit Trainer(const Workload& workload) : model_(workload.model()) {
+    if (workload.uses_sgd) {
+      optimizer_ = std::make_unique<optim::SGD>(model_->parameters(),
+                                                optim::SGDOptions{.lr = 0.01, .momentum = 0.9});
+    } else {
+      optimizer_ =
+          std::make_unique<optim::AdamW>(model_->parameters(), optim::AdamWOptions{.lr = 1e-3});
     }
+    for (int i = 0; i < workload.micro_batches; ++i) batches_.push_back(workload.batch());
   }
 
   /// A cut after each micro-batch; the last one's graph also holds the update.
   void step(const std::function<void()>& cut = [] { mark_step(); }) {
     for (const auto& [x, target] : batches_) {
       cut();
-      (cross_entropy(model_->forward(x), target) / batches_.size()).backward();
+      (cross_entropy(model_->forward(x).flatten(0, -2), target.flatten()) / batches_.size())
+          .backward();
     }
-    optimizer_.step();
-    optimizer_.zero_grad();
+    optimizer_->step();
+    optimizer_->zero_grad();
     cut();
   }
 
   int64_t parameter_bytes() const {
     int64_t count = 0;
-    for (const Tensor& parameter : optimizer_.parameters()) count += parameter.numel();
+    for (const Tensor& parameter : optimizer_->parameters()) count += parameter.numel();
     return count * int64_t{sizeof(float)};
   }
 
  private:
   std::unique_ptr<Model> model_;
-  optim::AdamW optimizer_;
-  std::vector<std::pair<Tensor, Tensor>> batches_;
+  std::unique_ptr<optim::Optimizer> optimizer_;
+  std::vector<Batch> batches_;
 };
 
 }  // namespace tarry::benchmarks

@@ -66,6 +66,113 @@ class UnrolledLstm : public Model {
   nn::Linear head_;
 };
 
+constexpr int64_t kVocabulary = 4096;
+constexpr int64_t kTokens = 128;
+
+class Gpt : public Model {
+ public:
+  Gpt(int64_t width, int64_t heads, int depth)
+      : tokens_(register_module("tokens", nn::Embedding(kVocabulary, width))),
+        positions_(register_parameter("positions", randn({kTokens, width}) * 0.02)),
+        norm_(register_module("norm", nn::LayerNorm(width))),
+        head_(register_module("head", nn::Linear(width, kVocabulary))) {
+    for (int i = 0; i < depth; ++i)
+      blocks_.push_back(register_module(std::to_string(i), Block(width, heads)));
+  }
+
+  Tensor forward(const Tensor& x) const override {
+    Tensor y = tokens_(x) + positions_;
+    for (const Block& block : blocks_) y = block(y);
+    return head_(norm_(y));
+  }
+
+ private:
+  struct Block : nn::Module {
+    Block(int64_t width, int64_t heads) : width(width), heads(heads) {}
+
+    Tensor operator()(const Tensor& x) const {
+      const Tensor all =
+          qkv(norm1(x)).view({x.size(0), kTokens, 3, heads, -1}).permute({2, 0, 3, 1, 4});
+      const Tensor mixed =
+          scaled_dot_product_attention(all[0], all[1], all[2], {.is_causal = true});
+      const Tensor y = x + out(mixed.transpose(1, 2).reshape(x.sizes()));
+      return y + down(gelu(up(norm2(y))));
+    }
+
+    int64_t width;
+    int64_t heads;
+    nn::LayerNorm norm1 = register_module("norm1", nn::LayerNorm(width));
+    nn::LayerNorm norm2 = register_module("norm2", nn::LayerNorm(width));
+    nn::Linear qkv = register_module("qkv", nn::Linear(width, 3 * width));
+    nn::Linear out = register_module("out", nn::Linear(width, width));
+    nn::Linear up = register_module("up", nn::Linear(width, 4 * width));
+    nn::Linear down = register_module("down", nn::Linear(4 * width, width));
+  };
+
+  nn::Embedding tokens_;
+  Tensor positions_;
+  std::vector<Block> blocks_;
+  nn::LayerNorm norm_;
+  nn::Linear head_;
+};
+
+class ResNet : public Model {
+ public:
+  explicit ResNet(const std::vector<int64_t>& widths)
+      : head_(register_module("head", nn::Linear(widths.back(), kClasses))) {
+    for (int64_t channels = 3; const int64_t width : widths) {
+      const auto add = [&](int64_t inputs, int64_t stride) {
+        layers_.push_back(
+            register_module(std::to_string(layers_.size()), Layer(inputs, width, stride)));
+      };
+      add(channels, channels == 3 ? 1 : 2);
+      add(width, 1);
+      add(width, 1);
+      channels = width;
+    }
+  }
+
+  Tensor forward(const Tensor& x) const override {
+    Tensor y = x;
+    for (size_t i = 0; i < layers_.size(); i += 3) {
+      y = layers_[i](y).relu();
+      y = (y + layers_[i + 2](layers_[i + 1](y).relu())).relu();
+    }
+    return head_(y.mean({2, 3}));
+  }
+
+ private:
+  struct Layer : nn::Module {
+    Layer(int64_t inputs, int64_t outputs, int64_t stride)
+        : filter(register_module("filter",
+                                 nn::Conv(inputs, outputs, {3, 3}, {.stride = stride, .padding = 1},
+                                          /*with_bias=*/false))),
+          norm(register_module("norm", nn::BatchNorm(outputs))) {}
+
+    Tensor operator()(const Tensor& x) const { return norm(filter(x)); }
+
+    nn::Conv filter;
+    nn::BatchNorm norm;
+  };
+
+  std::vector<Layer> layers_;
+  nn::Linear head_;
+};
+
+template <int64_t samples, int64_t... features>
+Batch classified() {
+  return {.input = randn({samples, features...}), .target = randint(kClasses, samples)};
+}
+
+Batch next_tokens() {
+  return {.input = randint(kVocabulary, {4, kTokens}),
+          .target = randint(kVocabulary, {4, kTokens})};
+}
+
+std::unique_ptr<Model> gpt() { return std::make_unique<Gpt>(256, 4, 4); }
+std::unique_ptr<Model> resnet() {
+  return std::make_unique<ResNet>(std::vector<int64_t>{16, 32, 64});
+}
 std::unique_ptr<Model> mlp() {
   return std::make_unique<Mlp>(std::vector<int64_t>{784, 512, 512, kClasses});
 }
@@ -82,10 +189,13 @@ std::unique_ptr<Model> accum() {
 
 const std::map<std::string, Workload>& workloads() {
   static const std::map<std::string, Workload> all = {
-      {"mlp", {.model = mlp, .input = {128, 784}, .micro_batches = 4}},
-      {"deep", {.model = deep, .input = {16, 64}, .micro_batches = 1}},
-      {"lstm", {.model = lstm, .input = {32, 32, 128}, .micro_batches = 1}},
-      {"accum", {.model = accum, .input = {8, 2048}, .micro_batches = 8}},
+      {"mlp", {.model = mlp, .batch = classified<128, 784>, .micro_batches = 4}},
+      {"deep", {.model = deep, .batch = classified<16, 64>, .micro_batches = 1}},
+      {"lstm", {.model = lstm, .batch = classified<32, 32, 128>, .micro_batches = 1}},
+      {"accum", {.model = accum, .batch = classified<8, 2048>, .micro_batches = 8}},
+      {"gpt", {.model = gpt, .batch = next_tokens, .micro_batches = 4}},
+      {"resnet",
+       {.model = resnet, .batch = classified<64, 3, 32, 32>, .micro_batches = 1, .uses_sgd = true}},
   };
   return all;
 }

@@ -16,11 +16,18 @@ struct Model : nn::Module {
 
 inline constexpr int64_t kClasses = 10;
 
-/// A classifier in float32. A step is `micro_batches` passes and then one AdamW update.
+struct Batch {
+  Tensor input;
+  Tensor target;
+};
+
+/// A classifier in float32. A step is `micro_batches` passes and then one update.
 struct Workload {
   std::unique_ptr<Model> (*model)();
-  Dims input;
+  Batch (*batch)();
   int micro_batches;
+  /// With momentum. Otherwise it is AdamW.
+  bool uses_sgd = false;
 };
 
 /// The same as in eager.py.

@@ -32,6 +32,26 @@ NodeId Graph::add_indexed(Op op, const Type& type, const Operands& operands, int
   return add(op, type.dtype, type.sizes, operands, attributes);
 }
 
+Operands Graph::add_list(std::span<const NodeId> list) {
+  Operands result = operands();
+  if (list.size() > result.size()) {
+    result.back() = add(Op::More, kBool, {}, add_list(list.subspan(result.size() - 1)));
+    list = list.first(result.size() - 1);
+  }
+  std::ranges::copy(list, result.begin());
+  return result;
+}
+
+std::vector<NodeId> Graph::listed(const Operands& operands) const {
+  std::vector<NodeId> list(operands.begin(), std::ranges::find(operands, kNone));
+  while (!list.empty() && node(list.back()).op == Op::More) {
+    const Operands& more = node(list.back()).operands;
+    list.pop_back();
+    list.insert(list.end(), more.begin(), std::ranges::find(more, kNone));
+  }
+  return list;
+}
+
 void Graph::clear() {
   nodes_.clear();
   words_.clear();

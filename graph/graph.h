@@ -73,9 +73,12 @@ class Graph {
   /// Adds a View or an Update.
   NodeId add_strided(Op op, Dtype dtype, const Dims& sizes, const Operands& operands,
                      const Layout& layout);
-  /// Adds a Gather or a ScatterAdd. `caller` is what an index out of range is blamed on.
+  /// Adds a gather or a scatter. `caller` is what an index out of range is blamed on.
   NodeId add_indexed(Op op, const Type& type, const Operands& operands, int64_t axis,
                      std::string_view caller);
+  /// Three operands that stand for any number, by way of More nodes.
+  Operands add_list(std::span<const NodeId> list);
+
   void add_input(NodeId node, bool donor, bool superseded = false) {
     inputs_.push_back({.node = node, .donor = donor, .superseded = superseded});
   }
@@ -102,7 +105,10 @@ class Graph {
   Type type(NodeId id) const { return {.dtype = nodes_[id].dtype, .sizes = sizes(id)}; }
   /// Of a View or an Update.
   Layout layout(NodeId id) const;
-  /// Of a Gather or a ScatterAdd.
+  /// All of them, with those of each More in its place.
+  std::vector<NodeId> listed(const Operands& operands) const;
+
+  /// Of a gather or a scatter.
   std::string caller(NodeId id) const;
 
   Hash hash() const;

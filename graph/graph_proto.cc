@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "graph/attention.h"
+#include "graph/convolution.h"
 #include "graph/fail.h"
 
 namespace tarry::graph {
@@ -37,12 +39,26 @@ class NodeReader {
       case Kind::Indexed:
         expect_attributes(1);
         expect_type(op_ == Op::Gather ? gather_type(name(), types_[0], types_[1], attributes_[0])
-                                      : scatter_add_type(name(), types_[0], types_[1], types_[2],
-                                                         attributes_[0]));
+                                      : scatter_type(name(), op_, types_[0], types_[1], types_[2],
+                                                     attributes_[0]));
         return graph_.add_indexed(op_, type_, operands_, attributes_[0], stored_.caller());
       case Kind::Product:
         expect_attributes(1);
         expect_type(matmul_type(name(), types_[0], types_[1]));
+        break;
+      case Kind::Window:
+        check_domain(name(), op_, type_.dtype);
+        for (const Type& operand : types_)
+          expect_type({.dtype = operand.dtype, .sizes = type_.sizes});
+        Convolution::of(attributes_, types_[0].sizes, types_[1].sizes, type_.sizes).check(name());
+        break;
+      case Kind::Attention:
+        expect_attributes(Attention().attributes().size());
+        expect_type(attention_results(operands_, attributes_).front());
+        break;
+      case Kind::List:
+        expect_attributes(op_ == Op::Result ? 1 : 0);
+        if (op_ == Op::Result) check_result();
         break;
       case Kind::Reduction:
         expect_attributes(2);
@@ -61,7 +77,9 @@ class NodeReader {
   void read_operands() {
     const size_t count = stored_.operands_size();
     const size_t arity = info(op_).arity;
-    if (count != arity && (info(op_).kind != Kind::Strided || count != arity + 1)) {
+    const bool takes_list = op_ == Op::Attention || op_ == Op::More;
+    const bool has_offset = info(op_).kind == Kind::Strided && count == arity + 1;
+    if (count != arity && !has_offset && (op_ != Op::More || count != 2)) {
       fail("{}: expected {} operands, got {}", name(), arity, count);
     }
     for (const NodeId operand : stored_.operands()) {
@@ -69,9 +87,31 @@ class NodeReader {
       if ((graph_.node(operand).op == Op::Offset) != (types_.size() == arity)) {
         fail("{}: an offset belongs last among the operands of a view or an update", name());
       }
+      if (graph_.node(operand).op == Op::More && (!takes_list || types_.size() + 1 != arity)) {
+        fail("{}: more operands belong last in a list of operands", name());
+      }
       operands_[types_.size()] = operand;
       types_.push_back(graph_.type(operand));
     }
+  }
+
+  std::vector<Type> attention_results(const Operands& operands,
+                                      std::span<const Word> attributes) const {
+    std::vector<Type> types;
+    for (const NodeId operand : graph_.listed(operands)) types.push_back(graph_.type(operand));
+    return Attention::of(attributes).result_types(name(), types);
+  }
+
+  void check_result() const {
+    const Node& source = graph_.node(operands_[0]);
+    const std::vector<Type> results =
+        source.op == Op::Attention
+            ? attention_results(source.operands, graph_.attributes(operands_[0]))
+            : std::vector<Type>();
+    if (attributes_[0] < 1 || attributes_[0] >= std::ssize(results)) {
+      fail("{}: {} has no result {}", name(), info(source.op).name, attributes_[0]);
+    }
+    expect_type(results[attributes_[0]]);
   }
 
   NodeId add_strided() {
@@ -112,7 +152,8 @@ class NodeReader {
 void read_outputs(const proto::Graph& stored, Graph& graph) {
   std::vector<bool> replaced(graph.inputs().size());
   for (const proto::Graph::Output& output : stored.outputs()) {
-    if (output.node() >= graph.size() || graph.node(output.node()).op == Op::Offset) {
+    if (output.node() >= graph.size() || graph.node(output.node()).op == Op::Offset ||
+        graph.node(output.node()).op == Op::More) {
       fail("graph: output {} is not a tensor of the graph", output.node());
     }
     const uint32_t previous = output.has_previous() ? output.previous() : kNone;

@@ -6,6 +6,8 @@ graph_proto = custom_target(
 
 graph_lib = static_library(
   'graph',
+  'attention.cc',
+  'convolution.cc',
   'device.cc',
   'dims.cc',
   'dtype_table.cc',

@@ -30,11 +30,22 @@ namespace tarry::graph {
   ROW(Gather,     "gather",      Indexed,    2, Any)                                               \
   /* (base, index, values), added in the order of the axis. Attributes as for Gather. */           \
   ROW(ScatterAdd, "scatter_add", Indexed,    3, Number)                                            \
+  /* The same, but each value replaces what was there. */                                          \
+  ROW(Scatter,    "scatter",     Indexed,    3, Any)                                               \
   /* Over equal leading axes. */                                                                   \
   /* Attribute: 1 if the operands may be rounded to TensorFloat-32, else 0. */                     \
   ROW(Matmul,     "matmul",      Product,    2, Float)                                             \
+  /* One tensor of a convolution from the other two. Attributes: see convolution.h. */             \
+  ROW(Convolve,   "convolution", Window,     2, Float)                                             \
+  /* Or its gradients. Operands and attributes: see attention.h. */                                \
+  ROW(Attention,  "attention",   Attention,  3, Float)                                             \
+  /* As a last operand, it stands for its own: the further operands of an op with over three. */   \
+  ROW(More,       "more",        List,       3, Any)                                               \
+  /* An op with several results is the first, and this is another. Attribute: its number. */       \
+  ROW(Result,     "result",      List,       1, Any)                                               \
   /* Attributes: the axes [first, last), which stay with size one. */                              \
   ROW(Sum,        "sum",         Reduction,  1, Number)                                            \
+  ROW(Prod,       "prod",        Reduction,  1, Number)                                            \
   ROW(Max,        "max",         Reduction,  1, Any)                                               \
   ROW(Min,        "min",         Reduction,  1, Any)                                               \
   /* Elementwise, on operands of one shape. */                                                     \
@@ -49,6 +60,15 @@ namespace tarry::graph {
   ROW(Erf,        "erf",         Arithmetic, 1, Float)                                             \
   ROW(Sin,        "sin",         Arithmetic, 1, Float)                                             \
   ROW(Cos,        "cos",         Arithmetic, 1, Float)                                             \
+  ROW(Tan,        "tan",         Arithmetic, 1, Float)                                             \
+  ROW(Asin,       "asin",        Arithmetic, 1, Float)                                             \
+  ROW(Acos,       "acos",        Arithmetic, 1, Float)                                             \
+  ROW(Sinh,       "sinh",        Arithmetic, 1, Float)                                             \
+  ROW(Cosh,       "cosh",        Arithmetic, 1, Float)                                             \
+  ROW(Asinh,      "asinh",       Arithmetic, 1, Float)                                             \
+  ROW(Acosh,      "acosh",       Arithmetic, 1, Float)                                             \
+  ROW(Atanh,      "atanh",       Arithmetic, 1, Float)                                             \
+  ROW(Erfc,       "erfc",        Arithmetic, 1, Float)                                             \
   ROW(Log1p,      "log1p",       Arithmetic, 1, Float)                                             \
   ROW(Log2,       "log2",        Arithmetic, 1, Float)                                             \
   ROW(Log10,      "log10",       Arithmetic, 1, Float)                                             \
@@ -61,11 +81,19 @@ namespace tarry::graph {
   ROW(Mul,        "mul",         Arithmetic, 2, Number)                                            \
   ROW(Div,        "div",         Arithmetic, 2, Float)                                             \
   ROW(Pow,        "pow",         Arithmetic, 2, Float)                                             \
+  ROW(Atan2,      "atan2",       Arithmetic, 2, Float)                                             \
+  /* The next two round the quotient toward zero. An integer divided by zero gives zero. */        \
+  ROW(Quotient,   "quotient",    Arithmetic, 2, Integer)                                           \
+  ROW(Fmod,       "fmod",        Arithmetic, 2, Float)                                             \
   ROW(Maximum,    "maximum",     Arithmetic, 2, Any)                                               \
   ROW(Minimum,    "minimum",     Arithmetic, 2, Any)                                               \
-  /* The next two read both operands as unsigned. x % 0 is x; a shift counts modulo the width. */  \
+  ROW(And,        "and",         Arithmetic, 2, Integer)                                           \
+  ROW(Or,         "or",          Arithmetic, 2, Integer)                                           \
+  ROW(Xor,        "xor",         Arithmetic, 2, Integer)                                           \
+  /* These three read both operands as unsigned. x % 0 is x; a shift counts modulo the width. */   \
   ROW(Modulo,     "modulo",      Arithmetic, 2, Integer)                                           \
   ROW(ShiftRight, "shift_right", Arithmetic, 2, Integer)                                           \
+  ROW(ShiftLeft,  "shift_left",  Arithmetic, 2, Integer)                                           \
   /* (position, seed, counter): the first 64 bits of Philox 4x32-10. */                            \
   ROW(Philox,     "philox",      Arithmetic, 3, Integer)                                           \
   ROW(Eq,         "eq",          Comparison, 2, Any)                                               \
@@ -87,6 +115,9 @@ enum class Kind : uint8_t {
   Strided,
   Indexed,
   Product,
+  Window,
+  Attention,
+  List,
   Reduction,
   Conversion,
   Arithmetic,
@@ -118,6 +149,7 @@ constexpr bool is_elementwise(Op op) { return info(op).kind >= Kind::Conversion;
 /// The elementwise op that a reduction folds its elements with.
 constexpr Op combiner_of(Op reduction) {
   if (reduction == Op::Sum) return Op::Add;
+  if (reduction == Op::Prod) return Op::Mul;
   return reduction == Op::Max ? Op::Maximum : Op::Minimum;
 }
 

@@ -164,10 +164,10 @@ Type gather_type(std::string_view caller, const Type& source, const Type& index,
   return {.dtype = source.dtype, .sizes = index.sizes};
 }
 
-Type scatter_add_type(std::string_view caller, const Type& base, const Type& index,
-                      const Type& values, int64_t axis) {
+Type scatter_type(std::string_view caller, Op op, const Type& base, const Type& index,
+                  const Type& values, int64_t axis) {
   check_same_dtype(caller, base, values);
-  check_domain(caller, Op::ScatterAdd, base.dtype);
+  check_domain(caller, op, base.dtype);
   if (gather_type(caller, base, index, axis) != values) {
     fail("{}: expected values of shape {}, got {}", caller, index.sizes, values.sizes);
   }

@@ -49,7 +49,7 @@ void check_update(const Type& base, const Type& values, const Layout& layout);
 Type reduce_type(std::string_view caller, Op op, const Type& operand, int64_t first, int64_t last);
 Type matmul_type(std::string_view caller, const Type& a, const Type& b);
 Type gather_type(std::string_view caller, const Type& source, const Type& index, int64_t axis);
-Type scatter_add_type(std::string_view caller, const Type& base, const Type& index,
-                      const Type& values, int64_t axis);
+Type scatter_type(std::string_view caller, Op op, const Type& base, const Type& index,
+                  const Type& values, int64_t axis);
 
 }  // namespace tarry::graph

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/attention.h"
+#include "graph/convolution.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
 
@@ -16,6 +18,13 @@ using graph::Op;
 std::string number_text(graph::Word word, Dtype dtype) {
   return graph::is_float(dtype) ? fmt::format("{:g}", std::bit_cast<double>(word))
                                 : std::to_string(word);
+}
+
+std::string convolution_text(const graph::Convolution& form) {
+  return fmt::format("for the {}, stride [{}], padding [{}], dilation [{}], groups {}{}",
+                     graph::Convolution::kPartNames[form.computed], fmt::join(form.stride, ","),
+                     fmt::join(form.padding, ","), fmt::join(form.dilation, ","), form.groups,
+                     form.tf32 ? ", in TF32" : "");
 }
 
 std::unordered_map<NodeId, std::string> input_texts(const runtime::cache::Request& request) {
@@ -51,6 +60,18 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
       return fmt::format("over axes {} to {}", attributes[0], attributes[1] - 1);
     case graph::Kind::Product:
       return attributes[0] != 0 ? "in TF32" : "";
+    case graph::Kind::Window:
+      return convolution_text(graph::Convolution::of(attributes, graph.sizes(node.operands[0]),
+                                                     graph.sizes(node.operands[1]),
+                                                     graph.sizes(id)));
+    case graph::Kind::Attention: {
+      const auto form = graph::Attention::of(attributes);
+      return fmt::format("{}{}{}{}", form.backward ? "backward" : "forward",
+                         form.causal ? ", causal" : "", form.drops ? ", with dropout" : "",
+                         form.tf32 ? ", in TF32" : "");
+    }
+    case graph::Kind::List:
+      return fmt::to_string(fmt::join(attributes, ""));
     default:
       if (node.op == Op::Offset) return fmt::format("in steps of {}", attributes[0]);
       // A scalar has its value only while it is pending.

@@ -74,6 +74,11 @@ std::string input_text(const proto::Origin& origin, size_t input) {
 std::string step_text(const proto::Executable& executable, int step) {
   const proto::Executable::Step& which = executable.steps(step);
   if (which.has_gemm()) return product_text(which.gemm());
+  if (which.has_convolution()) {
+    const auto& call = which.convolution();
+    return fmt::format("convolution of {} and {} to {}", sizes_text(call.first_sizes()),
+                       sizes_text(call.second_sizes()), sizes_text(call.result_sizes()));
+  }
   if (which.has_copy()) return "copy " + bytes_text(which.copy().bytes());
   const proto::Executable::Kernel& kernel =
       executable.kernels(static_cast<int>(which.launch().kernel()));

@@ -13,6 +13,19 @@ namespace tarry::autograd {
 
 using Tensors = std::vector<Tensor>;
 
+struct GradOptions {
+  /// One for each output. An output of one element needs none.
+  Tensors grad_outputs;
+  bool retain_graph = false;
+  /// The results can be differentiated in turn, and the graph is retained.
+  bool create_graph = false;
+};
+
+/// The gradient of the outputs' sum for each input, or an undefined tensor where no path leads. It
+/// changes no tensor's grad().
+TARRY_API Tensors grad(const Tensors& outputs, const Tensors& inputs,
+                       const GradOptions& options = {});
+
 /// What one call of a Function keeps for its backward.
 class TARRY_API Context {
  public:
@@ -30,7 +43,9 @@ class TARRY_API Context {
   std::shared_ptr<State> state_;
 };
 
-/// An op with a gradient of your own. Both halves record their ops without gradients.
+/// An op with a gradient of your own. Both halves record their ops without gradients, but for
+/// `backward` under `create_graph`. A saved input or output then has its history, and anything else
+/// that was saved is a constant.
 struct TARRY_API Function {
   /// For errors.
   std::string name;

@@ -1,5 +1,6 @@
 #include "lazy/control.h"
 
+#include "lazy/recording/despite_errors.h"
 #include "lazy/recording/sessions.h"
 
 namespace tarry {
@@ -12,25 +13,24 @@ runtime::Allocator& allocator_of(Device device) {
   return lazy::session_of(device).device().allocator();
 }
 
-void cut_all(const Cut& cut) {
-  lazy::for_each_session([&](Session& session) { session.lock()->cut(cut); });
-}
-
 }  // namespace
 
 void mark_step(std::source_location where) {
   ++lazy::mark_steps();
-  cut_all(Cut::by("mark_step()", where));
+  lazy::for_each_session([&](Session& session) {
+    session.lock()->cut(Cut::by("mark_step()", where), lazy::stream_number(session.place()));
+  });
 }
 
 void synchronize(std::source_location where) {
   const Cut call = Cut::by("synchronize()", where);
-  cut_all(call);
   lazy::for_each_session([&](Session& session) {
-    const double start = runtime::now();
-    session.device().stream().synchronize();
-    session.lock()->add_wait(call, runtime::now() - start);
+    const Session::Locked locked = session.lock();
+    lazy::for_each_despite_errors(locked->streams(),
+                                  [&](int stream) { locked->cut(call, stream); });
   });
+  lazy::for_each_session(
+      [&](Session& session) { session.wait(call, [&] { session.synchronize(); }); });
 }
 
 int64_t memory_allocated(Device device) { return allocator_of(device).stats().allocated; }

@@ -8,14 +8,14 @@
 
 namespace tarry {
 
-/// Ends each device's recording, compiles it unless its graph is known, and queues it. It does not
-/// wait.
+/// Ends the recording of each device's current stream, compiles it unless its graph is known, and
+/// queues it. It does not wait.
 ///
 /// If it throws, nothing has run on the device that failed: each tensor there is back at its value
 /// from the last cut, and one that had none throws when it is used.
 TARRY_API void mark_step(std::source_location where = std::source_location::current());
 
-/// Cuts, and waits for everything queued.
+/// Cuts every stream, and waits for everything queued.
 TARRY_API void synchronize(std::source_location where = std::source_location::current());
 
 /// The bytes that tensors hold once all queued steps have run.

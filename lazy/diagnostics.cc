@@ -11,7 +11,7 @@ namespace tarry {
 namespace {
 
 const runtime::StepLog& finished_steps() {
-  lazy::for_each_session([](lazy::Session& session) { session.device().stream().synchronize(); });
+  lazy::for_each_session([](lazy::Session& session) { session.synchronize(); });
   return *lazy::step_log();
 }
 
@@ -24,7 +24,7 @@ std::string pending_graph(const Tensor& tensor) {
   storage.check_value("pending_graph");
   if (!storage.is_pending()) return "Nothing is pending.\n";
 
-  lazy::Recording& recording = session->recording();
+  lazy::Recording& recording = session->recording(storage.stream);
   std::string text =
       inspection::graph_text(recording.tape(), {&storage.node, 1}, [&](graph::NodeId node) {
         const std::string name = inspection::printable(recording.name_of(node));

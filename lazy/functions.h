@@ -25,6 +25,14 @@ inline Tensor relu(const Tensor& x) { return x.relu(); }
 
 TARRY_API Tensor maximum(const Tensor& a, const Tensor& b);
 TARRY_API Tensor minimum(const Tensor& a, const Tensor& b);
+TARRY_API Tensor atan2(const Tensor& y, const Tensor& x);
+// An integer divided by zero gives zero, and leaves all of itself as the remainder.
+TARRY_API Tensor floor_divide(const Tensor& a, const Tensor& b);
+TARRY_API Tensor floor_divide(const Tensor& a, Scalar b);
+/// The remainder with the sign of `a`.
+TARRY_API Tensor fmod(const Tensor& a, const Tensor& b);
+TARRY_API Tensor bitwise_left_shift(const Tensor& x, const Tensor& count);
+TARRY_API Tensor bitwise_right_shift(const Tensor& x, const Tensor& count);
 TARRY_API Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 TARRY_API Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
 TARRY_API Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
@@ -62,14 +70,50 @@ TARRY_API Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const T
                             const Tensor& weight = {}, const Tensor& bias = {},
                             bool training = false, double momentum = 0.1, double eps = 1e-5);
 
-// Each is a mean over the batch. Scores are [samples, classes], and a target is [samples] of int64.
-TARRY_API Tensor cross_entropy(const Tensor& logits, const Tensor& target);
-TARRY_API Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target);
+struct AttentionOptions {
+  /// It broadcasts to [..., heads, queries, keys]. A float is added, and a bool hides where false.
+  Tensor mask;
+  double dropout_p = 0;
+  /// Query i sees only the keys up to i, with a mask or without.
+  bool is_causal = false;
+  /// Without one, 1 / sqrt(depth).
+  std::optional<double> scale;
+};
 
-// Each is a mean over the elements of two tensors of one shape.
-TARRY_API Tensor mse_loss(const Tensor& x, const Tensor& target);
-TARRY_API Tensor l1_loss(const Tensor& x, const Tensor& target);
-TARRY_API Tensor huber_loss(const Tensor& x, const Tensor& target, double delta = 1);
-TARRY_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target);
+/// Each operand is [..., heads, length, depth]. The key and the value may have fewer heads, each of
+/// which serves a run of the query's. Memory is linear in the lengths, backward too.
+TARRY_API Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key,
+                                              const Tensor& value,
+                                              const AttentionOptions& options = {});
+
+enum class Reduction : uint8_t { None, Mean, Sum };
+
+struct ClassLossOptions {
+  /// One for each class.
+  Tensor weight;
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::Mean;
+  double label_smoothing = 0;
+};
+
+// Scores are [samples, classes, ...], and a target is [samples, ...] of int64.
+TARRY_API Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                               const ClassLossOptions& options = {});
+TARRY_API Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                          const ClassLossOptions& options = {});
+
+// Each compares the elements of two tensors of one shape.
+TARRY_API Tensor mse_loss(const Tensor& x, const Tensor& target,
+                          Reduction reduction = Reduction::Mean);
+TARRY_API Tensor l1_loss(const Tensor& x, const Tensor& target,
+                         Reduction reduction = Reduction::Mean);
+TARRY_API Tensor huber_loss(const Tensor& x, const Tensor& target, double delta = 1,
+                            Reduction reduction = Reduction::Mean);
+TARRY_API Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                                      Reduction reduction = Reduction::Mean);
+TARRY_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                                  Reduction reduction = Reduction::Mean);
+TARRY_API Tensor kl_div(const Tensor& log_probabilities, const Tensor& target,
+                        Reduction reduction = Reduction::Mean);
 
 }  // namespace tarry

@@ -40,7 +40,7 @@ Figures gather() {
   Timed waited;
   Timed ran;
   lazy::for_each_session([&](Session& session) {
-    ran += session.device().stream().run_times();
+    for (const runtime::Stream* stream : session.device().streams()) ran += stream->run_times();
     const Session::Locked locked = session.lock();
     for (const auto& [place, wait] : locked->counts().waits) {
       figures.waits[place] += wait;
@@ -130,7 +130,7 @@ void clear() {
   lazy::mark_steps() = 0;
   lazy::for_each_session([](Session& session) {
     session.lock()->counts() = {};
-    session.device().stream().clear_run_times();
+    for (runtime::Stream* stream : session.device().streams()) stream->clear_run_times();
   });
 }
 

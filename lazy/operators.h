@@ -2,7 +2,8 @@
 
 #include "lazy/tensor.h"
 
-// Operands broadcast, and their dtypes are promoted as in PyTorch. Division is true division.
+// Operands broadcast, and their dtypes are promoted as in PyTorch. Division is true division, and a
+// remainder has the sign of the divisor.
 
 namespace tarry {
 
@@ -15,6 +16,10 @@ TARRY_DECLARE_OPERATOR(+)
 TARRY_DECLARE_OPERATOR(-)
 TARRY_DECLARE_OPERATOR(*)
 TARRY_DECLARE_OPERATOR(/)
+TARRY_DECLARE_OPERATOR(%)
+TARRY_DECLARE_OPERATOR(&)
+TARRY_DECLARE_OPERATOR(|)
+TARRY_DECLARE_OPERATOR(^)
 TARRY_DECLARE_OPERATOR(==)
 TARRY_DECLARE_OPERATOR(!=)
 TARRY_DECLARE_OPERATOR(<)
@@ -25,5 +30,6 @@ TARRY_DECLARE_OPERATOR(>=)
 #undef TARRY_DECLARE_OPERATOR
 
 TARRY_API Tensor operator-(const Tensor& x);
+TARRY_API Tensor operator~(const Tensor& x);
 
 }  // namespace tarry

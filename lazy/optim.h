@@ -41,6 +41,9 @@ class TARRY_API Optimizer {
   Optimizer(const std::vector<Tensor>& parameters, std::vector<const char*> roles);
 
   void add_group(const std::vector<Tensor>& parameters);
+  /// Calls `update` on each parameter that has a gradient, with no gradients of its own.
+  void for_each_gradient(const std::function<void(size_t number, const Tensor& parameter,
+                                                  const Tensor& gradient)>& update) const;
   size_t group_of(size_t parameter) const { return group_of_[parameter]; }
   /// `group`, if there is one of that number.
   size_t checked(size_t group) const;

@@ -7,6 +7,7 @@
 
 #include "graph/shape_rules.h"
 #include "lazy/devices.h"
+#include "lazy/modes/observing.h"
 #include "lazy/recording/session.h"
 
 namespace tarry::lazy {
@@ -29,20 +30,24 @@ graph::Type widened(const graph::Type& type) {
 class Recorder {
  public:
   Recorder(std::string_view caller, Session& session, Op op, int64_t numel)
-      : caller_(caller), session_(session), recording_(session_->recording()) {
-    session_->make_room(op, numel);
-  }
+      : caller_(caller), session_(session), recording_(session_->make_room(op, numel)) {}
 
   graph::Graph& tape() { return recording_.tape(); }
   Device place() const { return session_->place(); }
+  void claim(Storage& storage) { session_->hand_over(storage, recording_); }
+
   NodeId value_of(Storage& storage) {
     if (storage.session.place() != place()) {
       fail("{}: the tensors are on different devices: {} and {}", caller_, place().str(),
            storage.session.place().str());
     }
+    claim(storage);
     return recording_.value_of(storage, caller_);
   }
-  void assign(Storage& storage, NodeId node) { recording_.assign(storage, node); }
+  void assign(Storage& storage, NodeId node) {
+    claim(storage);
+    recording_.assign(storage, node);
+  }
 
   /// The node of `operand` as a value of `type`.
   NodeId read(const Operand& operand, const graph::Type& type) {
@@ -100,14 +105,23 @@ class Recorder {
 /// empty result records nothing.
 template <typename AddNode>
 Tensor make(std::string_view caller, Session& session, Op op, const graph::Type& type,
-            AddNode add) {
+            std::initializer_list<Operand> inputs, AddNode add) {
   Tensor result = TensorImpl::blank(session, type);
   Storage& storage = *impl(result).storage;
   if (storage.numel > 0) {
     Recorder recorder(caller, session, op, storage.numel);
     recorder.assign(storage, add(recorder));
   }
+  if (is_observed()) report_primitive(caller, graph::info(op).name, inputs, {&result, 1});
   return result;
+}
+
+bool allows_tf32(const Session& session, Dtype dtype) {
+  if (!session.place().is_cuda() || dtype == kFloat64) return false;
+  // TensorFloat-32 holds every 16-bit float exactly.
+  if (graph::is_half(dtype)) return true;
+  return modes() != nullptr && modes()->precision ? modes()->precision == MatmulPrecision::High
+                                                  : cuda::allow_tf32();
 }
 
 void check_broadcasts_to(std::string_view caller, const Operand& source, const Dims& sizes) {
@@ -153,7 +167,7 @@ namespace record {
 Tensor fill(std::string_view caller, Session& session, const Operand& number,
             const graph::Type& type) {
   graph::check_sizes(caller, type.sizes);
-  return make(caller, session, Op::Identity, type,
+  return make(caller, session, Op::Identity, type, {number},
               [&](Recorder& r) { return r.read(number, type); });
 }
 
@@ -163,7 +177,7 @@ Tensor copy(std::string_view caller, const Tensor& source, const graph::Type& ty
 }
 
 Tensor iota(Session& session, const Dims& sizes) {
-  return make("iota", session, Op::Iota, {.dtype = kInt64, .sizes = sizes},
+  return make("iota", session, Op::Iota, {.dtype = kInt64, .sizes = sizes}, {},
               [&](Recorder& r) { return r.tape().add(Op::Iota, kInt64, sizes); });
 }
 
@@ -182,7 +196,7 @@ Tensor map(std::string_view caller, Op op, Dtype dtype, std::initializer_list<Op
     }
   }
   if (session == nullptr) fail("{}: no operand is a tensor", caller);
-  return make(caller, *session, op, type, [&](Recorder& r) {
+  return make(caller, *session, op, type, operands, [&](Recorder& r) {
     // Arithmetic on 16-bit floats is in float32, so a number beside them keeps its range and
     // digits.
     if (graph::info(op).kind == graph::Kind::Arithmetic) dtype = widened(dtype);
@@ -202,7 +216,7 @@ Tensor reduce(std::string_view caller, Op op, const Tensor& x, size_t first, siz
   const std::array axes = {static_cast<Word>(first), static_cast<Word>(last)};
   const graph::Type type = graph::reduce_type(caller, op, impl(x).type(), axes[0], axes[1]);
   return make(
-      caller, impl(x).session(), op, {.dtype = type.dtype, .sizes = sizes}, [&](Recorder& r) {
+      caller, impl(x).session(), op, {.dtype = type.dtype, .sizes = sizes}, {x}, [&](Recorder& r) {
         return r.tape().add(op, type.dtype, type.sizes, graph::operands(r.read(impl(x))), axes);
       });
 }
@@ -211,10 +225,8 @@ Tensor matmul(std::string_view caller, const Tensor& a, const Tensor& b) {
   const graph::Type type = graph::matmul_type(caller, impl(a).type(), impl(b).type());
   Session& session = impl(a).session();
   if (impl(a).layout.sizes.back() == 0) return fill(caller, session, Literal(0), type);
-  // TensorFloat-32 holds every 16-bit float exactly.
-  const Word tf32 =
-      session.place().is_cuda() && (graph::is_half(type.dtype) || cuda::allow_tf32()) ? 1 : 0;
-  return make(caller, session, Op::Matmul, type, [&](Recorder& r) {
+  const Word tf32 = allows_tf32(session, type.dtype) ? 1 : 0;
+  return make(caller, session, Op::Matmul, type, {a, b}, [&](Recorder& r) {
     return r.converted(
         r.tape().add(Op::Matmul, widened(type.dtype), type.sizes,
                      {r.read_widened(a), r.read_widened(b), graph::kNone}, {&tf32, 1}),
@@ -226,25 +238,72 @@ Tensor gather(std::string_view caller, const Tensor& source, const Tensor& index
   const auto along = static_cast<Word>(axis);
   const graph::Type type =
       graph::gather_type(caller, impl(source).type(), impl(index).type(), along);
-  return make(caller, impl(source).session(), Op::Gather, type, [&](Recorder& r) {
+  return make(caller, impl(source).session(), Op::Gather, type, {source, index}, [&](Recorder& r) {
     return r.tape().add_indexed(
         Op::Gather, type, {r.read(impl(source)), r.read(impl(index)), graph::kNone}, along, caller);
   });
 }
 
-Tensor scatter_add(std::string_view caller, const Tensor& base, const Tensor& index,
-                   const Tensor& values, size_t axis) {
+Tensor scatter(std::string_view caller, Op op, const Tensor& base, const Tensor& index,
+               const Tensor& values, size_t axis) {
   const auto along = static_cast<Word>(axis);
-  const graph::Type type = graph::scatter_add_type(
-      caller, impl(base).type(), impl(index, caller).type(), impl(values, caller).type(), along);
+  const graph::Type type =
+      graph::scatter_type(caller, op, impl(base).type(), impl(index, caller).type(),
+                          impl(values, caller).type(), along);
   if (index.numel() == 0) return copy(caller, base, type);
-  return make(caller, impl(base).session(), Op::ScatterAdd, type, [&](Recorder& r) {
+  return make(caller, impl(base).session(), op, type, {base, index, values}, [&](Recorder& r) {
+    const auto read = [&](const Tensor& x) {
+      return op == Op::ScatterAdd ? r.read_widened(x) : r.read(impl(x));
+    };
     return r.converted(
-        r.tape().add_indexed(Op::ScatterAdd, widened(type),
-                             {r.read_widened(base), r.read(impl(index)), r.read_widened(values)},
-                             along, caller),
+        r.tape().add_indexed(op, op == Op::ScatterAdd ? widened(type) : type,
+                             {read(base), r.read(impl(index)), read(values)}, along, caller),
         type);
   });
+}
+
+Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& first,
+                const Tensor& second) {
+  Session& session = impl(first).session();
+  const graph::Type type{.dtype = first.dtype(), .sizes = form.sizes[form.computed]};
+  if (first.numel() == 0 || second.numel() == 0) return fill(caller, session, Literal(0), type);
+  form.tf32 = allows_tf32(session, type.dtype);
+  return make(caller, session, Op::Convolve, type, {first, second}, [&](Recorder& r) {
+    return r.converted(r.tape().add(Op::Convolve, widened(type.dtype), type.sizes,
+                                    {r.read_widened(first), r.read_widened(second), graph::kNone},
+                                    form.attributes()),
+                       type);
+  });
+}
+
+std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
+                              const std::vector<Tensor>& operands) {
+  Session& session = impl(operands[0]).session();
+  form.tf32 = allows_tf32(session, operands[0].dtype());
+  std::vector<graph::Type> types;
+  types.reserve(operands.size());
+  for (const Tensor& operand : operands) types.push_back(widened(impl(operand).type()));
+  types = form.result_types(caller, types);
+  std::vector<Tensor> results;
+  results.reserve(types.size());
+  for (const graph::Type& type : types) results.push_back(TensorImpl::blank(session, type));
+  {
+    Recorder r(caller, session, Op::Attention, types[0].numel());
+    std::vector<NodeId> nodes;
+    nodes.reserve(operands.size());
+    for (const Tensor& operand : operands) nodes.push_back(r.read_widened(operand));
+    const NodeId first = r.tape().add(Op::Attention, types[0].dtype, types[0].sizes,
+                                      r.tape().add_list(nodes), form.attributes());
+    r.assign(*impl(results[0]).storage, first);
+    for (Word i = 1; i < std::ssize(types); ++i) {
+      r.assign(*impl(results[i]).storage, r.tape().add(Op::Result, types[i].dtype, types[i].sizes,
+                                                       graph::operands(first), {&i, 1}));
+    }
+  }
+  if (is_observed())
+    report_primitive(caller, graph::info(Op::Attention).name,
+                     std::vector<Operand>(operands.begin(), operands.end()), results);
+  return results;
 }
 
 void write(std::string_view caller, const Tensor& target, const Operand& source) {
@@ -259,7 +318,10 @@ void write(std::string_view caller, const Tensor& target, const Operand& source)
   }
   if (view.layout.numel() == 0) return;
 
-  Recorder r(caller, storage.session, Op::Update, view.layout.numel());
+  std::optional<Recorder> recorder(std::in_place, caller, storage.session, Op::Update,
+                                   view.layout.numel());
+  Recorder& r = *recorder;
+  r.claim(storage);
   NodeId value = r.read(source, view.type());
   if (!view.layout.is_reshape_of(storage.numel)) {
     const NodeId base = r.value_of(storage);
@@ -271,6 +333,9 @@ void write(std::string_view caller, const Tensor& target, const Operand& source)
   ++storage.version;
   ++storage.writes;
   r.assign(storage, value);
+  recorder.reset();
+  if (is_observed())
+    report_primitive(caller, graph::info(Op::Update).name, {&source, 1}, {&target, 1});
 }
 
 }  // namespace record

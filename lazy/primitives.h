@@ -3,32 +3,16 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "graph/attention.h"
+#include "graph/convolution.h"
 #include "graph/op_table.h"
+#include "lazy/operand.h"
 #include "lazy/tensor_impl.h"
 
 // Records the graph's primitives on tensors. These check shapes, broadcast and convert, but know
 // nothing of autograd. `caller` is the user's op, for errors.
 
 namespace tarry::lazy {
-
-/// A number that is part of the graph, not an argument to it: a constant inside a composed op.
-struct Literal {
-  explicit Literal(Scalar value) : value(value) {}
-  Scalar value;
-};
-
-/// A tensor, a scalar or a literal, borrowed for the length of a call.
-class Operand {
- public:
-  Operand(const Tensor& tensor) : tensor(&tensor) {}
-  Operand(Scalar value) : value(value) {}
-  Operand(Literal literal) : value(literal.value), is_literal(true) {}
-
-  /// Null for a number.
-  const Tensor* tensor = nullptr;
-  Scalar value = 0;
-  bool is_literal = false;
-};
 
 graph::Word word_of(Scalar value, Dtype dtype);
 
@@ -57,8 +41,16 @@ Tensor reduce(std::string_view caller, graph::Op op, const Tensor& x, size_t fir
 
 Tensor matmul(std::string_view caller, const Tensor& a, const Tensor& b);
 Tensor gather(std::string_view caller, const Tensor& source, const Tensor& index, size_t axis);
-Tensor scatter_add(std::string_view caller, const Tensor& base, const Tensor& index,
-                   const Tensor& values, size_t axis);
+/// `op` is Scatter or ScatterAdd.
+Tensor scatter(std::string_view caller, graph::Op op, const Tensor& base, const Tensor& index,
+               const Tensor& values, size_t axis);
+
+// These two set the form's `tf32` themselves.
+Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& first,
+                const Tensor& second);
+/// No operand may be empty. 16-bit floats give float32.
+std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
+                              const std::vector<Tensor>& operands);
 
 /// Gives the storage of `target` a new value, with `source` in the elements that `target` views.
 void write(std::string_view caller, const Tensor& target, const Operand& source);

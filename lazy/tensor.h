@@ -121,6 +121,8 @@ class TARRY_API Tensor {
   Tensor sigmoid() const;
   Tensor relu() const;
   Tensor pow(Scalar exponent) const;
+  /// Integers take only a number as their exponent.
+  Tensor pow(const Tensor& exponent) const;
   Tensor square() const;
   Tensor reciprocal() const;
   Tensor rsqrt() const;
@@ -129,6 +131,15 @@ class TARRY_API Tensor {
   Tensor log10() const;
   Tensor expm1() const;
   Tensor tan() const;
+  Tensor asin() const;
+  Tensor acos() const;
+  Tensor atan() const;
+  Tensor sinh() const;
+  Tensor cosh() const;
+  Tensor asinh() const;
+  Tensor acosh() const;
+  Tensor atanh() const;
+  Tensor erfc() const;
   Tensor sign() const;
   Tensor floor() const;
   Tensor ceil() const;
@@ -146,6 +157,7 @@ class TARRY_API Tensor {
   // With no axes given, these reduce over all of them.
   Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
   Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
   Tensor amax(const Dims& dims = {}, bool keepdim = false) const;
   Tensor amin(const Dims& dims = {}, bool keepdim = false) const;
   Tensor var(const Dims& dims = {}, bool unbiased = true, bool keepdim = false) const;
@@ -161,20 +173,40 @@ class TARRY_API Tensor {
   std::tuple<Tensor, Tensor> min(int64_t dim, bool keepdim = false) const;
   Tensor cumsum(int64_t dim) const;
 
+  // The values, and where they were. Equal ones keep their order, and NaN is the greatest.
+  std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
+  std::tuple<Tensor, Tensor> topk(int64_t k, int64_t dim = -1, bool largest = true) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+
   Tensor matmul(const Tensor& other) const;
 
   // An index out of range reads zero or writes nothing, and the next read that waits for it throws.
   Tensor gather(int64_t dim, const Tensor& index) const;
   Tensor index_select(int64_t dim, const Tensor& index) const;
+  /// Of several values for one place, the last along the axis stays.
+  Tensor scatter(int64_t dim, const Tensor& index, const Tensor& source) const;
   Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
   const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source) const;
+
+  // Advanced indexing, as x[i, :, j] is `x.index({i, {}, j})`. An index is int64, where a negative
+  // one counts from the end, or a bool mask, which is read as by nonzero().
+  Tensor index(const std::vector<Tensor>& indices,
+               std::source_location where = std::source_location::current()) const;
+  const Tensor& index_put_(const std::vector<Tensor>& indices, const Tensor& values,
+                           bool accumulate = false,
+                           std::source_location where = std::source_location::current()) const;
+  /// One row of indices for each element that is not zero. Its shape depends on them, so it is a
+  /// read.
+  Tensor nonzero(std::source_location where = std::source_location::current()) const;
 
   const Tensor& requires_grad_(bool requires_grad = true) const;
   bool requires_grad() const;
   /// Undefined while the gradient is absent.
   Tensor grad() const;
   Tensor detach() const;
-  void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
+  /// With `create_graph` the gradients can be differentiated in turn, and the graph is retained.
+  void backward(const Tensor& gradient = {}, bool retain_graph = false,
+                bool create_graph = false) const;
   /// In each backward pass the hook is given this tensor's whole gradient. It returns one to use in
   /// its place, or an undefined tensor. The result is a handle for remove_hook().
   uint64_t register_hook(std::function<Tensor(const Tensor&)> hook) const;

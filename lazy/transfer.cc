@@ -29,19 +29,22 @@ class Reading {
   Reading(const lazy::Storage& storage, const Cut& call) : session_(storage.session), call_(call) {
     const Session::Locked locked = session_.lock();
     was_pending_ = storage.is_pending();
-    if (was_pending_) locked->cut(call);
+    if (was_pending_) locked->cut(call, storage.stream);
     storage.check_value("read");
     buffer_ = storage.buffer;
   }
 
   void copy(int64_t offset, std::span<std::byte> to) const {
-    runtime::Stream& stream = session_.device().stream();
-    const bool waits = was_pending_ || !stream.is_ready(*buffer_);
-    const double start = runtime::now();
-    stream.download(*buffer_, offset, to);
-    const double seconds = runtime::now() - start;
-    if (waits) session_.lock()->add_wait(call_, seconds);
+    runtime::Stream& writer = session_.device().writer_of(*buffer_);
+    const auto download = [&] { writer.download(*buffer_, offset, to); };
+    was_pending_ || !writer.is_ready(*buffer_) ? session_.wait(call_, download) : download();
+    // The writer may have waited for work on other streams, whose faults spoil this value too.
+    for (runtime::Stream* stream : session_.device().streams()) {
+      if (stream != &writer) stream->report_ended();
+    }
   }
+
+  const runtime::BufferRef& buffer() const { return buffer_; }
 
  private:
   Session& session_;
@@ -81,8 +84,9 @@ Tensor upload_to(Session& session, const graph::Type& type, const std::byte* ele
   Tensor result = lazy::TensorImpl::blank(session, type);
   if (type.numel() > 0) {
     const Session::Locked locked = session.lock();
-    lazy::impl(result).storage->buffer =
-        session.device().stream().upload({elements, static_cast<size_t>(type.bytes())});
+    lazy::impl(result).storage->buffer = session.device()
+                                             .stream(lazy::stream_number(session.place()))
+                                             .upload({elements, static_cast<size_t>(type.bytes())});
   }
   return result;
 }
@@ -134,6 +138,13 @@ std::vector<std::byte> lazy::elements_of(const Tensor& tensor, const char* call,
   std::vector<std::byte> elements(source.type().bytes());
   reading.copy(source.layout.offset * graph::info(source.dtype()).bytes, elements);
   return elements;
+}
+
+runtime::BufferRef lazy::ready_buffer(const Tensor& tensor, const char* call,
+                                      const std::source_location& where) {
+  const Reading reading(*impl(tensor).storage, read_by(call, where));
+  reading.copy(0, {});
+  return reading.buffer();
 }
 
 Tensor Tensor::to(Device device, std::source_location where) const {

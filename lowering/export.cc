@@ -30,8 +30,9 @@ class Exporter {
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) add_output(output.get());
     out_.set_arena_bytes(function_->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt());
     for (mlir::Operation& step : function_.front()) {
-      llvm::TypeSwitch<mlir::Operation*>(&step).Case<ir::LaunchOp, ir::GemmOp, ir::CopyOp>(
-          [&](auto op) { add_step(op); });
+      llvm::TypeSwitch<mlir::Operation*>(&step)
+          .Case<ir::LaunchOp, ir::GemmOp, ir::ConvolutionOp, ir::CopyOp>(
+              [&](auto op) { add_step(op); });
       if (!step.hasTrait<mlir::OpTrait::IsTerminator>()) track_temporaries(step);
     }
   }
@@ -135,6 +136,20 @@ class Exporter {
     gemm.set_tf32(op.getTf32());
   }
 
+  void add_step(ir::ConvolutionOp op) {
+    Message::Convolution& call = *out_.add_steps()->mutable_convolution();
+    const auto copy = [](llvm::ArrayRef<int64_t> from, auto* to) {
+      to->Add(from.begin(), from.end());
+    };
+    bind(op.getFirst(), *call.mutable_first());
+    bind(op.getSecond(), *call.mutable_second());
+    bind(op.getResult(), *call.mutable_result());
+    copy(op.getFirstSizes(), call.mutable_first_sizes());
+    copy(op.getSecondSizes(), call.mutable_second_sizes());
+    copy(op.getType().getShape(), call.mutable_result_sizes());
+    copy(op.getForm(), call.mutable_form());
+  }
+
   void add_step(ir::CopyOp op) {
     // A copy that was given its own source's buffer has nothing to do.
     if (ir::slot_of(op.getSource()) == ir::slot_of(op.getResult())) return;
@@ -177,7 +192,10 @@ std::string fused_ops(ir::KernelOp kernel) {
             .Case([](ir::AccumulateOp accumulate) { return accumulate.getFunction(); })
             .Case([](ir::PositionOp) { return "iota"; })
             .Case([](ir::LoadOp load) { return load.getGuard() ? "gather" : ""; })
-            .Case([](ir::StoreOp store) { return store.getAdd() ? "scatter_add" : ""; })
+            .Case([](ir::StoreOp store) {
+              if (store.getAdd()) return "scatter_add";
+              return store.getGuard() ? "scatter" : "";
+            })
             .Default(llvm::StringRef());
     if (!name.empty()) ++counts[name];
   }

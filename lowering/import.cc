@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "graph/attention.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -59,6 +60,23 @@ class Importer {
     return block_->addArgument(type, builder_.getLoc());
   }
 
+  mlir::Value import_attention(NodeId id) {
+    llvm::SmallVector<mlir::Value> inputs;
+    llvm::SmallVector<graph::Type> types;
+    for (const NodeId operand : graph_.listed(graph_.node(id).operands)) {
+      inputs.push_back(values_[operand]);
+      types.push_back(graph_.type(operand));
+    }
+    const auto form = graph::Attention::of(graph_.attributes(id));
+    const auto results = llvm::map_to_vector(form.result_types("attention", types),
+                                             [&](const graph::Type& type) -> mlir::Type {
+                                               return ir::tensor_type(builder_.getContext(), type);
+                                             });
+    return ir::AttentionOp::create(builder_, results, inputs, form.causal, form.drops, form.tf32,
+                                   form.backward)
+        .getResult(0);
+  }
+
   mlir::Value import(NodeId id) {
     const graph::Node& node = graph_.node(id);
     const graph::OpInfo& op = graph::info(node.op);
@@ -93,9 +111,21 @@ class Importer {
                                     builder_.getAttr<ir::LayoutAttr>(graph_.layout(id)), in[2]);
       case Op::Gather:
         return ir::GatherOp::create(builder_, type, in[0], in[1], attributes[0], graph_.caller(id));
+      case Op::Scatter:
       case Op::ScatterAdd:
-        return ir::ScatterAddOp::create(builder_, in[0], in[1], in[2], attributes[0],
-                                        graph_.caller(id));
+        return ir::ScatterOp::create(builder_, in[0], in[1], in[2], attributes[0],
+                                     graph_.caller(id), node.op == Op::ScatterAdd);
+      case Op::Convolve:
+        return ir::ConvolutionOp::create(builder_, type, in[0],
+                                         ir::to_array(ir::type_of(in[0]).sizes), in[1],
+                                         ir::to_array(ir::type_of(in[1]).sizes),
+                                         llvm::ArrayRef(attributes.data(), attributes.size()));
+      case Op::Attention:
+        return import_attention(id);
+      case Op::More:
+        return nullptr;
+      case Op::Result:
+        return in[0].getDefiningOp()->getResult(attributes[0]);
       case Op::Matmul:
         return ir::MatmulOp::create(builder_, type, in[0], in[1], mlir::Value(),
                                     attributes[0] != 0);

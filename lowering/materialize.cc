@@ -28,6 +28,12 @@ class Materializer {
     for (auto product : llvm::make_early_inc_range(function_.getOps<ir::MatmulOp>())) {
       lower_product(product);
     }
+    for (auto convolution : function_.getOps<ir::ConvolutionOp>()) {
+      for (mlir::OpOperand& use : convolution->getOpOperands()) {
+        if (!ir::is_buffer(use.get())) share_computed(use);
+        use.set(ir::access_to(use.get()).tensor);
+      }
+    }
     prepare_outputs();
     for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function_.front()))) {
       if (mlir::isOpTriviallyDead(&op)) op.erase();

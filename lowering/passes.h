@@ -9,6 +9,16 @@
 
 namespace tarry::lowering {
 
+struct Expansion {
+  /// How many queries attention takes at a time.
+  int64_t block_queries;
+  bool library_convolves;
+};
+
+/// Rewrites in simpler ops what the target has no library for: attention, some or all
+/// convolutions, and products of float64s.
+mlir::LogicalResult expand(mlir::func::FuncOp function, Expansion expansion);
+
 /// The most elements that one accumulation should take. A longer one is split in two kernels.
 using LongestRun = int64_t (*)(ir::Space space);
 

@@ -28,6 +28,9 @@ mlir::LogicalResult outline(mlir::ModuleOp module, const Options& options) {
   return outline_kernels(module, options.dynamic_extents);
 }
 
+template <Expansion expansion>
+constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
+                           on_functions<expand, expansion>};
 template <LongestRun longest_run>
 constexpr Stage kSimplify = {"tarry-simplify", "Fold, compose views, and add products in place",
                              on_functions<simplify, longest_run>};
@@ -53,6 +56,7 @@ constexpr Stage kBatch = {"tarry-batch-launches", "Join independent launches of 
                           on_functions<cuda::batch_launches>};
 
 constexpr std::array kCpuStages = {
+    kExpand<Expansion{.block_queries = 128, .library_convolves = true}>,
     kSimplify<cpu::longest_run>,
     kMaterialize,
     kFuse,
@@ -64,6 +68,7 @@ constexpr std::array kCpuStages = {
 };
 
 constexpr std::array kCudaStages = {
+    kExpand<Expansion{.block_queries = 256, .library_convolves = false}>,
     kSimplify<cuda::longest_run>,
     kMaterialize,
     kFuse,

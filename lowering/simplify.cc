@@ -61,6 +61,19 @@ LogicalResult update_of_everything(ir::UpdateOp update, PatternRewriter& rewrite
   return mlir::success();
 }
 
+/// update(fill, a permutation of it) -> a view of the values, which a product may then be born in
+LogicalResult permuted_fill(ir::UpdateOp update, PatternRewriter& rewriter) {
+  const ir::Access write = update.getWrite();
+  const graph::Type type = ir::type_of(update.getType());
+  if (!ir::is_generated(update.getBase()) || write.offset ||
+      !write.layout.is_permutation_of(type.numel()))
+    return mlir::failure();
+  const Value in_order =
+      ir::ViewOp::create(rewriter, update.getLoc(), update.getValues(), write.layout.inverse());
+  rewriter.replaceOp(update, reshaped(in_order, type.sizes, rewriter));
+  return mlir::success();
+}
+
 /// A fill that updates overwrite completely, as in `cat`, is not made.
 LogicalResult covered_fill(ir::UpdateOp first, PatternRewriter& rewriter) {
   if (!ir::is_generated(first.getBase())) return mlir::failure();
@@ -85,7 +98,7 @@ LogicalResult covered_fill(ir::UpdateOp first, PatternRewriter& rewriter) {
   return mlir::failure();
 }
 
-/// Makes `sum + product` and `sum + scatter_add(zeros)` add into `sum`'s buffer.
+/// Makes `sum + product` and `sum + scatter add(zeros)` add into `sum`'s buffer.
 ///
 /// That pays only if `sum` is about to be replaced, or else it must be copied first. So it is an
 /// earlier such op, or an input whose storage gets a new value, which does not depend on donors.
@@ -117,7 +130,7 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
   bool is_accumulator(Value sum) const {
     const ir::Access access = ir::access_to(sum);
     if (access.is_whole() && replaced_.contains(access.tensor)) return true;
-    return sole_producer<ir::MatmulOp>(sum) || sole_producer<ir::ScatterAddOp>(sum);
+    return sole_producer<ir::MatmulOp>(sum) || sole_producer<ir::ScatterOp>(sum);
   }
 
   static Value add_into(Value sum, Value term, PatternRewriter& rewriter) {
@@ -126,11 +139,14 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
           rewriter, product.getLoc(), product.getType(), product.getLhs(), product.getRhs(),
           reshaped(sum, ir::type_of(product.getType()).sizes, rewriter), product.getTf32());
     }
-    auto scatter = sole_producer<ir::ScatterAddOp>(term);
-    if (!scatter || !mlir::matchPattern(scatter.getBase(), mlir::m_AnyZeroFloat())) return nullptr;
-    return ir::ScatterAddOp::create(
-        rewriter, scatter.getLoc(), reshaped(sum, ir::type_of(scatter.getType()).sizes, rewriter),
-        scatter.getIndex(), scatter.getValues(), scatter.getAxis(), scatter.getCaller());
+    auto scatter = sole_producer<ir::ScatterOp>(term);
+    if (!scatter || !scatter.getAdd() ||
+        !mlir::matchPattern(scatter.getBase(), mlir::m_AnyZeroFloat()))
+      return nullptr;
+    return ir::ScatterOp::create(rewriter, scatter.getLoc(),
+                                 reshaped(sum, ir::type_of(scatter.getType()).sizes, rewriter),
+                                 scatter.getIndex(), scatter.getValues(), scatter.getAxis(),
+                                 scatter.getCaller(), /*add=*/true);
   }
 
   llvm::DenseSet<Value> replaced_;
@@ -193,6 +209,7 @@ LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run) {
   ir::ViewOp::getCanonicalizationPatterns(patterns, function.getContext());
   patterns.add(transpose_of_product)
       .add(update_of_everything)
+      .add(permuted_fill)
       .add(covered_fill)
       .add<SplitLongReduction>(function.getContext(), longest_run)
       .add<AddInPlace>(function);

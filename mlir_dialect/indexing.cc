@@ -89,11 +89,11 @@ Access GatherOp::getRead(unsigned operand) {
   return operand == 0 ? indexed(access, getIndex(), getAxis()) : access;
 }
 
-mlir::OpOperand* ScatterAddOp::getTiedOperand(unsigned) { return &getBaseMutable(); }
-Space ScatterAddOp::getSpace() {
+mlir::OpOperand* ScatterOp::getTiedOperand(unsigned) { return &getBaseMutable(); }
+Space ScatterOp::getSpace() {
   return space_along(type_of(getIndex()).sizes, getAxis(), getAxis() + 1);
 }
-Access ScatterAddOp::getWrite() { return indexed(access_to(getResult()), getIndex(), getAxis()); }
+Access ScatterOp::getWrite() { return indexed(access_to(getResult()), getIndex(), getAxis()); }
 
 mlir::OpOperand* MatmulOp::getTiedOperand(unsigned) { return optional_operand(getBaseMutable()); }
 
@@ -106,6 +106,12 @@ llvm::SmallVector<mlir::Value> GemmOp::getSources(unsigned) {
   if (getBias()) return {getLhs(), getRhs(), getBias()};
   return {getLhs(), getRhs()};
 }
+
+llvm::SmallVector<Access> ConvolutionOp::getReads() {
+  return llvm::map_to_vector(getOperands(), unordered);
+}
+llvm::SmallVector<Access> ConvolutionOp::getWrites(unsigned) { return {unordered(getResult())}; }
+llvm::SmallVector<mlir::Value> ConvolutionOp::getSources(unsigned) { return getOperands(); }
 
 llvm::SmallVector<Access> CopyOp::getReads() { return {access_to(getSource())}; }
 llvm::SmallVector<Access> CopyOp::getWrites(unsigned) { return {access_to(getResult())}; }

@@ -47,6 +47,27 @@ def Tarry_GemmOp : Tarry_TensorOp<"gemm", [AttrSizedOperandSegments, Tarry_Ties,
   let hasVerifier = 1;
 }
 
+def Tarry_ConvolutionOp : Tarry_TensorOp<"convolution", [Tarry_Runs]> {
+  let summary = "One tensor of a convolution from the other two, as graph/convolution.h defines it";
+  let description = [{
+    An operand has the elements of its sizes, in any shape. `form` is the primitive's attributes.
+    It is a step where the target has a library for it, and is otherwise expanded.
+  }];
+  let arguments = (ins Tarry_Tensor:$first, DenseI64ArrayAttr:$first_sizes, Tarry_Tensor:$second,
+                       DenseI64ArrayAttr:$second_sizes, DenseI64ArrayAttr:$form);
+  let assemblyFormat = [{
+    $first `as` $first_sizes `,` $second `as` $second_sizes `form` $form attr-dict
+    `:` functional-type(operands, $result)
+  }];
+  let extraClassDeclaration = [{
+    ::tarry::graph::Convolution getConvolution() {
+      return ::tarry::graph::Convolution::of(getForm(), to_dims(getFirstSizes()),
+                                             to_dims(getSecondSizes()), type_of(getType()).sizes);
+    }
+  }];
+  let hasVerifier = 1;
+}
+
 def Tarry_CopyOp : Tarry_TensorOp<"copy", [AllTypesMatch<["source", "result"]>, Tarry_Runs]> {
   let summary = "The same value in another buffer";
   let arguments = (ins Tarry_Tensor:$source);

@@ -113,15 +113,24 @@ def Tarry_GatherOp : Tarry_TensorOp<"gather", [Tarry_Fuses<["getRead"]>]> {
   let hasVerifier = 1;
 }
 
-def Tarry_ScatterAddOp : Tarry_TensorOp<"scatter_add",
+def Tarry_ScatterOp : Tarry_TensorOp<"scatter",
     [AllTypesMatch<["base", "result"]>, Tarry_Ties, Tarry_Fuses<["getSpace", "getWrite"]>]> {
-  let summary = "Adds in the order of an axis. An index out of range adds nothing and is blamed";
-  let arguments = (ins Tarry_Tensor:$base, Tarry_Tensor:$index, Tarry_Tensor:$values,
-                       I64Attr:$axis, StrAttr:$caller);
+  let summary = "Writes or adds in the order of an axis. An index out of range is left out, and blamed";
+  let arguments = (ins Tarry_Tensor:$base, Tarry_Tensor:$index, Tarry_Tensor:$values, I64Attr:$axis,
+                       StrAttr:$caller, UnitAttr:$add);
   let assemblyFormat = [{
-    $base `[` $index `]` `along` $axis `with` $values `for` $caller attr-dict
+    (`add` $add^)? $base `[` $index `]` `along` $axis `with` $values `for` $caller attr-dict
     `:` type($base) `,` type($index) `,` type($values)
   }];
+  let hasVerifier = 1;
+}
+
+def Tarry_AttentionOp : Tarry_Op<"attention", [Pure]> {
+  let summary = "Attention or its gradients, as graph/attention.h defines them";
+  let arguments = (ins Variadic<Tarry_Tensor>:$inputs, UnitAttr:$causal, UnitAttr:$drops,
+                       UnitAttr:$tf32, UnitAttr:$backward);
+  let results = (outs Variadic<Tarry_Tensor>:$outputs);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $outputs)";
   let hasVerifier = 1;
 }
 

@@ -2,6 +2,7 @@
 
 #include <mlir/IR/Matchers.h>
 
+#include "graph/attention.h"
 #include "graph/fail.h"
 #include "graph/matrix_layout.h"
 #include "mlir_dialect/ops.h"
@@ -182,10 +183,37 @@ mlir::LogicalResult GatherOp::verify() {
   });
 }
 
-mlir::LogicalResult ScatterAddOp::verify() {
+mlir::LogicalResult ScatterOp::verify() {
   return obeys(*this, [&] {
-    graph::scatter_add_type("scatter_add", type_of(getBase()), type_of(getIndex()),
-                            type_of(getValues()), getAxis());
+    const graph::Op op = getAdd() ? graph::Op::ScatterAdd : graph::Op::Scatter;
+    graph::scatter_type(graph::info(op).name, op, type_of(getBase()), type_of(getIndex()),
+                        type_of(getValues()), getAxis());
+  });
+}
+
+mlir::LogicalResult AttentionOp::verify() {
+  return obeys(*this, [&] {
+    const auto operands =
+        llvm::map_to_vector(getInputs(), [](mlir::Value v) { return type_of(v); });
+    const std::vector<graph::Type> results =
+        graph::Attention{.backward = getBackward()}.result_types("attention", operands);
+    if (results.size() != getNumResults())
+      fail("attention: expected {} results, got {}", results.size(), getNumResults());
+    for (auto [result, type] : llvm::zip(getResults(), results)) expect("a result", result, type);
+  });
+}
+
+mlir::LogicalResult ConvolutionOp::verify() {
+  return obeys(*this, [&] {
+    const graph::Convolution form = getConvolution();
+    const Dtype dtype = type_of(getType()).dtype;
+    graph::check_domain("convolution", graph::Op::Convolve, dtype);
+    form.check("convolution");
+    for (auto [operand, part] : llvm::zip(getOperands(), form.operands())) {
+      const graph::Type type{.dtype = dtype, .sizes = form.sizes[part]};
+      if (type_of(operand).dtype != dtype || type_of(operand).numel() != type.numel())
+        expect("an operand", operand, type);
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <utility>
 
 #include "graph/fail.h"
 
@@ -23,46 +24,47 @@ int64_t size_class(int64_t bytes) {
 }  // namespace
 
 Allocator::~Allocator() {
-  retire_arena();
+  retire_arenas();
   empty_cache();
 }
 
-std::byte* Allocator::allocate(int64_t bytes) {
-  if (bytes == 0) return nullptr;
+Block Allocator::allocate(int64_t bytes, int stream) {
+  if (bytes == 0) return {};
   const std::scoped_lock lock(mutex_);
-  std::byte* block = take(size_class(bytes));
+  Block block = take(pools_[stream], size_class(bytes));
   stats_.allocated += bytes;
   stats_.peak = std::max(stats_.peak, stats_.allocated);
   return block;
 }
 
-void Allocator::deallocate(std::byte* block, int64_t bytes) {
+void Allocator::deallocate(Block block, int64_t bytes, int stream) {
   if (bytes == 0) return;
   const std::scoped_lock lock(mutex_);
-  give_back(block, size_class(bytes));
+  give_back(pools_[stream], std::move(block), size_class(bytes));
   stats_.allocated -= bytes;
 }
 
-std::byte* Allocator::arena(int64_t bytes) {
+Block Allocator::arena(int64_t bytes, int stream) {
   const std::scoped_lock lock(mutex_);
-  if (bytes > arena_bytes_) {
-    retire_arena();
-    arena_ = take(size_class(bytes));
-    arena_bytes_ = size_class(bytes);
+  Pool& pool = pools_[stream];
+  if (bytes > pool.arena_bytes) {
+    retire_arena(pool);
+    pool.arena = take(pool, size_class(bytes));
+    pool.arena_bytes = size_class(bytes);
   }
   stats_.peak = std::max(stats_.peak, stats_.allocated + bytes);
-  return arena_;
+  return pool.arena;
 }
 
-std::byte* Allocator::take(int64_t block_bytes) {
-  if (auto found = cache_.find(block_bytes); found != cache_.end() && !found->second.empty()) {
-    std::ranges::pop_heap(found->second, std::greater());
-    std::byte* block = found->second.back();
+Block Allocator::take(Pool& pool, int64_t block_bytes) {
+  if (auto found = pool.cache.find(block_bytes);
+      found != pool.cache.end() && !found->second.empty()) {
+    std::ranges::pop_heap(found->second, std::greater(), &Block::data);
+    Block block = std::move(found->second.back());
     found->second.pop_back();
     cached_bytes_ -= block_bytes;
     return block;
   }
-
   // Sizes that keep changing would otherwise leave a block of each behind.
   if (cached_bytes_ > most_in_use_ + kCacheSlack) empty_cache();
   const auto from_system = [&] {
@@ -70,7 +72,7 @@ std::byte* Allocator::take(int64_t block_bytes) {
   };
   std::byte* block = from_system();
   if (block == nullptr) {
-    retire_arena();
+    retire_arenas();
     empty_cache();
     block = from_system();
   }
@@ -78,13 +80,13 @@ std::byte* Allocator::take(int64_t block_bytes) {
   stats_.reserved += block_bytes;
   ++stats_.system_allocations;
   most_in_use_ = std::max(most_in_use_, stats_.reserved - cached_bytes_);
-  return block;
+  return {.data = block};
 }
 
-void Allocator::give_back(std::byte* block, int64_t block_bytes) {
-  std::vector<std::byte*>& blocks = cache_[block_bytes];
-  blocks.push_back(block);
-  std::ranges::push_heap(blocks, std::greater());
+void Allocator::give_back(Pool& pool, Block block, int64_t block_bytes) {
+  std::vector<Block>& blocks = pool.cache[block_bytes];
+  blocks.push_back(std::move(block));
+  std::ranges::push_heap(blocks, std::greater(), &Block::data);
   cached_bytes_ += block_bytes;
 }
 
@@ -98,24 +100,30 @@ void Allocator::refuse(int64_t bytes) const {
        limit_);
 }
 
-void Allocator::retire_arena() {
-  if (arena_ != nullptr) give_back(arena_, arena_bytes_);
-  arena_ = nullptr;
-  arena_bytes_ = 0;
+void Allocator::retire_arena(Pool& pool) {
+  if (pool.arena_bytes > 0)
+    give_back(pool, std::exchange(pool.arena, {}), std::exchange(pool.arena_bytes, 0));
+}
+
+void Allocator::retire_arenas() {
+  for (auto& [stream, pool] : pools_) retire_arena(pool);
 }
 
 void Allocator::empty_cache() {
   std::vector<std::byte*> blocks;
-  for (const auto& [bytes, list] : cache_) blocks.insert(blocks.end(), list.begin(), list.end());
+  for (const auto& [stream, pool] : pools_) {
+    for (const auto& [bytes, list] : pool.cache)
+      std::ranges::transform(list, std::back_inserter(blocks), &Block::data);
+  }
   if (!blocks.empty()) memory_.release(blocks);
-  cache_.clear();
+  for (auto& [stream, pool] : pools_) pool.cache.clear();
   stats_.reserved -= cached_bytes_;
   cached_bytes_ = 0;
 }
 
 void Allocator::release_cache() {
   const std::scoped_lock lock(mutex_);
-  retire_arena();
+  retire_arenas();
   empty_cache();
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,19 @@ class Memory {
   virtual int64_t capacity() const = 0;
 };
 
+/// A piece of work, by its stream's number and its place there.
+struct Mark {
+  int stream = 0;
+  uint64_t ticket = 0;
+};
+
+struct Block {
+  std::byte* data = nullptr;
+  /// The last work of each other stream than its own to use it. Whoever writes to it waits for
+  /// them.
+  std::vector<Mark> visits;
+};
+
 struct MemoryStats {
   /// Held by tensors.
   int64_t allocated = 0;
@@ -31,8 +45,8 @@ struct MemoryStats {
 
 /// Keeps freed blocks for reuse, by size class.
 ///
-/// A block is free as soon as the last work that uses it is *queued*: whoever gets it next can only
-/// touch it through later work on the same stream. The lowest address goes out first, so a loop
+/// A block is free as soon as the last work that uses it is *queued*: it goes back to the stream
+/// that took it, whose later work alone can touch it. The lowest address goes out first, so a loop
 /// soon gets the same blocks at every turn, which a captured step needs.
 class Allocator {
  public:
@@ -42,15 +56,15 @@ class Allocator {
   Allocator& operator=(const Allocator&) = delete;
 
   /// Throws if the bytes cannot be had even after emptying the cache.
-  std::byte* allocate(int64_t bytes);
-  void deallocate(std::byte* block, int64_t bytes);
+  Block allocate(int64_t bytes, int stream);
+  void deallocate(Block block, int64_t bytes, int stream);
 
   /// Throws as allocate() would if not even an empty device has that many bytes.
   void check_within_limit(int64_t bytes) const;
 
   /// Scratch memory for the step about to be queued, shared with every other step of the stream.
   /// It counts toward the peak at this size, and not at all between steps.
-  std::byte* arena(int64_t bytes);
+  Block arena(int64_t bytes, int stream);
 
   /// Gives back to the device all that no tensor holds.
   void release_cache();
@@ -63,20 +77,26 @@ class Allocator {
   void set_limit(int64_t bytes);
 
  private:
-  std::byte* take(int64_t block_bytes);
-  void give_back(std::byte* block, int64_t block_bytes);
+  /// One stream's free memory.
+  struct Pool {
+    /// Each size class is a heap.
+    std::unordered_map<int64_t, std::vector<Block>> cache;
+    Block arena;
+    int64_t arena_bytes = 0;
+  };
+
+  Block take(Pool& pool, int64_t block_bytes);
+  void give_back(Pool& pool, Block block, int64_t block_bytes);
   [[noreturn]] void refuse(int64_t bytes) const;
-  void retire_arena();
+  void retire_arena(Pool& pool);
+  void retire_arenas();
   void empty_cache();
 
   Memory& memory_;
   mutable std::mutex mutex_;
-  /// Each size class is a heap.
-  std::unordered_map<int64_t, std::vector<std::byte*>> cache_;
+  std::map<int, Pool> pools_;
   int64_t cached_bytes_ = 0;
   int64_t most_in_use_ = 0;
-  std::byte* arena_ = nullptr;
-  int64_t arena_bytes_ = 0;
   int64_t limit_;
   MemoryStats stats_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -11,6 +12,7 @@ namespace tarry::runtime {
 
 /// How one piece of queued work ended.
 struct Completion {
+  int stream = 0;
   /// Its place in the stream.
   uint64_t ticket = 0;
   /// Set, before the ticket is reached, if what it wrote must not be used.
@@ -21,22 +23,42 @@ struct Completion {
 /// holds is a donor.
 class Buffer {
  public:
-  Buffer(Allocator& allocator, int64_t bytes)
-      : allocator_(allocator), data_(allocator.allocate(bytes)), bytes_(bytes) {}
-  ~Buffer() { allocator_.deallocate(data_, bytes_); }
+  Buffer(Allocator& allocator, int64_t bytes, int stream = 0)
+      : allocator_(allocator),
+        block_(allocator.allocate(bytes, stream)),
+        bytes_(bytes),
+        own_use_{.stream = stream} {}
+  ~Buffer() { allocator_.deallocate(std::move(block_), bytes_, own_use_.stream); }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const { return block_.data; }
   int64_t bytes() const { return bytes_; }
+
+  /// Calls `visit` with the last work of each stream to use its memory.
+  template <typename Visit>
+  void for_each_use(Visit visit) const {
+    visit(own_use_);
+    std::ranges::for_each(block_.visits, visit);
+  }
+
+  void add_use(Mark use) {
+    if (use.stream == own_use_.stream) {
+      own_use_ = use;
+    } else {
+      std::erase_if(block_.visits, [&](Mark visit) { return visit.stream == use.stream; });
+      block_.visits.push_back(use);
+    }
+  }
 
   /// The work that gives it its contents, or null if they were there at once.
   std::shared_ptr<const Completion> writer;
 
  private:
   Allocator& allocator_;
-  std::byte* data_;
+  Block block_;
   int64_t bytes_;
+  Mark own_use_;
 };
 
 using BufferRef = std::shared_ptr<Buffer>;

@@ -6,6 +6,22 @@
 
 namespace tarry::runtime {
 
+Stream& Device::stream(int number) {
+  const std::scoped_lock lock(streams_mutex_);
+  if (!streams_.contains(number)) streams_.emplace(number, make_stream(number));
+  return *streams_[number];
+}
+
+std::vector<Stream*> Device::streams() const {
+  const std::scoped_lock lock(streams_mutex_);
+  std::vector<Stream*> made;
+  made.reserve(streams_.size());
+  for (const auto& [number, stream] : streams_) made.push_back(stream.get());
+  return made;
+}
+
+void Device::close_streams() { streams_.clear(); }
+
 std::shared_ptr<const Executable> Device::load(proto::Executable message) {
   if (message.target() != target().name()) {
     fail("executable: compiled for {}, but the device is {}", message.target(), target().name());

@@ -22,14 +22,29 @@ class Device {
 
   virtual const Target& target() const = 0;
   virtual Allocator& allocator() = 0;
-  virtual Stream& stream() = 0;
+
+  /// It is made on first use.
+  Stream& stream(int number = 0);
+  /// Those that have been made.
+  std::vector<Stream*> streams() const;
+  Stream& writer_of(const Buffer& buffer) {
+    return stream(buffer.writer ? buffer.writer->stream : 0);
+  }
 
   /// Links the kernels and plans the library calls: all that can fail before a first launch.
   /// The result must not outlive the device.
   std::shared_ptr<const Executable> load(proto::Executable message);
 
+ protected:
+  /// Finishes what is queued. A device does that before it takes apart what its streams use.
+  void close_streams();
+
  private:
+  virtual std::unique_ptr<Stream> make_stream(int number) = 0;
   virtual std::shared_ptr<const Executable> link(proto::Executable message) = 0;
+
+  mutable std::mutex streams_mutex_;
+  std::map<int, std::unique_ptr<Stream>> streams_;
 };
 
 }  // namespace tarry::runtime

@@ -14,7 +14,11 @@ Executable::Executable(proto::Executable message)
     fail("executable: format version {} is not supported; this build reads version {}",
          message_.format_version(), kExecutableFormatVersion);
   }
-  for (const auto& input : message_.inputs()) reads_input_.push_back(input.read());
+  for (const auto& input : message_.inputs()) {
+    reads_input_.push_back(input.read());
+    overwrites_input_.push_back(input.verdict() != "still_reachable" &&
+                                input.verdict() != "donation_off");
+  }
   for (const auto& output : message_.outputs()) {
     outputs_.push_back({.bytes = output.bytes()});
     if (output.has_donor()) {

@@ -36,6 +36,8 @@ class Executable {
 
   const proto::Executable& message() const { return message_; }
   bool reads_input(size_t input) const { return reads_input_[input]; }
+  /// Whether an output or a temporary may lie in its buffer.
+  bool overwrites_input(size_t input) const { return overwrites_input_[input]; }
   std::span<const Output> outputs() const { return outputs_; }
   /// The planned arena, and whatever workspace the device's libraries need after it.
   int64_t scratch_bytes() const { return scratch_bytes_; }
@@ -52,6 +54,7 @@ class Executable {
  private:
   proto::Executable message_;
   std::vector<bool> reads_input_;
+  std::vector<bool> overwrites_input_;
   std::vector<Output> outputs_;
   int64_t scratch_bytes_;
   size_t check_count_;

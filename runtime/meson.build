@@ -28,6 +28,7 @@ runtime_without_cuda = files('cuda/absent.cc')
 runtime_lib = static_library(
   'runtime',
   'allocator.cc',
+  'cpu/convolver.cc',
   'cpu/cpu_device.cc',
   'cpu/cpu_stream.cc',
   'cpu/executor.cc',

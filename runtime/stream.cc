@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "runtime/device.h"
+
 namespace tarry::runtime {
 
 std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
@@ -11,20 +13,23 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
   std::vector<BufferRef> outputs;
   outputs.reserve(executable->outputs().size());
   for (const Executable::Output& output : executable->outputs()) {
-    outputs.push_back(output.donor ? inputs[*output.donor]
-                                   : std::make_shared<Buffer>(allocator_, output.bytes));
+    outputs.push_back(output.donor ? inputs[*output.donor] : new_buffer(output.bytes));
   }
 
   Run run{.profiling = std::move(profiling)};
   run.frame.reserve(kFirstInputWord + inputs.size() + outputs.size() + scalars.size());
   run.frame.resize(kFirstInputWord);
-  run.frame[kArenaWord] = std::bit_cast<graph::Word>(allocator_.arena(executable->scratch_bytes()));
+  const auto wait_for_use = [this](Mark use) { follow(use); };
+  const Block arena = device_.allocator().arena(executable->scratch_bytes(), number_);
+  std::ranges::for_each(arena.visits, wait_for_use);
+  run.frame[kArenaWord] = std::bit_cast<graph::Word>(arena.data);
   for (size_t i = 0; i < inputs.size(); ++i) {
     run.frame.push_back(std::bit_cast<graph::Word>(inputs[i]->data()));
+    if (executable->overwrites_input(i)) inputs[i]->for_each_use(wait_for_use);
     const auto& writer = inputs[i]->writer;
-    if (writer && executable->reads_input(i) && (run.needs.empty() || run.needs.back() != writer)) {
-      run.needs.push_back(writer);
-    }
+    if (!writer || (!run.needs.empty() && run.needs.back() == writer)) continue;
+    follow({.stream = writer->stream, .ticket = writer->ticket});
+    if (executable->reads_input(i)) run.needs.push_back(writer);
   }
   for (const BufferRef& output : outputs) {
     run.frame.push_back(std::bit_cast<graph::Word>(output->data()));
@@ -34,7 +39,21 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
 
   const std::shared_ptr<const Completion> completion = enqueue(std::move(run));
   for (const BufferRef& output : outputs) output->writer = completion;
+  for (const BufferRef& input : inputs)
+    input->add_use({.stream = number_, .ticket = completion->ticket});
   return outputs;
+}
+
+BufferRef Stream::new_buffer(int64_t bytes) {
+  auto buffer = std::make_shared<Buffer>(device_.allocator(), bytes, number_);
+  buffer->for_each_use([this](Mark use) { follow(use); });
+  return buffer;
+}
+
+void Stream::follow(Mark work) {
+  if (work.stream == number_ || work.ticket <= followed_[work.stream]) return;
+  wait_for(device_.stream(work.stream), work.ticket);
+  followed_[work.stream] = work.ticket;
 }
 
 Timed Stream::run_times() const {

@@ -16,11 +16,19 @@
 
 namespace tarry::runtime {
 
+class Device;
+
+/// Of one device. The first is its default.
+inline constexpr int kMaxStreams = 32;
+
 /// An ordered queue of work on one device. Calls return once their work is queued; a caller that
 /// runs too far ahead of the device is held back.
+///
+/// Work that reads a buffer waits for its writer, and work that overwrites one for all its users,
+/// on whichever of the device's streams they are. One thread at a time queues work on a device.
 class Stream {
  public:
-  explicit Stream(Allocator& allocator) : allocator_(allocator) {}
+  Stream(Device& device, int number) : device_(device), number_(number) {}
   virtual ~Stream() = default;
 
   /// Queues one run and returns its outputs, each in its donor's buffer or in a new one. If this
@@ -32,6 +40,10 @@ class Stream {
   /// `data` may be reused as soon as this returns.
   virtual BufferRef upload(std::span<const std::byte> data) = 0;
 
+  /// Copies memory of the device that belongs to another library, and is done with it on return.
+  virtual BufferRef import(const std::byte* address, int64_t bytes) = 0;
+
+  /// For a buffer that this stream wrote, as Device::writer_of finds it.
   /// Waits for the buffer's contents and copies some of them out. It first throws, once, any fault
   /// of the work that it waited for, and it always throws if the buffer is poisoned.
   virtual void download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) = 0;
@@ -41,6 +53,9 @@ class Stream {
 
   /// Waits for all queued work and throws, once, the first fault among it.
   virtual void synchronize() = 0;
+
+  /// Throws, once, the first fault among the work that has ended.
+  virtual void report_ended() = 0;
 
   /// The device's time in the runs that are known to have ended.
   Timed run_times() const;
@@ -58,12 +73,22 @@ class Stream {
 
   virtual std::shared_ptr<const Completion> enqueue(Run run) = 0;
 
-  Allocator& allocator() { return allocator_; }
+  /// Makes this stream's later work start after that piece of another's.
+  virtual void wait_for(Stream& other, uint64_t ticket) = 0;
+
+  int number() const { return number_; }
+  /// This stream's next work may write to it.
+  BufferRef new_buffer(int64_t bytes);
   /// Any thread may call it.
   void add_run_time(double seconds);
 
  private:
-  Allocator& allocator_;
+  void follow(Mark work);
+
+  Device& device_;
+  int number_;
+  /// The last ticket of each other stream that this one has waited for.
+  std::array<uint64_t, kMaxStreams> followed_{};
   mutable std::mutex times_mutex_;
   Timed run_times_;
 };

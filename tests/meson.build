@@ -10,6 +10,7 @@ oracle_lib = static_library(
   'oracle/arithmetic.cc',
   'oracle/eager.cc',
   'oracle/interpreter.cc',
+  'oracle/layers.cc',
   'programs/random_program.cc',
   'programs/twins.cc',
   dependencies: internal_dep,
@@ -39,6 +40,9 @@ device_tests = executable(
   'scenarios/autograd_test.cc',
   'scenarios/donation_test.cc',
   'scenarios/identity_test.cc',
+  'scenarios/modes_test.cc',
+  'scenarios/streams_test.cc',
+  'scenarios/transformer_test.cc',
   'scenarios/views_test.cc',
   link_with: oracle_lib,
   dependencies: [internal_dep, gtest],
@@ -60,10 +64,12 @@ api_tests = executable('api_tests', api_test_sources, dependencies: [tarry_dep, 
 
 op_tests = executable(
   'op_tests',
+  'ops/samples.cc',
   'ops/table.cc',
   'ops/table_test.cc',
   cpp_args: '-DEXPECTED_RESULTS="@0@"'.format(meson.current_source_dir() / 'ops/expected.json'),
-  dependencies: [tarry_dep, json, gtest],
+  link_with: oracle_lib,
+  dependencies: [internal_dep, json, gtest],
   kwargs: suite,
 )
 
@@ -82,6 +88,7 @@ test(
 )
 
 subdir('passes')
+subdir('python')
 subdir('cache')
 if with_cuda
   subdir('simulator')

@@ -1,4 +1,4 @@
-// Trains a multi-layer perceptron on Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research).
+// Trains a classifier on Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research).
 
 #include <algorithm>
 #include <chrono>
@@ -14,16 +14,17 @@
 #include <tarry/tarry.h>
 
 #include "dataset.h"
+#include "models.h"
 #include "progress_bar.h"
 
 namespace fashion_mnist {
 namespace {
 
-using tarry::Tensor;
 namespace nn = tarry::nn;
 
 struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string model = "mlp";
   int64_t epochs = 10;
   int64_t batch_size = 64;
   int64_t accumulate = 2;
@@ -32,15 +33,10 @@ struct Settings {
   bool json = false;
 };
 
-struct Mlp : nn::Module {
-  explicit Mlp(int64_t pixels) : input(register_module("input", nn::Linear(pixels, 256))) {}
-
-  Tensor operator()(const Tensor& x) const { return output(hidden(input(x).relu()).relu()); }
-
-  nn::Linear input;
-  nn::Linear hidden = register_module("hidden", nn::Linear(256, 128));
-  nn::Linear output = register_module("output", nn::Linear(128, kClasses));
-};
+std::unique_ptr<Model> make_model(const std::string& name, int64_t pixels) {
+  if (name == "cnn") return std::make_unique<Cnn>(pixels);
+  return std::make_unique<Mlp>(pixels);
+}
 
 /// The share of the peak learning rate: a short linear warm-up, then a cosine down to zero.
 double schedule(double progress) {
@@ -56,14 +52,16 @@ Tensor shuffled_indices(int64_t count, std::mt19937_64& random) {
   return tarry::tensor(indices);
 }
 
-double accuracy(const Mlp& model, const Dataset& data) {
+double accuracy(const Model& model, const Dataset& data) {
   const tarry::NoGradGuard no_grad;
-  const Tensor correct = (model(data.images).argmax(1) == data.labels).sum();
+  std::vector<Tensor> guesses;
+  for (const Tensor& images : data.images.split(1000)) guesses.push_back(model(images).argmax(1));
+  const Tensor correct = (tarry::cat(guesses) == data.labels).sum();
   return correct.item<double>() / static_cast<double>(data.size());
 }
 
 /// Adds one of `parts` micro-batches' share to the gradients, and returns its share of the loss.
-Tensor add_gradients(const Mlp& model, const Dataset& data, const Tensor& batch, int64_t parts) {
+Tensor add_gradients(const Model& model, const Dataset& data, const Tensor& batch, int64_t parts) {
   const Tensor logits = model(data.images.index_select(0, batch));
   const Tensor loss = tarry::cross_entropy(logits, data.labels.index_select(0, batch)) / parts;
   loss.backward();
@@ -71,7 +69,7 @@ Tensor add_gradients(const Mlp& model, const Dataset& data, const Tensor& batch,
 }
 
 /// Returns the number of samples that it trained on.
-int64_t train(const Mlp& model, const Dataset& data, const Settings& settings) {
+int64_t train(const Model& model, const Dataset& data, const Settings& settings) {
   // Samples that do not fill a last step sit the epoch out, so that every step has one shape.
   const int64_t step_size = settings.batch_size * settings.accumulate;
   const int64_t steps = data.size() / step_size;
@@ -117,13 +115,14 @@ void run(const Settings& settings) {
                              " differ in size");
   }
   tarry::manual_seed(settings.seed);
-  const Mlp model(training.images.size(1));
+  const std::unique_ptr<Model> model = make_model(settings.model, training.images.size(1));
 
   const auto start = std::chrono::steady_clock::now();
-  const int64_t samples = train(model, training, settings);
+  const int64_t samples = train(*model, training, settings);
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const double test_accuracy = accuracy(model, test);
+  model->eval();
+  const double test_accuracy = accuracy(*model, test);
 
   namespace metrics = tarry::metrics;
   if (settings.json) {
@@ -145,10 +144,11 @@ void run(const Settings& settings) {
 
 int main(int argc, char** argv) try {
   fashion_mnist::Settings settings;
-  CLI::App app("Train an MLP on Fashion-MNIST", "train");
+  CLI::App app("Train a classifier on Fashion-MNIST", "train");
   const CLI::Range count(1, 1'000'000);
   app.option_defaults()->always_capture_default();
   app.add_option("--data", settings.data, "The folder of the four IDX files, gzipped or not");
+  app.add_option("--model", settings.model)->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--epochs", settings.epochs, "Passes over the data")->check(count);
   app.add_option("--batch-size", settings.batch_size, "Samples in a micro-batch")->check(count);
   app.add_option("--accumulate", settings.accumulate, "Micro-batches in a step")->check(count);

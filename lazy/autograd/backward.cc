@@ -1,5 +1,6 @@
 #include <atomic>
 
+#include "lazy/autograd.h"
 #include "lazy/autograd/engine.h"
 #include "lazy/autograd/node.h"
 
@@ -22,25 +23,49 @@ class LeafNode final : public Node {
   std::weak_ptr<TensorImpl> tensor_;
 };
 
+/// The gradient that a pass starts from at `output`.
+Tensor start_at(std::string_view caller, const Tensor& output, const Tensor& gradient) {
+  const TensorImpl& self = impl(output, caller);
+  if (!output.requires_grad()) fail("{}: the tensor does not require a gradient", caller);
+  if (!gradient.defined()) {
+    if (output.numel() != 1)
+      fail("{}: a tensor of shape {} needs a gradient to start from", caller, output.sizes());
+    return lazy::record::fill(caller, self.session(), lazy::Literal(1), self.type());
+  }
+  if (gradient.sizes() != output.sizes())
+    fail("{}: the gradient has shape {}, and the tensor {}", caller, gradient.sizes(),
+         output.sizes());
+  if (gradient.device() != output.device())
+    fail("{}: the gradient is on {}, and the tensor on {}", caller, gradient.device().str(),
+         output.device().str());
+  return gradient;
+}
+
 }  // namespace
 
-void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
-  TensorImpl& self = impl(*this, "backward");
-  if (!requires_grad()) fail("backward: the tensor does not require a gradient");
-  if (!gradient.defined() && numel() != 1) {
-    fail("backward: a tensor of shape {} needs a gradient to start from", sizes());
+void Tensor::backward(const Tensor& gradient, bool retain_graph, bool create_graph) const {
+  const Tensor start = start_at("backward", *this, gradient);
+  lazy::run_backward({this, 1}, {&start, 1},
+                     {.retain_graph = retain_graph || create_graph, .create_graph = create_graph});
+}
+
+autograd::Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs,
+                                 const GradOptions& options) {
+  if (!options.grad_outputs.empty() && options.grad_outputs.size() != outputs.size()) {
+    fail("grad: there are {} gradients for {} outputs", options.grad_outputs.size(),
+         outputs.size());
   }
-  if (gradient.defined() && gradient.sizes() != sizes()) {
-    fail("backward: the gradient has shape {}, and the tensor {}", gradient.sizes(), sizes());
+  Tensors starts = options.grad_outputs;
+  starts.resize(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) starts[i] = start_at("grad", outputs[i], starts[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!impl(inputs[i], "grad").root().node) fail("grad: input {} does not require a gradient", i);
+    if (impl(inputs[i]).base)
+      fail("grad: input {} is a view, which has no gradient of its own; clone() it first", i);
   }
-  if (gradient.defined() && gradient.device() != device()) {
-    fail("backward: the gradient is on {}, and the tensor on {}", gradient.device().str(),
-         device().str());
-  }
-  const Tensor start = gradient.defined() ? gradient
-                                          : lazy::record::fill("backward", self.session(),
-                                                               lazy::Literal(1), self.type());
-  lazy::run_backward({this, 1}, {&start, 1}, retain_graph);
+  return lazy::gradients_for(inputs, outputs, starts,
+                             {.retain_graph = options.retain_graph || options.create_graph,
+                              .create_graph = options.create_graph});
 }
 
 uint64_t Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {

@@ -4,13 +4,19 @@
 #include "lazy/autograd/engine.h"
 
 #include <map>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "lazy/autograd/gradient_sum.h"
 #include "lazy/grad_mode.h"
+#include "lazy/operators.h"
 #include "lazy/storage_state.h"
 
 namespace tarry::lazy {
 namespace {
+
+/// A handle of the pass's own, with a history only if the pass records one.
+Tensor carried(const Tensor& gradient) { return tracks(gradient) ? gradient : gradient.detach(); }
 
 /// A hook gets a clone, so what it keeps or changes is its own.
 Tensor through_hooks(const Node& node, Tensor gradient) {
@@ -23,7 +29,7 @@ Tensor through_hooks(const Node& node, Tensor gradient) {
            node.type.sizes, gradient.device().str(), result.dtype(), result.sizes(),
            result.device().str());
     }
-    gradient = result.detach();
+    gradient = carried(result);
   }
   return gradient;
 }
@@ -33,33 +39,80 @@ void add_to_leaf(const Edge& edge, const Tensor& gradient) {
   const std::shared_ptr<TensorImpl> leaf = edge.node->leaf();
   if (!leaf) return;
   GradientSum sum = GradientSum::into(gradient_of(*leaf));
-  sum.add(edge, gradient);
+  // Added as a view of itself, a gradient is made in the leaf's own order of axes.
+  const bool is_permuted =
+      !leaf->layout.is_contiguous() &&
+      leaf->layout.is_permutation_of(leaf->layout.span().end - leaf->layout.span().begin);
+  if (!edge.view && is_permuted) {
+    sum.add({.node = edge.node, .view = make_recycled<ViewMap>(*leaf)}, gradient);
+  } else {
+    sum.add(edge, gradient);
+  }
   if (leaf->grad.defined() && &impl(leaf->grad) == &impl(sum.total())) return;
   leaf->grad = sum.total();
   name_after(leaf->grad, *leaf, ".grad");
 }
 
+/// A rule runs on its op's streams and at its precision, under the caller's observers.
+std::shared_ptr<const Modes> modes_for(const Node& node, const Modes* caller) {
+  auto modes = std::make_shared<Modes>(node.modes ? *node.modes : Modes());
+  modes->autocast.reset();
+  modes->observers.clear();
+  if (caller != nullptr) modes->observers = caller->observers;
+  modes->in_backward = true;
+  return modes;
+}
+
+/// The nodes from which a path leads to one of `targets`, among those that `starts` lead to.
+std::unordered_set<const Node*> on_the_way(const Edges& starts,
+                                           std::unordered_set<const Node*> targets) {
+  std::map<uint64_t, Node*, std::greater<>> reached;
+  for (const Edge& start : starts) {
+    if (start.node) reached.emplace(start.node->sequence, start.node.get());
+  }
+  const uint64_t oldest = std::ranges::min(targets, {}, &Node::sequence)->sequence;
+  // An edge leads to an older node, which therefore comes later in this very loop.
+  for (const auto& [sequence, node] : reached) {
+    if (sequence <= oldest) break;
+    if (node->as_joint() != nullptr && node->as_joint()->has_hidden_inputs())
+      fail("grad: it cannot pass through a checkpoint; use backward()");
+    for (const Edge& edge : node->edges) {
+      if (edge.node) reached.emplace(edge.node->sequence, edge.node.get());
+    }
+  }
+  for (auto entry = reached.rbegin(); entry != reached.rend(); ++entry) {
+    const auto leads_on = [&](const Edge& edge) { return targets.contains(edge.node.get()); };
+    if (std::ranges::any_of(entry->second->edges, leads_on)) targets.insert(entry->second);
+  }
+  return targets;
+}
+
 /// Visits nodes from the newest to the oldest, so each has all of its gradient when its turn comes.
 class Engine {
  public:
-  void send(const Edge& edge, const Tensor& gradient) {
-    if (!edge.node || !gradient.defined()) return;
-    Node& node = *edge.node;
-    const JointNode* joint = node.as_joint();
-    // A hook must see the whole of a leaf's gradient, so that one waits like any other.
-    if (joint == nullptr && node.edges.empty() && !node.hooks) return add_to_leaf(edge, gradient);
-    Waiting& waiting = waiting_[node.sequence];
-    waiting.edge = &edge;
-    if (joint == nullptr) return waiting.sum.add(edge, gradient);
-    waiting.outputs.resize(joint->output_count);
-    waiting.outputs[edge.output] = gradient;
+  Engine(std::span<const Tensor> outputs, Pass pass) : pass_(pass), grad_mode_(pass.create_graph) {
+    for (const Tensor& output : outputs) starts_.push_back(Edge::into(impl(output, "backward")));
   }
 
-  void run(bool retain_graph) {
+  /// From now on it keeps the gradients of these, and adds to no leaf.
+  void capture(std::span<const Tensor> inputs) {
+    std::unordered_set<const Node*> targets;
+    for (const Tensor& input : inputs) targets.insert(impl(input).node.get());
+    for (const Node* target : targets) captured_[target] = {};
+    needed_ = on_the_way(starts_, std::move(targets));
+  }
+  const Tensor& captured(const Tensor& input) const { return captured_.at(impl(input).node.get()); }
+
+  void run(std::span<const Tensor> gradients) {
+    for (size_t i = 0; i < starts_.size(); ++i) {
+      if (!gradients[i].defined() || !starts_[i].node) continue;
+      enter_modes_of(*starts_[i].node);
+      send(starts_[i], carried(gradients[i]));
+    }
     while (!waiting_.empty()) {
       const Waiting next = std::move(waiting_.extract(waiting_.begin()).mapped());
+      enter_modes_of(*next.edge->node);
       visit(next);
-      if (!retain_graph) next.edge->node->release();
     }
   }
 
@@ -71,41 +124,90 @@ class Engine {
     std::vector<Tensor> outputs;
   };
 
+  bool captures() const { return !captured_.empty(); }
+  bool follows(const Edge& edge) const {
+    return edge.node && (!captures() || needed_.contains(edge.node.get()));
+  }
+
+  void enter_modes_of(const Node& node) {
+    // Outside every guard there is nothing to change.
+    if (scope_ ? node.modes.get() == entered_ : !node.modes && callers_modes_ == nullptr) return;
+    entered_ = node.modes.get();
+    scope_.emplace(modes_for(node, callers_modes_));
+  }
+
+  void send(const Edge& edge, const Tensor& gradient) {
+    if (!follows(edge) || !gradient.defined()) return;
+    Node& node = *edge.node;
+    const JointNode* joint = node.as_joint();
+    // A hook must see the whole of a leaf's gradient, so that one waits like any other.
+    if (joint == nullptr && node.edges.empty() && !node.hooks && !captures())
+      return add_to_leaf(edge, gradient);
+    Waiting& waiting = waiting_[node.sequence];
+    waiting.edge = &edge;
+    if (joint == nullptr) return waiting.sum.add(edge, gradient);
+    waiting.outputs.resize(joint->output_count);
+    Tensor& sum = waiting.outputs[edge.output];
+    sum = sum.defined() ? sum + gradient : gradient;
+  }
+
   void visit(const Waiting& waiting) {
     Node& node = *waiting.edge->node;
+    std::optional<RunningRule> running;
+    if (pass_.create_graph) running.emplace(waiting.edge->node);
+
     if (JointNode* joint = node.as_joint()) {
       const std::vector<Tensor> gradients = joint->gradients(waiting.outputs);
       for (size_t input = 0; input < node.edges.size(); ++input) {
-        if (gradients[input].defined()) send(node.edges[input], gradients[input].detach());
+        if (gradients[input].defined()) send(node.edges[input], carried(gradients[input]));
       }
-      return;
+    } else {
+      const Tensor total =
+          node.hooks ? through_hooks(node, waiting.sum.total()) : waiting.sum.total();
+      if (captures()) {
+        if (captured_.contains(&node)) captured_[&node] = total.clone();
+        if (std::ranges::none_of(node.edges, [&](const Edge& edge) { return follows(edge); }))
+          return;
+      }
+      if (node.edges.empty()) add_to_leaf({.node = waiting.edge->node}, total);
+      for (size_t input = 0; input < node.edges.size(); ++input) {
+        if (follows(node.edges[input])) send(node.edges[input], node.gradient(total, input));
+      }
     }
-    const Tensor total =
-        node.hooks ? through_hooks(node, waiting.sum.total()) : waiting.sum.total();
-    if (node.edges.empty()) add_to_leaf({.node = waiting.edge->node}, total);
-    for (size_t input = 0; input < node.edges.size(); ++input) {
-      if (node.edges[input].node) send(node.edges[input], node.gradient(total, input));
-    }
+    if (!pass_.retain_graph) node.release();
   }
 
+  Pass pass_;
+  GradMode grad_mode_;
+  Edges starts_;
   std::map<uint64_t, Waiting, std::greater<>, Recycled<std::pair<const uint64_t, Waiting>>>
       waiting_;
+
+  std::unordered_map<const Node*, Tensor> captured_;
+  std::unordered_set<const Node*> needed_;
+
+  const Modes* callers_modes_ = modes();
+  const Modes* entered_ = nullptr;
+  std::optional<ModeScope> scope_;
 };
 
 }  // namespace
 
 Tensor gradient_of(const TensorImpl& leaf) { return has_value(leaf.grad) ? leaf.grad : Tensor(); }
 
-void run_backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients,
-                  bool retain_graph) {
-  const NoGradGuard no_grad;
-  Edges starts;
-  for (const Tensor& output : outputs) starts.push_back(Edge::into(impl(output, "backward")));
-  Engine engine;
-  for (size_t i = 0; i < starts.size(); ++i) {
-    if (gradients[i].defined()) engine.send(starts[i], gradients[i].detach());
-  }
-  engine.run(retain_graph);
+void run_backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients, Pass pass) {
+  Engine(outputs, pass).run(gradients);
+}
+
+std::vector<Tensor> gradients_for(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                  std::span<const Tensor> gradients, Pass pass) {
+  if (inputs.empty()) return {};
+  Engine engine(outputs, pass);
+  engine.capture(inputs);
+  engine.run(gradients);
+  std::vector<Tensor> found;
+  for (const Tensor& input : inputs) found.push_back(engine.captured(input));
+  return found;
 }
 
 }  // namespace tarry::lazy

@@ -10,6 +10,10 @@ namespace {
 /// Each new part is compared with all the others.
 constexpr size_t kMaxParts = 512;
 
+Tensor own_copy(const Tensor& gradient) {
+  return leading_to(tracks(gradient) ? Edge::into(impl(gradient)) : Edge(), gradient);
+}
+
 /// Undoes a broadcast.
 Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
   const Dims& from = impl(gradient).layout.sizes;
@@ -29,7 +33,9 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
 GradientSum GradientSum::into(Tensor gradient) {
   GradientSum sum;
   sum.total_ = std::move(gradient);
-  sum.owned_ = sum.is_leaf_ = true;
+  sum.is_leaf_ = true;
+  // The history of an earlier gradient may need it as it is.
+  sum.owned_ = !grad_enabled();
   return sum;
 }
 
@@ -53,7 +59,7 @@ void GradientSum::add_whole(const Tensor& gradient) {
   parts_.reset();
   if (!total_.defined()) {
     // A clone shares the node, so a leaf takes its first gradient over without a copy.
-    total_ = is_leaf_ ? record::copy("backward", gradient, impl(gradient).type()) : gradient;
+    total_ = is_leaf_ ? own_copy(gradient) : gradient;
   } else if (owned_) {
     total_.add_(gradient);
   } else {

@@ -8,6 +8,7 @@ namespace tarry {
 namespace {
 
 thread_local bool grad_mode = true;
+thread_local const std::shared_ptr<lazy::Node>* running = nullptr;
 std::atomic<uint64_t> next_sequence = 0;
 
 }  // namespace
@@ -61,6 +62,30 @@ Tensor Saved::get(std::string_view caller) const {
          caller, view_.layout.sizes);
   }
   return TensorImpl::wrap(view_);
+}
+
+RunningRule::RunningRule(const std::shared_ptr<Node>& node)
+    : outer_(std::exchange(running, &node)) {}
+RunningRule::~RunningRule() { running = outer_; }
+
+Tensor leading_to(const Edge& edge, const Tensor& value) {
+  // A copy shares the node, and is dense even where the value is expanded.
+  Tensor result = record::copy("backward", value, impl(value).type());
+  if (!edge.node || !graph::is_float(value.dtype())) return result;
+  const auto pass_on = [](const Tensor& g, size_t) { return g; };
+  impl(result).node =
+      make_recycled<RuleNode<decltype(pass_on)>>(impl(result).type(), Edges{edge}, pass_on);
+  return result;
+}
+
+Tensor as_input(size_t input, Tensor value) {
+  if (running == nullptr || !grad_mode || !value.defined()) return value;
+  return leading_to((*running)->edges[input], value);
+}
+
+Tensor as_output(Tensor value, size_t output) {
+  if (running == nullptr || !grad_mode) return value;
+  return leading_to({.node = *running, .output = output}, value);
 }
 
 void fail_released() {

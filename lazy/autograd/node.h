@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lazy/autograd/view_map.h"
+#include "lazy/modes/observing.h"
 #include "lazy/primitives.h"
 #include "lazy/tensor_impl.h"
 
@@ -50,6 +51,8 @@ class Node {
   const graph::Type type;
   /// Greater than that of every node it has an edge to.
   const uint64_t sequence;
+  /// Those that it was recorded under.
+  const std::shared_ptr<const Modes> modes = shared_modes();
   Edges edges;
   /// Null if it never had any.
   std::shared_ptr<Hooks> hooks;
@@ -63,6 +66,9 @@ class JointNode : public Node {
 
   /// One for each edge, from one for each output. An absent one is undefined.
   virtual std::vector<Tensor> gradients(const std::vector<Tensor>& output_gradients) = 0;
+  /// Whether it also leads to leaves that it has no edge to.
+  virtual bool has_hidden_inputs() const = 0;
+
   JointNode* as_joint() final { return this; }
 
   const size_t output_count;
@@ -134,6 +140,27 @@ class RuleNode final : public Node {
  private:
   std::optional<Rule> rule_;
 };
+
+/// While it lives, this thread is in the rule of `node`, in a pass that records a history.
+class RunningRule {
+ public:
+  explicit RunningRule(const std::shared_ptr<Node>& node);
+  ~RunningRule();
+  RunningRule(const RunningRule&) = delete;
+  RunningRule& operator=(const RunningRule&) = delete;
+
+ private:
+  const std::shared_ptr<Node>* outer_;
+};
+
+// What a rule has saved has no history, and so is a constant to a second derivative. Where that is
+// wrong, the rule says which input or output of its op the value is. In a pass that records no
+// history, these give it back as it is.
+Tensor as_input(size_t input, Tensor value);
+Tensor as_output(Tensor value, size_t output = 0);
+
+/// The same elements, as a tensor whose gradient goes along `edge`.
+Tensor leading_to(const Edge& edge, const Tensor& value);
 
 /// Gives the root `result` a history. Call it only if some input is tracked.
 template <typename Rule>

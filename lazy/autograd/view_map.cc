@@ -1,9 +1,25 @@
 #include "lazy/autograd/view_map.h"
 
+#include <numeric>
+
+#include "lazy/autograd/node.h"
 #include "lazy/primitives.h"
 #include "lazy/storage_state.h"
 
 namespace tarry::lazy {
+
+Tensor view_of(const Tensor& x, const graph::Layout& layout, int64_t sliced_stride) {
+  TensorImpl& source = impl(x);
+  Tensor view = TensorImpl::wrap({.storage = source.storage,
+                                  .layout = layout,
+                                  .offset_step = std::gcd(source.offset_step, sliced_stride)});
+  if (source.root().node && !grad_enabled()) {
+    impl(view).hides_history = true;
+  } else {
+    impl(view).base = source.base ? source.base : TensorImpl::of(x);
+  }
+  return view;
+}
 
 ViewMap::ViewMap(TensorImpl& view)
     : view_(view.layout),
@@ -30,11 +46,10 @@ Tensor ViewMap::collapse_repeats(const Tensor& gradient) {
 Tensor ViewMap::rearranged(const Tensor& gradient) const {
   if (!root_.is_contiguous() || !view_.is_permutation_of(root_.numel())) return {};
   if (view_.is_contiguous()) return gradient.reshape(root_.sizes);
-  View permuted = impl(gradient.contiguous());
-  const int64_t start = permuted.layout.offset;
-  permuted.layout = view_.inverse();
-  permuted.layout.offset += start;
-  return TensorImpl::wrap(std::move(permuted)).reshape(root_.sizes);
+  const Tensor dense = gradient.contiguous();
+  graph::Layout permuted = view_.inverse();
+  permuted.offset += impl(dense).layout.offset;
+  return view_of(dense, permuted).reshape(root_.sizes);
 }
 
 bool ViewMap::fits(const Tensor& whole) const {
@@ -47,14 +62,14 @@ Tensor ViewMap::laid_out(const Tensor& whole, const Tensor& part) const {
                          .sizes = dense ? root_.sizes : Dims(root_.span().end)};
   Tensor result = record::fill("backward", impl(part).session(), Literal(0), type);
   impl(result).layout = root_;
-  if (whole.defined()) record::write("backward", result, whole);
+  if (whole.defined()) result.copy_(whole);
   return result;
 }
 
 Tensor ViewMap::region(const Tensor& whole) const {
   const std::shared_ptr<Storage>& storage = impl(whole).storage;
   if (offsets_vary_) let_offsets_vary(*storage);
-  return TensorImpl::wrap({.storage = storage, .layout = view_, .offset_step = offset_step_});
+  return view_of(whole, view_, offset_step_);
 }
 
 bool ViewMap::always_apart_from(const ViewMap& other) const {

@@ -4,6 +4,10 @@
 
 namespace tarry::lazy {
 
+/// Other elements of the storage of `x`, with its history. `sliced_stride` is the stride of an axis
+/// that the view leaves a part of out, or zero.
+Tensor view_of(const Tensor& x, const graph::Layout& layout, int64_t sliced_stride = 0);
+
 /// Where a view lies in its root.
 ///
 /// A view has no autograd node. However many view ops led to it, it is one layout over the root's

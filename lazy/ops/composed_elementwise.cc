@@ -24,14 +24,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Integers become the default floating-point dtype first.
 template <typename Compute>
 Tensor on_reals(std::string_view caller, const Tensor& x, Compute compute) {
-  return lazy::in_full_precision(caller, x.to(lazy::floating(impl(x, caller).dtype())), compute);
+  return lazy::in_full_precision(caller, {x.to(lazy::floating(impl(x, caller).dtype()))}, compute);
 }
 
 /// For activations, which PyTorch refuses on integers.
 template <typename Compute>
 Tensor activation(std::string_view caller, const Tensor& x, Compute compute) {
   graph::check_domain(caller, Op::Exp, impl(x, caller).dtype());
-  return lazy::in_full_precision(caller, x, compute);
+  return lazy::in_full_precision(caller, {x}, compute);
 }
 
 Tensor truth(std::string_view caller, const Tensor& x) {
@@ -41,10 +41,12 @@ Tensor truth(std::string_view caller, const Tensor& x) {
 /// A step function: an integer is left as it is, and the gradient is zero.
 template <typename Compute>
 Tensor to_whole(std::string_view caller, const Tensor& x, Compute compute) {
-  graph::check_domain(caller, Op::Abs, impl(x, caller).dtype());
-  if (!graph::is_float(x.dtype())) return x.clone();
-  return lazy::with_zero_gradient(
-      x, lazy::in_full_precision(caller, lazy::untracked(x, caller), compute));
+  return lazy::observed(caller, {x}, [&] {
+    graph::check_domain(caller, Op::Abs, impl(x, caller).dtype());
+    if (!graph::is_float(x.dtype())) return x.clone();
+    return lazy::with_zero_gradient(
+        x, lazy::in_full_precision(caller, {lazy::untracked(x, caller)}, compute));
+  });
 }
 
 Tensor floored(const Tensor& x) { return lazy::record::map("floor", Op::Floor, x.dtype(), {x}); }
@@ -80,78 +82,100 @@ Tensor Tensor::round() const {
 }
 
 Tensor Tensor::sign() const {
-  if (impl(*this, "sign").dtype() == kBool) return clone();
-  return lazy::with_zero_gradient(*this,
-                                  compare("sign", Op::Lt, Literal(0), *this).to(dtype()) -
-                                      compare("sign", Op::Lt, *this, Literal(0)).to(dtype()));
+  return lazy::observed("sign", {*this}, [&] {
+    if (impl(*this, "sign").dtype() == kBool) return clone();
+    return lazy::with_zero_gradient(*this,
+                                    compare("sign", Op::Lt, Literal(0), *this).to(dtype()) -
+                                        compare("sign", Op::Lt, *this, Literal(0)).to(dtype()));
+  });
 }
 
-Tensor Tensor::square() const { return lazy::mul("square", *this, *this); }
+Tensor Tensor::square() const {
+  const Tensor x = impl(*this, "square").dtype() == kBool ? to(kInt64) : *this;
+  return lazy::mul("square", x, x);
+}
 Tensor Tensor::reciprocal() const { return lazy::div("reciprocal", Literal(1), *this); }
 
 Tensor Tensor::rsqrt() const {
-  return on_reals("rsqrt", *this, [](const Tensor& x) { return Literal(1) / x.sqrt(); });
-}
-
-Tensor Tensor::tan() const {
-  return on_reals("tan", *this, [](const Tensor& x) { return x.sin() / x.cos(); });
+  return on_reals("rsqrt", lazy::cast_up(*this),
+                  [](const Tensor& x) { return Literal(1) / x.sqrt(); });
 }
 
 Tensor Tensor::isnan() const { return compare("isnan", Op::Ne, *this, *this); }
 
 Tensor Tensor::isinf() const {
-  return compare("isinf", Op::Eq, *this, Literal(kInfinity)) +
-         compare("isinf", Op::Eq, *this, Literal(-kInfinity));
+  return lazy::observed("isinf", {*this}, [&] {
+    return compare("isinf", Op::Eq, *this, Literal(kInfinity)) +
+           compare("isinf", Op::Eq, *this, Literal(-kInfinity));
+  });
 }
 
-Tensor Tensor::isfinite() const { return (isnan() + isinf()).logical_not(); }
+Tensor Tensor::isfinite() const {
+  return lazy::observed("isfinite", {*this}, [&] { return (isnan() + isinf()).logical_not(); });
+}
 Tensor Tensor::logical_not() const { return compare("logical_not", Op::Eq, *this, Literal(0)); }
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
-  return lazy::mul("logical_and", truth("logical_and", a), truth("logical_and", b));
+  return lazy::observed("logical_and", {a, b}, [&] {
+    return lazy::mul("logical_and", truth("logical_and", a), truth("logical_and", b));
+  });
 }
 
 Tensor logical_or(const Tensor& a, const Tensor& b) {
-  return lazy::add("logical_or", truth("logical_or", a), truth("logical_or", b));
+  return lazy::observed("logical_or", {a, b}, [&] {
+    return lazy::add("logical_or", truth("logical_or", a), truth("logical_or", b));
+  });
 }
 
 Tensor logical_xor(const Tensor& a, const Tensor& b) {
-  return compare("logical_xor", Op::Ne, truth("logical_xor", a), truth("logical_xor", b));
+  return lazy::observed("logical_xor", {a, b}, [&] {
+    return compare("logical_xor", Op::Ne, truth("logical_xor", a), truth("logical_xor", b));
+  });
 }
 
 // A NaN fails each comparison, and so stays.
 Tensor Tensor::clamp_min(Scalar min) const {
-  const Scalar bound = saturated(min, impl(*this, "clamp").dtype());
-  return lazy::select(compare("clamp", Op::Lt, *this, bound), bound, *this);
+  return lazy::observed("clamp_min", {*this}, [&] {
+    const Scalar bound = saturated(min, impl(*this, "clamp").dtype());
+    return lazy::select(compare("clamp", Op::Lt, *this, bound), bound, *this);
+  });
 }
 
 Tensor Tensor::clamp_max(Scalar max) const {
-  const Scalar bound = saturated(max, impl(*this, "clamp").dtype());
-  return lazy::select(compare("clamp", Op::Lt, bound, *this), bound, *this);
+  return lazy::observed("clamp_max", {*this}, [&] {
+    const Scalar bound = saturated(max, impl(*this, "clamp").dtype());
+    return lazy::select(compare("clamp", Op::Lt, bound, *this), bound, *this);
+  });
 }
 
-Tensor Tensor::clamp(Scalar min, Scalar max) const { return clamp_min(min).clamp_max(max); }
+Tensor Tensor::clamp(Scalar min, Scalar max) const {
+  return lazy::observed("clamp", {*this}, [&] { return clamp_min(min).clamp_max(max); });
+}
 
 Tensor Tensor::masked_fill(const Tensor& mask, Scalar value) const {
-  if (impl(mask, "masked_fill").dtype() != kBool)
-    fail("masked_fill: the mask must be bool, got {}", mask.dtype());
-  const lazy::TensorImpl& self = impl(*this, "masked_fill");
-  graph::broadcast_sizes("masked_fill", self.layout.sizes, mask.sizes());
-  return lazy::select(
-      mask, lazy::record::fill("masked_fill", self.session(), value, {.dtype = dtype()}), *this);
+  return lazy::observed("masked_fill", {*this, mask}, [&] {
+    if (impl(mask, "masked_fill").dtype() != kBool)
+      fail("masked_fill: the mask must be bool, got {}", mask.dtype());
+    const lazy::TensorImpl& self = impl(*this, "masked_fill");
+    graph::broadcast_sizes("masked_fill", self.layout.sizes, mask.sizes());
+    return lazy::select(
+        mask, lazy::record::fill("masked_fill", self.session(), value, {.dtype = dtype()}), *this);
+  });
 }
 
 Tensor lerp(const Tensor& start, const Tensor& end, Scalar weight) {
-  const auto share = weight.to<double>();
-  return on_reals("lerp", start.to(lazy::promoted_dtype("lerp", {start, end})),
-                  [&](const Tensor& from) {
-                    // Counting from the nearer end reaches both exactly. It is chosen on the
-                    // device, so that one graph serves every weight.
-                    const Tensor is_near_end = lazy::record::fill(
-                        "lerp", impl(from).session(), Scalar(share >= 0.5), {.dtype = kBool});
-                    return where(is_near_end, end.to(from.dtype()), from) +
-                           (end.to(from.dtype()) - from) * (share >= 0.5 ? share - 1 : share);
-                  });
+  return lazy::observed("lerp", {start, end}, [&] {
+    const auto share = weight.to<double>();
+    return on_reals("lerp", start.to(lazy::promoted_dtype("lerp", {start, end})),
+                    [&](const Tensor& from) {
+                      // Counting from the nearer end reaches both exactly. It is chosen on the
+                      // device, so that one graph serves every weight.
+                      const Tensor is_near_end = lazy::record::fill(
+                          "lerp", impl(from).session(), Scalar(share >= 0.5), {.dtype = kBool});
+                      return where(is_near_end, end.to(from.dtype()), from) +
+                             (end.to(from.dtype()) - from) * (share >= 0.5 ? share - 1 : share);
+                    });
+  });
 }
 
 Tensor silu(const Tensor& input) {
@@ -174,7 +198,7 @@ Tensor elu(const Tensor& input, double alpha) {
 }
 
 Tensor softplus(const Tensor& input) {
-  return activation("softplus", input, [](const Tensor& x) {
+  return activation("softplus", lazy::cast_up(input), [](const Tensor& x) {
     const Tensor large = compare("softplus", Op::Lt, Literal(20), x);
     return where(large, x, lazy::select(large, Literal(0), x).exp().log1p());
   });
@@ -188,11 +212,13 @@ Tensor log_sigmoid(const Tensor& input) {
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {
-  graph::check_domain("dropout", Op::Exp, impl(x, "dropout").dtype());
-  if (std::isnan(p) || p < 0 || p > 1) fail("dropout: p must be in [0, 1], got {}", p);
-  if (!training || p == 0) return x;
-  const DeviceGuard beside_it(x.device());
-  return x * (rand(x.sizes()) >= p) * (p == 1 ? 0 : 1 / (1 - p));
+  return lazy::observed("dropout", {x}, [&] {
+    graph::check_domain("dropout", Op::Exp, impl(x, "dropout").dtype());
+    if (std::isnan(p) || p < 0 || p > 1) fail("dropout: p must be in [0, 1], got {}", p);
+    if (!training || p == 0) return x;
+    const DeviceGuard beside_it(x.device());
+    return x * (rand(x.sizes()) >= p) * (p == 1 ? 0 : 1 / (1 - p));
+  });
 }
 
 }  // namespace tarry

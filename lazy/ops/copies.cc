@@ -9,11 +9,14 @@ using lazy::impl;
 namespace record = lazy::record;
 
 Tensor copy_as(std::string_view caller, const Tensor& x, Dtype dtype) {
-  Tensor result = record::copy(caller, x, {.dtype = dtype, .sizes = impl(x, caller).layout.sizes});
-  if (graph::is_float(dtype) && lazy::tracks(x)) {
-    lazy::attach(result, {x}, [](const Tensor& g, size_t) { return g; });
-  }
-  return result;
+  return lazy::observed(caller, {x}, [&] {
+    Tensor result =
+        record::copy(caller, x, {.dtype = dtype, .sizes = impl(x, caller).layout.sizes});
+    if (graph::is_float(dtype) && lazy::tracks(x)) {
+      lazy::attach(result, {x}, [](const Tensor& g, size_t) { return g; });
+    }
+    return result;
+  });
 }
 
 graph::Type joined_type(const std::vector<Tensor>& tensors, size_t axis) {
@@ -48,25 +51,27 @@ Tensor Tensor::to(Dtype dtype) const {
 }
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
-  if (tensors.empty()) fail("cat: there are no tensors");
-  const size_t axis = graph::resolve_real_axis("cat", dim, impl(tensors[0], "cat").layout.rank());
-  Tensor result =
-      record::fill("cat", impl(tensors[0]).session(), lazy::Literal(0), joined_type(tensors, axis));
-
-  std::vector<int64_t> starts = {0};
-  bool tracked = false;
-  for (const Tensor& tensor : tensors) {
-    const int64_t start = starts.back();
-    starts.push_back(start + tensor.size(dim));
-    record::write("cat", result.slice(dim, start, starts.back()), tensor);
-    tracked |= lazy::tracks(tensor);
-  }
-  if (!tracked) return result;
   const std::vector<lazy::Operand> inputs(tensors.begin(), tensors.end());
-  lazy::attach(impl(result), inputs, [dim, starts](const Tensor& g, size_t input) {
-    return g.slice(dim, starts[input], starts[input + 1]);
+  return lazy::observed("cat", inputs, [&] {
+    if (tensors.empty()) fail("cat: there are no tensors");
+    const size_t axis = graph::resolve_real_axis("cat", dim, impl(tensors[0], "cat").layout.rank());
+    Tensor result = record::fill("cat", impl(tensors[0]).session(), lazy::Literal(0),
+                                 joined_type(tensors, axis));
+
+    std::vector<int64_t> starts = {0};
+    bool tracked = false;
+    for (const Tensor& tensor : tensors) {
+      const int64_t start = starts.back();
+      starts.push_back(start + tensor.size(dim));
+      record::write("cat", result.slice(dim, start, starts.back()), tensor);
+      tracked |= lazy::tracks(tensor);
+    }
+    if (!tracked) return result;
+    lazy::attach(impl(result), inputs, [dim, starts](const Tensor& g, size_t input) {
+      return g.slice(dim, starts[input], starts[input + 1]);
+    });
+    return result;
   });
-  return result;
 }
 
 }  // namespace tarry

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "lazy/devices.h"
+#include "lazy/modes/observing.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/generator.h"
 #include "lazy/recording/sessions.h"
@@ -36,25 +37,35 @@ Tensor high_bits(const Tensor& bits) {
 }  // namespace
 
 Tensor zeros(const Dims& shape, Dtype dtype) {
-  return record::fill("zeros", here(), Literal(0), {.dtype = dtype, .sizes = shape});
+  return lazy::observed("zeros", {}, [&] {
+    return record::fill("zeros", here(), Literal(0), {.dtype = dtype, .sizes = shape});
+  });
 }
 
 Tensor ones(const Dims& shape, Dtype dtype) {
-  return record::fill("ones", here(), Literal(1), {.dtype = dtype, .sizes = shape});
+  return lazy::observed("ones", {}, [&] {
+    return record::fill("ones", here(), Literal(1), {.dtype = dtype, .sizes = shape});
+  });
 }
 
 Tensor full(const Dims& shape, Scalar value, Dtype dtype) {
-  return record::fill("full", here(), value, {.dtype = dtype, .sizes = shape});
+  return lazy::observed("full", {}, [&] {
+    return record::fill("full", here(), value, {.dtype = dtype, .sizes = shape});
+  });
 }
 
 Tensor zeros_like(const Tensor& x) {
-  const lazy::TensorImpl& like = lazy::impl(x, "zeros_like");
-  return record::fill("zeros_like", like.session(), Literal(0), like.type());
+  return lazy::observed("zeros_like", {x}, [&] {
+    const lazy::TensorImpl& like = lazy::impl(x, "zeros_like");
+    return record::fill("zeros_like", like.session(), Literal(0), like.type());
+  });
 }
 
 Tensor arange(int64_t end) {
-  graph::check_sizes("arange", end);
-  return record::iota(here(), end);
+  return lazy::observed("arange", {}, [&] {
+    graph::check_sizes("arange", end);
+    return record::iota(here(), end);
+  });
 }
 
 void manual_seed(uint64_t seed) { lazy::set_random_state({.seed = seed}); }
@@ -76,25 +87,30 @@ void set_rng_state(const Tensor& state) {
 }
 
 Tensor rand(const Dims& shape) {
-  return high_bits(random_bits("rand", shape)) * Literal(kFloatStep);
+  return lazy::observed(
+      "rand", {}, [&] { return high_bits(random_bits("rand", shape)) * Literal(kFloatStep); });
 }
 
 // Box and Muller's transform, on two separate parts of one draw.
 Tensor randn(const Dims& shape) {
-  const Tensor bits = random_bits("randn", shape);
-  const Tensor low_bits =
-      record::map("randn", Op::Modulo, kInt64, {bits, Literal(1 << kFloatBits)});
-  const Tensor above_zero = (high_bits(bits) + Literal(1)) * Literal(kFloatStep);
-  const Tensor angle = low_bits * Literal(2 * std::numbers::pi * kFloatStep);
-  return (above_zero.log() * Literal(-2)).sqrt() * angle.cos();
+  return lazy::observed("randn", {}, [&] {
+    const Tensor bits = random_bits("randn", shape);
+    const Tensor low_bits =
+        record::map("randn", Op::Modulo, kInt64, {bits, Literal(1 << kFloatBits)});
+    const Tensor above_zero = (high_bits(bits) + Literal(1)) * Literal(kFloatStep);
+    const Tensor angle = low_bits * Literal(2 * std::numbers::pi * kFloatStep);
+    return (above_zero.log() * Literal(-2)).sqrt() * angle.cos();
+  });
 }
 
 Tensor randint(int64_t low, int64_t high, const Dims& shape) {
-  if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
-  const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  return record::map("randint", Op::Modulo, kInt64,
-                     {random_bits("randint", shape), Scalar(range)}) +
-         low;
+  return lazy::observed("randint", {}, [&] {
+    if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
+    const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+    return record::map("randint", Op::Modulo, kInt64,
+                       {random_bits("randint", shape), Scalar(range)}) +
+           low;
+  });
 }
 
 }  // namespace tarry

@@ -20,7 +20,8 @@ void check_may_write(std::string_view caller, const TensorImpl& root) {
 
 using Binary = Tensor (*)(std::string_view, const Operand&, const Operand&);
 
-void update(std::string_view caller, Binary op, const Tensor& target, const Operand& other) {
+void update_in_place(std::string_view caller, Binary op, const Tensor& target,
+                     const Operand& other) {
   const TensorImpl& self = impl(target, caller);
   // A product saves its operands, and the write would spoil them. A clone keeps the old value, and
   // costs nothing unless it outlives a cut.
@@ -34,6 +35,23 @@ void update(std::string_view caller, Binary op, const Tensor& target, const Oper
     fail("{}: a result of {} does not fit a tensor of {}", caller, result.dtype(), self.dtype());
   }
   assign(caller, target, result);
+}
+
+const Tensor& update(std::string_view caller, Binary op, const Tensor& target,
+                     const Operand& other) {
+  observed(caller, {target, other}, [&] {
+    update_in_place(caller, op, target, other);
+    return target;
+  });
+  return target;
+}
+
+const Tensor& overwrite(std::string_view caller, const Tensor& target, const Operand& source) {
+  observed(caller, {target, source}, [&] {
+    assign(caller, target, source);
+    return target;
+  });
+  return target;
 }
 
 }  // namespace
@@ -61,53 +79,38 @@ void assign(std::string_view caller, const Tensor& target, const Operand& source
 }  // namespace lazy
 
 const Tensor& Tensor::copy_(const Tensor& source) const {
-  lazy::assign("copy_", *this, source);
-  return *this;
+  return lazy::overwrite("copy_", *this, source);
 }
-const Tensor& Tensor::fill_(Scalar value) const {
-  lazy::assign("fill_", *this, value);
-  return *this;
-}
-const Tensor& Tensor::zero_() const {
-  assign("zero_", *this, lazy::Literal(0));
-  return *this;
-}
+const Tensor& Tensor::fill_(Scalar value) const { return lazy::overwrite("fill_", *this, value); }
+const Tensor& Tensor::zero_() const { return lazy::overwrite("zero_", *this, lazy::Literal(0)); }
 
 const Tensor& Tensor::add_(const Tensor& other) const {
-  lazy::update("add_", lazy::add, *this, other);
-  return *this;
+  return lazy::update("add_", lazy::add, *this, other);
 }
 const Tensor& Tensor::add_(Scalar other) const {
-  lazy::update("add_", lazy::add, *this, other);
-  return *this;
+  return lazy::update("add_", lazy::add, *this, other);
 }
 const Tensor& Tensor::sub_(const Tensor& other) const {
-  lazy::update("sub_", lazy::sub, *this, other);
-  return *this;
+  return lazy::update("sub_", lazy::sub, *this, other);
 }
 const Tensor& Tensor::sub_(Scalar other) const {
-  lazy::update("sub_", lazy::sub, *this, other);
-  return *this;
+  return lazy::update("sub_", lazy::sub, *this, other);
 }
 const Tensor& Tensor::mul_(const Tensor& other) const {
-  lazy::update("mul_", lazy::mul, *this, other);
-  return *this;
+  return lazy::update("mul_", lazy::mul, *this, other);
 }
 const Tensor& Tensor::mul_(Scalar other) const {
-  lazy::update("mul_", lazy::mul, *this, other);
-  return *this;
+  return lazy::update("mul_", lazy::mul, *this, other);
 }
 const Tensor& Tensor::div_(const Tensor& other) const {
-  lazy::update("div_", lazy::div, *this, other);
-  return *this;
+  return lazy::update("div_", lazy::div, *this, other);
 }
 const Tensor& Tensor::div_(Scalar other) const {
-  lazy::update("div_", lazy::div, *this, other);
-  return *this;
+  return lazy::update("div_", lazy::div, *this, other);
 }
 
 const Tensor& Tensor::add_(const Tensor& other, Scalar alpha) const {
-  return add_(lazy::mul("add_", other.defined() ? lazy::widened(other) : other, alpha));
+  return add_(lazy::mul("add_", lazy::widened(other), alpha));
 }
 
 }  // namespace tarry

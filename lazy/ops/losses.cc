@@ -9,111 +9,196 @@
 namespace tarry {
 namespace {
 
+using graph::Op;
 using lazy::impl;
 using lazy::Literal;
 using lazy::Saved;
 namespace record = lazy::record;
 
-/// Checks a classifier's operands, and returns the target as a column.
-Tensor target_column(std::string_view caller, const Tensor& scores, const Tensor& target) {
-  const Dims& sizes = impl(scores, caller).layout.sizes;
-  const Dims& labels = impl(target, caller).layout.sizes;
-  graph::check_domain(caller, graph::Op::Log, scores.dtype());
-  if (sizes.size() != 2 || sizes[1] == 0 || labels != Dims(sizes[0])) {
-    fail("{}: expected scores of [samples, classes] and a target of [samples], got {} and {}",
-         caller, sizes, labels);
-  }
-  if (target.dtype() != kInt64)
-    fail("{}: the target must be int64, got {}", caller, target.dtype());
-  return target.unsqueeze(1);
+// In what follows, `labels` and the losses have the shape of the scores, but for one class.
+
+Tensor ones_beside(std::string_view caller, const Tensor& like, const Dims& sizes) {
+  return record::fill(caller, impl(like).session(), Literal(1),
+                      {.dtype = like.dtype(), .sizes = sizes});
+}
+
+/// The shape in which one value for each class broadcasts against `sizes`.
+Dims class_shape(const Dims& sizes) {
+  Dims shape = sizes[1];
+  while (shape.size() + 1 < sizes.size()) shape.push_back(1);
+  return shape;
 }
 
 /// True at each sample's class. A comparison fuses where a scatter would not.
-Tensor one_hot(const Tensor& column, int64_t classes) {
-  return record::iota(lazy::impl(column).session(), {classes}) == column;
+Tensor one_hot(const Tensor& labels, const Dims& sizes) {
+  return record::iota(impl(labels).session(), class_shape(sizes)) == labels;
 }
 
-/// Each sample's share of the loss's gradient. Looking its class up in a table of ones gives a
-/// sample with a bad label none, and reports the label even when nobody keeps the loss.
-Tensor share(std::string_view caller, const Tensor& g, const Tensor& column, const Dims& sizes) {
-  const Tensor ones = record::fill(caller, lazy::impl(g).session(), Literal(1),
-                                   {.dtype = g.dtype(), .sizes = sizes});
-  return record::gather(caller, ones, column, 1) * (g / Literal(sizes[0]));
+/// Looking each class up in a table of ones gives a sample with a bad label no gradient, and
+/// reports the label even when nobody keeps the loss.
+Tensor if_in_range(std::string_view caller, const Tensor& g, const Tensor& labels,
+                   const Dims& sizes) {
+  return record::gather(caller, ones_beside(caller, g, sizes), labels, 1) * g;
 }
 
-/// The mean of `loss(x, target)` over elements, for operands of one shape.
+Tensor negated_picks(std::string_view caller, const Tensor& log_probabilities,
+                     const Tensor& labels) {
+  Tensor losses = -record::gather(caller, log_probabilities, labels, 1);
+  if (!lazy::tracks(log_probabilities)) return losses;
+  lazy::attach(
+      losses, {log_probabilities},
+      [caller, sizes = log_probabilities.sizes(), saved = Saved(labels)](const Tensor& g, size_t) {
+        const Tensor classes = saved.get(caller);
+        return select(one_hot(classes, sizes), -if_in_range(caller, g, classes, sizes), Literal(0));
+      });
+  return losses;
+}
+
+// Not log_softmax and then a pick, which would store the log-probabilities to use one of each row.
+Tensor cross_entropies(std::string_view caller, const Tensor& logits, const Tensor& labels) {
+  const Tensor x = lazy::untracked(logits, caller);
+  const Tensor largest = x.amax(1, /*keepdim=*/true);
+  const Tensor total = (x - largest).exp().sum(1, /*keepdim=*/true);
+  Tensor losses = largest - record::gather(caller, x, labels, 1) + total.log();
+  if (!lazy::tracks(logits)) return losses;
+  const std::array saved = {Saved(x), Saved(largest), Saved(total), Saved(labels)};
+  lazy::attach(losses, {logits}, [=](const Tensor& g, size_t) {
+    const Tensor scores = saved[0].get(caller);
+    const Tensor probabilities = lazy::grad_enabled()
+                                     ? softmax(lazy::as_input(0, scores), 1)
+                                     : (scores - saved[1].get(caller)).exp() / saved[2].get(caller);
+    const Tensor classes = saved[3].get(caller);
+    return (probabilities - one_hot(classes, scores.sizes())) *
+           if_in_range(caller, g, classes, scores.sizes());
+  });
+  return losses;
+}
+
+void check_classes(std::string_view caller, const Tensor& scores, const Tensor& target,
+                   const ClassLossOptions& options) {
+  const Dims& sizes = impl(scores, caller).layout.sizes;
+  const Dims& labels = impl(target, caller).layout.sizes;
+  graph::check_domain(caller, Op::Log, scores.dtype());
+  if (sizes.size() < 2 || sizes[1] == 0 || labels != graph::with_erased(sizes, 1)) {
+    fail(
+        "{}: expected scores of [samples, classes, ...] and a target of [samples, ...], got {} and "
+        "{}",
+        caller, sizes, labels);
+  }
+  if (target.dtype() != kInt64)
+    fail("{}: the target must be int64, got {}", caller, target.dtype());
+  if (options.weight.defined() && options.weight.sizes() != Dims(sizes[1])) {
+    fail("{}: expected a weight of [{}], got {}", caller, sizes[1], options.weight.sizes());
+  }
+  if (const double share = options.label_smoothing; std::isnan(share) || share < 0 || share > 1) {
+    fail("{}: label_smoothing must be in [0, 1], got {}", caller, share);
+  }
+}
+
+enum class Scores : bool { Logits, LogProbabilities };
+
+Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, const Tensor& target,
+                  const ClassLossOptions& options) {
+  check_classes(caller, input, target, options);
+  return lazy::in_full_precision(
+      caller, {lazy::cast_up(input), target, options.weight}, [&](const Tensor& scores) {
+        const Dims sizes = scores.sizes();
+        const Tensor counts = target.unsqueeze(1) != options.ignore_index;
+        const Tensor labels = select(counts, target.unsqueeze(1), Literal(0));
+        Tensor losses = kind == Scores::Logits ? cross_entropies(caller, scores, labels)
+                                               : negated_picks(caller, scores, labels);
+
+        Tensor weights;
+        Tensor shares = counts.to(scores.dtype());
+        if (options.weight.defined()) {
+          weights = options.weight.detach().to(scores.dtype()).view(class_shape(sizes));
+          shares = shares * record::gather(caller, weights.expand(sizes), labels, 1);
+          losses = losses * shares;
+        }
+        if (const double smoothing = options.label_smoothing; smoothing > 0) {
+          const Tensor all = kind == Scores::Logits ? log_softmax(scores, 1) : scores;
+          losses = losses * (1 - smoothing) -
+                   (weights.defined() ? all * weights : all).mean(1, /*keepdim=*/true) * smoothing;
+        }
+        losses = select(counts, losses, Literal(0));
+        if (options.reduction == Reduction::None) return lazy::own_result(losses.squeeze(1));
+        return options.reduction == Reduction::Sum ? losses.sum() : losses.sum() / shares.sum();
+      });
+}
+
+/// `loss(x, target)` over elements, for operands of one shape.
 template <typename Loss>
-Tensor mean_loss(std::string_view caller, const Tensor& x, const Tensor& target, Loss loss) {
+Tensor element_loss(std::string_view caller, const Tensor& x, const Tensor& target,
+                    Reduction reduction, Loss loss) {
   if (impl(x, caller).layout.sizes != impl(target, caller).layout.sizes) {
     fail("{}: the shapes differ: {} and {}", caller, x.sizes(), target.sizes());
   }
-  graph::check_domain(caller, graph::Op::Div, x.dtype());
-  return lazy::in_full_precision(caller, x.to(graph::promote(x.dtype(), target.dtype())),
-                                 [&](const Tensor& input) { return loss(input, target).mean(); });
+  graph::check_domain(caller, Op::Div, x.dtype());
+  const Tensor promoted = lazy::cast_up(x.to(graph::promote(x.dtype(), target.dtype())));
+  return lazy::in_full_precision(caller, {promoted, target}, [&](const Tensor& input) {
+    Tensor losses = loss(input, target.to(input.dtype()));
+    if (reduction == Reduction::None) return losses;
+    return reduction == Reduction::Sum ? losses.sum() : losses.mean();
+  });
+}
+
+/// The logarithm, but no less than -100, and with no infinite slope at zero.
+Tensor floored_log(const Tensor& x) {
+  const Tensor is_zero = compare("log", Op::Eq, x, Literal(0));
+  return select(is_zero, Literal(-100), select(is_zero, Literal(1), x).log().clamp_min(-100));
 }
 
 }  // namespace
 
-Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target) {
-  const Tensor column = target_column("nll_loss", log_probabilities, target);
-  Tensor loss = -record::gather("nll_loss", log_probabilities, column, 1).mean();
-  if (!lazy::tracks(log_probabilities)) return loss;
-  lazy::attach(loss, {log_probabilities},
-               [sizes = log_probabilities.sizes(), saved = Saved(column)](const Tensor& g, size_t) {
-                 const Tensor labels = saved.get("nll_loss");
-                 return select(one_hot(labels, sizes[1]), -share("nll_loss", g, labels, sizes),
-                               Literal(0));
-               });
-  return loss;
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss("cross_entropy", Scores::Logits, logits, target, options);
 }
 
-// Not log_softmax and nll_loss, which would store the log-probabilities only to pick one per row.
-Tensor cross_entropy(const Tensor& logits, const Tensor& target) {
-  constexpr std::string_view kName = "cross_entropy";
-  const Tensor column = target_column(kName, logits, target);
-  if (graph::is_half(logits.dtype()))
-    return cross_entropy(logits.to(kFloat32), target).to(logits.dtype());
-  const Tensor x = lazy::untracked(logits, kName);
-  const Tensor largest = x.amax(1, /*keepdim=*/true);
-  const Tensor total = (x - largest).exp().sum(1, /*keepdim=*/true);
-  Tensor loss = (largest - record::gather(kName, x, column, 1) + total.log()).mean();
-  if (!lazy::tracks(logits)) return loss;
-
-  const std::array saved = {Saved(x), Saved(largest), Saved(total), Saved(column)};
-  lazy::attach(loss, {logits}, [=](const Tensor& g, size_t) {
-    const Tensor scores = saved[0].get(kName);
-    const Tensor probabilities = (scores - saved[1].get(kName)).exp() / saved[2].get(kName);
-    const Tensor labels = saved[3].get(kName);
-    return (probabilities - one_hot(labels, scores.size(1))) *
-           share(kName, g, labels, scores.sizes());
-  });
-  return loss;
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                const ClassLossOptions& options) {
+  return class_loss("nll_loss", Scores::LogProbabilities, log_probabilities, target, options);
 }
 
-Tensor mse_loss(const Tensor& x, const Tensor& target) {
-  return mean_loss("mse_loss", x, target,
-                   [](const Tensor& a, const Tensor& b) { return (a - b).pow(2); });
+Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
+  return element_loss("mse_loss", x, target, reduction,
+                      [](const Tensor& a, const Tensor& b) { return (a - b).pow(2); });
 }
 
-Tensor l1_loss(const Tensor& x, const Tensor& target) {
-  return mean_loss("l1_loss", x, target,
-                   [](const Tensor& a, const Tensor& b) { return (a - b).abs(); });
+Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
+  return element_loss("l1_loss", x, target, reduction,
+                      [](const Tensor& a, const Tensor& b) { return (a - b).abs(); });
 }
 
-Tensor huber_loss(const Tensor& x, const Tensor& target, double delta) {
+Tensor huber_loss(const Tensor& x, const Tensor& target, double delta, Reduction reduction) {
   if (std::isnan(delta) || delta <= 0) fail("huber_loss: delta must be positive, got {}", delta);
-  return mean_loss("huber_loss", x, target, [delta](const Tensor& a, const Tensor& b) {
-    const Tensor error = (a - b).abs();
-    const Tensor within = error.clamp_max(delta);
-    return within * (error - within * Literal(0.5));
-  });
+  return element_loss("huber_loss", x, target, reduction,
+                      [delta](const Tensor& a, const Tensor& b) {
+                        const Tensor error = (a - b).abs();
+                        const Tensor within = error.clamp_max(delta);
+                        return within * (error - within * Literal(0.5));
+                      });
 }
 
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target) {
-  return mean_loss("binary_cross_entropy_with_logits", logits, target,
-                   [](const Tensor& x, const Tensor& y) {
-                     return (Literal(1) - y.to(x.dtype())) * x - log_sigmoid(x);
-                   });
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            Reduction reduction) {
+  return element_loss("binary_cross_entropy", probabilities, target, reduction,
+                      [](const Tensor& p, const Tensor& y) {
+                        return (y - Literal(1)) * floored_log(Literal(1) - p) - y * floored_log(p);
+                      });
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        Reduction reduction) {
+  return element_loss(
+      "binary_cross_entropy_with_logits", logits, target, reduction,
+      [](const Tensor& x, const Tensor& y) { return (Literal(1) - y) * x - log_sigmoid(x); });
+}
+
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction) {
+  return element_loss(
+      "kl_div", log_probabilities, target, reduction, [](const Tensor& x, const Tensor& p) {
+        return p * (select(compare("kl_div", Op::Eq, p, Literal(0)), Literal(1), p).log() - x);
+      });
 }
 
 }  // namespace tarry

@@ -21,20 +21,37 @@ Tensor shifted(std::string_view caller, const Tensor& input, int64_t dim) {
   return x.numel() == 0 ? x : x - x.amax(dim, /*keepdim=*/true);
 }
 
+struct Standardized {
+  Tensor values;
+  /// Of the input, with the axes kept and no history.
+  Tensor mean;
+  Tensor variance;
+};
+
 /// Zero mean and unit variance over `axes`.
-Tensor standardized(std::string_view caller, const Tensor& input, const Dims& axes, double eps) {
+Standardized standardized(std::string_view caller, const Tensor& input, const Dims& axes,
+                          double eps) {
   const auto mean = [axes](const Tensor& x) { return x.mean(axes, /*keepdim=*/true); };
   const Tensor x = lazy::untracked(input, caller);
-  const Tensor centered = x - mean(x);
-  const Tensor scale = Literal(1) / (mean(centered * centered) + eps).sqrt();
-  Tensor result = centered * scale;
+  Standardized result{.mean = mean(x)};
+  const Tensor centered = x - result.mean;
+  result.variance = mean(centered * centered);
+  const Tensor scale = Literal(1) / (result.variance + eps).sqrt();
+  result.values = centered * scale;
   if (!lazy::tracks(input)) return result;
-  lazy::attach(
-      result, {input},
-      [caller, mean, output = Saved(result), scale = Saved(scale)](const Tensor& g, size_t) {
-        const Tensor y = output.get(caller);
-        return (g - mean(g) - y * mean(g * y)) * scale.get(caller);
-      });
+  lazy::attach(result.values, {input},
+               [caller, mean, eps, output = Saved(result.values), saved = Saved(scale)](
+                   const Tensor& g, size_t) {
+                 Tensor y = output.get(caller);
+                 Tensor factor = saved.get(caller);
+                 if (lazy::grad_enabled()) {
+                   // This is the input but for its mean, which nothing here depends on.
+                   const Tensor again = lazy::as_input(0, y / factor);
+                   factor = (mean((again - mean(again)).square()) + eps).rsqrt();
+                   y = lazy::as_output(y);
+                 }
+                 return (g - mean(g) - y * mean(g * y)) * factor;
+               });
   return result;
 }
 
@@ -87,37 +104,38 @@ Tensor affine(std::string_view caller, Tensor y, const Tensor& weight, const Ten
 }  // namespace
 
 Tensor softmax(const Tensor& x, int64_t dim) {
-  if (graph::is_half(lazy::impl(x, "softmax").dtype()))
-    return softmax(x.to(kFloat32), dim).to(x.dtype());
-  const Tensor weights = shifted("softmax", x, dim).exp();
-  Tensor result = weights / weights.sum(dim, /*keepdim=*/true);
-  if (!lazy::tracks(x)) return result;
-  lazy::attach(result, {x}, [dim, output = Saved(result)](const Tensor& g, size_t) {
-    const Tensor y = output.get("softmax");
-    return y * (g - (g * y).sum(dim, /*keepdim=*/true));
+  return lazy::in_full_precision("softmax", {lazy::cast_up(x)}, [dim](const Tensor& input) {
+    const Tensor weights = shifted("softmax", input, dim).exp();
+    Tensor result = weights / weights.sum(dim, /*keepdim=*/true);
+    if (!lazy::tracks(input)) return result;
+    lazy::attach(result, {input}, [dim, output = Saved(result)](const Tensor& g, size_t) {
+      const Tensor y = lazy::as_output(output.get("softmax"));
+      return y * (g - (g * y).sum(dim, /*keepdim=*/true));
+    });
+    return result;
   });
-  return result;
 }
 
 Tensor log_softmax(const Tensor& x, int64_t dim) {
-  if (graph::is_half(lazy::impl(x, "log_softmax").dtype()))
-    return log_softmax(x.to(kFloat32), dim).to(x.dtype());
-  const Tensor scores = shifted("log_softmax", x, dim);
-  Tensor result = scores - scores.exp().sum(dim, /*keepdim=*/true).log();
-  if (!lazy::tracks(x)) return result;
-  lazy::attach(result, {x}, [dim, output = Saved(result)](const Tensor& g, size_t) {
-    return g - output.get("log_softmax").exp() * g.sum(dim, /*keepdim=*/true);
+  return lazy::in_full_precision("log_softmax", {lazy::cast_up(x)}, [dim](const Tensor& input) {
+    const Tensor scores = shifted("log_softmax", input, dim);
+    Tensor result = scores - scores.exp().sum(dim, /*keepdim=*/true).log();
+    if (!lazy::tracks(input)) return result;
+    lazy::attach(result, {input}, [dim, output = Saved(result)](const Tensor& g, size_t) {
+      return g - lazy::as_output(output.get("log_softmax")).exp() * g.sum(dim, /*keepdim=*/true);
+    });
+    return result;
   });
-  return result;
 }
 
 Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
   const Dims axes = trailing_axes("layer_norm", x, normalized_shape, {&weight, &bias});
-  return lazy::in_full_precision("layer_norm", x, [&](const Tensor& input) {
-    return affine("layer_norm", standardized("layer_norm", input, axes, eps), weight, bias,
-                  normalized_shape);
-  });
+  return lazy::in_full_precision(
+      "layer_norm", {lazy::cast_up(x), weight, bias}, [&](const Tensor& input) {
+        return affine("layer_norm", standardized("layer_norm", input, axes, eps).values, weight,
+                      bias, normalized_shape);
+      });
 }
 
 Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
@@ -125,7 +143,7 @@ Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& wei
   const Dims axes = trailing_axes("rms_norm", x, normalized_shape, {&weight});
   const double floor = eps.value_or(x.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
                                                           : std::numeric_limits<float>::epsilon());
-  return lazy::in_full_precision("rms_norm", x, [&](const Tensor& input) {
+  return lazy::in_full_precision("rms_norm", {lazy::cast_up(x), weight}, [&](const Tensor& input) {
     const Tensor scale = (input.square().mean(axes, /*keepdim=*/true) + floor).rsqrt();
     return affine("rms_norm", input * scale, weight, {}, normalized_shape);
   });
@@ -136,13 +154,14 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   const Dims shape = channel_shape("group_norm", x, {&weight, &bias});
   if (groups < 1 || shape[0] % groups != 0)
     fail("group_norm: {} groups do not divide the channels of {}", groups, x.sizes());
-  return lazy::in_full_precision("group_norm", x, [&](const Tensor& input) {
-    const Dims sizes = input.sizes();
-    const Tensor grouped =
-        input.reshape({sizes[0], groups, graph::product(sizes, 1, sizes.size()) / groups});
-    return affine("group_norm", standardized("group_norm", grouped, 2, eps).view(sizes), weight,
-                  bias, shape);
-  });
+  return lazy::in_full_precision(
+      "group_norm", {lazy::cast_up(x), weight, bias}, [&](const Tensor& input) {
+        const Dims sizes = input.sizes();
+        const Tensor grouped =
+            input.reshape({sizes[0], groups, graph::product(sizes, 1, sizes.size()) / groups});
+        return affine("group_norm", standardized("group_norm", grouped, 2, eps).values.view(sizes),
+                      weight, bias, shape);
+      });
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
@@ -159,19 +178,23 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   Dims axes = {0};
   for (int64_t axis = 2; axis < x.dim(); ++axis) axes.push_back(axis);
 
-  return lazy::in_full_precision(kName, x, [&](const Tensor& input) {
-    if (!training) {
-      const Tensor scale = (running_var.to(input.dtype()) + eps).rsqrt().view(shape);
-      return affine(kName, (input - running_mean.view(shape)) * scale, weight, bias, shape);
-    }
-    Tensor y = affine(kName, standardized(kName, input, axes, eps), weight, bias, shape);
-    if (keeps_statistics && input.numel() > 0) {
-      const NoGradGuard no_grad;
-      running_mean.copy_(lerp(running_mean, input.mean(axes), momentum));
-      running_var.copy_(lerp(running_var, input.var(axes), momentum));
-    }
-    return y;
-  });
+  return lazy::in_full_precision(
+      kName, {x, running_mean, running_var, weight, bias}, [&](const Tensor& input) {
+        if (!training) {
+          const Tensor scale = (running_var.to(input.dtype()) + eps).rsqrt().view(shape);
+          return affine(kName, (input - running_mean.view(shape)) * scale, weight, bias, shape);
+        }
+        const auto [values, mean, variance] = standardized(kName, input, axes, eps);
+        Tensor y = affine(kName, values, weight, bias, shape);
+        if (keeps_statistics && input.numel() > 0) {
+          const NoGradGuard no_grad;
+          const double count = static_cast<double>(input.numel()) / static_cast<double>(shape[0]);
+          running_mean.copy_(lerp(running_mean, mean.flatten(), momentum));
+          running_var.copy_(
+              lerp(running_var, variance.flatten() * Literal(count / (count - 1)), momentum));
+        }
+        return y;
+      });
 }
 
 }  // namespace tarry

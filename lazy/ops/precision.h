@@ -1,22 +1,51 @@
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
 
+#include "lazy/modes/observing.h"
 #include "lazy/tensor_impl.h"
 
 namespace tarry::lazy {
 
 /// `x`, as float32 if it is a 16-bit float.
-inline Tensor widened(const Tensor& x) { return graph::is_half(x.dtype()) ? x.to(kFloat32) : x; }
+inline Tensor widened(const Tensor& x) {
+  return x.defined() && graph::is_half(x.dtype()) ? x.to(kFloat32) : x;
+}
 
-/// `compute(x)`, but in float32 if `x` is a 16-bit float. A composed op then rounds once, at its
-/// end.
+/// An operand of an op that autocast runs in float32.
+inline Tensor cast_up(const Tensor& x) { return autocast_dtype() ? widened(x) : x; }
+
+/// An operand of an op that autocast runs in 16 bits.
+inline Tensor cast_down(const Tensor& x) {
+  const std::optional<Dtype> dtype = autocast_dtype();
+  return dtype && x.defined() && graph::is_float(x.dtype()) && x.dtype() != kFloat64 ? x.to(*dtype)
+                                                                                     : x;
+}
+
+/// For products of widened 16-bit floats, all of which TensorFloat-32 holds exactly.
+class ExactInTf32 {
+ public:
+  explicit ExactInTf32(Dtype narrow) {
+    if (graph::is_half(narrow)) guard_.emplace(MatmulPrecision::High);
+  }
+
+ private:
+  std::optional<MatmulPrecisionGuard> guard_;
+};
+
+/// A composed op: `compute` of its first input, but in float32 if that is a 16-bit float, so that
+/// it rounds once, at its end. It is one op to an observer.
 template <typename Compute>
-Tensor in_full_precision(std::string_view caller, const Tensor& x, Compute compute) {
-  const Dtype dtype = impl(x, caller).dtype();
-  if (!graph::is_half(dtype)) return compute(x);
-  const Tensor result = compute(x.to(kFloat32));
-  return result.to(dtype);
+Tensor in_full_precision(std::string_view caller, std::initializer_list<Operand> inputs,
+                         const Compute& compute) {
+  return observed(caller, inputs, [&]() -> Tensor {
+    const Tensor& x = *inputs.begin()->tensor;
+    const Dtype dtype = impl(x, caller).dtype();
+    if (!graph::is_half(dtype)) return compute(x);
+    const Tensor result = compute(x.to(kFloat32));
+    return result.to(dtype);
+  });
 }
 
 }  // namespace tarry::lazy

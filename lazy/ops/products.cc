@@ -3,6 +3,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/precision.h"
 
 namespace tarry {
 namespace {
@@ -11,16 +12,15 @@ using lazy::impl;
 
 /// For operands of one rank and the same leading sizes.
 Tensor product(std::string_view caller, const Tensor& a, const Tensor& b) {
-  // The CPU's library has no product of doubles, so they take a generated kernel on every device.
-  if (a.dtype() == kFloat64 && b.dtype() == kFloat64)
-    return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2);
   Tensor result = lazy::record::matmul(caller, a, b);
   if (!lazy::tracks(a) && !lazy::tracks(b)) return result;
   lazy::attach(result, {a, b},
                [caller, left = lazy::Saved(a, lazy::tracks(b)),
                 right = lazy::Saved(b, lazy::tracks(a))](const Tensor& g, size_t input) {
-                 if (input == 0) return product(caller, g, right.get(caller).transpose(-1, -2));
-                 return product(caller, left.get(caller).transpose(-1, -2), g);
+                 if (input == 0)
+                   return product(caller, g,
+                                  lazy::as_input(1, right.get(caller)).transpose(-1, -2));
+                 return product(caller, lazy::as_input(0, left.get(caller)).transpose(-1, -2), g);
                });
   return result;
 }
@@ -67,11 +67,15 @@ Tensor Tensor::matmul(const Tensor& other) const {
   if (left.back() != right[right.size() == 1 ? 0 : right.size() - 2]) {
     fail("matmul: the inner sizes differ: {} by {}", left, right);
   }
-  if (right.size() == 1)
-    return lazy::own_result(broadcast_product("matmul", *this, other.unsqueeze(1)).squeeze(-1));
-  if (left.size() == 1)
-    return lazy::own_result(broadcast_product("matmul", unsqueeze(0), other).squeeze(-2));
-  return broadcast_product("matmul", *this, other);
+  return lazy::observed("matmul", {*this, other}, [&] {
+    const Tensor a = lazy::cast_down(*this);
+    const Tensor b = lazy::cast_down(other);
+    if (right.size() == 1)
+      return lazy::own_result(broadcast_product("matmul", a, b.unsqueeze(1)).squeeze(-1));
+    if (left.size() == 1)
+      return lazy::own_result(broadcast_product("matmul", a.unsqueeze(0), b).squeeze(-2));
+    return broadcast_product("matmul", a, b);
+  });
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -83,11 +87,18 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (bias.defined() && bias.sizes() != Dims(matrix[0])) {
     fail("linear: a bias of shape {} does not fit a weight of shape {}", bias.sizes(), matrix);
   }
-  if (graph::is_half(x.dtype()) && bias.defined() && weight.dtype() == x.dtype()) {
-    return linear(x.to(kFloat32), weight.to(kFloat32), bias).to(x.dtype());
-  }
-  const Tensor y = broadcast_product("linear", x, weight.t());
-  return bias.defined() ? lazy::add("linear", y, bias) : y;
+  return lazy::observed("linear", {x, weight, bias}, [&] {
+    const Tensor rows = lazy::cast_down(x);
+    const Tensor columns = lazy::cast_down(weight).t();
+    if (!bias.defined()) return broadcast_product("linear", rows, columns);
+    if (rows.dtype() != columns.dtype())
+      fail("linear: the dtypes differ: {} and {}", rows.dtype(), columns.dtype());
+    const lazy::ExactInTf32 exact(rows.dtype());
+    return lazy::in_full_precision("linear", {rows}, [&](const Tensor& wide) {
+      return lazy::add("linear", broadcast_product("linear", wide, lazy::widened(columns)),
+                       lazy::cast_down(bias));
+    });
+  });
 }
 
 }  // namespace tarry

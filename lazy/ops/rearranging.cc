@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "lazy/functions.h"
+#include "lazy/modes/observing.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/axes.h"
 
@@ -75,45 +76,52 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
       fail("stack: the shapes differ: {} and {}", sizes, tensor.sizes());
     layers.push_back(tensor.unsqueeze(dim));
   }
-  return cat(layers, dim);
+  return lazy::observed("stack", std::vector<lazy::Operand>(tensors.begin(), tensors.end()),
+                        [&] { return cat(layers, dim); });
 }
 
 Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, Scalar value) {
-  const lazy::TensorImpl& self = impl(x, "pad");
-  if (amounts.size() % 2 != 0 || amounts.size() > 2 * self.layout.rank()) {
-    fail("pad: expected two amounts for each of the last axes of {}, got [{}]", self.layout.sizes,
-         fmt::join(amounts, ", "));
-  }
-  graph::Type type = self.type();
-  for (size_t i = 0; i < amounts.size(); i += 2) {
-    int64_t& size = type.sizes[type.sizes.size() - 1 - i / 2];
-    const auto [least, most] = std::minmax(amounts[i], amounts[i + 1]);
-    if (least < -size || most > graph::kMaxElements ||
-        size + std::min<int64_t>(least, 0) + std::min<int64_t>(most, 0) < 0) {
-      fail("pad: [{}] is out of range for {}", fmt::join(amounts, ", "), self.layout.sizes);
+  return lazy::observed("pad", {x}, [&] {
+    const lazy::TensorImpl& self = impl(x, "pad");
+    if (amounts.size() % 2 != 0 || amounts.size() > 2 * self.layout.rank()) {
+      fail("pad: expected two amounts for each of the last axes of {}, got [{}]", self.layout.sizes,
+           fmt::join(amounts, ", "));
     }
-    size += least + most;
-  }
+    graph::Type type = self.type();
+    for (size_t i = 0; i < amounts.size(); i += 2) {
+      int64_t& size = type.sizes[type.sizes.size() - 1 - i / 2];
+      const auto [least, most] = std::minmax(amounts[i], amounts[i + 1]);
+      if (least < -size || most > graph::kMaxElements ||
+          size + std::min<int64_t>(least, 0) + std::min<int64_t>(most, 0) < 0) {
+        fail("pad: [{}] is out of range for {}", fmt::join(amounts, ", "), self.layout.sizes);
+      }
+      size += least + most;
+    }
 
-  Tensor result = record::fill("pad", self.session(), value, type);
-  Tensor from = x;
-  Tensor to = result;
-  for (size_t i = 0; i < amounts.size(); i += 2) {
-    const int64_t dim = -1 - static_cast<int64_t>(i / 2);
-    const int64_t cut_before = std::max<int64_t>(-amounts[i], 0);
-    from = from.slice(dim, cut_before, x.size(dim) + std::min<int64_t>(amounts[i + 1], 0));
-    to = to.narrow(dim, amounts[i] + cut_before, from.size(dim));
-  }
-  to.copy_(from);
-  return result;
+    Tensor result = record::fill("pad", self.session(), value, type);
+    Tensor from = x;
+    Tensor to = result;
+    for (size_t i = 0; i < amounts.size(); i += 2) {
+      const int64_t dim = -1 - static_cast<int64_t>(i / 2);
+      const int64_t cut_before = std::max<int64_t>(-amounts[i], 0);
+      from = from.slice(dim, cut_before, x.size(dim) + std::min<int64_t>(amounts[i + 1], 0));
+      to = to.narrow(dim, amounts[i] + cut_before, from.size(dim));
+    }
+    to.copy_(from);
+    return result;
+  });
 }
 
 Tensor Tensor::tril(int64_t diagonal) const {
-  return lazy::select(diagonals_of("tril", *this) <= diagonal, *this, Literal(false));
+  return lazy::observed("tril", {*this}, [&] {
+    return lazy::select(diagonals_of("tril", *this) <= diagonal, *this, Literal(false));
+  });
 }
 
 Tensor Tensor::triu(int64_t diagonal) const {
-  return lazy::select(diagonals_of("triu", *this) >= diagonal, *this, Literal(false));
+  return lazy::observed("triu", {*this}, [&] {
+    return lazy::select(diagonals_of("triu", *this) >= diagonal, *this, Literal(false));
+  });
 }
 
 }  // namespace tarry

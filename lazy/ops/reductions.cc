@@ -35,8 +35,9 @@ struct Reduced {
 Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) {
   const graph::Type type{.dtype = x.dtype(), .sizes = reduced.result};
   if (reduced.count == 0) {
-    if (op != Op::Sum) fail("{}: cannot reduce an empty axis of {}", caller, reduced.from);
-    return record::fill(caller, lazy::impl(x).session(), Literal(0), type);
+    if (op != Op::Sum && op != Op::Prod)
+      fail("{}: cannot reduce an empty axis of {}", caller, reduced.from);
+    return record::fill(caller, lazy::impl(x).session(), Literal(op == Op::Prod ? 1 : 0), type);
   }
   if (reduced.from.empty()) return record::copy(caller, x, type);
 
@@ -55,33 +56,53 @@ Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) 
 
 /// Ties share the gradient equally.
 Tensor extreme(std::string_view caller, Op op, const Tensor& x, const Dims& dims, bool keepdim) {
-  const Reduced reduced(caller, x, dims, keepdim);
-  Tensor result = reduce(caller, op, x, reduced);
-  if (!lazy::tracks(x)) return result;
-  lazy::attach(
-      result, {x},
-      [caller, dims, kept = reduced.kept, input = lazy::Saved(x), output = lazy::Saved(result)](
-          const Tensor& g, size_t) {
-        const Tensor ties =
-            (input.get(caller) == output.get(caller).view(kept)).to(lazy::widened(g).dtype());
-        return lazy::widened(g).reshape(kept) / ties.sum(dims, /*keepdim=*/true) * ties;
-      });
-  return result;
+  return lazy::observed(caller, {x}, [&] {
+    const Reduced reduced(caller, x, dims, keepdim);
+    Tensor result = reduce(caller, op, x, reduced);
+    if (!lazy::tracks(x)) return result;
+    lazy::attach(
+        result, {x},
+        [caller, dims, kept = reduced.kept, input = lazy::Saved(x), output = lazy::Saved(result)](
+            const Tensor& g, size_t) {
+          const Tensor ties =
+              (input.get(caller) == output.get(caller).view(kept)).to(lazy::widened(g).dtype());
+          return lazy::widened(g).reshape(kept) / ties.sum(dims, /*keepdim=*/true) * ties;
+        });
+    return result;
+  });
+}
+
+/// For each element, the product of the others. It divides by no zero.
+Tensor product_of_others(const Tensor& x, const Dims& dims) {
+  const auto among_others = [&](const Tensor& terms) {
+    return terms.sum(dims, /*keepdim=*/true) - terms;
+  };
+  const Tensor is_zero = compare("prod", Op::Eq, x, Literal(0));
+  const Tensor factors = lazy::select(is_zero, Literal(1), x);
+  const Tensor zeros = among_others(is_zero.to(kInt64));
+  // A lone zero is kept as a value, because a second derivative goes through it.
+  const Tensor lone_zero =
+      lazy::select(compare("prod", Op::Eq, zeros, Literal(1)),
+                   among_others(lazy::select(is_zero, x, Literal(0))), Literal(0));
+  return factors.prod(dims, /*keepdim=*/true) / factors *
+         lazy::select(compare("prod", Op::Eq, zeros, Literal(0)), Literal(1), lone_zero);
 }
 
 /// The first position of the extreme, or of a NaN.
 Tensor position_of(std::string_view caller, Op op, const Tensor& input, int64_t dim, bool keepdim) {
-  const Tensor x = lazy::untracked(input, caller);
-  const Tensor best = extreme(caller, op, x, dim, /*keepdim=*/true);
-  const Reduced reduced(caller, x, dim, keepdim);
-  Dims line = reduced.from;
-  for (size_t axis = 0; axis < line.size(); ++axis) {
-    if (!reduced.axes[axis]) line[axis] = 1;
-  }
-  const Tensor is_nan = lazy::compare(caller, Op::Ne, x, x);
-  const Tensor positions = lazy::select(
-      (x == best) + is_nan, record::iota(lazy::impl(x).session(), line), Literal(reduced.count));
-  return reduce(caller, Op::Min, positions, reduced);
+  return lazy::observed(caller, {input}, [&] {
+    const Tensor x = lazy::untracked(input, caller);
+    const Tensor best = extreme(caller, op, x, dim, /*keepdim=*/true);
+    const Reduced reduced(caller, x, dim, keepdim);
+    Dims line = reduced.from;
+    for (size_t axis = 0; axis < line.size(); ++axis) {
+      if (!reduced.axes[axis]) line[axis] = 1;
+    }
+    const Tensor is_nan = lazy::compare(caller, Op::Ne, x, x);
+    const Tensor positions = lazy::select(
+        (x == best) + is_nan, record::iota(lazy::impl(x).session(), line), Literal(reduced.count));
+    return reduce(caller, Op::Min, positions, reduced);
+  });
 }
 
 /// The whole gradient goes to the element at each position, ties or not.
@@ -96,20 +117,33 @@ std::tuple<Tensor, Tensor> picked(const Tensor& x, const Tensor& positions, int6
 
 Tensor Tensor::sum(const Dims& dims, bool keepdim) const {
   const Reduced reduced("sum", *this, dims, keepdim);
-  if (graph::is_half(dtype())) return to(kFloat32).sum(dims, keepdim).to(dtype());
-  Tensor result = reduce("sum", Op::Sum, graph::is_float(dtype()) ? *this : to(kInt64), reduced);
-  if (!lazy::tracks(*this)) return result;
-  lazy::attach(result, {*this},
-               [kept = reduced.kept, from = reduced.from](const Tensor& g, size_t) {
-                 return g.reshape(kept).expand(from);
-               });
-  return result;
+  return lazy::in_full_precision("sum", {lazy::cast_up(*this)}, [&](const Tensor& x) {
+    Tensor result = reduce("sum", Op::Sum, graph::is_float(dtype()) ? x : x.to(kInt64), reduced);
+    if (!lazy::tracks(x)) return result;
+    lazy::attach(result, {x}, [kept = reduced.kept, from = reduced.from](const Tensor& g, size_t) {
+      return g.reshape(kept).expand(from);
+    });
+    return result;
+  });
+}
+
+Tensor Tensor::prod(const Dims& dims, bool keepdim) const {
+  const Reduced reduced("prod", *this, dims, keepdim);
+  return lazy::in_full_precision("prod", {lazy::cast_up(*this)}, [&](const Tensor& x) {
+    Tensor result = reduce("prod", Op::Prod, graph::is_float(dtype()) ? x : x.to(kInt64), reduced);
+    if (!lazy::tracks(x)) return result;
+    lazy::attach(
+        result, {x}, [dims, kept = reduced.kept, input = lazy::Saved(x)](const Tensor& g, size_t) {
+          return g.reshape(kept) * product_of_others(lazy::as_input(0, input.get("prod")), dims);
+        });
+    return result;
+  });
 }
 
 Tensor Tensor::mean(const Dims& dims, bool keepdim) const {
   const Reduced reduced("mean", *this, dims, keepdim);
   graph::check_domain("mean", Op::Div, dtype());
-  return lazy::in_full_precision("mean", *this, [&](const Tensor& x) {
+  return lazy::in_full_precision("mean", {*this}, [&](const Tensor& x) {
     return x.sum(dims, keepdim) / Literal(reduced.count);
   });
 }
@@ -131,11 +165,15 @@ Tensor Tensor::argmin(int64_t dim, bool keepdim) const {
 }
 
 std::tuple<Tensor, Tensor> Tensor::max(int64_t dim, bool keepdim) const {
-  return picked(*this, position_of("max", Op::Max, *this, dim, true), dim, keepdim);
+  return lazy::observed("max", {*this}, [&] {
+    return picked(*this, position_of("max", Op::Max, *this, dim, true), dim, keepdim);
+  });
 }
 
 std::tuple<Tensor, Tensor> Tensor::min(int64_t dim, bool keepdim) const {
-  return picked(*this, position_of("min", Op::Min, *this, dim, true), dim, keepdim);
+  return lazy::observed("min", {*this}, [&] {
+    return picked(*this, position_of("min", Op::Min, *this, dim, true), dim, keepdim);
+  });
 }
 
 }  // namespace tarry

@@ -47,11 +47,11 @@ Tensor running_sums(Tensor x, int64_t dim) {
 
 Tensor Tensor::var(const Dims& dims, bool unbiased, bool keepdim) const {
   return lazy::in_full_precision(
-      "var", *this, [&](const Tensor& x) { return variance("var", x, dims, unbiased, keepdim); });
+      "var", {*this}, [&](const Tensor& x) { return variance("var", x, dims, unbiased, keepdim); });
 }
 
 Tensor Tensor::std(const Dims& dims, bool unbiased, bool keepdim) const {
-  return lazy::in_full_precision("std", *this, [&](const Tensor& x) {
+  return lazy::in_full_precision("std", {*this}, [&](const Tensor& x) {
     // Where all values are equal the root has no derivative, and PyTorch takes zero.
     const Tensor squared = variance("std", x, dims, unbiased, keepdim);
     const Tensor is_flat = compare("std", Op::Eq, squared, Literal(0));
@@ -61,7 +61,7 @@ Tensor Tensor::std(const Dims& dims, bool unbiased, bool keepdim) const {
 
 Tensor Tensor::logsumexp(const Dims& dims, bool keepdim) const {
   const bool is_empty = count_of("logsumexp", *this, dims) == 0;
-  return lazy::in_full_precision("logsumexp", to(lazy::floating(dtype())), [&](const Tensor& x) {
+  return lazy::in_full_precision("logsumexp", {to(lazy::floating(dtype()))}, [&](const Tensor& x) {
     if (is_empty) return x.sum(dims, keepdim).log();
     const Tensor largest = x.detach().amax(dims, /*keepdim=*/true);
     const Tensor shift = lazy::select(largest.isinf(), Literal(0), largest);
@@ -71,27 +71,34 @@ Tensor Tensor::logsumexp(const Dims& dims, bool keepdim) const {
 }
 
 Tensor Tensor::any(const Dims& dims, bool keepdim) const {
-  const Tensor truths = lazy::compare("any", Op::Ne, *this, Literal(0));
-  return count_of("any", *this, dims) == 0 ? truths.sum(dims, keepdim).to(kBool)
-                                           : truths.amax(dims, keepdim);
+  return lazy::observed("any", {*this}, [&] {
+    const Tensor truths = lazy::compare("any", Op::Ne, *this, Literal(0));
+    return count_of("any", *this, dims) == 0 ? truths.sum(dims, keepdim).to(kBool)
+                                             : truths.amax(dims, keepdim);
+  });
 }
 
 Tensor Tensor::all(const Dims& dims, bool keepdim) const {
-  count_of("all", *this, dims);
-  return logical_not().any(dims, keepdim).logical_not();
+  return lazy::observed("all", {*this}, [&] {
+    count_of("all", *this, dims);
+    return logical_not().any(dims, keepdim).logical_not();
+  });
 }
 
 Tensor Tensor::cumsum(int64_t dim) const {
-  graph::resolve_axis("cumsum", dim, impl(*this, "cumsum").layout.rank());
-  const Tensor terms =
-      lazy::untracked(*this, "cumsum").to(graph::is_float(dtype()) ? dtype() : kInt64);
-  Tensor sums = lazy::in_full_precision("cumsum", terms,
-                                        [dim](const Tensor& x) { return running_sums(x, dim); });
-  if (lazy::tracks(*this)) {
-    lazy::attach(sums, {*this},
-                 [dim](const Tensor& g, size_t) { return g.flip(dim).cumsum(dim).flip(dim); });
-  }
-  return sums;
+  return lazy::observed("cumsum", {*this}, [&] {
+    graph::resolve_axis("cumsum", dim, impl(*this, "cumsum").layout.rank());
+    const Tensor input = lazy::cast_up(*this);
+    const Tensor terms =
+        lazy::untracked(input, "cumsum").to(graph::is_float(dtype()) ? input.dtype() : kInt64);
+    Tensor sums = lazy::in_full_precision("cumsum", {terms},
+                                          [dim](const Tensor& x) { return running_sums(x, dim); });
+    if (lazy::tracks(*this)) {
+      lazy::attach(sums, {*this},
+                   [dim](const Tensor& g, size_t) { return g.flip(dim).cumsum(dim).flip(dim); });
+    }
+    return sums;
+  });
 }
 
 }  // namespace tarry

@@ -5,6 +5,7 @@
 #include "lazy/creation.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/precision.h"
 
 namespace tarry {
 namespace {
@@ -23,7 +24,9 @@ Tensor differentiable(std::string_view caller, const Tensor& x, Tensor y, Keeps 
   if (!lazy::tracks(x)) return y;
   lazy::attach(y, {x},
                [=, kept = lazy::Saved(keeps == Keeps::Input ? x : y)](const Tensor& g, size_t) {
-                 return derivative(g, kept.get(caller));
+                 const Tensor value = kept.get(caller);
+                 return derivative(
+                     g, keeps == Keeps::Input ? lazy::as_input(0, value) : lazy::as_output(value));
                });
   return y;
 }
@@ -33,37 +36,21 @@ Tensor primitive(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
   const graph::OpInfo& row = graph::info(op);
   Dtype dtype = lazy::impl(x, row.name).dtype();
   if (row.domain == graph::Domain::Float) dtype = lazy::floating(dtype);
-  return differentiable(row.name, x, record::map(row.name, op, dtype, {x}), keeps, derivative);
+  return lazy::observed(row.name, {x}, [&] {
+    return differentiable(row.name, x, record::map(row.name, op, dtype, {x}), keeps, derivative);
+  });
 }
 
 Tensor below(const lazy::Operand& a, const lazy::Operand& b) { return compare("lt", Op::Lt, a, b); }
 
-Tensor integer_power(Tensor base, uint64_t exponent) {
-  Tensor result =
-      record::fill("pow", lazy::impl(base).session(), Literal(1), lazy::impl(base).type());
-  for (; exponent > 0; exponent /= 2) {
-    if (exponent % 2 == 1) result = result * base;
-    if (exponent > 1) base = base * base;
-  }
-  return result;
-}
-
-/// Small and half exponents are literals, since they need no pow at all.
-Tensor real_power(const Tensor& x, double exponent) {
-  const double magnitude = std::abs(exponent);
-  Tensor power;
-  if (magnitude == 0.5) {
-    power = x.sqrt();
-  } else if (magnitude <= 3 && magnitude == std::floor(magnitude)) {
-    power = integer_power(x, static_cast<uint64_t>(magnitude));
-  } else {
-    return record::map("pow", Op::Pow, x.dtype(), {x, Scalar(exponent)});
-  }
-  return exponent < 0 ? Literal(1) / power : power;
-}
-
 Tensor normal_cdf(const Tensor& x) {
   return ((x * Literal(1 / std::numbers::sqrt2)).erf() + Literal(1)) * Literal(0.5);
+}
+
+Tensor gelu_gradient(const Tensor& g, const Tensor& x) {
+  const Tensor density =
+      (x * x * Literal(-0.5)).exp() * Literal(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  return g * (normal_cdf(x) + x * density);
 }
 
 constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -87,9 +74,11 @@ Tensor lazy::with_zero_gradient(const Tensor& x, Tensor y) {
 }
 
 Tensor operator-(const Tensor& x) {
-  Tensor y = record::map("neg", Op::Neg, lazy::impl(x, "neg").dtype(), {x});
-  if (lazy::tracks(x)) lazy::attach(y, {x}, [](const Tensor& g, size_t) { return -g; });
-  return y;
+  return lazy::observed("neg", {x}, [&] {
+    Tensor y = record::map("neg", Op::Neg, lazy::impl(x, "neg").dtype(), {x});
+    if (lazy::tracks(x)) lazy::attach(y, {x}, [](const Tensor& g, size_t) { return -g; });
+    return y;
+  });
 }
 
 Tensor Tensor::abs() const {
@@ -99,12 +88,12 @@ Tensor Tensor::abs() const {
 }
 
 Tensor Tensor::exp() const {
-  return primitive(Op::Exp, *this, Keeps::Output,
+  return primitive(Op::Exp, lazy::cast_up(*this), Keeps::Output,
                    [](const Tensor& g, const Tensor& y) { return g * y; });
 }
 
 Tensor Tensor::log() const {
-  return primitive(Op::Log, *this, Keeps::Input,
+  return primitive(Op::Log, lazy::cast_up(*this), Keeps::Input,
                    [](const Tensor& g, const Tensor& x) { return g / x; });
 }
 
@@ -134,81 +123,120 @@ Tensor Tensor::cos() const {
                    [](const Tensor& g, const Tensor& x) { return -g * x.sin(); });
 }
 
+Tensor Tensor::tan() const {
+  return primitive(Op::Tan, *this, Keeps::Output,
+                   [](const Tensor& g, const Tensor& y) { return g * (y * y + Literal(1)); });
+}
+
+Tensor Tensor::asin() const {
+  return primitive(Op::Asin, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+    return g / (Literal(1) - x * x).sqrt();
+  });
+}
+
+Tensor Tensor::acos() const {
+  return primitive(Op::Acos, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+    return -g / (Literal(1) - x * x).sqrt();
+  });
+}
+
+Tensor Tensor::sinh() const {
+  return primitive(Op::Sinh, *this, Keeps::Input,
+                   [](const Tensor& g, const Tensor& x) { return g * x.cosh(); });
+}
+
+Tensor Tensor::cosh() const {
+  return primitive(Op::Cosh, *this, Keeps::Input,
+                   [](const Tensor& g, const Tensor& x) { return g * x.sinh(); });
+}
+
+Tensor Tensor::asinh() const {
+  return primitive(Op::Asinh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+    return g / (x * x + Literal(1)).sqrt();
+  });
+}
+
+Tensor Tensor::acosh() const {
+  return primitive(Op::Acosh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+    return g / (x * x - Literal(1)).sqrt();
+  });
+}
+
+Tensor Tensor::atanh() const {
+  return primitive(Op::Atanh, *this, Keeps::Input,
+                   [](const Tensor& g, const Tensor& x) { return g / (Literal(1) - x * x); });
+}
+
+Tensor Tensor::erfc() const {
+  return primitive(Op::Erfc, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+    return g * (-x * x).exp() * Literal(-2 * std::numbers::inv_sqrtpi);
+  });
+}
+
+Tensor Tensor::atan() const {
+  const Dtype dtype = lazy::floating(lazy::impl(*this, "atan").dtype());
+  return lazy::observed("atan", {*this}, [&] {
+    return differentiable(
+        "atan", *this, record::map("atan", Op::Atan2, dtype, {*this, Literal(1)}), Keeps::Input,
+        [](const Tensor& g, const Tensor& x) { return g / (x * x + Literal(1)); });
+  });
+}
+
 Tensor Tensor::log1p() const {
-  return primitive(Op::Log1p, *this, Keeps::Input,
+  return primitive(Op::Log1p, lazy::cast_up(*this), Keeps::Input,
                    [](const Tensor& g, const Tensor& x) { return g / (x + Literal(1)); });
 }
 
 Tensor Tensor::log2() const {
-  return primitive(Op::Log2, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
-    return g / (x * Literal(std::numbers::ln2));
-  });
+  return primitive(
+      Op::Log2, lazy::cast_up(*this), Keeps::Input,
+      [](const Tensor& g, const Tensor& x) { return g / (x * Literal(std::numbers::ln2)); });
 }
 
 Tensor Tensor::log10() const {
-  return primitive(Op::Log10, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
-    return g / (x * Literal(std::numbers::ln10));
-  });
+  return primitive(
+      Op::Log10, lazy::cast_up(*this), Keeps::Input,
+      [](const Tensor& g, const Tensor& x) { return g / (x * Literal(std::numbers::ln10)); });
 }
 
 Tensor Tensor::expm1() const {
-  return primitive(Op::Expm1, *this, Keeps::Input,
+  return primitive(Op::Expm1, lazy::cast_up(*this), Keeps::Input,
                    [](const Tensor& g, const Tensor& x) { return g * x.exp(); });
 }
 
 Tensor Tensor::sigmoid() const {
-  if (graph::is_half(lazy::impl(*this, "sigmoid").dtype()))
-    return to(kFloat32).sigmoid().to(dtype());
-  const Tensor x = lazy::untracked(*this, "sigmoid");
-  return differentiable(
-      "sigmoid", *this, Literal(1) / ((-x.to(lazy::floating(dtype()))).exp() + Literal(1)),
-      Keeps::Output, [](const Tensor& g, const Tensor& y) { return g * y * (Literal(1) - y); });
+  return lazy::in_full_precision("sigmoid", {*this}, [](const Tensor& input) {
+    const Tensor x = lazy::untracked(input, "sigmoid").to(lazy::floating(input.dtype()));
+    return differentiable(
+        "sigmoid", input, Literal(1) / ((-x).exp() + Literal(1)), Keeps::Output,
+        [](const Tensor& g, const Tensor& y) { return g * y * (Literal(1) - y); });
+  });
 }
 
 Tensor Tensor::relu() const {
-  graph::check_domain("relu", Op::Abs, lazy::impl(*this, "relu").dtype());
-  return differentiable(
-      "relu", *this, record::map("relu", Op::Maximum, dtype(), {*this, Literal(0)}), Keeps::Output,
-      [](const Tensor& g, const Tensor& y) {
-        return lazy::select(compare("relu", Op::Le, y, Literal(0)), Literal(0), g);
-      });
+  return lazy::observed("relu", {*this}, [&] {
+    graph::check_domain("relu", Op::Abs, lazy::impl(*this, "relu").dtype());
+    return differentiable(
+        "relu", *this, record::map("relu", Op::Maximum, dtype(), {*this, Literal(0)}),
+        Keeps::Output, [](const Tensor& g, const Tensor& y) {
+          return lazy::select(compare("relu", Op::Le, y, Literal(0)), Literal(0), g);
+        });
+  });
 }
 
 Tensor gelu(const Tensor& x) { return gelu(x, "none"); }
 
-Tensor gelu(const Tensor& input, std::string_view approximate) {
+Tensor gelu(const Tensor& x, std::string_view approximate) {
   if (approximate != "none" && approximate != "tanh")
     fail("gelu: approximate is none or tanh, got '{}'", approximate);
-  if (graph::is_half(lazy::impl(input, "gelu").dtype()))
-    return gelu(input.to(kFloat32), approximate).to(input.dtype());
-  const Tensor x = lazy::untracked(input, "gelu");
-  graph::check_domain("gelu", Op::Erf, x.dtype());
-  if (approximate == "tanh")
-    return differentiable("gelu", input, x * (gelu_tanh(x) + Literal(1)) * Literal(0.5),
+  graph::check_domain("gelu", Op::Erf, lazy::impl(x, "gelu").dtype());
+  return lazy::in_full_precision("gelu", {x}, [&](const Tensor& input) {
+    const Tensor plain = lazy::untracked(input, "gelu");
+    if (approximate == "none")
+      return differentiable("gelu", input, plain * normal_cdf(plain), Keeps::Input, gelu_gradient);
+    return differentiable("gelu", input, plain * (gelu_tanh(plain) + Literal(1)) * Literal(0.5),
                           Keeps::Input, tanh_gelu_gradient);
-  return differentiable(
-      "gelu", input, x * normal_cdf(x), Keeps::Input, [](const Tensor& g, const Tensor& x) {
-        const Tensor density =
-            (x * x * Literal(-0.5)).exp() * Literal(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-        return g * (normal_cdf(x) + x * density);
-      });
-}
-
-Tensor Tensor::pow(Scalar exponent) const {
-  const Dtype dtype = lazy::promoted_dtype("pow", {*this, exponent});
-  if (graph::is_half(dtype)) return to(kFloat32).pow(exponent).to(dtype);
-  const Tensor x = lazy::untracked(*this, "pow").to(dtype);
-  if (!graph::is_float(dtype)) {
-    if (exponent.to<int64_t>() < 0) {
-      fail("pow: integers have no negative powers, got {}", exponent.to<int64_t>());
-    }
-    return integer_power(x, exponent.to<uint64_t>());
-  }
-  const auto power = exponent.to<double>();
-  return differentiable("pow", *this, real_power(x, power), Keeps::Input,
-                        [power](const Tensor& g, const Tensor& x) {
-                          return power == 0 ? zeros_like(g) : g * real_power(x, power - 1) * power;
-                        });
+  });
 }
 
 }  // namespace tarry

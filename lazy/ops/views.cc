@@ -9,21 +9,7 @@ namespace {
 
 using graph::Layout;
 using lazy::impl;
-using lazy::TensorImpl;
-
-/// `sliced_stride` is the stride of an axis that the view leaves a part of out, or zero.
-Tensor view_of(const Tensor& x, const Layout& layout, int64_t sliced_stride = 0) {
-  TensorImpl& source = impl(x);
-  Tensor view = TensorImpl::wrap({.storage = source.storage,
-                                  .layout = layout,
-                                  .offset_step = std::gcd(source.offset_step, sliced_stride)});
-  if (source.root().node && !lazy::grad_enabled()) {
-    impl(view).hides_history = true;
-  } else {
-    impl(view).base = source.base ? source.base : TensorImpl::of(x);
-  }
-  return view;
-}
+using lazy::view_of;
 
 /// Fills in a size given as -1.
 Dims resolve_shape(std::string_view caller, const Dims& shape, const Dims& sizes) {
@@ -192,7 +178,7 @@ Tensor Tensor::flip(const Dims& dims) const {
     layout.offset += (layout.sizes[axis] - 1) * layout.strides[axis];
     layout.strides[axis] *= -1;
   }
-  return view_of(*this, layout).clone();
+  return lazy::observed("flip", {*this}, [&] { return view_of(*this, layout).clone(); });
 }
 
 }  // namespace tarry

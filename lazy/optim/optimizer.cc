@@ -3,6 +3,7 @@
 
 #include "lazy/autograd/node.h"
 #include "lazy/creation.h"
+#include "lazy/grad_mode.h"
 #include "lazy/optim.h"
 #include "lazy/storage_state.h"
 
@@ -56,6 +57,15 @@ size_t Optimizer::checked(size_t group) const {
   if (group >= group_count())
     fail("optimizer: there is no group {}, only {}", group, group_count());
   return group;
+}
+
+void Optimizer::for_each_gradient(
+    const std::function<void(size_t, const Tensor&, const Tensor&)>& update) const {
+  const NoGradGuard no_grad;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (const Tensor gradient = parameters_[i].grad(); gradient.defined())
+      update(i, parameters_[i], gradient);
+  }
 }
 
 void Optimizer::zero_grad() {

@@ -66,19 +66,15 @@ void SGD::add_param_group(const std::vector<Tensor>& parameters, const SGDOption
 
 void SGD::step() {
   for (const SGDOptions& options : options_) check("SGD", options);
-  const NoGradGuard no_grad;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    const Tensor& parameter = parameters()[i];
+  for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const SGDOptions& options = options_[group_of(i)];
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
     Tensor direction = with_decay(gradient, parameter, options.weight_decay);
     if (options.momentum != 0) {
       const Tensor& velocity = state(i, 0);
       direction = velocity.copy_(velocity * options.momentum + direction);
     }
     parameter.sub_(direction * options.lr);
-  }
+  });
 }
 
 Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options)
@@ -94,17 +90,13 @@ void Adam::add_param_group(const std::vector<Tensor>& parameters, const AdamOpti
 
 void Adam::step() {
   for (const AdamOptions& options : options_) check("Adam", options);
-  const NoGradGuard no_grad;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    const Tensor& parameter = parameters()[i];
+  for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const AdamOptions& options = options_[group_of(i)];
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
     const Tensor& mean = state(i, 0);
     const Tensor& square = state(i, 1);
     parameter.sub_(
         adam_change(mean, square, with_decay(gradient, parameter, options.weight_decay), options));
-  }
+  });
 }
 
 AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options)
@@ -120,17 +112,13 @@ void AdamW::add_param_group(const std::vector<Tensor>& parameters, const AdamWOp
 
 void AdamW::step() {
   for (const AdamWOptions& options : options_) check("AdamW", options);
-  const NoGradGuard no_grad;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    const Tensor& parameter = parameters()[i];
+  for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const AdamWOptions& options = options_[group_of(i)];
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
     const Tensor& mean = state(i, 0);
     const Tensor& square = state(i, 1);
     const Tensor change = adam_change(mean, square, gradient, options);
     parameter.copy_(parameter * (1 - options.lr * options.weight_decay) - change);
-  }
+  });
 }
 
 }  // namespace tarry::optim

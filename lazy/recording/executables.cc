@@ -38,7 +38,8 @@ std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& 
   return known;
 }
 
-std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Graph& graph,
+std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash& hash,
+                                                               const graph::Graph& graph,
                                                                proto::Origin origin) {
   Request request{.graph = graph,
                   .origin = std::move(origin),
@@ -53,7 +54,7 @@ std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Grap
     explain(request);
     executable = compile(request);
   }
-  memory_.insert(graph.hash(), std::move(request), executable);
+  memory_.insert(hash, std::move(request), executable);
   return executable;
 }
 

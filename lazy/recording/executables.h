@@ -30,7 +30,8 @@ class Executables {
   std::shared_ptr<const runtime::Executable> find(const graph::Hash& hash,
                                                   const graph::Graph& graph);
   /// For a graph that is not. It throws GuardTripped if a guard forbids that.
-  std::shared_ptr<const runtime::Executable> obtain(const graph::Graph& graph,
+  std::shared_ptr<const runtime::Executable> obtain(const graph::Hash& hash,
+                                                    const graph::Graph& graph,
                                                     proto::Origin origin);
 
   /// Forgets the executables in memory. It keeps the kernels.

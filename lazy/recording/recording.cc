@@ -16,6 +16,12 @@ NodeId Recording::value_of(Storage& storage, std::string_view caller) {
 }
 
 NodeId Recording::input_node(Storage& storage) {
+  if (storage.input == kNone && !let_go_.empty()) {
+    if (const auto known = let_go_.extract(storage.buffer.get())) {
+      storage.input = known.mapped();
+      inputs_[storage.input].storage = &storage;
+    }
+  }
   if (storage.input == kNone) {
     const NodeId node = tape_.add(Op::Input, storage.type.dtype, storage.type.sizes);
     inputs_.push_back({.buffer = storage.buffer, .storage = &storage, .node = node});
@@ -43,6 +49,14 @@ void Recording::remove_pending(Storage& storage) {
   pending_[storage.pending]->pending = storage.pending;
   pending_.pop_back();
   storage.node = kNone;
+}
+
+void Recording::let_go(Storage& storage) {
+  if (storage.input == kNone) return;
+  Input& input = inputs_[storage.input];
+  input.storage = nullptr;
+  input.label = storage.label;
+  let_go_[input.buffer.get()] = std::exchange(storage.input, kNone);
 }
 
 void Recording::forget(Storage& storage) {
@@ -154,7 +168,8 @@ void Recording::clear() {
   pending_.clear();
   pinned_bytes_ = 0;
   assignments_ = 0;
-  ++epoch_;
+  if (!let_go_.empty()) let_go_.clear();
+  epoch_ += runtime::kMaxStreams;
 }
 
 }  // namespace tarry::lazy

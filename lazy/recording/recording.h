@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.h"
 #include "lazy/recording/storage.h"
+#include "runtime/stream.h"
 
 namespace tarry::lazy {
 
@@ -24,8 +26,12 @@ struct Step {
 /// a Scalar or an Offset holds its value as one more attribute, which the cut takes off.
 class Recording {
  public:
+  explicit Recording(int stream) : stream_(stream), epoch_(stream + runtime::kMaxStreams) {}
+
+  int stream() const { return stream_; }
   graph::Graph& tape() { return tape_; }
-  /// Changes whenever the tape is emptied, and with it the meaning of every NodeId.
+  /// Changes whenever the tape is emptied, and with it the meaning of every NodeId. No two streams
+  /// have the same.
   uint64_t epoch() const { return epoch_; }
   bool has_pending() const { return !pending_.empty(); }
   /// The bytes of the inputs that nothing but the recording keeps alive.
@@ -34,6 +40,8 @@ class Recording {
   /// The node of the storage's current value. A buffer becomes an input when it is first used.
   graph::NodeId value_of(Storage& storage, std::string_view caller);
   void assign(Storage& storage, graph::NodeId node);
+  /// For a storage, not pending, that another stream is to use. Its buffer stays an input here.
+  void let_go(Storage& storage);
   /// For a storage that is being destroyed.
   void forget(Storage& storage);
 
@@ -52,7 +60,7 @@ class Recording {
  private:
   struct Input {
     runtime::BufferRef buffer;
-    /// Null once it is destroyed.
+    /// Null once it is destroyed, and while another stream has it.
     Storage* storage;
     graph::NodeId node;
     bool superseded = false;
@@ -67,12 +75,15 @@ class Recording {
   void mark_live(const Step& step);
   void clear();
 
+  int stream_;
   graph::Graph tape_;
   std::vector<Input> inputs_;
+  /// The places of those whose storages were let go.
+  std::unordered_map<const runtime::Buffer*, uint32_t> let_go_;
   std::vector<Storage*> pending_;
   int64_t pinned_bytes_ = 0;
   uint32_t assignments_ = 0;
-  uint64_t epoch_ = 1;
+  uint64_t epoch_;
   /// From the tape's nodes to the step's, and from its inputs to the step's. Kept for their memory.
   std::vector<graph::NodeId> renumbered_;
   std::vector<uint32_t> input_numbers_;

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "graph/device.h"
+#include "lazy/modes/thread_modes.h"
 #include "lazy/recording/cut.h"
 #include "lazy/recording/executables.h"
 #include "lazy/recording/growth_limit.h"
@@ -12,7 +13,7 @@
 
 namespace tarry::lazy {
 
-/// One device's recording, and what turns it into work on that device.
+/// One device's recordings, one for each stream, and what turns them into work on that device.
 class Session {
  public:
   /// The session, for as long as this lives. Any thread may record, one op at a time.
@@ -32,44 +33,68 @@ class Session {
   /// Waiting on it needs no lock, so others may record while a thread waits.
   runtime::Device& device() { return *device_; }
 
+  /// Counts what `action` takes as the host's wait at that call.
+  void wait(const Cut& call, const std::function<void()>& action);
+  /// Waits for every stream. If some have faults, the first follows the last wait.
+  void synchronize();
+
   /// All that follows needs the lock.
   Locked lock() { return Locked(*this); }
 
-  Recording& recording() { return recording_; }
+  /// By default, that of this thread's current stream.
+  Recording& recording() { return recording(stream_number(place_)); }
+  Recording& recording(int stream) { return track(stream).recording; }
+  int next_side_stream() { return side_stream_ = side_stream_ % (runtime::kMaxStreams - 1) + 1; }
   runtime::Counts& counts() { return counts_; }
 
-  /// Call before recording each op. It cuts a recording that has grown too large.
-  void make_room(graph::Op op, int64_t numel) {
+  /// The recording for an op, which is first cut if it has grown too large.
+  Recording& make_room(graph::Op op, int64_t numel) {
+    Track& current = track(stream_number(place_));
+    Recording& recording = current.recording;
     const uint64_t signature = static_cast<uint64_t>(numel) << 8 | static_cast<uint8_t>(op);
-    if (limit_.cut_before(signature, recording_.tape().size(), recording_.pinned_bytes())) {
-      cut_for_size();
-    }
-    if (!recording_.has_pending()) recording_started_ = runtime::now();
+    if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
+      cut_for_size(recording);
+    if (!recording.has_pending()) current.started = runtime::now();
+    return recording;
   }
 
-  /// Queues all that is pending. If that fails, the recording is dropped, unless it is a guard's
-  /// doing.
-  void cut(const Cut& cut);
-  void add_wait(const Cut& call, double seconds);
+  /// Lets a recording use a storage. If that is pending on another stream, that stream is cut.
+  void hand_over(Storage& storage, Recording& to) {
+    if (storage.stream != to.stream()) move_storage(storage, to.stream());
+  }
+
+  /// Queues all that is pending on a stream. If that fails, its recording is dropped, unless it is
+  /// a guard's doing.
+  void cut(const Cut& cut, int stream);
+  std::vector<int> streams() const;
 
   Executables& executables() { return executables_; }
-  void set_limit(const GrowthLimit& limit) { limit_ = limit; }
+  void set_limit(const GrowthLimit& limit) { track(stream_number(place_)).limit = limit; }
 
  private:
-  void cut_for_size();
-  proto::Origin origin_of(const Cut& cut) const;
-  void check_donation(const Cut& cut, const runtime::Executable& executable) const;
+  /// What belongs to one stream.
+  struct Track {
+    Recording recording;
+    GrowthLimit limit;
+    double started = 0;
+    Cut previous_cut;
+  };
+
+  Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
+  Track& add_track(int stream);
+  void move_storage(Storage& storage, int stream);
+  void cut_for_size(Recording& recording);
+  static proto::Origin origin_of(const Cut& cut, const Track& track);
+  void check_donation(const proto::Origin& origin, const runtime::Executable& executable) const;
 
   Device place_;
   QuietLock mutex_;
   std::unique_ptr<runtime::Device> device_;
   runtime::Counts counts_;
   Executables executables_;
-  Recording recording_;
+  std::array<std::unique_ptr<Track>, runtime::kMaxStreams> tracks_;
   Step step_;
-  GrowthLimit limit_;
-  double recording_started_ = 0;
-  Cut previous_cut_;
+  int side_stream_ = 0;
   bool warned_of_size_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <exception>
 #include <mutex>
 
+#include "lazy/recording/despite_errors.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
 
@@ -56,15 +57,10 @@ Session& session_of(Device device) {
 }
 
 void for_each_session(const std::function<void(Session&)>& action) {
-  std::exception_ptr first;
-  for (Entry* entry = newest; entry != nullptr; entry = entry->next) {
-    try {
-      action(entry->session);
-    } catch (...) {
-      if (!first) first = std::current_exception();
-    }
-  }
-  if (first) std::rethrow_exception(first);
+  std::vector<Session*> sessions;
+  for (Entry* entry = newest; entry != nullptr; entry = entry->next)
+    sessions.push_back(&entry->session);
+  for_each_despite_errors(sessions, [&](Session* session) { action(*session); });
 }
 
 std::atomic<int64_t>& mark_steps() {

@@ -5,7 +5,7 @@
 
 namespace tarry::lazy {
 
-Storage::~Storage() { session.lock()->recording().forget(*this); }
+Storage::~Storage() { session.lock()->recording(stream).forget(*this); }
 
 void Storage::check_value(std::string_view caller) const {
   if (has_value()) return;

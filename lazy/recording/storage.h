@@ -46,6 +46,8 @@ struct Storage {
   runtime::BufferRef buffer;
   graph::NodeId node = graph::kNone;
 
+  /// The stream whose recording the rest refers to. No other recording points back at it.
+  int stream = 0;
   /// Its places among the recording's inputs and pending storages.
   uint32_t input = graph::kNone;
   uint32_t pending = graph::kNone;

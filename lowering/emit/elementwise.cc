@@ -105,10 +105,20 @@ Value modulo(LaneBuilder& b, Value x, Value y) {
   return arith::SelectOp::create(b, by_zero, x, arith::RemUIOp::create(b, x, divisor));
 }
 
-Value shift_right(LaneBuilder& b, Value x, Value count) {
+Value quotient(LaneBuilder& b, Value x, Value y) {
+  // The processor traps on a zero, and on the least integer over -1. For both the product is right.
+  const Value traps = arith::CmpIOp::create(b, IntegerTest::ule,
+                                            arith::AddIOp::create(b, y, b.integer(y.getType(), 1)),
+                                            b.integer(y.getType(), 1));
+  const Value divisor = arith::SelectOp::create(b, traps, b.integer(y.getType(), 1), y);
+  const Value product = arith::MulIOp::create(b, x, y);
+  return arith::SelectOp::create(b, traps, product, arith::DivSIOp::create(b, x, divisor));
+}
+
+template <typename ShiftOp>
+Value shift(LaneBuilder& b, Value x, Value count) {
   const unsigned width = mlir::getElementTypeOrSelf(x).getIntOrFloatBitWidth();
-  return arith::ShRUIOp::create(b, x,
-                                arith::AndIOp::create(b, count, b.integer(x.getType(), width - 1)));
+  return ShiftOp::create(b, x, arith::AndIOp::create(b, count, b.integer(x.getType(), width - 1)));
 }
 
 }  // namespace
@@ -138,6 +148,24 @@ Value emit_elementwise(LaneBuilder& b, Op op, mlir::Type type, llvm::ArrayRef<Va
       return math::SinOp::create(b, in[0]);
     case Op::Cos:
       return math::CosOp::create(b, in[0]);
+    case Op::Tan:
+      return math::TanOp::create(b, in[0]);
+    case Op::Asin:
+      return math::AsinOp::create(b, in[0]);
+    case Op::Acos:
+      return math::AcosOp::create(b, in[0]);
+    case Op::Sinh:
+      return math::SinhOp::create(b, in[0]);
+    case Op::Cosh:
+      return math::CoshOp::create(b, in[0]);
+    case Op::Asinh:
+      return math::AsinhOp::create(b, in[0]);
+    case Op::Acosh:
+      return math::AcoshOp::create(b, in[0]);
+    case Op::Atanh:
+      return math::AtanhOp::create(b, in[0]);
+    case Op::Erfc:
+      return math::ErfcOp::create(b, in[0]);
     case Op::Log1p:
       return math::Log1pOp::create(b, in[0]);
     case Op::Log2:
@@ -160,6 +188,18 @@ Value emit_elementwise(LaneBuilder& b, Op op, mlir::Type type, llvm::ArrayRef<Va
       return arith::DivFOp::create(b, in[0], in[1]);
     case Op::Pow:
       return math::PowFOp::create(b, in[0], in[1]);
+    case Op::Atan2:
+      return math::Atan2Op::create(b, in[0], in[1]);
+    case Op::Quotient:
+      return quotient(b, in[0], in[1]);
+    case Op::Fmod:
+      return arith::RemFOp::create(b, in[0], in[1]);
+    case Op::And:
+      return arith::AndIOp::create(b, in[0], in[1]);
+    case Op::Or:
+      return arith::OrIOp::create(b, in[0], in[1]);
+    case Op::Xor:
+      return arith::XOrIOp::create(b, in[0], in[1]);
     case Op::Maximum:
       return by_category<arith::MaximumFOp, arith::MaxSIOp, arith::OrIOp>(b, in[0], in[1]);
     case Op::Minimum:
@@ -167,7 +207,9 @@ Value emit_elementwise(LaneBuilder& b, Op op, mlir::Type type, llvm::ArrayRef<Va
     case Op::Modulo:
       return modulo(b, in[0], in[1]);
     case Op::ShiftRight:
-      return shift_right(b, in[0], in[1]);
+      return shift<arith::ShRUIOp>(b, in[0], in[1]);
+    case Op::ShiftLeft:
+      return shift<arith::ShLIOp>(b, in[0], in[1]);
     case Op::Philox:
       return philox(b, in[0], in[1], in[2]);
     case Op::Eq:

@@ -45,9 +45,10 @@ void KernelPlan::add(mlir::Operation& op) {
     facts.passes = std::max(facts.passes, passes_before(operand));
   }
   if (auto store = mlir::dyn_cast<ir::StoreOp>(op)) {
-    const bool each_iteration = store.getAdd() || (facts.varies & sequential).any();
+    const bool looks_up = store.getAdd() || store.getGuard();
+    const bool each_iteration = looks_up || (facts.varies & sequential).any();
     (each_iteration ? iteration_stores : final_stores).push_back(store);
-    scatters |= store.getAdd();
+    scatters |= looks_up;
     return;
   }
   if (auto accumulate = mlir::dyn_cast<ir::AccumulateOp>(op)) {

@@ -42,7 +42,8 @@ class KernelPlan {
   std::vector<llvm::SmallVector<ir::AccumulateOp, 2>> passes;
   llvm::SmallVector<ir::StoreOp> iteration_stores;
   llvm::SmallVector<ir::StoreOp> final_stores;
-  /// Whether some store adds to memory, so that two sequential iterations must not run together.
+  /// Whether some store goes where an index says, so that two sequential iterations must not run
+  /// together.
   bool scatters = false;
   /// Scalar operations in one iteration, roughly.
   int64_t cost = 0;

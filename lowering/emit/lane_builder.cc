@@ -74,6 +74,7 @@ Value LaneBuilder::neutral(graph::Op reduction, mlir::Type type) {
   const mlir::Type element = mlir::getElementTypeOrSelf(type);
   const bool is_max = reduction == graph::Op::Max;
   if (reduction == graph::Op::Sum) return integer(type, 0);
+  if (reduction == graph::Op::Prod) return element.isInteger() ? integer(type, 1) : real(type, 1);
   if (element.isInteger(1)) return integer(type, is_max ? 0 : 1);
   if (element.isInteger()) {
     const unsigned width = element.getIntOrFloatBitWidth();

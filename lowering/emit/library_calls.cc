@@ -1,5 +1,6 @@
 #include "lowering/emit/library_calls.h"
 
+#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
@@ -13,12 +14,23 @@ namespace LLVM = mlir::LLVM;
 namespace math = mlir::math;
 using mlir::Value;
 
-/// The math dialect has C's names, but for pow.
+/// The math dialect has C's names, but for two.
+llvm::StringRef c_name(mlir::Operation* op) {
+  if (mlir::isa<mlir::arith::RemFOp>(op)) return "fmod";
+  return mlir::isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
+}
+
+/// Every target has an instruction for the rest of the math dialect.
+bool needs_call(mlir::Operation* op) {
+  return mlir::isa<mlir::arith::RemFOp>(op) ||
+         (mlir::isa<math::MathDialect>(op->getDialect()) &&
+          !mlir::isa<math::AbsFOp, math::AbsIOp, math::CopySignOp, math::FmaOp, math::FloorOp,
+                     math::RoundEvenOp, math::SqrtOp>(op));
+}
+
 LLVM::LLVMFuncOp declare(mlir::Operation* op, mlir::ModuleOp module, llvm::StringRef prefix) {
   const mlir::Type element = mlir::getElementTypeOrSelf(op->getResult(0));
-  const llvm::StringRef function =
-      mlir::isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
-  const std::string name = (prefix + function + (element.isF32() ? "f" : "")).str();
+  const std::string name = (prefix + c_name(op) + (element.isF32() ? "f" : "")).str();
   if (auto known = module.lookupSymbol<LLVM::LLVMFuncOp>(name)) return known;
   auto builder = mlir::OpBuilder::atBlockBegin(module.getBody());
   const llvm::SmallVector<mlir::Type> parameters(op->getNumOperands(), element);
@@ -46,10 +58,7 @@ void replace_by_calls(mlir::Operation* op, LLVM::LLVMFuncOp callee) {
 
 void call_library(mlir::ModuleOp module, llvm::StringRef prefix) {
   module.walk([&](mlir::Operation* op) {
-    if (mlir::isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::SinOp, math::CosOp,
-                  math::PowFOp, math::Log1pOp, math::Log2Op, math::Log10Op, math::ExpM1Op>(op)) {
-      replace_by_calls(op, declare(op, module, prefix));
-    }
+    if (needs_call(op)) replace_by_calls(op, declare(op, module, prefix));
   });
 }
 

@@ -43,7 +43,7 @@ class Domain {
   void add_cuts(const graph::Layout& layout);
 
   ir::Space space_;
-  /// A scatter adds at every iteration of its nest, so it cannot run once per result.
+  /// A scatter writes at every iteration of its nest, so it cannot run once per result.
   bool looks_up_writes_;
   /// Ascending. Each is the number of iterations in one step of some axis.
   llvm::SmallVector<int64_t, 4> cuts_;

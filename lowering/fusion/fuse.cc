@@ -20,6 +20,7 @@ bool folds_into(mlir::OpOperand& operand) {
 mlir::LogicalResult verify_materialized(mlir::func::FuncOp function) {
   for (mlir::Operation& op : function.front().without_terminator()) {
     if (mlir::isa<ir::FusionOp>(op)) return op.emitOpError("is fused already");
+    if (mlir::isa<ir::AttentionOp>(op)) return op.emitOpError("is no step: expand first");
     if (mlir::isa<ir::FusibleOpInterface, ir::StepOpInterface>(op)) continue;
     if (mlir::isa<ir::MatmulOp>(op) || !llvm::all_of(op.getUses(), folds_into)) {
       return op.emitOpError("needs a buffer: materialize first");

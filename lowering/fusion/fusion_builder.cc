@@ -89,9 +89,9 @@ class FusionBuilder {
               return ir::MapOp::create(body_, element.getType(), graph::Op::Where,
                                        {address.guard, element, zero});
             })
-            .Case([&](ir::ScatterAddOp scatter) {
+            .Case([&](ir::ScatterOp scatter) {
               look_up(write.address, scatter, scatter.getResult());
-              write.adds = true;
+              write.adds = scatter.getAdd();
               return read(op, scatter.getValuesMutable());
             });
     writes_[op->getResult(0)] = std::move(write);

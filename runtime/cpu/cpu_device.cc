@@ -19,11 +19,16 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, Target target) : threads_(threads), target_(std::move(target)) {}
 
+  ~CpuDevice() override { close_streams(); }
+
   const Target& target() const override { return target_; }
   Allocator& allocator() override { return allocator_; }
-  Stream& stream() override { return stream_; }
 
  private:
+  std::unique_ptr<Stream> make_stream(int number) override {
+    return std::make_unique<CpuStream>(*this, number, memory_.add_executor(number), cores_);
+  }
+
   std::shared_ptr<const Executable> link(proto::Executable message) override {
     return std::make_shared<Program>(std::move(message), linker_, threads_);
   }
@@ -31,10 +36,9 @@ class CpuDevice final : public Device {
   int threads_;
   Target target_;
   Linker linker_;
-  std::shared_ptr<Executor> executor_ = std::make_shared<Executor>();
-  HostMemory memory_{*executor_};
+  std::mutex cores_;
+  HostMemory memory_;
   Allocator allocator_{memory_};
-  CpuStream stream_{allocator_, executor_};
 };
 
 }  // namespace

@@ -16,17 +16,19 @@ constexpr size_t kMaxStagedBytes = size_t{16} << 20;
 /// Queued work must end before the libraries that it calls are torn down. A thread's own objects
 /// are destroyed ahead of every static one, which a handler given to atexit is not.
 struct DrainAtExit {
-  std::weak_ptr<Executor> executor;
+  std::map<const Executor*, std::weak_ptr<Executor>> executors;
 
   ~DrainAtExit() {
-    if (const auto alive = executor.lock()) alive->wait(alive->last_ticket());
+    for (const auto& [address, executor] : executors) {
+      if (const auto alive = executor.lock()) alive->wait(alive->last_ticket());
+    }
   }
 };
 
 }  // namespace
 
 BufferRef CpuStream::upload(std::span<const std::byte> data) {
-  auto buffer = std::make_shared<Buffer>(allocator(), data.size());
+  BufferRef buffer = new_buffer(std::ssize(data));
   // Queued work may still use the block, so only an idle stream lets the host write to it.
   if (data.size() > kMaxStagedBytes) executor_->wait(executor_->last_ticket());
   if (data.size() > kMaxStagedBytes || executor_->idle()) {
@@ -60,9 +62,18 @@ void CpuStream::synchronize() {
   executor_->report(ticket);
 }
 
+void CpuStream::wait_for(Stream& other, uint64_t ticket) {
+  Executor& theirs = static_cast<CpuStream&>(other).executor();
+  if (theirs.has_finished(ticket)) return;
+  executor_->submit([&theirs, ticket] {
+    theirs.wait(ticket);
+    return nullptr;
+  });
+}
+
 std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
   thread_local DrainAtExit drain;
-  drain.executor = executor_;
+  drain.executors[executor_.get()] = executor_;
 
   return executor_->submit([this, run = std::move(run)]() mutable -> std::exception_ptr {
     for (const auto& need : run.needs) {
@@ -71,6 +82,7 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
     std::vector<graph::Word> statuses(run.executable->check_count());
     run.frame[kStatusesWord] = std::bit_cast<graph::Word>(statuses.data());
     const auto& program = static_cast<const Program&>(*run.executable);
+    const std::scoped_lock turn(cores_);
     const double start = now();
     if (run.profiling.log) {
       run.profiling.add(run.executable, program.run_timed(run.frame));

@@ -11,7 +11,7 @@ constexpr uint64_t kMaxRunAhead = 16;
 
 }  // namespace
 
-Executor::Executor() : thread_([this] { work(); }) {}
+Executor::Executor(int stream) : stream_(stream), thread_([this] { work(); }) {}
 
 Executor::~Executor() {
   {
@@ -23,7 +23,7 @@ Executor::~Executor() {
 }
 
 std::shared_ptr<const Completion> Executor::submit(Task task) {
-  auto completion = std::make_shared<Completion>();
+  auto completion = std::make_shared<Completion>(Completion{.stream = stream_});
   std::unique_lock lock(mutex_);
   if (submitted_ - finished_ >= kMaxRunAhead) wait(submitted_ - kMaxRunAhead / 2, lock);
   queue_.push_back({.task = std::move(task), .completion = completion});

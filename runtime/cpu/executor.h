@@ -19,7 +19,7 @@ class Executor {
   /// A task throws if what it wrote is unusable. It returns a fault that spoils nothing, or null.
   using Task = std::function<std::exception_ptr()>;
 
-  Executor();
+  explicit Executor(int stream = 0);
   /// Finishes what is queued.
   ~Executor();
 
@@ -32,7 +32,7 @@ class Executor {
   bool has_finished(uint64_t ticket) const;
   void wait(uint64_t ticket);
   /// Throws the first fault or failure up to `ticket`, and forgets all of them.
-  void report(uint64_t ticket);
+  void report(uint64_t ticket = UINT64_MAX);
 
  private:
   struct Queued {
@@ -43,6 +43,7 @@ class Executor {
   void work();
   void wait(uint64_t ticket, std::unique_lock<std::mutex>& lock);
 
+  int stream_;
   mutable std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable work_done_;

@@ -15,6 +15,11 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
 
 }  // namespace
 
+std::shared_ptr<Executor> HostMemory::add_executor(int stream) {
+  const std::scoped_lock lock(mutex_);
+  return executors_.emplace_back(std::make_shared<Executor>(stream));
+}
+
 std::byte* HostMemory::allocate(int64_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* block = nullptr;
@@ -25,7 +30,8 @@ std::byte* HostMemory::allocate(int64_t bytes) {
 }
 
 void HostMemory::release(const std::vector<std::byte*>& blocks) {
-  executor_.wait(executor_.last_ticket());
+  const std::scoped_lock lock(mutex_);
+  for (const auto& executor : executors_) executor->wait(executor->last_ticket());
   for (std::byte* block : blocks) std::free(block);
 }
 

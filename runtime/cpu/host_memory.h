@@ -7,7 +7,8 @@ namespace tarry::runtime::cpu {
 
 class HostMemory final : public Memory {
  public:
-  explicit HostMemory(Executor& executor) : executor_(executor) {}
+  /// A thread whose work may use the memory. It lasts as long as this does.
+  std::shared_ptr<Executor> add_executor(int stream);
 
   std::byte* allocate(int64_t bytes) override;
   void release(const std::vector<std::byte*>& blocks) override;
@@ -15,7 +16,8 @@ class HostMemory final : public Memory {
   int64_t capacity() const override;
 
  private:
-  Executor& executor_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Executor>> executors_;
 };
 
 }  // namespace tarry::runtime::cpu

@@ -5,6 +5,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "graph/graph_proto.h"
 #include "runtime/cpu/team.h"
 
 namespace tarry::runtime::cpu {
@@ -14,9 +15,12 @@ Program::Program(proto::Executable message, Linker& linker, int threads)
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) steps_.emplace_back(load(step.launch(), linker));
     if (step.has_gemm()) steps_.emplace_back(load(step.gemm()));
+    if (step.has_convolution()) steps_.emplace_back(load(step.convolution()));
     if (step.has_copy()) steps_.emplace_back(load(step.copy()));
   }
-  add_workspace(plans_.workspace_bytes());
+  int64_t workspace = plans_.workspace_bytes();
+  for (const Convolver& plan : convolvers_) workspace = std::max(workspace, plan.workspace_bytes());
+  add_workspace(workspace);
 }
 
 Binding Program::bind(const proto::Executable::Argument& argument) const {
@@ -36,6 +40,16 @@ Program::Product Program::load(const proto::Executable::Gemm& gemm) {
           .lhs = MatrixAddress::of(message(), gemm.lhs()),
           .rhs = MatrixAddress::of(message(), gemm.rhs()),
           .result = bind(gemm.result()),
+          .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
+}
+
+Program::Convolution Program::load(const proto::Executable::Convolution& call) {
+  using graph::as_span;
+  const auto form =
+      graph::Convolution::of(as_span(call.form()), as_span(call.first_sizes()),
+                             as_span(call.second_sizes()), as_span(call.result_sizes()));
+  return {.plan = &convolvers_.emplace_back(threads_, form),
+          .tensors = {bind(call.first()), bind(call.second()), bind(call.result())},
           .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
 }
 
@@ -73,6 +87,12 @@ void Program::Launch::run(std::span<const graph::Word> frame) const {
 
 void Program::Product::run(std::span<const graph::Word> frame) const {
   plan->run(lhs.in(frame), rhs.in(frame), result.pointer_in<float>(frame),
+            workspace.pointer_in<std::byte>(frame));
+}
+
+void Program::Convolution::run(std::span<const graph::Word> frame) const {
+  plan->run({tensors[0].pointer_in<void>(frame), tensors[1].pointer_in<void>(frame),
+             tensors[2].pointer_in<void>(frame)},
             workspace.pointer_in<std::byte>(frame));
 }
 

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/cpu/convolver.h"
 #include "runtime/cpu/gemm.h"
 #include "runtime/cpu/linker.h"
 #include "runtime/executable.h"
@@ -42,6 +43,13 @@ class Program final : public Executable {
     void run(std::span<const graph::Word> frame) const;
   };
 
+  struct Convolution {
+    const Convolver* plan;
+    std::array<Binding, 3> tensors;
+    Binding workspace;
+    void run(std::span<const graph::Word> frame) const;
+  };
+
   struct Copy {
     Binding from;
     Binding to;
@@ -54,11 +62,13 @@ class Program final : public Executable {
   Binding bind(const proto::Executable::Argument& argument) const;
   Launch load(const proto::Executable::Launch& launch, Linker& linker) const;
   Product load(const proto::Executable::Gemm& gemm);
+  Convolution load(const proto::Executable::Convolution& call);
   Copy load(const proto::Executable::Copy& copy) const;
 
   int threads_;
   ProductPlans<Gemm> plans_;
-  std::vector<std::variant<Launch, Product, Copy>> steps_;
+  std::list<Convolver> convolvers_;
+  std::vector<std::variant<Launch, Product, Convolution, Copy>> steps_;
 };
 
 }  // namespace tarry::runtime::cpu

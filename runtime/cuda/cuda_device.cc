@@ -32,14 +32,20 @@ class CudaDevice final : public Device {
   CudaDevice(CUdevice device, bool replay)
       : target_(Target::cuda(fmt::format("sm_{}", capability_of(device)))),
         context_(device),
-        memory_(context_, device, queue_.get()),
-        stream_(allocator_, context_, queue_.get(), replay) {}
+        memory_(context_, device),
+        replay_(replay) {
+    stream();
+  }
+  ~CudaDevice() override { close_streams(); }
 
   const Target& target() const override { return target_; }
   Allocator& allocator() override { return allocator_; }
-  Stream& stream() override { return stream_; }
 
  private:
+  std::unique_ptr<Stream> make_stream(int number) override {
+    return std::make_unique<CudaStream>(*this, number, context_, memory_.add_stream(), replay_);
+  }
+
   std::shared_ptr<const Executable> link(proto::Executable message) override {
     const Context::Current current(context_);
     try {
@@ -54,10 +60,9 @@ class CudaDevice final : public Device {
   Context context_;
   Owned<cublasLtHandle_t> library_ = make_library(context_);
   ModuleCache modules_{context_};
-  Owned<CUstream> queue_ = context_.make_stream();
   DeviceMemory memory_;
   Allocator allocator_{memory_};
-  CudaStream stream_;
+  bool replay_;
 };
 
 }  // namespace

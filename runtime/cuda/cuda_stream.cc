@@ -17,13 +17,14 @@ constexpr size_t kUploadPieceBytes = size_t{4} << 20;
 
 }  // namespace
 
-CudaStream::CudaStream(Allocator& allocator, const Context& context, CUstream stream, bool replay)
-    : Stream(allocator),
+CudaStream::CudaStream(Device& device, int number, const Context& context, CUstream stream,
+                       bool replay)
+    : Stream(device, number),
       context_(context),
       stream_(stream),
       side_stream_(context.make_stream()),
       replay_(replay),
-      timeline_(context, stream) {}
+      timeline_(context, stream, number) {}
 
 CudaStream::~CudaStream() {
   clean_up([this] {
@@ -33,7 +34,7 @@ CudaStream::~CudaStream() {
 }
 
 BufferRef CudaStream::upload(std::span<const std::byte> data) {
-  auto buffer = std::make_shared<Buffer>(allocator(), data.size());
+  BufferRef buffer = new_buffer(std::ssize(data));
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
   for (size_t done = 0; done < data.size(); done += kUploadPieceBytes) {
@@ -49,12 +50,25 @@ BufferRef CudaStream::upload(std::span<const std::byte> data) {
   return buffer;
 }
 
+BufferRef CudaStream::import(const std::byte* address, int64_t bytes) {
+  BufferRef buffer = new_buffer(bytes);
+  const std::scoped_lock lock(mutex_);
+  const Context::Current current(context_);
+  timeline_.begin(0);
+  driver().cuMemcpyDtoDAsync(std::bit_cast<CUdeviceptr>(buffer->data()),
+                             std::bit_cast<CUdeviceptr>(address), bytes, stream_);
+  buffer->writer = timeline_.end({});
+  timeline_.wait(buffer->writer->ticket);
+  return buffer;
+}
+
 void CudaStream::download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) {
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
   timeline_.wait(buffer.writer->ticket);
   timeline_.report(buffer.writer->ticket);
   if (buffer.writer->failure) std::rethrow_exception(buffer.writer->failure);
+  if (to.empty()) return;
   driver().cuMemcpyDtoHAsync(to.data(), std::bit_cast<CUdeviceptr>(buffer.data()) + offset,
                              to.size(), side_stream_.get());
   driver().cuStreamSynchronize(side_stream_.get());
@@ -71,6 +85,21 @@ void CudaStream::synchronize() {
   const Context::Current current(context_);
   timeline_.wait(timeline_.last_ticket());
   timeline_.report(timeline_.last_ticket());
+}
+
+void CudaStream::report_ended() {
+  const std::scoped_lock lock(mutex_);
+  const Context::Current current(context_);
+  timeline_.has_finished(timeline_.last_ticket());
+  timeline_.report(timeline_.last_ticket());
+}
+
+void CudaStream::wait_for(Stream& other, uint64_t ticket) {
+  auto& theirs = static_cast<CudaStream&>(other);
+  const std::scoped_lock lock(theirs.mutex_);
+  const Context::Current current(context_);
+  if (CUevent event = theirs.timeline_.event_after(ticket))
+    driver().cuStreamWaitEvent(stream_, event, CU_EVENT_WAIT_DEFAULT);
 }
 
 // Events give lengths of time and no place on the host's clock. A run is taken to start once it is

@@ -11,17 +11,20 @@ namespace tarry::runtime::cuda {
 class CudaStream final : public Stream {
  public:
   /// With `replay`, a run that repeats is captured, and from then on launched as one CUDA graph.
-  CudaStream(Allocator& allocator, const Context& context, CUstream stream, bool replay);
+  CudaStream(Device& device, int number, const Context& context, CUstream stream, bool replay);
   /// Finishes what is queued.
   ~CudaStream() override;
 
   BufferRef upload(std::span<const std::byte> data) override;
+  BufferRef import(const std::byte* address, int64_t bytes) override;
   void download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) override;
   bool is_ready(const Buffer& buffer) override;
   void synchronize() override;
+  void report_ended() override;
 
  private:
   std::shared_ptr<const Completion> enqueue(Run run) override;
+  void wait_for(Stream& other, uint64_t ticket) override;
   std::vector<StepTime> place_steps(const Executable& executable, double queued,
                                     std::span<const double> seconds);
 

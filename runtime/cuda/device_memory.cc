@@ -4,9 +4,13 @@
 
 namespace tarry::runtime::cuda {
 
-DeviceMemory::DeviceMemory(const Context& context, CUdevice device, CUstream stream)
-    : context_(context), stream_(stream) {
+DeviceMemory::DeviceMemory(const Context& context, CUdevice device) : context_(context) {
   driver().cuDeviceTotalMem(&capacity_, device);
+}
+
+CUstream DeviceMemory::add_stream() {
+  const std::scoped_lock lock(mutex_);
+  return streams_.emplace_back(context_.make_stream()).get();
 }
 
 std::byte* DeviceMemory::allocate(int64_t bytes) {
@@ -18,7 +22,8 @@ std::byte* DeviceMemory::allocate(int64_t bytes) {
 
 void DeviceMemory::release(const std::vector<std::byte*>& blocks) {
   const Context::Current current(context_);
-  driver().cuStreamSynchronize(stream_);
+  const std::scoped_lock lock(mutex_);
+  for (const Owned<CUstream>& stream : streams_) driver().cuStreamSynchronize(stream.get());
   // Once one is freed the allocator must forget them all, so nothing may be thrown from here on.
   for (std::byte* block : blocks) {
     clean_up([&] { driver().cuMemFree(std::bit_cast<CUdeviceptr>(block)); });

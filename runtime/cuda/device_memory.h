@@ -8,8 +8,10 @@ namespace tarry::runtime::cuda {
 /// The host must not read or write through the pointers that this hands out.
 class DeviceMemory final : public Memory {
  public:
-  /// `stream` is the one whose work uses the memory.
-  DeviceMemory(const Context& context, CUdevice device, CUstream stream);
+  DeviceMemory(const Context& context, CUdevice device);
+
+  /// A stream whose work may use the memory. It lasts as long as this does.
+  CUstream add_stream();
 
   std::byte* allocate(int64_t bytes) override;
   void release(const std::vector<std::byte*>& blocks) override;
@@ -17,7 +19,8 @@ class DeviceMemory final : public Memory {
 
  private:
   const Context& context_;
-  CUstream stream_;
+  std::mutex mutex_;
+  std::vector<Owned<CUstream>> streams_;
   size_t capacity_ = 0;
 };
 

@@ -38,6 +38,7 @@ struct Driver {
   TARRY_FUNCTION(cuStreamCreate);
   TARRY_FUNCTION(cuStreamDestroy);
   TARRY_FUNCTION(cuStreamSynchronize);
+  TARRY_FUNCTION(cuStreamWaitEvent);
   TARRY_FUNCTION(cuEventCreate);
   TARRY_FUNCTION(cuEventDestroy);
   TARRY_FUNCTION(cuEventRecord);

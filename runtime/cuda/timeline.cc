@@ -17,8 +17,8 @@ StagingRing first_ring(const Context& context) {
 
 }  // namespace
 
-Timeline::Timeline(const Context& context, CUstream stream)
-    : context_(context), stream_(stream), ring_(first_ring(context)) {}
+Timeline::Timeline(const Context& context, CUstream stream, int number)
+    : context_(context), stream_(stream), number_(number), ring_(first_ring(context)) {}
 
 Staged Timeline::begin(size_t bytes) {
   while (!queue_.empty() &&
@@ -75,7 +75,7 @@ std::shared_ptr<const Completion> Timeline::end(Work work) {
   } catch (const Error&) {
     give_up_on(queued.work);
   }
-  *queued.completion = {.ticket = ++tickets_, .failure = queued.work.failure};
+  *queued.completion = {.stream = number_, .ticket = ++tickets_, .failure = queued.work.failure};
   return queued.completion;
 }
 
@@ -83,6 +83,12 @@ void Timeline::give_up_on(Work& work) {
   if (!work.failure) work.failure = std::current_exception();
   // If this fails too, the context is lost and nothing is running.
   std::ignore = driver().cuStreamSynchronize.attempt(stream_);
+}
+
+CUevent Timeline::event_after(uint64_t ticket) const {
+  const auto found = std::ranges::find(
+      queue_, ticket, [](const Queued& queued) { return queued.completion->ticket; });
+  return found == queue_.end() ? nullptr : found->event.get();
 }
 
 bool Timeline::has_finished(uint64_t ticket) {
@@ -111,7 +117,8 @@ bool Timeline::retire_oldest(bool wait) {
   for (const auto& need : work.needs) {
     if (!work.failure) work.failure = need->failure;
   }
-  completion->failure = work.failure;
+  // Another stream may be reading it.
+  if (completion->failure != work.failure) completion->failure = work.failure;
   if (work.failure) {
     faults_.add(completion->ticket, work.failure);
   } else if (const auto fault =

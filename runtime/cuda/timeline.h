@@ -35,7 +35,7 @@ class Timeline {
     std::function<void(std::span<const double>)> on_timed;
   };
 
-  Timeline(const Context& context, CUstream stream);
+  Timeline(const Context& context, CUstream stream, int number);
 
   /// Starts a piece of work, and gives it pinned memory. It waits only if the host is far ahead.
   Staged begin(size_t bytes);
@@ -45,6 +45,8 @@ class Timeline {
   std::shared_ptr<const Completion> end(Work work);
 
   uint64_t last_ticket() const { return tickets_; }
+  /// Null if the work is known to be done.
+  CUevent event_after(uint64_t ticket) const;
   bool has_finished(uint64_t ticket);
   void wait(uint64_t ticket);
   /// Throws the first fault or failure up to `ticket`, and forgets all of them.
@@ -68,6 +70,7 @@ class Timeline {
 
   const Context& context_;
   CUstream stream_;
+  int number_;
   StagingRing ring_;
   std::deque<Queued> queue_;
   std::vector<Owned<CUevent>> spare_events_;

@@ -119,7 +119,7 @@ TEST_F(Command, PrintsEveryStage) {
   }
   EXPECT_THAT(text("cache show " + adding_ + " --stage import"), Not(HasSubstr("tarry.gemm")));
   EXPECT_THAT(text("cache show " + adding_ + " --stage nothing", 2),
-              HasSubstr("It has import, simplify,"));
+              HasSubstr("It has import, expand, simplify,"));
 }
 
 TEST_F(Command, DrawsAGraphThatGraphvizTakes) {

@@ -25,10 +25,10 @@ TEST_F(Failure, RunningOutOfMemoryEmptiesTheCacheBeforeItThrows) {
   const auto device = runtime::cuda::make_device(1, /*replay=*/true);
   runtime::Allocator& memory = device->allocator();
   const size_t before = simulator::set_memory_limit(100 * kMebibyte);
-  memory.deallocate(memory.allocate(60 * kMebibyte), 60 * kMebibyte);
+  memory.deallocate(memory.allocate(60 * kMebibyte, 0), 60 * kMebibyte, 0);
   const runtime::Buffer held(memory, 64 * kMebibyte);
   EXPECT_EQ(memory.stats().reserved, 64 * kMebibyte);
-  EXPECT_THAT([&] { memory.allocate(48 * kMebibyte); },
+  EXPECT_THAT([&] { memory.allocate(48 * kMebibyte, 0); },
               ThrowsMessage<Error>(HasSubstr(
                   "out of memory: asked for 50331648 bytes while tensors hold 67108864")));
   simulator::set_memory_limit(before);

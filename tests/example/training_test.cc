@@ -41,6 +41,12 @@ TEST(Example, MatchesThePublishedAccuracyByDefault) {
   EXPECT_LE(last_line(run).at("graph_count"), 16);
 }
 
+TEST(Example, TheCnnReachesNinetyOnePercent) {
+  const Outcome run = train("--model cnn --json");
+  ASSERT_EQ(run.status, 0) << run.output;
+  EXPECT_GE(last_line(run).at("test_accuracy"), 0.91);
+}
+
 TEST(Example, G7_ASecondRunCompilesNothingAndScoresTheSame) {
   std::string folder = std::filesystem::temp_directory_path() / "tarry-test-XXXXXX";
   const std::string environment =

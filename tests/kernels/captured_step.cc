@@ -1,5 +1,6 @@
 #include "tests/kernels/captured_step.h"
 
+#include "tests/closeness.h"
 #include "tests/session.h"
 
 namespace tarry::test {
@@ -19,6 +20,12 @@ runtime::BufferRef upload(runtime::Stream& stream, const oracle::Value& value, D
   std::vector<std::byte> bytes(value.size() * info.bytes);
   for (size_t i = 0; i < value.size(); ++i) info.store(&bytes[i * info.bytes], value[i]);
   return stream.upload(bytes);
+}
+
+std::vector<double> as_doubles(const oracle::Value& value) {
+  std::vector<double> doubles(value.size());
+  std::ranges::transform(value, doubles.begin(), std::bit_cast<double, graph::Word>);
+  return doubles;
 }
 
 }  // namespace
@@ -53,6 +60,21 @@ std::vector<oracle::Value> CapturedStep::run(runtime::Device& device, lowering::
         download(device.stream(), *buffers[i], graph.node(graph.outputs()[i].node).dtype));
   }
   return outputs;
+}
+
+testing::AssertionResult CapturedStep::agrees_with_interpreter(
+    const std::vector<oracle::Value>& outputs) const {
+  const std::vector<oracle::Value> expected = oracle::interpret(graph, inputs, scalars);
+  if (expected.empty() || outputs.size() != expected.size()) {
+    return testing::AssertionFailure() << outputs.size() << " outputs, of " << expected.size();
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    auto agrees = graph::is_float(graph.node(graph.outputs()[i].node).dtype)
+                      ? all_close(as_doubles(outputs[i]), as_doubles(expected[i]))
+                      : testing::AssertionResult(outputs[i] == expected[i]);
+    if (!agrees) return agrees << " in output " << i;
+  }
+  return testing::AssertionSuccess();
 }
 
 }  // namespace tarry::test

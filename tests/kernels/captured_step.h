@@ -3,6 +3,8 @@
 #include <functional>
 #include <vector>
 
+#include <gtest/gtest.h>
+
 #include "graph/graph.h"
 #include "lazy/tensor.h"
 #include "lowering/compiler.h"
@@ -20,9 +22,9 @@ struct CapturedStep {
   /// What `record` leaves pending. Nothing runs, and the tensors go back to their last values.
   static CapturedStep of(const std::function<std::vector<Tensor>()>& record);
 
-  std::vector<oracle::Value> interpret() const { return oracle::interpret(graph, inputs, scalars); }
   std::vector<oracle::Value> run(runtime::Device& device, lowering::Compiler& compiler,
                                  const lowering::Options& options) const;
+  testing::AssertionResult agrees_with_interpreter(const std::vector<oracle::Value>& outputs) const;
 };
 
 }  // namespace tarry::test

@@ -159,6 +159,60 @@ Tensors batched_products(const Dims& shape) {
   return {matmul(a, reals({3, 4, shape[1]}, 2).transpose(1, 2))};
 }
 
+/// Many values go to each place, and the last must stay.
+Tensors overwriting_scatters(const Dims& shape) {
+  const Tensor base = reals(shape, 1);
+  const Tensor values = reals(shape, 2);
+  return {base.scatter(0, integers(shape, 0, shape[0]), values * 2),
+          base.scatter(1, integers(shape, 0, 3), values)};
+}
+
+/// Long enough for several blocks on any target, and a part of one.
+Tensors attention(int64_t queries, int64_t keys, AttentionOptions options, Dtype mask) {
+  Tensors leaves = {reals({1, 2, queries, 3}, 1), reals({1, 1, keys, 3}, 2),
+                    reals({1, 1, keys, 2}, 3)};
+  if (mask == kBool) options.mask = integers({queries, keys}, 0, 3).to(kBool);
+  if (mask == kFloat32) options.mask = leaves.emplace_back(reals({2, queries, keys}, 4));
+  for (const Tensor& leaf : leaves) leaf.requires_grad_();
+  return gradients(scaled_dot_product_attention(leaves[0], leaves[1], leaves[2], options), leaves);
+}
+
+Tensors convolution(const Dims& image, const Dims& weight, const ConvOptions& options) {
+  const Tensors leaves = {reals(image, 1).requires_grad_(), reals(weight, 2).requires_grad_()};
+  return gradients(conv(leaves[0], leaves[1], {}, options), leaves);
+}
+
+std::vector<KernelCase> layer_cases() {
+  constexpr Dtype kNoMask = kInt64;
+  return {
+      {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},
+      {"causal_attention_with_few_keys",
+       [] { return attention(300, 131, {.is_causal = true}, kBool); }},
+      {"biased_attention_with_dropout",
+       [] { return attention(259, 70, {.dropout_p = 0.25, .is_causal = true}, kFloat32); }},
+      {"attention_of_one_query", [] { return attention(1, 77, {}, kBool); }},
+      {"attention_to_one_key", [] { return attention(5, 1, {}, kNoMask); }},
+      {"conv_of_three_channels",
+       [] { return convolution({2, 3, 11, 9}, {16, 3, 3, 3}, {.padding = 1}); }},
+      {"conv_of_whole_vectors",
+       [] { return convolution({2, 16, 8, 8}, {32, 16, 3, 3}, {.stride = 2, .padding = 1}); }},
+      {"conv_of_odd_channels",
+       [] {
+         return convolution({3, 19, 7, 5}, {21, 19, 2, 3}, {.stride = {3, 1}, .dilation = {2, 1}});
+       }},
+      {"pointwise_conv", [] { return convolution({2, 17, 6, 6}, {9, 17, 1, 1}, {.stride = 2}); }},
+      {"depthwise_conv",
+       [] { return convolution({2, 18, 9, 9}, {18, 1, 5, 5}, {.padding = 2, .groups = 18}); }},
+      {"grouped_conv1d",
+       [] { return convolution({2, 6, 31}, {9, 2, 4}, {.stride = 3, .padding = 3, .groups = 3}); }},
+      {"conv3d",
+       [] {
+         return convolution({1, 4, 5, 4, 6}, {6, 2, 3, 2, 3},
+                            {.stride = {1, 2, 2}, .padding = 1, .groups = 2});
+       }},
+  };
+}
+
 }  // namespace
 
 std::vector<KernelCase> kernel_cases() {
@@ -179,13 +233,14 @@ std::vector<KernelCase> kernel_cases() {
       {"lookups", lookups},
       {"scatters", scatters},
       {"full_index", full_index_scatters},
+      {"overwriting", overwriting_scatters},
       {"partial_writes", partial_writes},
       {"in_place", updates_in_place},
       {"products", products},
       {"accumulated", accumulated_products},
       {"batched", batched_products},
   };
-  std::vector<KernelCase> cases;
+  std::vector<KernelCase> cases = layer_cases();
   for (const auto& [name, record] : kinds) {
     for (const Dims& shape :
          {Dims{1, 3}, Dims{67, 33}, Dims{64, 128}, Dims{3, 4099}, Dims{2051, 20}, Dims{5, 17000}}) {

@@ -6,7 +6,6 @@
 #include <gtest/gtest.h>
 
 #include "runtime/cpu/cpu_device.h"
-#include "tests/closeness.h"
 #include "tests/kernels/captured_step.h"
 #include "tests/kernels/cases.h"
 #include "tests/session.h"
@@ -15,12 +14,6 @@ namespace tarry::test {
 namespace {
 
 using Values = std::vector<oracle::Value>;
-
-std::vector<double> as_doubles(const oracle::Value& value) {
-  std::vector<double> doubles(value.size());
-  std::ranges::transform(value, doubles.begin(), std::bit_cast<double, graph::Word>);
-  return doubles;
-}
 
 class Kernels : public testing::TestWithParam<KernelCase> {
  protected:
@@ -31,17 +24,7 @@ class Kernels : public testing::TestWithParam<KernelCase> {
   }
 
   void expect_right(const Values& actual) const {
-    const Values expected = step_.interpret();
-    ASSERT_EQ(actual.size(), expected.size());
-    ASSERT_FALSE(expected.empty());
-    for (size_t i = 0; i < expected.size(); ++i) {
-      SCOPED_TRACE(testing::Message() << "output " << i);
-      if (graph::is_float(step_.graph.node(step_.graph.outputs()[i].node).dtype)) {
-        EXPECT_TRUE(all_close(as_doubles(actual[i]), as_doubles(expected[i])));
-      } else {
-        EXPECT_EQ(actual[i], expected[i]);
-      }
-    }
+    EXPECT_TRUE(step_.agrees_with_interpreter(actual));
   }
 
  private:

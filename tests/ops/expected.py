@@ -1,4 +1,4 @@
-"""Writes expected.json: PyTorch's float64 result for each op of table.cc, on the same samples."""
+"""Writes expected.json: PyTorch's results for each op of table.cc, on the same samples."""
 
 import json
 import math
@@ -11,6 +11,10 @@ MATRIX = [(3, 5)]
 PAIR = [(3, 5), (3, 5)]
 BOX = [(2, 3, 5)]
 IMAGE = (2, 4, 5, 6)
+LABELS = torch.tensor([[0, 1, 2, 2, 0], [1, 1, 0, 2, 0]])
+WITH_TIES = {"stable_argsort", "prod_with_zeros", "sort_with_ties"}
+OTHER_DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64"]
+attention = functional.scaled_dot_product_attention
 
 
 def sample(shape, number):
@@ -20,6 +24,24 @@ def sample(shape, number):
 
 def positive(x):
     return x.abs() + 0.25
+
+
+def nonzero(x):
+    return torch.where(x == 0, x + 3, x)
+
+
+def whole(x):
+    return (x * 32).long() if x.is_floating_point() else x
+
+
+def columns(x, picked):
+    return torch.tensor(picked).expand(len(x), -1)
+
+
+def index_put(x, values):
+    x = x.clone()
+    x[:, torch.tensor([3, 1]), :, torch.tensor([0, -1])] = values
+    return x
 
 
 def batch_statistics(x):
@@ -101,11 +123,75 @@ OPS = {
     ),
     "max_pool": ([IMAGE], lambda x: functional.max_pool2d(x, 3, 2, 1)),
     "avg_pool": ([IMAGE], lambda x: functional.avg_pool2d(x, (2, 3), padding=1)),
+    "inverse_trig": (MATRIX, lambda x: torch.stack([(x / 4).asin(), (x / 4).acos(), x.atan()])),
+    "hyperbolic": (MATRIX, lambda x: torch.stack([x.sinh(), x.cosh(), x.asinh(), (positive(x) + 1).acosh(), (x / 4).atanh()])),
+    "erfc": (MATRIX, torch.erfc),
+    "atan2": (PAIR, torch.atan2),
+    "tensor_pow": (PAIR, lambda x, y: positive(x).pow(y / 2)),
+    "arithmetic": (PAIR, lambda x, y: torch.stack([x + y, x * y, x.maximum(y), x.minimum(y)])),
+    "signed_arithmetic": (PAIR, lambda x, y: torch.stack([x - y, -x, x.abs(), x.relu()])),
+    "division": (PAIR, lambda x, y: x / positive(y)),
+    "roots": (MATRIX, lambda x: torch.stack([positive(x).sqrt(), positive(x).log(), x.cos()])),
+    "comparisons": (PAIR, lambda x, y: torch.stack([x == y, x != y, x < y, x >= y])),
+    "where": (PAIR, lambda x, y: torch.where(x > 0, x, y)),
+    "whole_division": (PAIR, lambda x, y: torch.stack([x * 4 // nonzero(y), x * 4 % nonzero(y), (x * 4).fmod(nonzero(y))])),
+    "bitwise": (PAIR, lambda x, y: torch.stack([whole(x) & whole(y), whole(x) | whole(y), whole(x) ^ whole(y), ~whole(x)])),
+    "shifts": (PAIR, lambda x, y: torch.stack([whole(x) << whole(y), whole(x) >> whole(y)])),
+    "sum": (BOX, lambda x: x.sum([0, 2])),
+    "prod": (BOX, lambda x: x.prod(1)),
+    "amax": (BOX, lambda x: x.amax([1, 2])),
+    "log_softmax": (BOX, lambda x: x.log_softmax(2)),
+    "cat_and_flip": (PAIR, lambda x, y: torch.cat([x.flip(0, 1), y], 1)),
+    "sort": ([(2, 13, 3)], lambda x: x.sort(1)[0]),
+    "topk": ([(3, 11)], lambda x: x.topk(4)[0]),
+    "gather": (MATRIX, lambda x: x.gather(1, columns(x, [4, 0, 4]))),
+    "scatter": (PAIR, lambda x, y: x.scatter(1, columns(x, [4, 0, 2]), y)),
+    "scatter_add": (PAIR, lambda x, y: x.scatter_add(1, columns(x, [4, 0, 4]), y)),
+    "embedding": (MATRIX, lambda x: functional.embedding(torch.tensor([[4, 0], [4, 1]]), x.t())),
+    "index": ([IMAGE], lambda x: x[:, torch.tensor([[3], [-1]]), torch.tensor([0, 4, -2])]),
+    "index_apart": ([IMAGE], lambda x: x[:, torch.tensor([3, 1, 1]), :, torch.tensor([0, 5, 2])]),
+    "index_by_mask": (BOX, lambda x: x[x[:, :, 0] > 0]),
+    "index_put": ([IMAGE, (5,)], index_put),
+    "index_accumulate": ([(3, 5), (3,)], lambda x, y: x.t().index_put((torch.tensor([1, 4, 1]),), y, accumulate=True)),
+    "linear": ([(2, 3, 5), (4, 5), (4,)], functional.linear),
+    "batched_matmul": ([(2, 1, 3, 5), (3, 5, 2)], torch.matmul),
+    "weighted_cross_entropy": (BOX, lambda x: functional.cross_entropy(x, LABELS, torch.tensor([0.5, 2, 1]).to(x.dtype), ignore_index=1, label_smoothing=0.25)),
+    "nll_of_each": (BOX, lambda x: functional.nll_loss(x, LABELS, ignore_index=2, reduction="none")),
+    "mse_sum": (PAIR, lambda x, y: functional.mse_loss(x, y, reduction="sum")),
+    "binary_cross_entropy": (PAIR, lambda x, y: functional.binary_cross_entropy(x.sigmoid(), y.sigmoid())),
+    "kl_div": (PAIR, lambda x, y: functional.kl_div(x, positive(y), reduction="none")),
+    "depthwise_conv": ([IMAGE, (4, 1, 3, 3)], lambda x, w: functional.conv2d(x, w, padding=3, groups=4)),
+    "dilated_conv_transpose": ([(2, 2, 4), (2, 3, 2)], lambda x, w: functional.conv_transpose1d(x, w, output_padding=2, dilation=3)),
+    "wide_pools": ([IMAGE], lambda x: torch.cat([functional.max_pool2d(x, 5, 1), functional.avg_pool2d(x, 5, 1)], 1)),
+    "attention": ([(2, 3, 4), (2, 5, 4), (2, 5, 3)], attention),
+    "grouped_causal_attention": ([(1, 4, 3, 2), (1, 2, 5, 2), (1, 2, 5, 3)], lambda q, k, v: attention(q, k, v, is_causal=True, scale=0.5, enable_gqa=True)),
+    "biased_attention": ([(2, 2, 3, 2), (2, 2, 4, 2), (2, 1, 4)], lambda q, k, bias: attention(q, k, k, bias)),
+    "masked_attention": ([(2, 1, 2, 3, 2)], lambda x: attention(x, x, x, torch.ones(3, 3, dtype=torch.bool).tril(-1))),
+    "stable_argsort": ([(3, 13)], lambda x: x.argsort(dim=1, descending=True, stable=True)),
+    "prod_with_zeros": ([(9, 4)], lambda x: x.prod(1)),
+    "sort_with_ties": ([(3, 13)], lambda x: x.sort()[0]),
 }
+
+
+def summary(function, inputs):
+    """The dtype, the shape and a weighted sum of the finite values. None if PyTorch refuses."""
+    try:
+        result = function(*inputs)
+    except (RuntimeError, IndexError, ValueError):
+        return None
+    values = result.double().flatten().nan_to_num(0, 0, 0)
+    total = (values * sample(values.shape, 7)).sum().item()
+    return [str(result.dtype).removeprefix("torch."), list(result.shape), float(f"{total:.7g}")]
+
 
 lines = []
 for name, (shapes, function) in OPS.items():
-    result = function(*(sample(shape, number) for number, shape in enumerate(shapes)))
+    inputs = [sample(shape, number) for number, shape in enumerate(shapes)]
+    inputs = [x.round() for x in inputs] if name in WITH_TIES else inputs
+    result = function(*inputs)
     entry = {"shape": list(result.shape), "values": result.double().flatten().tolist()}
+    entry["empty"] = summary(function, [x[:0] if x.shape == shapes[0] else x for x in inputs])
+    for dtype in OTHER_DTYPES:
+        entry[dtype] = summary(function, [(x * 2).long().to(getattr(torch, dtype)) for x in inputs])
     lines.append(f'"{name}": {json.dumps(entry)}')
 Path(__file__).with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -42,6 +42,15 @@ double on_floats(Op op, double a, double b) {
     case Op::Erf:     return std::erf(a);
     case Op::Sin:     return std::sin(a);
     case Op::Cos:     return std::cos(a);
+    case Op::Tan:     return std::tan(a);
+    case Op::Asin:    return std::asin(a);
+    case Op::Acos:    return std::acos(a);
+    case Op::Sinh:    return std::sinh(a);
+    case Op::Cosh:    return std::cosh(a);
+    case Op::Asinh:   return std::asinh(a);
+    case Op::Acosh:   return std::acosh(a);
+    case Op::Atanh:   return std::atanh(a);
+    case Op::Erfc:    return std::erfc(a);
     case Op::Log1p:   return std::log1p(a);
     case Op::Log2:    return std::log2(a);
     case Op::Log10:   return std::log10(a);
@@ -52,6 +61,8 @@ double on_floats(Op op, double a, double b) {
     case Op::Sub:     return a - b;
     case Op::Mul:     return a * b;
     case Op::Div:     return a / b;
+    case Op::Atan2:   return std::atan2(a, b);
+    case Op::Fmod:    return std::fmod(a, b);
     case Op::Pow:     return std::pow(a, b);
     case Op::Maximum: return std::isnan(b) ? b : std::max(a, b);
     case Op::Minimum: return std::isnan(b) ? b : std::min(a, b);
@@ -69,6 +80,11 @@ uint64_t on_integers(Op op, uint64_t a, uint64_t b, uint64_t c) {
     case Op::Mul:        return a * b;
     case Op::Maximum:    return below(a, b) ? b : a;
     case Op::Minimum:    return below(a, b) ? a : b;
+    case Op::Quotient:   return b + 1 <= 1 ? a * b : static_cast<Word>(a) / static_cast<Word>(b);
+    case Op::And:        return a & b;
+    case Op::Or:         return a | b;
+    case Op::Xor:        return a ^ b;
+    case Op::ShiftLeft:  return a << (b % 64);
     case Op::Modulo:     return b == 0 ? a : a % b;
     case Op::ShiftRight: return a >> (b % 64);
     case Op::Philox:     return philox(a, b, c);

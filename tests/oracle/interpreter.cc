@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tests/oracle/arithmetic.h"
+#include "tests/oracle/layers.h"
 
 namespace tarry::oracle {
 namespace {
@@ -81,11 +82,23 @@ class Interpreter {
         return update();
       case Op::Gather:
         return gather();
+      case Op::Scatter:
       case Op::ScatterAdd:
-        return scatter_add();
+        return scatter(op == Op::ScatterAdd);
+      case Op::Convolve:
+        return convolve(graph::Convolution::of(graph_.attributes(id_), graph_.sizes(operand_id(0)),
+                                               graph_.sizes(operand_id(1)), graph_.sizes(id_)),
+                        operand(0), operand(1));
+      case Op::Attention:
+        return attention_of(id_)[0];
+      case Op::Result:
+        return attention_of(operand_id(0))[attribute(0)];
+      case Op::More:
+        return {};
       case Op::Matmul:
         return matmul();
       case Op::Sum:
+      case Op::Prod:
       case Op::Max:
       case Op::Min:
         return reduce(combiner_of(op));
@@ -128,10 +141,21 @@ class Interpreter {
     return value;
   }
 
-  Value scatter_add() const {
+  std::vector<Value> attention_of(NodeId id) const {
+    std::vector<Value> operands;
+    std::vector<graph::Type> types;
+    for (const NodeId each : graph_.listed(graph_.node(id).operands)) {
+      operands.push_back(values_[each]);
+      types.push_back(graph_.type(each));
+    }
+    return attend(graph::Attention::of(graph_.attributes(id)), types, operands);
+  }
+
+  Value scatter(bool adds) const {
     Value value = operand(0);
-    for_each_index(
-        [&](int64_t i, int64_t to) { value[to] = combine(Op::Add, value[to], operand(2)[i]); });
+    for_each_index([&](int64_t i, int64_t to) {
+      value[to] = adds ? combine(Op::Add, value[to], operand(2)[i]) : operand(2)[i];
+    });
     return value;
   }
 

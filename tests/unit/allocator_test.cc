@@ -41,6 +41,21 @@ TEST_F(CachingAllocator, ReusesABlockForACloseSize) {
   EXPECT_EQ(allocator.stats().system_allocations, 1);
 }
 
+TEST_F(CachingAllocator, GivesABlockBackToItsStreamWithTheVisitsOfOthers) {
+  const std::byte* block = nullptr;
+  {
+    Buffer visited(allocator, 1000, 1);
+    block = visited.data();
+    visited.add_use({.stream = 2, .ticket = 5});
+    visited.add_use({.stream = 2, .ticket = 7});
+  }
+  EXPECT_NE(Buffer(allocator, 1000, 2).data(), block);
+  const Block again = allocator.arena(1000, 1);
+  EXPECT_EQ(again.data, block);
+  ASSERT_EQ(again.visits.size(), 1);
+  EXPECT_EQ(again.visits[0].ticket, 7);
+}
+
 TEST_F(CachingAllocator, CountsTheBytesAskedFor) {
   const Buffer kept(allocator, 100);
   {
@@ -53,9 +68,9 @@ TEST_F(CachingAllocator, CountsTheBytesAskedFor) {
 }
 
 TEST_F(CachingAllocator, CountsTheArenaOnlyInThePeakAndAtItsPlannedSize) {
-  const std::byte* large = allocator.arena(5000);
+  const std::byte* large = allocator.arena(5000, 0).data;
   allocator.reset_peak();
-  EXPECT_EQ(allocator.arena(200), large);
+  EXPECT_EQ(allocator.arena(200, 0).data, large);
   EXPECT_EQ(allocator.stats().allocated, 0);
   EXPECT_EQ(allocator.stats().peak, 200);
 }

@@ -39,7 +39,7 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
       {"version 2", [](proto::Graph& g) { g.set_format_version(2); }},
-      {"cosh", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("cosh"); }},
+      {"frobnicate", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("frobnicate"); }},
       {"float7", [](proto::Graph& g) { g.mutable_nodes(2)->set_dtype("float7"); }},
       {"operand", [](proto::Graph& g) { g.mutable_nodes(2)->set_operands(0, 2); }},
       {"shapes differ", [](proto::Graph& g) { g.mutable_nodes(2)->set_sizes(0, 4); }},

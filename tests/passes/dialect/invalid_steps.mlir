@@ -295,3 +295,30 @@ func.func @launch_with_half_a_check() {
   %0 = tarry.launch @fill [] ins() checks [["gather"]] -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @convolution_output(%x: tensor<8xf32>, %w: tensor<2xf32>) {
+  // expected-error @+1 {{convolution: the output must be [1, 1, 7], got [1, 1, 8]}}
+  %0 = tarry.convolution %x as [1, 1, 8], %w as [1, 1, 2] form [2, 1, 0, 1, 0, 1]
+      : (tensor<8xf32>, tensor<2xf32>) -> tensor<1x1x8xf32>
+  return
+}
+
+// -----
+
+func.func @convolution_form(%x: tensor<8xf32>, %w: tensor<2xf32>) {
+  // expected-error @+1 {{convolution: the attributes [2, 1, 0] do not fit a result of [1, 1, 7]}}
+  %0 = tarry.convolution %x as [1, 1, 8], %w as [1, 1, 2] form [2, 1, 0]
+      : (tensor<8xf32>, tensor<2xf32>) -> tensor<1x1x7xf32>
+  return
+}
+
+// -----
+
+func.func @convolution_operand(%x: tensor<8xf32>) {
+  // expected-error @+1 {{an operand must be float32[1, 1, 2], got float32[8]}}
+  %0 = tarry.convolution %x as [1, 1, 8], %x as [1, 1, 2] form [2, 1, 0, 1, 0, 1]
+      : (tensor<8xf32>, tensor<8xf32>) -> tensor<1x1x7xf32>
+  return
+}

@@ -296,7 +296,7 @@ func.func @gather_has_the_shape_of_its_index(%x: tensor<4xf32>, %i: tensor<2xi64
 
 func.func @scatter_of_another_dtype(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: tensor<2xi64>) {
   // expected-error @+1 {{scatter_add: the dtypes differ: float32 and int64}}
-  %0 = tarry.scatter_add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
       : tensor<4xf32>, tensor<2xi64>, tensor<2xi64>
   return
 }
@@ -305,7 +305,7 @@ func.func @scatter_of_another_dtype(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: te
 
 func.func @scatter_of_bools(%x: tensor<4xi1>, %i: tensor<2xi64>, %v: tensor<2xi1>) {
   // expected-error @+1 {{scatter_add: expected a numeric dtype, got bool}}
-  %0 = tarry.scatter_add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
       : tensor<4xi1>, tensor<2xi64>, tensor<2xi1>
   return
 }
@@ -314,7 +314,7 @@ func.func @scatter_of_bools(%x: tensor<4xi1>, %i: tensor<2xi64>, %v: tensor<2xi1
 
 func.func @scatter_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>, %v: tensor<2xf32>) {
   // expected-error @+1 {{scatter_add: indices must be int64, got float32}}
-  %0 = tarry.scatter_add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
       : tensor<4xf32>, tensor<2xf32>, tensor<2xf32>
   return
 }
@@ -323,7 +323,7 @@ func.func @scatter_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>, %v: tensor<2x
 
 func.func @scatter_of_too_many_values(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: tensor<3xf32>) {
   // expected-error @+1 {{scatter_add: expected values of shape [2], got [3]}}
-  %0 = tarry.scatter_add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
       : tensor<4xf32>, tensor<2xi64>, tensor<3xf32>
   return
 }
@@ -382,5 +382,24 @@ func.func @matmul_base(%a: tensor<2x2xf32>, %c: tensor<4xf32>) {
   // expected-error @+1 {{the base must be float32[2, 2], got float32[4]}}
   %0 = tarry.matmul %a, %a into %c
       : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<4xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+!x = tensor<1x1x3x8xf32>
+func.func @attention_operands(%x: !x) {
+  // expected-error @+1 {{attention: expected 7 operands and perhaps a mask, got 3}}
+  %0 = tarry.attention %x, %x, %x : (!x, !x, !x) -> !x
+  return
+}
+
+// -----
+
+!x = tensor<1x1x3x8xf32>
+func.func @attention_gradients(%x: !x, %real: tensor<f32>, %word: tensor<i64>) {
+  // expected-error @+1 {{attention: expected 3 results, got 1}}
+  %0 = tarry.attention %x, %x, %x, %real, %real, %word, %word, %x {backward}
+      : (!x, !x, !x, tensor<f32>, tensor<f32>, tensor<i64>, tensor<i64>, !x) -> !x
   return
 }

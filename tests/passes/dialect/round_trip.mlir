@@ -48,10 +48,10 @@ func.func @arithmetic(%a: !m, %b: !m) {
 
 // CHECK-LABEL: @indexed
 // CHECK-NEXT: tarry.gather %arg0[%arg1] along 0 for "embedding" : {{.*}} -> tensor<2xf32>
-// CHECK-NEXT: tarry.scatter_add %arg0[%arg1] along 0 with %0 for "index_add" :
+// CHECK-NEXT: tarry.scatter add %arg0[%arg1] along 0 with %0 for "index_add" :
 func.func @indexed(%x: !v, %i: !index) {
   %0 = tarry.gather %x[%i] along 0 for "embedding" : (!v, !index) -> tensor<2xf32>
-  %1 = tarry.scatter_add %x[%i] along 0 with %0 for "index_add" : !v, !index, tensor<2xf32>
+  %1 = tarry.scatter add %x[%i] along 0 with %0 for "index_add" : !v, !index, tensor<2xf32>
   return
 }
 

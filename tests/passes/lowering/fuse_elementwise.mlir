@@ -143,6 +143,6 @@ func.func @gather_is_guarded(%table: tensor<10xf32>, %i: !index) -> !v {
 // CHECK: tarry.load
 // CHECK: tarry.store add {{.*}} if %[[OK]]
 func.func @scatter_is_guarded_and_ordered(%x: !v, %i: !index, %y: !v) -> !v {
-  %0 = tarry.scatter_add %x[%i] along 0 with %y for "index_add" : !v, !index, !v
+  %0 = tarry.scatter add %x[%i] along 0 with %y for "index_add" : !v, !index, !v
   return %0 : !v
 }

@@ -60,15 +60,15 @@ func.func @product_leaves_other_inputs_alone(%x: !m {tarry.donor}, %a: !m, %b: !
 }
 
 // CHECK-LABEL: @only_a_scatter_into_zeros_adds_in_place
-// CHECK: tarry.scatter_add %arg0[%arg2] along 0 with %arg3 for "zeros"
+// CHECK: tarry.scatter add %arg0[%arg2] along 0 with %arg3 for "zeros"
 // CHECK: tarry.map add %arg1,
 func.func @only_a_scatter_into_zeros_adds_in_place(%a: !v, %b: !v, %i: !index, %x: !v)
     -> (!v {tarry.previous = 0}, !v {tarry.previous = 1}) {
   %zeros = tarry.constant dense<0.0> : !v
   %ones = tarry.constant dense<1.0> : !v
-  %0 = tarry.scatter_add %zeros[%i] along 0 with %x for "zeros" : !v, !index, !v
+  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "zeros" : !v, !index, !v
   %1 = tarry.map add %a, %0 : (!v, !v) -> !v
-  %2 = tarry.scatter_add %ones[%i] along 0 with %x for "ones" : !v, !index, !v
+  %2 = tarry.scatter add %ones[%i] along 0 with %x for "ones" : !v, !index, !v
   %3 = tarry.map add %b, %2 : (!v, !v) -> !v
   return %1, %3 : !v, !v
 }

@@ -1,0 +1,77 @@
+#include "model.h"
+
+#include <fstream>
+#include <stdexcept>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace gpt2 {
+
+Config Config::read(const std::filesystem::path& path) try {
+  std::ifstream file(path);
+  if (!file) throw std::runtime_error("it cannot be read");
+  const nlohmann::json json = nlohmann::json::parse(file);
+  if (json.value("activation_function", "gelu_new") != "gelu_new")
+    throw std::runtime_error("its activation is not gelu_new");
+  return {.vocabulary = json.at("vocab_size"),
+          .positions = json.at("n_positions"),
+          .width = json.at("n_embd"),
+          .heads = json.at("n_head"),
+          .layers = json.at("n_layer"),
+          .epsilon = json.value("layer_norm_epsilon", 1e-5),
+          .dropout = json.value("resid_pdrop", 0.1)};
+} catch (const std::exception& error) {
+  throw std::runtime_error(fmt::format("{}: {}", path.string(), error.what()));
+}
+
+Projection::Projection(int64_t inputs, int64_t outputs)
+    : weight(register_parameter("weight", tarry::randn({inputs, outputs}) * 0.02)),
+      bias(register_parameter("bias", tarry::zeros(outputs))) {}
+
+Tensor Attention::operator()(const Tensor& x) const {
+  const Tensor parts =
+      input(x).view({x.size(0), x.size(1), 3, config.heads, -1}).permute({2, 0, 3, 1, 4});
+  const Tensor mixed = tarry::scaled_dot_product_attention(
+      parts[0], parts[1], parts[2],
+      {.dropout_p = is_training() ? config.dropout : 0, .is_causal = true});
+  return output(mixed.transpose(1, 2).reshape(x.sizes()));
+}
+
+Tensor Block::operator()(const Tensor& x) const {
+  const Tensor y = x + tarry::dropout(attention(norm1(x)), config.dropout, is_training());
+  return y + tarry::dropout(mlp(norm2(y)), config.dropout, is_training());
+}
+
+Blocks::Blocks(const Config& config) {
+  for (int64_t i = 0; i < config.layers; ++i)
+    all.push_back(register_module(std::to_string(i), Block(config)));
+}
+
+Model Model::load(const std::filesystem::path& folder) {
+  constexpr std::string_view kPrefix = "transformer.";
+  Model model(Config::read(folder / "config.json"));
+  tarry::TensorMap weights;
+  for (const auto& [name, tensor] : tarry::load(folder / "model.safetensors")) {
+    // Some files also hold the causal masks, and the shared weight a second time.
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+        name == "lm_head.weight")
+      continue;
+    weights[name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0)] = tensor;
+  }
+  model.load_state_dict(weights);
+  return model;
+}
+
+Tensor Model::operator()(const Tensor& ids) const {
+  if (ids.size(1) > config.positions) {
+    throw std::runtime_error(
+        fmt::format("the model takes {} tokens at most, got {}", config.positions, ids.size(1)));
+  }
+  Tensor x = tarry::dropout(tokens(ids) + positions.weight.slice(0, 0, ids.size(1)), config.dropout,
+                            is_training());
+  for (const Block& block : blocks.all) x = block(x);
+  return tarry::linear(norm(x), tokens.weight);
+}
+
+}  // namespace gpt2

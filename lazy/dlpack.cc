@@ -1,0 +1,113 @@
+#include "lazy/dlpack.h"
+
+#include <dlpack/dlpack.h>
+
+#include "lazy/recording/sessions.h"
+#include "lazy/tensor_impl.h"
+#include "lazy/transfer.h"
+
+namespace tarry {
+namespace {
+
+/// kDLBool, which headers before DLPack 0.8 lack.
+constexpr uint8_t kBoolCode = 6;
+
+DLDataType dlpack_type(Dtype dtype) {
+  uint8_t code = graph::is_float(dtype) ? kDLFloat : kDLInt;
+  if (dtype == kBool) code = kBoolCode;
+  if (dtype == kUInt8) code = kDLUInt;
+  if (dtype == kBFloat16) code = kDLBfloat;
+  return {.code = code, .bits = static_cast<uint8_t>(8 * graph::info(dtype).bytes), .lanes = 1};
+}
+
+Dtype dtype_of(DLDataType type) {
+  for (const graph::DtypeInfo& row : graph::kDtypes) {
+    const DLDataType own = dlpack_type(row.dtype);
+    if (own.code == type.code && own.bits == type.bits && type.lanes == 1) return row.dtype;
+  }
+  fail("from_dlpack: there is no dtype of code {}, {} bits and {} lanes", type.code, type.bits,
+       type.lanes);
+}
+
+Device device_of(DLDevice device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return Device::cpu();
+  if (device.device_type == kDLCUDA) return Device::cuda(device.device_id);
+  fail("from_dlpack: the device type {} is neither the CPU nor CUDA",
+       static_cast<int>(device.device_type));
+}
+
+graph::Layout layout_of(const DLTensor& tensor) {
+  if (tensor.ndim < 0 || std::cmp_greater(tensor.ndim, Dims::kMaxRank) ||
+      (tensor.ndim > 0 && tensor.shape == nullptr)) {
+    fail("from_dlpack: expected the sizes of 0 to {} axes, got {} axes", Dims::kMaxRank,
+         tensor.ndim);
+  }
+  const Dims sizes = std::span<const int64_t>(tensor.shape, tensor.ndim);
+  graph::check_sizes("from_dlpack", sizes);
+  graph::Layout layout = graph::Layout::dense(sizes);
+  for (int axis = 0; tensor.strides != nullptr && axis < tensor.ndim; ++axis) {
+    if (sizes[axis] <= 1) continue;
+    layout.strides[axis] = tensor.strides[axis];
+    const int64_t longest = graph::kMaxElements / sizes[axis];
+    if (layout.strides[axis] < -longest || layout.strides[axis] > longest)
+      fail("from_dlpack: the stride {} is too long", layout.strides[axis]);
+  }
+  return layout;
+}
+
+struct Loan {
+  DLManagedTensor managed;
+  graph::Layout layout;
+  runtime::BufferRef buffer;
+};
+
+}  // namespace
+
+DLManagedTensor* to_dlpack(const Tensor& tensor, std::source_location where) {
+  const lazy::TensorImpl& self = lazy::impl(tensor, "to_dlpack");
+  auto loan = std::make_unique<Loan>(Loan{.layout = self.layout});
+  if (tensor.numel() > 0) loan->buffer = lazy::ready_buffer(tensor, "to_dlpack()", where);
+  const Device device = tensor.device();
+  loan->managed = {
+      .dl_tensor = {.data = loan->buffer ? loan->buffer->data() +
+                                               self.layout.offset * graph::info(self.dtype()).bytes
+                                         : nullptr,
+                    .device = {.device_type = device.is_cuda() ? kDLCUDA : kDLCPU,
+                               .device_id = std::max(device.index(), 0)},
+                    .ndim = static_cast<int>(self.layout.rank()),
+                    .dtype = dlpack_type(self.dtype()),
+                    .shape = loan->layout.sizes.begin(),
+                    .strides = loan->layout.strides.begin()},
+      .manager_ctx = loan.get(),
+      .deleter = [](DLManagedTensor* managed) { delete static_cast<Loan*>(managed->manager_ctx); }};
+  return &loan.release()->managed;
+}
+
+Tensor from_dlpack(DLManagedTensor* source) {
+  if (source == nullptr) fail("from_dlpack: the tensor is null");
+  const DLTensor& theirs = source->dl_tensor;
+  const Dtype dtype = dtype_of(theirs.dtype);
+  const graph::Layout layout = layout_of(theirs);
+  lazy::Session& session = lazy::session_of(device_of(theirs.device));
+  const graph::Span span = layout.numel() > 0 ? layout.span() : graph::Span();
+  const bool is_dense = layout.is_contiguous();
+  Tensor result = lazy::TensorImpl::blank(
+      session, {.dtype = dtype, .sizes = is_dense ? layout.sizes : Dims(span.end - span.begin)});
+  lazy::TensorImpl& own = lazy::impl(result);
+  if (layout.numel() > 0) {
+    if (theirs.data == nullptr) fail("from_dlpack: a tensor of shape {} has no data", layout.sizes);
+    const std::byte* first = static_cast<const std::byte*>(theirs.data) + theirs.byte_offset +
+                             span.begin * graph::info(dtype).bytes;
+    const lazy::Session::Locked locked = session.lock();
+    own.storage->buffer = session.device()
+                              .stream(lazy::stream_number(session.place()))
+                              .import(first, own.storage->type.bytes());
+  }
+  if (!is_dense)
+    own.layout = {.sizes = layout.sizes, .strides = layout.strides, .offset = -span.begin};
+  result = result.contiguous();
+  if (source->deleter != nullptr) source->deleter(source);
+  return result;
+}
+
+}  // namespace tarry

@@ -1,0 +1,173 @@
+// Indexing by several tensors is one gather or scatter: their axes are brought together, and
+// counted as one.
+
+#include "lazy/autograd/node.h"
+#include "lazy/creation.h"
+#include "lazy/devices.h"
+#include "lazy/functions.h"
+#include "lazy/ops/arithmetic.h"
+#include "lazy/ops/in_place.h"
+#include "lazy/ops/indexing.h"
+
+namespace tarry {
+namespace {
+
+using graph::Op;
+using lazy::impl;
+using lazy::Literal;
+
+class Selection {
+ public:
+  Selection(std::string_view caller, const Tensor& x, const std::vector<Tensor>& indices,
+            const std::source_location& where)
+      : caller_(caller), sizes_(impl(x, caller).layout.sizes) {
+    size_t axis = 0;
+    for (const Tensor& index : indices) axis += add(index, axis, where);
+    if (axes_.empty()) fail("{}: there is no index", caller);
+
+    // Where the indexed axes are not side by side, theirs come first in the result.
+    const bool adjacent = axes_.back() - axes_[0] + 1 == std::ssize(axes_);
+    first_ = adjacent ? axes_[0] : 0;
+    Dims order;
+    for (int64_t other = 0; other < std::ssize(sizes_); ++other) {
+      if (std::cmp_equal(other, first_)) append(order, axes_);
+      if (std::ranges::count(axes_, other) == 0) order.push_back(other);
+    }
+    arranged_ = x.permute(order);
+  }
+
+  /// The view of the tensor whose indexed axes are side by side.
+  const Tensor& arranged() const { return arranged_; }
+
+  /// That as [before, indexed, after].
+  Tensor table() const {
+    const Dims sizes = arranged_.sizes();
+    const size_t last = first_ + axes_.size();
+    return arranged_.reshape({graph::product(sizes, 0, first_), graph::product(sizes, first_, last),
+                              graph::product(sizes, last, sizes.size())});
+  }
+
+  /// Where along the table's middle axis each selected element lies.
+  Tensor places(const Tensor& table) const {
+    Tensor place;
+    Tensor all_in_range;
+    for (size_t i = 0; i < indices_.size(); ++i) {
+      const int64_t size = sizes_[axes_[i]];
+      const Tensor wraps = compare(caller_, Op::Lt, indices_[i], Literal(0)) &
+                           compare(caller_, Op::Le, Literal(-size), indices_[i]);
+      const Tensor index =
+          where(wraps, indices_[i] + Literal(size), indices_[i]).expand(shape_).flatten();
+      if (indices_.size() == 1) return lazy::spread(caller_, index, table.sizes(), 1);
+      // An index past its own axis could still land in the table. Looking it up reports it.
+      const Tensor truths = lazy::record::fill(caller_, impl(table).session(), Literal(true),
+                                               {.dtype = kBool, .sizes = size});
+      const Tensor in_range = lazy::record::gather(caller_, truths, index, 0);
+      place = i == 0 ? index : place * Literal(size) + index;
+      all_in_range = i == 0 ? in_range : all_in_range & in_range;
+    }
+    return lazy::spread(caller_, lazy::select(all_in_range, place, Literal(-1)), table.sizes(), 1);
+  }
+
+  Dims result_sizes() const {
+    const Dims sizes = arranged_.sizes();
+    if (sizes.size() - axes_.size() + shape_.size() > Dims::kMaxRank)
+      fail("{}: indices of {} give {} more than {} axes", caller_, shape_, sizes_, Dims::kMaxRank);
+    Dims result = std::span(sizes.begin(), first_);
+    append(result, shape_);
+    append(result, std::span(sizes.begin() + first_ + axes_.size(), sizes.end()));
+    return result;
+  }
+
+ private:
+  static void append(Dims& to, const Dims& more) {
+    for (const int64_t value : more) to.push_back(value);
+  }
+
+  /// Returns how many axes the index stands for.
+  size_t add(const Tensor& index, size_t axis, const std::source_location& where) {
+    const bool is_mask = index.defined() && index.dtype() == kBool;
+    const size_t count = is_mask ? index.dim() : 1;
+    if (axis + count > sizes_.size())
+      fail("{}: there are too many indices for {}", caller_, sizes_);
+    if (is_mask) {
+      if (count == 0 || index.sizes() != Dims(std::span(sizes_.begin() + axis, count))) {
+        fail("{}: a mask of {} does not fit {} from axis {} on", caller_, index.sizes(), sizes_,
+             axis);
+      }
+      for (const Tensor& column : index.nonzero(where).unbind(1)) add(column, axis++, where);
+    } else if (index.defined()) {
+      if (index.dtype() != kInt64)
+        fail("{}: an index must be int64 or bool, got {}", caller_, index.dtype());
+      shape_ = graph::broadcast_sizes(caller_, shape_, index.sizes());
+      axes_.push_back(static_cast<int64_t>(axis));
+      indices_.push_back(index);
+    }
+    return count;
+  }
+
+  std::string_view caller_;
+  Dims sizes_;
+  std::vector<Tensor> indices_;
+  Dims axes_;
+  /// What the indices broadcast to.
+  Dims shape_;
+  size_t first_ = 0;
+  Tensor arranged_;
+};
+
+std::vector<lazy::Operand> operands_of(const Tensor& x, const std::vector<Tensor>& indices) {
+  std::vector<lazy::Operand> operands = {x};
+  operands.insert(operands.end(), indices.begin(), indices.end());
+  return operands;
+}
+
+}  // namespace
+
+Tensor Tensor::index(const std::vector<Tensor>& indices, std::source_location where) const {
+  return lazy::observed("index", operands_of(*this, indices), [&] {
+    const Selection selection("index", *this, indices, where);
+    const Tensor table = selection.table();
+    return lazy::own_result(lazy::gather_along("index", table, selection.places(table), 1)
+                                .view(selection.result_sizes()));
+  });
+}
+
+const Tensor& Tensor::index_put_(const std::vector<Tensor>& indices, const Tensor& values,
+                                 bool accumulate, std::source_location where) const {
+  constexpr std::string_view kName = "index_put_";
+  std::vector<lazy::Operand> operands = operands_of(*this, indices);
+  operands.emplace_back(values);
+  lazy::observed(kName, operands, [&] {
+    const Selection selection(kName, *this, indices, where);
+    const Dims sizes = selection.result_sizes();
+    if (graph::broadcast_sizes(kName, sizes, impl(values, kName).layout.sizes) != sizes) {
+      fail("{}: the shape {} does not broadcast to {}", kName, values.sizes(), sizes);
+    }
+    const Tensor table = selection.table();
+    const Tensor places = selection.places(table);
+    const Tensor changed =
+        lazy::scatter_along(kName, accumulate ? Op::ScatterAdd : Op::Scatter, table, places,
+                            values.expand(sizes).reshape(places.sizes()), 1);
+    lazy::assign(kName, selection.arranged(), changed.view(selection.arranged().sizes()));
+    return *this;
+  });
+  return *this;
+}
+
+Tensor Tensor::nonzero(std::source_location where) const {
+  return lazy::observed("nonzero", {*this}, [&] {
+    const Dims shape = impl(*this, "nonzero").layout.sizes;
+    const auto truths = lazy::TensorImpl::read_as<int64_t>(dtype() == kBool ? *this : to(kBool),
+                                                           "nonzero()", where);
+    const graph::Layout dense = graph::Layout::dense(shape);
+    std::vector<int64_t> rows;
+    for (int64_t position = 0; position < std::ssize(truths); ++position) {
+      for (size_t axis = 0; truths[position] != 0 && axis < shape.size(); ++axis)
+        rows.push_back(position / dense.strides[axis] % shape[axis]);
+    }
+    const DeviceGuard beside_it(device());
+    return tensor(rows, {std::ranges::count(truths, 1), dim()});
+  });
+}
+
+}  // namespace tarry

@@ -1,0 +1,180 @@
+#include <cmath>
+
+#include "lazy/autograd/engine.h"
+#include "lazy/autograd/joint.h"
+#include "lazy/creation.h"
+#include "lazy/devices.h"
+#include "lazy/functions.h"
+#include "lazy/ops/arithmetic.h"
+#include "lazy/ops/generator.h"
+#include "lazy/ops/precision.h"
+
+namespace tarry {
+namespace {
+
+using graph::Attention;
+using lazy::impl;
+using lazy::Literal;
+using Tensors = std::vector<Tensor>;
+
+constexpr std::string_view kName = "scaled_dot_product_attention";
+constexpr size_t kMask = 3;
+
+/// One call, on the query, the key, the value and the mask, each of four axes. The mask may be
+/// undefined, and is not yet broadcast.
+struct Call {
+  bool causal;
+  double scale;
+  double rate;
+  lazy::RandomState random;
+
+  static Dims score_sizes(const Tensors& inputs) {
+    return {inputs[0].size(0), inputs[0].size(1), inputs[0].size(2), inputs[1].size(2)};
+  }
+
+  /// With a gradient, those of the backward form.
+  Tensors operands(const Tensors& inputs, const Tensor& gradient = {}) const {
+    const auto number = [&](Scalar value, Dtype dtype) {
+      return lazy::record::fill(kName, impl(inputs[0]).session(), value, {.dtype = dtype});
+    };
+    const Dtype dtype = inputs[0].dtype();
+    Tensors list = {inputs[0],
+                    inputs[1],
+                    inputs[2],
+                    number(scale, dtype),
+                    number(rate, kFloat32),
+                    number(random.seed, kInt64),
+                    number(random.counter, kInt64)};
+    if (gradient.defined()) list.push_back(gradient);
+    if (inputs[kMask].defined()) list.push_back(inputs[kMask].expand(score_sizes(inputs)));
+    return list;
+  }
+
+  Tensors record(const Tensors& inputs, const Tensor& gradient = {}) const {
+    return lazy::record::attention(
+        kName, {.causal = causal, .drops = rate > 0, .backward = gradient.defined()},
+        operands(inputs, gradient));
+  }
+
+  /// The same from simpler ops, which hold all of the scores at once.
+  Tensor composed(const Tensors& inputs) const {
+    const Literal hidden(-std::numeric_limits<double>::infinity());
+    const Dims sizes = score_sizes(inputs);
+    const auto for_each_head = [&](const Tensor& x) {
+      return x.unsqueeze(2)
+          .expand({-1, -1, sizes[1] / std::max<int64_t>(x.size(1), 1), -1, -1})
+          .flatten(1, 2);
+    };
+    const AutocastGuard as_they_are(std::nullopt);
+    const DeviceGuard beside_them(inputs[0].device());
+    const lazy::ReplayedRandomness same_numbers(random);
+
+    Tensor scores = inputs[0].matmul(for_each_head(inputs[1]).transpose(2, 3)) * scale;
+    if (const Tensor& mask = inputs[kMask]; mask.defined())
+      scores = mask.dtype() == kBool ? select(mask, scores, hidden) : scores + mask;
+    if (causal) scores = select(ones({sizes[2], sizes[3]}, kBool).tril(), scores, hidden);
+    const Tensor is_blind = compare(kName, graph::Op::Eq, scores, hidden).all(3, /*keepdim=*/true);
+    const Tensor shares =
+        select(is_blind, Literal(0), softmax(select(is_blind, Literal(0), scores), 3));
+    return dropout(shares, rate).matmul(for_each_head(inputs[2]));
+  }
+
+  /// The primitive's gradients have no gradients, so a second derivative takes the composed form.
+  Tensors differentiable_gradients(Tensors inputs, const Tensor& gradient) const {
+    Tensors tracked;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] = lazy::as_input(i, inputs[i]);
+      if (lazy::tracks(inputs[i])) tracked.push_back(inputs[i]);
+    }
+    const Tensor result = composed(inputs);
+    const Tensors found = lazy::gradients_for(tracked, {&result, 1}, {&gradient, 1},
+                                              {.retain_graph = true, .create_graph = true});
+    for (auto next = found.begin(); Tensor& input : inputs)
+      input = lazy::tracks(input) ? *next++ : Tensor();
+    return inputs;
+  }
+
+  Tensor run(const Tensors& inputs) const {
+    const auto is_empty = [](const Tensor& x) { return x.defined() && x.numel() == 0; };
+    if (std::ranges::any_of(inputs, is_empty)) {
+      std::vector<graph::Type> types;
+      for (const Tensor& operand : operands(inputs)) types.push_back(impl(operand).type());
+      Attention().result_types(kName, types);
+      return composed(inputs);
+    }
+    const Tensors result = record(inputs);
+    if (std::ranges::none_of(inputs, [](const Tensor& x) { return lazy::tracks(x); }))
+      return result[0];
+    return lazy::with_history(
+        kName, result, inputs, [*this, saved = lazy::save_all(inputs)](const Tensors& given) {
+          if (lazy::grad_enabled())
+            return differentiable_gradients(lazy::get_all(kName, saved), given[0]);
+          Tensors gradients = record(lazy::get_all(kName, saved), given[0]);
+          gradients.resize(saved.size());
+          return gradients;
+        })[0];
+  }
+};
+
+/// The sizes before the last three.
+Dims samples_of(const Tensor& x) {
+  const Dims& sizes = impl(x).layout.sizes;
+  return std::span(sizes.begin(), std::max<size_t>(sizes.size(), 3) - 3);
+}
+
+/// `x` with all `samples` on its first axis, and three more.
+Tensor in_four_axes(Tensor x, Dims samples) {
+  while (x.dim() < 3) x = x.unsqueeze(0);
+  const Dims sizes = {graph::numel(samples), x.size(-3), x.size(-2), x.size(-1)};
+  for (int axis = 0; axis < 3; ++axis) samples.push_back(-1);
+  return x.expand(samples).reshape(sizes);
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  Tensors inputs = {lazy::cast_down(query), lazy::cast_down(key), lazy::cast_down(value)};
+  Dims samples;
+  for (const Tensor& input : inputs) {
+    if (impl(input, kName).layout.rank() < 2)
+      fail("{}: expected [..., length, depth], got {}", kName, input.sizes());
+    if (input.dtype() != inputs[0].dtype())
+      fail("{}: the dtypes differ: {} and {}", kName, inputs[0].dtype(), input.dtype());
+    samples = graph::broadcast_sizes(kName, samples, samples_of(input));
+  }
+  graph::check_domain(kName, graph::Op::Attention, query.dtype());
+  if (const double p = options.dropout_p; std::isnan(p) || p < 0 || p > 1)
+    fail("{}: dropout_p must be in [0, 1], got {}", kName, p);
+
+  Dims sizes = samples;
+  if (std::max({query.dim(), key.dim(), value.dim()}) > 2)
+    sizes.push_back(query.dim() > 2 ? query.size(-3) : 1);
+  sizes.push_back(query.size(-2));
+  sizes.push_back(key.size(-2));
+  const Tensor& mask = options.mask;
+  if (mask.defined() && (graph::broadcast_sizes(kName, sizes, mask.sizes()) != sizes ||
+                         graph::info(mask.dtype()).category == graph::Category::Integer)) {
+    fail("{}: expected a bool or float mask that broadcasts to {}, got {}{}", kName, sizes,
+         mask.dtype(), mask.sizes());
+  }
+  sizes.back() = value.size(-1);
+
+  const lazy::ExactInTf32 exact(inputs[0].dtype());
+  const Tensor first = inputs[0];
+  return lazy::in_full_precision(kName, {first, key, value, mask}, [&](const Tensor& wide) {
+    inputs = {wide, lazy::widened(inputs[1]), lazy::widened(inputs[2]), mask};
+    if (mask.defined() && mask.dtype() != kBool) inputs[kMask] = mask.to(wide.dtype());
+    for (Tensor& input : inputs) input = input.defined() ? in_four_axes(input, samples) : input;
+    const Call call{
+        .causal = options.is_causal,
+        .scale = options.scale.value_or(
+            1 / std::sqrt(std::max<double>(static_cast<double>(query.size(-1)), 1))),
+        .rate = options.dropout_p,
+        .random = options.dropout_p > 0 ? lazy::next_random_state() : lazy::RandomState()};
+    const Tensor result = call.run(inputs);
+    return result.sizes() == sizes ? result : lazy::own_result(result.view(sizes));
+  });
+}
+
+}  // namespace tarry

@@ -1,0 +1,73 @@
+#include <dlpack/dlpack.h>
+#include <gmock/gmock.h>
+
+#include "tests/api/assertions.h"
+
+namespace tarry::test {
+namespace {
+
+TEST(DLPack, EachDtypeAndAnyStridesGoOutAndComeBack) {
+  for (const Dtype dtype :
+       {kBool, kUInt8, kInt8, kInt16, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64}) {
+    const Tensor x = (arange(24) % 5).to(dtype).view({4, 6});
+    for (const Tensor& view :
+         {x, x.t().slice(0, 1, 6, 2), x[1][2], x[3].expand({2, 6}), x.slice(0, 0, 0)}) {
+      const Tensor back = from_dlpack(to_dlpack(view));
+      EXPECT_EQ(back.dtype(), dtype);
+      EXPECT_EQ(back.device(), x.device());
+      EXPECT_EQ(back.sizes(), view.sizes());
+      EXPECT_EQ(back.to_vector<double>(), view.to_vector<double>());
+    }
+  }
+}
+
+TEST(DLPack, LentMemoryIsNeitherDonatedNorReused) {
+  Tensor x = tensor({1.0, 2.0});
+  DLManagedTensor* loan = to_dlpack(x);
+  EXPECT_EQ(loan->dl_tensor.device.device_type, x.device().is_cuda() ? kDLCUDA : kDLCPU);
+  EXPECT_TRUE(holds_list(x.add_(5), {6, 7}));
+  x = tensor({8.0, 9.0});
+  const int64_t lent = memory_allocated();
+  const Tensor back = from_dlpack(loan);
+  EXPECT_EQ(memory_allocated(), lent);
+  EXPECT_TRUE(holds_list(back, {1, 2}));
+}
+
+class Foreign : public testing::Test {
+ protected:
+  std::array<int16_t, 7> elements = {0, 1, 2, 3, 4, 5, 6};
+  std::array<int64_t, 2> shape = {2, 3};
+  std::array<int64_t, 2> strides = {3, -1};
+  int deleted = 0;
+  DLManagedTensor managed{
+      .dl_tensor = {.data = elements.data(),
+                    .device = {.device_type = kDLCPU},
+                    .ndim = 2,
+                    .dtype = {.code = kDLInt, .bits = 16, .lanes = 1},
+                    .shape = shape.data(),
+                    .strides = strides.data(),
+                    .byte_offset = 6},
+      .manager_ctx = &deleted,
+      .deleter = [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
+};
+
+TEST_F(Foreign, ComesInWithAnOffsetAndNegativeStrides) {
+  EXPECT_THAT(from_dlpack(&managed).to_vector<int>(), testing::ElementsAre(3, 2, 1, 6, 5, 4));
+  EXPECT_EQ(deleted, 1);
+}
+
+TEST_F(Foreign, StaysItsOwnersIfItIsRefused) {
+  managed.dl_tensor.dtype.code = kDLUInt;
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "16 bits");
+  managed.dl_tensor.dtype.code = kDLInt;
+  shape[0] = -2;
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "negative");
+  shape[0] = 2;
+  managed.dl_tensor.device.device_type = kDLMetal;
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "device type");
+  EXPECT_REFUSED(from_dlpack(nullptr), "from_dlpack", "null");
+  EXPECT_EQ(deleted, 0);
+}
+
+}  // namespace
+}  // namespace tarry::test

@@ -1,0 +1,36 @@
+// RUN: tarry-opt %s --tarry-expand --tarry-simplify | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: tarry-opt %s --target=cuda --tarry-expand --tarry-simplify \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,GPU
+
+// Under a causal mask, a block of queries meets only the keys up to its end.
+// CHECK-LABEL: @causal
+// CPU: tarry.matmul {{.*}} -> tensor<1x1x1x128x128xf32>
+// CPU: tarry.matmul {{.*}} -> tensor<1x1x1x128x256xf32>
+// GPU: tarry.matmul {{.*}} -> tensor<1x1x1x256x256xf32>
+// CHECK: tarry.matmul {{.*}} -> tensor<1x1x1x44x300xf32>
+// CHECK-NOT: tarry.attention
+!x = tensor<1x1x300x8xf32>
+func.func @causal(%x: !x, %real: tensor<f32>, %word: tensor<i64>) -> !x {
+  %0 = tarry.attention %x, %x, %x, %real, %real, %word, %word {causal}
+      : (!x, !x, !x, tensor<f32>, tensor<f32>, tensor<i64>, tensor<i64>) -> !x
+  return %0 : !x
+}
+
+// CHECK-LABEL: @convolution
+// CPU: tarry.convolution
+// GPU: tarry.view {{.*}} <[3, 2, 5, 7] by [8, 1, 24, 1] at 0>
+// GPU: tarry.matmul {{.*}} : (tensor<1x4x6xf32>, tensor<1x6x35xf32>)
+func.func @convolution(%x: tensor<5x3x8xf32>, %w: tensor<4x3x2xf32>) -> tensor<5x4x7xf32> {
+  %0 = tarry.convolution %x as [5, 3, 8], %w as [4, 3, 2] form [2, 1, 0, 1, 0, 1]
+      : (tensor<5x3x8xf32>, tensor<4x3x2xf32>) -> tensor<5x4x7xf32>
+  return %0 : tensor<5x4x7xf32>
+}
+
+// CHECK-LABEL: @doubles
+// CHECK: tarry.map mul {{.*}} -> tensor<1x4x4x4xf64>
+// CHECK: tarry.reduce sum
+!m = tensor<4x4xf64>
+func.func @doubles(%x: !m) -> !m {
+  %0 = tarry.matmul %x, %x : (!m, !m) -> !m
+  return %0 : !m
+}

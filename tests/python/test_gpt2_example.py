@@ -1,0 +1,82 @@
+"""The GPT-2 example beside `transformers`."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import ROOT
+from safetensors.torch import load_file
+from transformers import GPT2Config, GPT2LMHeadModel
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpt2")
+    script = ROOT / "examples" / "gpt2" / "prepare.py"
+    subprocess.run([sys.executable, script, ROOT / "README.md", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """Its file is as a fine-tuned model's is: half precision, and with a prefix on each name."""
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=50, n_positions=32, n_embd=24, n_head=3, n_layer=2)
+    GPT2LMHeadModel(config).half().save_pretrained(tmp_path)
+    (tmp_path / "tokens.txt").write_text(" ".join(str(i * i % 47) for i in range(400)))
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def gpt2(run):
+    def run_example(folder, *arguments, status=0):
+        where = ["--model", folder, "--tokens", folder / "tokens.txt"]
+        return run("examples/gpt2", *where, *arguments, status=status)
+
+    return run_example
+
+
+def losses(output):
+    return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+
+
+def test_the_published_model_gives_the_logits_of_transformers(gpt2, published, tmp_path):
+    gpt2(published, "--logits", tmp_path / "logits", "--length", 200)
+    ids = torch.tensor([int(word) for word in (published / "tokens.txt").read_text().split()])
+    with torch.no_grad():
+        expected = GPT2LMHeadModel.from_pretrained(published)(ids[None, :200]).logits[0]
+    torch.testing.assert_close(load_file(tmp_path / "logits")["logits"], expected, rtol=0, atol=1e-3)
+
+
+def test_fine_tuning_it_holds_little_more_than_it_must(gpt2, published):
+    tokens, width, layers, vocabulary, parameters = 256, 768, 12, 50257, 124_439_808
+    output = gpt2(published, "--steps", 2, "--accumulate", 2, "--batch-size", 1, "--length", tokens)
+    # In a layer: two norms' values before and after their weights, the query, key and value, their
+    # mix, and the wide layer before and after its activation.
+    activations = tokens * (layers * (4 + 3 + 1 + 8) * width + vocabulary)
+    peak = int(re.search(r"peak (\d+)", output)[1])
+    assert 4 * 4 * parameters < peak < 1.1 * 4 * (4 * parameters + activations)
+    assert all(2 < loss < 6 for loss in losses(output))
+
+
+@pytest.mark.parametrize("precision", [[], ["--autocast"]])
+def test_a_run_learns_and_resumes_to_the_same_losses(gpt2, tiny, precision):
+    settings = ["--steps", 30, "--length", 16, "--lr", 0.01, *precision]
+    whole = losses(gpt2(tiny, *settings))
+    settings += ["--checkpoint", tiny / "checkpoint"]
+    first = losses(gpt2(tiny, *settings, "--stop-after", 11))
+    assert len(first) == 11
+    assert first + losses(gpt2(tiny, *settings)) == whole
+    assert whole[-1] < whole[0] / 2
+
+
+def test_bad_files_are_named(gpt2, tiny):
+    refusal = gpt2(tiny, "--length", 8, "--checkpoint", tiny / "model.safetensors", status=1)
+    assert "is no checkpoint" in refusal
+    (tiny / "tokens.txt").write_text("1 2 50")
+    assert "token 3 is not a number from 0 to 49" in gpt2(tiny, status=1)
+    weights = tiny / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "transformer.wte.weight" in gpt2(tiny, status=1)
