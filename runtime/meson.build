@@ -37,6 +37,7 @@ runtime_lib = static_library(
   'cpu/linker.cc',
   'cpu/program.cc',
   'cpu/team.cc',
+  'cpu/tiled_product.cc',
   'device.cc',
   'executable.cc',
   'executable_cache.cc',

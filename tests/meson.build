@@ -27,6 +27,7 @@ unit_tests = executable(
   'unit/layout_test.cc',
   'unit/oracle_test.cc',
   'unit/settings_test.cc',
+  'unit/tiled_product_test.cc',
   link_with: oracle_lib,
   dependencies: [internal_dep, gtest],
   kwargs: suite,

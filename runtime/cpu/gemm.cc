@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 
 #include <oneapi/dnnl/dnnl_debug.h>
 
@@ -28,6 +29,14 @@ dnnl::memory::desc describe(int64_t rows, int64_t columns, graph::MatrixLayout l
           layout.transposed ? Strides{1, layout.leading} : Strides{layout.leading, 1}};
 }
 
+/// One of `shares` nearly equal stretches of `length`, each of whole units.
+graph::Span share_of(int64_t length, int64_t unit, int64_t share, int64_t shares) {
+  const auto start = [&](int64_t number) {
+    return std::min(length, (length + unit - 1) / unit * number / shares * unit);
+  };
+  return {.begin = start(share), .end = start(share + 1)};
+}
+
 }  // namespace
 
 Gemm::Gemm(int threads, const ProductShape& shape)
@@ -42,6 +51,10 @@ Gemm::Gemm(int threads, const ProductShape& shape)
       threads_(threads_for(lhs_batch_.numel() * rows_ * depth_ * columns_ / kMultiplyAddsPerCost,
                            threads)) {
   if (shape.bias) throw EpilogueRefused("matmul: the CPU adds no bias in a product");
+  if (TiledProduct::beats_library() && columns_ >= TiledProduct::kTileColumns && rows_ > 1) {
+    plan_tiles();
+    return;
+  }
   const int64_t largest = std::max({shape.lhs.reach, shape.rhs.reach, rows_ * columns_});
   if (lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || largest > kMaxPlannedElements) return;
   try {
@@ -50,6 +63,55 @@ Gemm::Gemm(int threads, const ProductShape& shape)
     fail("matmul: oneDNN cannot plan [{}, {}] by [{}, {}]: {}", rows_, depth_, depth_, columns_,
          error.what());
   }
+}
+
+void Gemm::plan_tiles() {
+  // Each thread packs its own rows and columns, so the squarest shares waste the least.
+  const int64_t each = threads_ / std::gcd<int64_t>(threads_, lhs_batch_.numel());
+  const auto packed = [&](int64_t row_shares) {
+    return rows_ / row_shares + 2 * columns_ / (each / row_shares);
+  };
+  row_shares_ = 1;
+  for (int64_t shares = 2; shares <= each; ++shares) {
+    if (each % shares == 0 && packed(shares) < packed(row_shares_)) row_shares_ = shares;
+  }
+  column_shares_ = each / row_shares_;
+  workspace_bytes_ = threads_ * tiled(nullptr, nullptr, nullptr).scratch_bytes();
+}
+
+TiledProduct Gemm::tiled(const float* lhs, const float* rhs, float* result) const {
+  return {.lhs = {lhs, lhs_},
+          .rhs = {rhs, rhs_},
+          .result = result,
+          .result_stride = columns_,
+          .rows = rows_,
+          .columns = columns_,
+          .depth = depth_,
+          .accumulate = accumulate_};
+}
+
+void Gemm::run_tiles(const float* lhs, const float* rhs, float* result,
+                     std::byte* workspace) const {
+  const int64_t each = row_shares_ * column_shares_;
+  const int64_t per_thread = lhs_batch_.numel() * each / threads_;
+  parallel_for(threads_, threads_, [&](int64_t begin, int64_t end) {
+    for (int64_t share = begin * per_thread; share < end * per_thread; ++share) {
+      const int64_t matrix = share / each;
+      const graph::Span rows =
+          share_of(rows_, TiledProduct::kTileRows, share % each / column_shares_, row_shares_);
+      const graph::Span columns =
+          share_of(columns_, TiledProduct::kTileColumns, share % column_shares_, column_shares_);
+      if (rows.begin == rows.end || columns.begin == columns.end) continue;
+      TiledProduct part =
+          tiled(lhs + position_of(lhs_batch_, matrix), rhs + position_of(rhs_batch_, matrix),
+                result + (matrix * rows_ + rows.begin) * columns_ + columns.begin);
+      part.lhs = part.lhs.from(rows.begin, 0);
+      part.rhs = part.rhs.from(0, columns.begin);
+      part.rows = rows.end - rows.begin;
+      part.columns = columns.end - columns.begin;
+      part.run(workspace + begin * (workspace_bytes_ / threads_));
+    }
+  });
 }
 
 void Gemm::plan_primitive() {
@@ -78,6 +140,7 @@ void Gemm::plan_primitive() {
 }
 
 void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* workspace) const {
+  if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace);
   const TeamSize team(threads_);
   if (!primitive_) {
     run_batch(lhs, rhs, result);

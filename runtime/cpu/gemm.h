@@ -6,11 +6,13 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "runtime/cpu/tiled_product.h"
 #include "runtime/product.h"
 
 namespace tarry::runtime::cpu {
 
-/// A float32 matrix product of one shape, planned on oneDNN. It runs on one thread at a time.
+/// A float32 matrix product of one shape, planned on oneDNN or in tiles of our own. It runs on one
+/// thread at a time.
 class Gemm {
  public:
   Gemm(int threads, const ProductShape& shape);
@@ -20,6 +22,9 @@ class Gemm {
 
  private:
   void plan_primitive();
+  void plan_tiles();
+  TiledProduct tiled(const float* lhs, const float* rhs, float* result) const;
+  void run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace) const;
   void run_batch(const float* lhs, const float* rhs, float* result) const;
 
   graph::Layout lhs_batch_;
@@ -31,6 +36,10 @@ class Gemm {
   int64_t depth_;
   bool accumulate_;
   int threads_;
+
+  /// How many shares each matrix's rows and columns come in. Zero unless it runs in tiles.
+  int64_t row_shares_ = 0;
+  int64_t column_shares_ = 0;
 
   // Empty where oneDNN's plain sgemm is used instead.
   dnnl::matmul primitive_;
