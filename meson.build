@@ -91,6 +91,7 @@ import('pkgconfig').generate(
 # It is defined here so that it is built as build/tarry.
 tarry_command = executable(
   'tarry',
+  'tools/command.cc',
   'tools/tarry.cc',
   dependencies: [tarry_dep, cli11, fmt, json],
   implicit_include_directories: false,
@@ -98,7 +99,12 @@ tarry_command = executable(
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
 
-subdir('tools')
-subdir('examples')
-subdir('benchmarks')
-subdir('tests')
+if get_option('python') != ''
+  subdir('python')
+endif
+if get_option('development')
+  subdir('tools')
+  subdir('examples')
+  subdir('benchmarks')
+  subdir('tests')
+endif

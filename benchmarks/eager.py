@@ -109,7 +109,9 @@ def workload(name: str) -> tuple[nn.Module, list[int], int]:
 
 def batch(name: str, shape: list[int], device: str) -> tuple[Tensor, Tensor]:
     if name == "gpt":
-        return torch.randint(VOCABULARY, shape).to(device), torch.randint(VOCABULARY, shape).to(device)
+        return torch.randint(VOCABULARY, shape).to(device), torch.randint(VOCABULARY, shape).to(
+            device
+        )
     return torch.randn(shape).to(device), torch.randint(CLASSES, shape[:1]).to(device)
 
 

@@ -34,7 +34,7 @@ namespace tarry::graph {
   ROW(Scatter,    "scatter",     Indexed,    3, Any)                                               \
   /* Over equal leading axes. */                                                                   \
   /* Attribute: 1 if the operands may be rounded to TensorFloat-32, else 0. */                     \
-  ROW(Matmul,     "matmul",      Product,    2, Float)                                             \
+  ROW(Matmul,     "matmul",      Product,    2, Number)                                            \
   /* One tensor of a convolution from the other two. Attributes: see convolution.h. */             \
   ROW(Convolve,   "convolution", Window,     2, Float)                                             \
   /* Or its gradients. Operands and attributes: see attention.h. */                                \

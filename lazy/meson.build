@@ -41,6 +41,7 @@ lazy_lib = static_library(
   'ops/unary.cc',
   'ops/views.cc',
   'ops/whole_numbers.cc',
+  'ops/windows.cc',
   'optim/optimizer.cc',
   'optim/schedules.cc',
   'optim/updates.cc',

@@ -95,7 +95,7 @@ class TARRY_API NanFinder {
  private:
   class Findings;
 
-  std::unique_ptr<Findings> findings_;
+  std::shared_ptr<Findings> findings_;
   OpObserver observer_;
 };
 

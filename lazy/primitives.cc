@@ -117,7 +117,7 @@ Tensor make(std::string_view caller, Session& session, Op op, const graph::Type&
 }
 
 bool allows_tf32(const Session& session, Dtype dtype) {
-  if (!session.place().is_cuda() || dtype == kFloat64) return false;
+  if (!session.place().is_cuda() || widened(dtype) != kFloat32) return false;
   // TensorFloat-32 holds every 16-bit float exactly.
   if (graph::is_half(dtype)) return true;
   return modes() != nullptr && modes()->precision ? modes()->precision == MatmulPrecision::High

@@ -19,7 +19,7 @@ using lazy::Session;
 
 Cut read_by(const char* call, const std::source_location& where) {
   Cut cut = Cut::by(call, where);
-  cut.is_read = lazy::grad_enabled();
+  if (Cut::foreign_call() == nullptr) cut.is_read = lazy::grad_enabled();
   return cut;
 }
 
@@ -38,10 +38,8 @@ class Reading {
     runtime::Stream& writer = session_.device().writer_of(*buffer_);
     const auto download = [&] { writer.download(*buffer_, offset, to); };
     was_pending_ || !writer.is_ready(*buffer_) ? session_.wait(call_, download) : download();
-    // The writer may have waited for work on other streams, whose faults spoil this value too.
-    for (runtime::Stream* stream : session_.device().streams()) {
-      if (stream != &writer) stream->report_ended();
-    }
+    for (const runtime::Mark source : buffer_->sources)
+      session_.device().stream(source.stream).report(source.ticket);
   }
 
   const runtime::BufferRef& buffer() const { return buffer_; }

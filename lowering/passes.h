@@ -16,7 +16,7 @@ struct Expansion {
 };
 
 /// Rewrites in simpler ops what the target has no library for: attention, some or all
-/// convolutions, and products of float64s.
+/// convolutions, and products of other dtypes than float32.
 mlir::LogicalResult expand(mlir::func::FuncOp function, Expansion expansion);
 
 /// The most elements that one accumulation should take. A longer one is split in two kernels.

@@ -42,6 +42,7 @@ runtime_lib = static_library(
   'executable.cc',
   'executable_cache.cc',
   'frame.cc',
+  'process.cc',
   'product.cc',
   'settings.cc',
   'stream.cc',

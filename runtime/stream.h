@@ -54,8 +54,8 @@ class Stream {
   /// Waits for all queued work and throws, once, the first fault among it.
   virtual void synchronize() = 0;
 
-  /// Throws, once, the first fault among the work that has ended.
-  virtual void report_ended() = 0;
+  /// Throws, once, the first fault up to a piece of work that has ended.
+  virtual void report(uint64_t ticket) = 0;
 
   /// The device's time in the runs that are known to have ended.
   Timed run_times() const;

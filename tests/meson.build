@@ -89,7 +89,6 @@ test(
 )
 
 subdir('passes')
-subdir('python')
 subdir('cache')
 if with_cuda
   subdir('simulator')
@@ -99,3 +98,4 @@ if with_cuda
 else
   test('cuda', find_program('sh'), args: ['-c', 'echo "Tarry was built without CUDA"; exit 77'])
 endif
+subdir('python')

@@ -72,9 +72,9 @@ class NanFinder::Findings {
 };
 
 NanFinder::NanFinder()
-    : findings_(std::make_unique<Findings>()),
+    : findings_(std::make_shared<Findings>()),
       observer_(ObserverLevel::BelowAutograd,
-                [findings = findings_.get()](const ObservedOp& op) { findings->test(op); }) {}
+                [findings = findings_](const ObservedOp& op) { findings->test(op); }) {}
 
 NanFinder::~NanFinder() = default;
 

@@ -34,19 +34,28 @@ struct Modes : std::enable_shared_from_this<Modes> {
 class ModeScope {
  public:
   explicit ModeScope(std::shared_ptr<const Modes> modes)
-      : modes_(std::move(modes)), outer_(std::exchange(in_force(), modes_.get())) {}
-  ~ModeScope() { in_force() = outer_; }
+      : modes_(std::move(modes)), outer_(std::exchange(innermost(), this)) {}
+  /// A scope that ends before one within it leaves that one as it is.
+  ~ModeScope() {
+    ModeScope** link = &innermost();
+    while (*link != nullptr && *link != this) link = &(*link)->outer_;
+    if (*link == this) *link = outer_;
+  }
   ModeScope(const ModeScope&) = delete;
   ModeScope& operator=(const ModeScope&) = delete;
 
-  static const Modes*& in_force() {
-    static constinit thread_local const Modes* modes = nullptr;
-    return modes;
+  static const Modes* in_force() {
+    return innermost() != nullptr ? innermost()->modes_.get() : nullptr;
   }
 
  private:
+  static ModeScope*& innermost() {
+    static constinit thread_local ModeScope* scope = nullptr;
+    return scope;
+  }
+
   std::shared_ptr<const Modes> modes_;
-  const Modes* outer_;
+  ModeScope* outer_;
 };
 
 /// Null outside every guard, which is all that most ops need to know.

@@ -63,7 +63,7 @@ Tensor with_bias(std::string_view caller, const Convolution& form, const Tensor&
     if (!bias.defined()) return y;
     Dims shape = sizes[1];
     while (shape.size() + 1 < sizes.size()) shape.push_back(1);
-    return lazy::add(caller, y, lazy::cast_down(bias).view(shape));
+    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(shape));
   });
 }
 
@@ -108,7 +108,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
   std::vector<int64_t> amounts;
   for (size_t axis = output.size(); axis-- > 2;)
     amounts.insert(amounts.end(), {0, output[axis] - x.sizes()[axis]});
-  return with_bias(kName, form, output == x.sizes() ? x : pad(x, amounts), weight, bias);
+  return lazy::observed(kName, {x, weight, bias}, [&] {
+    return with_bias(kName, form, output == x.sizes() ? x : pad(x, amounts), weight, bias);
+  });
 }
 
 }  // namespace tarry

@@ -110,7 +110,9 @@ const Tensor& Tensor::div_(Scalar other) const {
 }
 
 const Tensor& Tensor::add_(const Tensor& other, Scalar alpha) const {
-  return add_(lazy::mul("add_", lazy::widened(other), alpha));
+  lazy::observed("add_", {*this, other},
+                 [&] { return add_(lazy::mul("add_", lazy::widened(other), alpha)); });
+  return *this;
 }
 
 }  // namespace tarry

@@ -90,6 +90,7 @@ void check_classes(std::string_view caller, const Tensor& scores, const Tensor& 
   if (options.weight.defined() && options.weight.sizes() != Dims(sizes[1])) {
     fail("{}: expected a weight of [{}], got {}", caller, sizes[1], options.weight.sizes());
   }
+  if (lazy::tracks(options.weight)) fail("{}: the weight cannot have a gradient", caller);
   if (const double share = options.label_smoothing; std::isnan(share) || share < 0 || share > 1) {
     fail("{}: label_smoothing must be in [0, 1], got {}", caller, share);
   }
@@ -113,7 +114,7 @@ Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, con
         if (options.weight.defined()) {
           weights = options.weight.detach().to(scores.dtype()).view(class_shape(sizes));
           shares = shares * record::gather(caller, weights.expand(sizes), labels, 1);
-          losses = losses * shares;
+          losses = select(counts, losses, Literal(0)) * shares;
         }
         if (const double smoothing = options.label_smoothing; smoothing > 0) {
           const Tensor all = kind == Scores::Logits ? log_softmax(scores, 1) : scores;
@@ -142,10 +143,23 @@ Tensor element_loss(std::string_view caller, const Tensor& x, const Tensor& targ
   });
 }
 
-/// The logarithm, but no less than -100, and with no infinite slope at zero.
-Tensor floored_log(const Tensor& x) {
-  const Tensor is_zero = compare("log", Op::Eq, x, Literal(0));
-  return select(is_zero, Literal(-100), select(is_zero, Literal(1), x).log().clamp_min(-100));
+/// The logarithms stop at -100, and the slope at 1e12, so a prediction that is certain and wrong
+/// has a loss and is pushed back.
+Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target) {
+  constexpr std::string_view kName = "binary_cross_entropy";
+  const auto log_of = [](const Tensor& x) { return x.log().clamp_min(-100); };
+  const Tensor p = probabilities.detach();
+  const Tensor y = target.detach();
+  Tensor losses = (y - Literal(1)) * log_of(Literal(1) - p) - y * log_of(p);
+  if (!lazy::tracks(probabilities) && !lazy::tracks(target)) return losses;
+  lazy::attach(losses, {probabilities, target},
+               [=, saved = std::array{Saved(p), Saved(y)}](const Tensor& g, size_t input) {
+                 const Tensor x = lazy::as_input(0, saved[0].get(kName));
+                 if (input == 1) return g * (log_of(Literal(1) - x) - log_of(x));
+                 return g * (x - lazy::as_input(1, saved[1].get(kName))) /
+                        (x * (Literal(1) - x)).clamp_min(1e-12);
+               });
+  return losses;
 }
 
 }  // namespace
@@ -173,18 +187,15 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, double delta, Reduction
   if (std::isnan(delta) || delta <= 0) fail("huber_loss: delta must be positive, got {}", delta);
   return element_loss("huber_loss", x, target, reduction,
                       [delta](const Tensor& a, const Tensor& b) {
-                        const Tensor error = (a - b).abs();
-                        const Tensor within = error.clamp_max(delta);
+                        const Tensor error = a - b;
+                        const Tensor within = error.clamp(-delta, delta);
                         return within * (error - within * Literal(0.5));
                       });
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             Reduction reduction) {
-  return element_loss("binary_cross_entropy", probabilities, target, reduction,
-                      [](const Tensor& p, const Tensor& y) {
-                        return (y - Literal(1)) * floored_log(Literal(1) - p) - y * floored_log(p);
-                      });
+  return element_loss("binary_cross_entropy", probabilities, target, reduction, bernoulli_losses);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

@@ -85,15 +85,16 @@ Tensor Tensor::pow(Scalar exponent) const {
 
 Tensor Tensor::pow(const Tensor& exponent) const {
   graph::check_domain("pow", Op::Pow, lazy::promoted_dtype("pow", {*this, exponent}));
-  return of_two_reals(Op::Pow, lazy::cast_up(*this), lazy::cast_up(exponent),
-                      [](const Tensor& g, const Tensor& x, const Tensor& y, size_t input) {
-                        // At these zeros the formulas are 0 * inf, and PyTorch takes zero.
-                        if (input == 0)
-                          return lazy::select(is_zero(y), Literal(0),
-                                              g * y * x.pow(y - Literal(1)));
-                        return lazy::select(is_zero(x) & compare("le", Op::Le, Literal(0), y),
-                                            Literal(0), g * x.pow(y) * x.log());
-                      });
+  return of_two_reals(
+      Op::Pow, lazy::cast_up(*this), lazy::cast_up(exponent),
+      [](const Tensor& g, const Tensor& x, const Tensor& y, size_t input) {
+        // At these zeros the formulas would be 0 * inf, and PyTorch takes zero.
+        if (input == 0)
+          return g * y * lazy::select(is_zero(y) & is_zero(x), Literal(1), x).pow(y - Literal(1));
+        const Tensor base =
+            lazy::select(is_zero(x) & compare("le", Op::Le, Literal(0), y), Literal(1), x);
+        return g * base.pow(y) * base.log();
+      });
 }
 
 Tensor atan2(const Tensor& y, const Tensor& x) {

@@ -37,9 +37,11 @@ class Division {
     const Tensor plain = a_ / b_;
     if (rounding == Rounding::TowardZero) return plain.trunc().to(dtype_);
     // Flooring a rounded quotient would be one too many just under a multiple, as in 1 / 0.1.
-    const Tensor rest = left_over();
-    const Tensor whole = ((a_ - rest) / b_ - overshoots(rest, rounding)).round();
-    return where(is_zero(b_), plain, where(is_zero(whole), plain * Literal(0), whole)).to(dtype_);
+    const Tensor divisor = select(is_zero(b_), Literal(1), b_);
+    const Tensor rest = record::map(caller_, Op::Fmod, a_.dtype(), {a_, divisor});
+    const Tensor whole = ((a_ - rest) / divisor - overshoots(rest, rounding)).round();
+    return where(is_zero(b_), plain, where(is_zero(whole), plain.sign() * Literal(0), whole))
+        .to(dtype_);
   }
 
   Tensor remainder(Rounding rounding) const {

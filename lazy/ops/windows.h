@@ -28,4 +28,31 @@ inline Dims per_axis(std::string_view caller, std::string_view name, Dims values
   return values;
 }
 
+/// A *tap* is one position in the window. What it meets, over all places of the window, is a
+/// strided slice of the padded image. Pooling reduces over the taps.
+class Pooling {
+ public:
+  /// An empty stride is the window's size. With `rounds_up`, a last place may overhang the padding.
+  Pooling(std::string_view caller, const Tensor& x, const Dims& window, const Dims& stride,
+          const Dims& padding, const Dims& dilation = 1, bool rounds_up = false);
+
+  /// In row-major order, for a tensor whose last axes are those of the image.
+  std::vector<Tensor> taps(const Tensor& x, Scalar outside) const;
+
+  int64_t tap_count() const { return graph::numel(window_); }
+  /// Its part along one axis, for an `x` whose other axes it leaves as they are.
+  Pooling along(size_t axis, const Tensor& x) const;
+
+  const Dims& padding() const { return padding_; }
+  /// The same places, for an image that has its padding in it.
+  Pooling over_padded() const;
+
+ private:
+  Dims window_;
+  Dims stride_;
+  Dims padding_;
+  Dims dilation_;
+  Dims places_;
+};
+
 }  // namespace tarry::lazy

@@ -14,7 +14,14 @@ struct Cut {
   uint32_t line = 0;
   bool is_read = false;
 
+  /// A front end in another language sets this around a call, which is then said to be its own.
+  static const Cut*& foreign_call() {
+    static constinit thread_local const Cut* call = nullptr;
+    return call;
+  }
+
   static Cut by(const char* cause, const std::source_location& where) {
+    if (foreign_call() != nullptr) return *foreign_call();
     return {.cause = cause, .file = where.file_name(), .line = where.line()};
   }
 

@@ -68,7 +68,8 @@ void Session::cut(const Cut& cut, int stream) {
   } catch (const std::exception& error) {
     step_.inputs.clear();
     recording.abandon();
-    fail("the step was dropped, and tensors are as they were before it: {}", error.what());
+    throw runtime::DeviceError(fmt::format(
+        "the step was dropped, and tensors are as they were before it: {}", error.what()));
   }
 }
 

@@ -4,9 +4,11 @@
 #include <exception>
 #include <mutex>
 
+#include "graph/fail.h"
 #include "lazy/recording/despite_errors.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/process.h"
 
 namespace tarry::lazy {
 namespace {
@@ -41,13 +43,20 @@ Executables::Setup setup() {
 
 }  // namespace
 
+void refuse_after_fork() {
+  if (runtime::is_forked())
+    fail("Tarry cannot be used after fork() by a process that had used it; start the child afresh");
+}
+
 const runtime::Settings& settings() {
   static const runtime::Settings read = runtime::Settings::from_environment();
   return read;
 }
 
 Session& session_of(Device device) {
+  refuse_after_fork();
   if (Session* session = find(device)) return *session;
+  runtime::watch_for_forks();
   static std::mutex starting;
   const std::scoped_lock lock(starting);
   if (find(device) == nullptr) {
@@ -57,6 +66,7 @@ Session& session_of(Device device) {
 }
 
 void for_each_session(const std::function<void(Session&)>& action) {
+  refuse_after_fork();
   std::vector<Session*> sessions;
   for (Entry* entry = newest; entry != nullptr; entry = entry->next)
     sessions.push_back(&entry->session);

@@ -13,6 +13,8 @@
 
 namespace tarry::lazy {
 
+void refuse_after_fork();
+
 /// As the environment was on first use.
 const runtime::Settings& settings();
 

@@ -2,14 +2,24 @@
 
 #include "graph/fail.h"
 #include "lazy/recording/session.h"
+#include "runtime/device_error.h"
+#include "runtime/process.h"
 
 namespace tarry::lazy {
 
-Storage::~Storage() { session.lock()->recording(stream).forget(*this); }
+Storage::~Storage() {
+  if (runtime::is_forked()) {
+    // A thread that did not come along may hold the session's lock, or the allocator's.
+    std::ignore = new runtime::BufferRef(std::move(buffer));
+    return;
+  }
+  session.lock()->recording(stream).forget(*this);
+}
 
 void Storage::check_value(std::string_view caller) const {
   if (has_value()) return;
-  fail("{}: the tensor has no value, because the step that was to compute it failed", caller);
+  throw runtime::DeviceError(fmt::format(
+      "{}: the tensor has no value, because the step that was to compute it failed", caller));
 }
 
 }  // namespace tarry::lazy

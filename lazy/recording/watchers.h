@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "graph/error.h"
+#include "runtime/device_error.h"
 #include "runtime/timings.h"
 
 // What the scopes of diagnostics.h ask of a cut.
@@ -19,9 +20,9 @@ struct Guards {
 Guards& guards();
 
 /// A guard stopped a cut before it changed anything.
-class GuardTripped : public Error {
+class GuardTripped : public runtime::DeviceError {
  public:
-  using Error::Error;
+  using DeviceError::DeviceError;
 };
 
 /// Throws if there is one already.

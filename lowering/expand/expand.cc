@@ -49,7 +49,7 @@ mlir::LogicalResult expand(mlir::func::FuncOp function, Expansion expansion) {
       rewriter.replaceOp(op, expand_convolution(op));
   }
   for (auto op : llvm::to_vector(function.getOps<ir::MatmulOp>())) {
-    if (op.getType().getElementType().isF64()) rewriter.replaceOp(op, expand_product(op));
+    if (!op.getType().getElementType().isF32()) rewriter.replaceOp(op, expand_product(op));
   }
   return mlir::success();
 }

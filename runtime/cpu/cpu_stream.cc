@@ -6,6 +6,8 @@
 
 #include "graph/error.h"
 #include "runtime/cpu/program.h"
+#include "runtime/device_error.h"
+#include "runtime/process.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -19,6 +21,7 @@ struct DrainAtExit {
   std::map<const Executor*, std::weak_ptr<Executor>> executors;
 
   ~DrainAtExit() {
+    if (is_forked()) return;
     for (const auto& [address, executor] : executors) {
       if (const auto alive = executor.lock()) alive->wait(alive->last_ticket());
     }
@@ -45,7 +48,7 @@ BufferRef CpuStream::upload(std::span<const std::byte> data) {
 
 void CpuStream::download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) {
   if (buffer.writer) {
-    executor_->wait(buffer.writer->ticket);
+    executor_->wait_interruptibly(buffer.writer->ticket);
     executor_->report(buffer.writer->ticket);
     if (buffer.writer->failure) std::rethrow_exception(buffer.writer->failure);
   }
@@ -58,7 +61,7 @@ bool CpuStream::is_ready(const Buffer& buffer) {
 
 void CpuStream::synchronize() {
   const uint64_t ticket = executor_->last_ticket();
-  executor_->wait(ticket);
+  executor_->wait_interruptibly(ticket);
   executor_->report(ticket);
 }
 
@@ -91,7 +94,7 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
     }
     add_run_time(now() - start);
     const std::optional<std::string> fault = run.executable->fault(statuses);
-    return fault ? std::make_exception_ptr(Error(*fault)) : nullptr;
+    return fault ? std::make_exception_ptr(IndexFault(*fault)) : nullptr;
   });
 }
 

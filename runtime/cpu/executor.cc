@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/process.h"
+
 namespace tarry::runtime::cpu {
 namespace {
 
@@ -57,6 +59,17 @@ void Executor::wait(uint64_t ticket, std::unique_lock<std::mutex>& lock) {
   while (finished_ < ticket) {
     awaited_ = std::min(awaited_, ticket);
     work_done_.wait(lock);
+  }
+}
+
+void Executor::wait_interruptibly(uint64_t ticket) {
+  for (std::unique_lock lock(mutex_); finished_ < ticket;) {
+    awaited_ = std::min(awaited_, ticket);
+    if (work_done_.wait_for(lock, std::chrono::milliseconds(100)) != std::cv_status::timeout)
+      continue;
+    lock.unlock();
+    Interruptible::check();
+    lock.lock();
   }
 }
 

@@ -31,8 +31,10 @@ class Executor {
   bool idle() const;
   bool has_finished(uint64_t ticket) const;
   void wait(uint64_t ticket);
+  /// For a wait that the user asked for. See Interruptible.
+  void wait_interruptibly(uint64_t ticket);
   /// Throws the first fault or failure up to `ticket`, and forgets all of them.
-  void report(uint64_t ticket = UINT64_MAX);
+  void report(uint64_t ticket);
 
  private:
   struct Queued {

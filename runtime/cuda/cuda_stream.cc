@@ -87,11 +87,11 @@ void CudaStream::synchronize() {
   timeline_.report(timeline_.last_ticket());
 }
 
-void CudaStream::report_ended() {
+void CudaStream::report(uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
-  timeline_.has_finished(timeline_.last_ticket());
-  timeline_.report(timeline_.last_ticket());
+  timeline_.wait(ticket);
+  timeline_.report(ticket);
 }
 
 void CudaStream::wait_for(Stream& other, uint64_t ticket) {

@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "runtime/device_error.h"
+
 namespace tarry::runtime::cuda {
 namespace {
 
@@ -123,7 +125,7 @@ bool Timeline::retire_oldest(bool wait) {
     faults_.add(completion->ticket, work.failure);
   } else if (const auto fault =
                  work.executable ? work.executable->fault(work.statuses) : std::nullopt) {
-    faults_.add(completion->ticket, std::make_exception_ptr(Error(*fault)));
+    faults_.add(completion->ticket, std::make_exception_ptr(IndexFault(*fault)));
   }
   if (work.on_timed && !work.failure) clean_up([&] { report_times(work, event.get()); });
   ring_.release_until(ring_head);

@@ -81,6 +81,17 @@ TEST(ClassLosses, IgnoreMinusOneHundredAndAreNaNWithNothingLeft) {
                  "[3]");
 }
 
+TEST(Losses, HaveTheRightSlopeAtTheirEdges) {
+  const Tensor p = tensor({0.0, 1.0}).requires_grad_();
+  binary_cross_entropy(p, tensor({1.0, 0.0}), Reduction::Sum).backward();
+  EXPECT_TRUE(holds_list(p.grad(), {-1e12, 1e12}));
+  const Tensor x = zeros(1).requires_grad_();
+  const Tensor slope = autograd::grad({huber_loss(x, zeros(1))}, {x}, {.create_graph = true})[0];
+  EXPECT_TRUE(holds_list(autograd::grad({slope}, {x})[0], {1}));
+  EXPECT_REFUSED(cross_entropy(ones({1, 2}), tensor({0}), {.weight = p}), "cross_entropy",
+                 "gradient");
+}
+
 TEST(Attention, RefusesOperandsThatDoNotFit) {
   const std::string name = "scaled_dot_product_attention";
   const Tensor x = ones({2, 3, 5, 4});

@@ -124,7 +124,12 @@ OPS = {
     "max_pool": ([IMAGE], lambda x: functional.max_pool2d(x, 3, 2, 1)),
     "avg_pool": ([IMAGE], lambda x: functional.avg_pool2d(x, (2, 3), padding=1)),
     "inverse_trig": (MATRIX, lambda x: torch.stack([(x / 4).asin(), (x / 4).acos(), x.atan()])),
-    "hyperbolic": (MATRIX, lambda x: torch.stack([x.sinh(), x.cosh(), x.asinh(), (positive(x) + 1).acosh(), (x / 4).atanh()])),
+    "hyperbolic": (
+        MATRIX,
+        lambda x: torch.stack(
+            [x.sinh(), x.cosh(), x.asinh(), (positive(x) + 1).acosh(), (x / 4).atanh()]
+        ),
+    ),
     "erfc": (MATRIX, torch.erfc),
     "atan2": (PAIR, torch.atan2),
     "tensor_pow": (PAIR, lambda x, y: positive(x).pow(y / 2)),
@@ -134,8 +139,18 @@ OPS = {
     "roots": (MATRIX, lambda x: torch.stack([positive(x).sqrt(), positive(x).log(), x.cos()])),
     "comparisons": (PAIR, lambda x, y: torch.stack([x == y, x != y, x < y, x >= y])),
     "where": (PAIR, lambda x, y: torch.where(x > 0, x, y)),
-    "whole_division": (PAIR, lambda x, y: torch.stack([x * 4 // nonzero(y), x * 4 % nonzero(y), (x * 4).fmod(nonzero(y))])),
-    "bitwise": (PAIR, lambda x, y: torch.stack([whole(x) & whole(y), whole(x) | whole(y), whole(x) ^ whole(y), ~whole(x)])),
+    "whole_division": (
+        PAIR,
+        lambda x, y: torch.stack(
+            [x * 4 // nonzero(y), x * 4 % nonzero(y), (x * 4).fmod(nonzero(y))]
+        ),
+    ),
+    "bitwise": (
+        PAIR,
+        lambda x, y: torch.stack(
+            [whole(x) & whole(y), whole(x) | whole(y), whole(x) ^ whole(y), ~whole(x)]
+        ),
+    ),
     "shifts": (PAIR, lambda x, y: torch.stack([whole(x) << whole(y), whole(x) >> whole(y)])),
     "sum": (BOX, lambda x: x.sum([0, 2])),
     "prod": (BOX, lambda x: x.prod(1)),
@@ -152,21 +167,53 @@ OPS = {
     "index_apart": ([IMAGE], lambda x: x[:, torch.tensor([3, 1, 1]), :, torch.tensor([0, 5, 2])]),
     "index_by_mask": (BOX, lambda x: x[x[:, :, 0] > 0]),
     "index_put": ([IMAGE, (5,)], index_put),
-    "index_accumulate": ([(3, 5), (3,)], lambda x, y: x.t().index_put((torch.tensor([1, 4, 1]),), y, accumulate=True)),
+    "index_accumulate": (
+        [(3, 5), (3,)],
+        lambda x, y: x.t().index_put((torch.tensor([1, 4, 1]),), y, accumulate=True),
+    ),
     "linear": ([(2, 3, 5), (4, 5), (4,)], functional.linear),
     "batched_matmul": ([(2, 1, 3, 5), (3, 5, 2)], torch.matmul),
-    "weighted_cross_entropy": (BOX, lambda x: functional.cross_entropy(x, LABELS, torch.tensor([0.5, 2, 1]).to(x.dtype), ignore_index=1, label_smoothing=0.25)),
-    "nll_of_each": (BOX, lambda x: functional.nll_loss(x, LABELS, ignore_index=2, reduction="none")),
+    "weighted_cross_entropy": (
+        BOX,
+        lambda x: functional.cross_entropy(
+            x, LABELS, torch.tensor([0.5, 2, 1]).to(x.dtype), ignore_index=1, label_smoothing=0.25
+        ),
+    ),
+    "nll_of_each": (
+        BOX,
+        lambda x: functional.nll_loss(x, LABELS, ignore_index=2, reduction="none"),
+    ),
     "mse_sum": (PAIR, lambda x, y: functional.mse_loss(x, y, reduction="sum")),
-    "binary_cross_entropy": (PAIR, lambda x, y: functional.binary_cross_entropy(x.sigmoid(), y.sigmoid())),
+    "binary_cross_entropy": (
+        PAIR,
+        lambda x, y: functional.binary_cross_entropy(x.sigmoid(), y.sigmoid()),
+    ),
     "kl_div": (PAIR, lambda x, y: functional.kl_div(x, positive(y), reduction="none")),
-    "depthwise_conv": ([IMAGE, (4, 1, 3, 3)], lambda x, w: functional.conv2d(x, w, padding=3, groups=4)),
-    "dilated_conv_transpose": ([(2, 2, 4), (2, 3, 2)], lambda x, w: functional.conv_transpose1d(x, w, output_padding=2, dilation=3)),
-    "wide_pools": ([IMAGE], lambda x: torch.cat([functional.max_pool2d(x, 5, 1), functional.avg_pool2d(x, 5, 1)], 1)),
+    "depthwise_conv": (
+        [IMAGE, (4, 1, 3, 3)],
+        lambda x, w: functional.conv2d(x, w, padding=3, groups=4),
+    ),
+    "dilated_conv_transpose": (
+        [(2, 2, 4), (2, 3, 2)],
+        lambda x, w: functional.conv_transpose1d(x, w, output_padding=2, dilation=3),
+    ),
+    "wide_pools": (
+        [IMAGE],
+        lambda x: torch.cat([functional.max_pool2d(x, 5, 1), functional.avg_pool2d(x, 5, 1)], 1),
+    ),
     "attention": ([(2, 3, 4), (2, 5, 4), (2, 5, 3)], attention),
-    "grouped_causal_attention": ([(1, 4, 3, 2), (1, 2, 5, 2), (1, 2, 5, 3)], lambda q, k, v: attention(q, k, v, is_causal=True, scale=0.5, enable_gqa=True)),
-    "biased_attention": ([(2, 2, 3, 2), (2, 2, 4, 2), (2, 1, 4)], lambda q, k, bias: attention(q, k, k, bias)),
-    "masked_attention": ([(2, 1, 2, 3, 2)], lambda x: attention(x, x, x, torch.ones(3, 3, dtype=torch.bool).tril(-1))),
+    "grouped_causal_attention": (
+        [(1, 4, 3, 2), (1, 2, 5, 2), (1, 2, 5, 3)],
+        lambda q, k, v: attention(q, k, v, is_causal=True, scale=0.5, enable_gqa=True),
+    ),
+    "biased_attention": (
+        [(2, 2, 3, 2), (2, 2, 4, 2), (2, 1, 4)],
+        lambda q, k, bias: attention(q, k, k, bias),
+    ),
+    "masked_attention": (
+        [(2, 1, 2, 3, 2)],
+        lambda x: attention(x, x, x, torch.ones(3, 3, dtype=torch.bool).tril(-1)),
+    ),
     "stable_argsort": ([(3, 13)], lambda x: x.argsort(dim=1, descending=True, stable=True)),
     "prod_with_zeros": ([(9, 4)], lambda x: x.prod(1)),
     "sort_with_ties": ([(3, 13)], lambda x: x.sort()[0]),

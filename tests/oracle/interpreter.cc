@@ -166,12 +166,13 @@ class Interpreter {
     const int64_t depth = graph_.sizes(operand_id(0)).back();
     return tabulate([&](int64_t i) {
       const int64_t row = i / columns;
-      double sum = 0;
+      Word sum = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        sum += std::bit_cast<double>(operand(0)[row * depth + k]) *
-               std::bit_cast<double>(operand(1)[(row / rows * depth + k) * columns + i % columns]);
+        sum = combine(Op::Add, sum,
+                      combine(Op::Mul, operand(0)[row * depth + k],
+                              operand(1)[(row / rows * depth + k) * columns + i % columns]));
       }
-      return std::bit_cast<Word>(sum);
+      return sum;
     });
   }
 

@@ -47,7 +47,9 @@ def test_the_published_model_gives_the_logits_of_transformers(gpt2, published, t
     ids = torch.tensor([int(word) for word in (published / "tokens.txt").read_text().split()])
     with torch.no_grad():
         expected = GPT2LMHeadModel.from_pretrained(published)(ids[None, :200]).logits[0]
-    torch.testing.assert_close(load_file(tmp_path / "logits")["logits"], expected, rtol=0, atol=1e-3)
+    torch.testing.assert_close(
+        load_file(tmp_path / "logits")["logits"], expected, rtol=0, atol=1e-3
+    )
 
 
 def test_fine_tuning_it_holds_little_more_than_it_must(gpt2, published):

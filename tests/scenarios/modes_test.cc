@@ -172,6 +172,24 @@ TEST_F(Modes, TheNanFinderNamesTheFirstOpToMakeOneAndDoesNotCut) {
               Optional(std::string("layer_norm (in mul, of float32[4, 33]) made a NaN")));
 }
 
+TEST_F(Modes, TheNanFinderFindsNothingWhereAnOpAvoidsOne) {
+  const NanFinder finder;
+  const Tensor base = tensor({0.0, 0.0}).requires_grad_();
+  base.pow(tensor({0.0, 2.0}).requires_grad_()).sum().backward();
+  floor_divide(ones(1), zeros(1));
+  EXPECT_EQ(finder.first(), std::nullopt);
+}
+
+TEST_F(Modes, AGuardMayEndBeforeOneWithinIt) {
+  auto finder = std::make_unique<NanFinder>();
+  {
+    const AutocastGuard autocast;
+    finder.reset();
+    EXPECT_EQ(linear(x, weight).dtype(), kBFloat16);
+  }
+  EXPECT_EQ(linear(x, weight).dtype(), kFloat32);
+}
+
 TEST_F(Modes, TheNanFinderLooksIntoBackwardAndOtherStreamsAndAtWhatItIsGiven) {
   {
     const NanFinder finder;

@@ -144,8 +144,13 @@ TEST_F(Streams, AWeightThatTwoStreamsReadInTurnIsStillDonated) {
   EXPECT_THAT(floats(w), ElementsAre(6, 12));
 }
 
-TEST_F(Streams, ABadIndexIsReportedToWhoeverReadsWhatCameOfIt) {
+TEST_F(Streams, ABadIndexIsReportedOnlyToWhoeverReadsWhatCameOfIt) {
   const Tensor picked = on(first, [&] { return tensor({1.0, 2.0}).index_select(0, tensor({7})); });
+  {
+    const StreamGuard there(first);
+    mark_step();
+  }
+  EXPECT_THAT(floats(ones(1) * 2), ElementsAre(2));
   EXPECT_THAT([&] { floats(picked + 1); }, ThrowsMessage<Error>(HasSubstr("index 7")));
   synchronize();
 }

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include <ATen/core/ivalue.h>
+
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+
+/// The arguments of a boxed call. They throw an Error for what a lowering cannot take.
+class BoxedArguments final : public Arguments {
+ public:
+  /// With an `element`, it is one turn of a `_foreach_` operator: each list stands for that
+  /// element.
+  explicit BoxedArguments(c10::ArrayRef<c10::IValue> values, std::optional<size_t> element = {})
+      : values_(values), element_(element) {}
+
+ private:
+  const c10::IValue& at(size_t position) const;
+
+  bool is_given(size_t position) const override;
+  void read(size_t position, Tensor& value) const override;
+  void read(size_t position, Tensors& value) const override;
+  void read(size_t position, Value& value) const override;
+  void read(size_t position, Scalar& value) const override;
+  void read(size_t position, int64_t& value) const override;
+  void read(size_t position, double& value) const override;
+  void read(size_t position, bool& value) const override;
+  void read(size_t position, Dims& value) const override;
+  void read(size_t position, std::vector<int64_t>& value) const override;
+  void read(size_t position, std::string_view& value) const override;
+  void read(size_t position, Dtype& value) const override;
+
+  c10::ArrayRef<c10::IValue> values_;
+  std::optional<size_t> element_;
+};
+
+}  // namespace tarry::python

@@ -1,0 +1,78 @@
+#include "python/bridge/generator.h"
+
+#include <ATen/ops/empty.h>
+
+#include "python/bridge/storage.h"
+
+namespace tarry::python {
+namespace {
+
+/// A stored state is the bytes of the three words that get_rng_state() gives in C++.
+using Words = std::array<uint64_t, 3>;
+constexpr uint64_t kStateVersion = 1;
+
+class Philox final : public c10::GeneratorImpl {
+ public:
+  explicit Philox(lazy::RandomState state)
+      : GeneratorImpl(torch_device(), c10::DispatchKeySet(kDispatchKey)), state_(state) {}
+
+  void set_current_seed(uint64_t seed) override { state_ = {.seed = seed}; }
+  uint64_t current_seed() const override { return state_.seed; }
+  void set_offset(uint64_t offset) override { state_.counter = offset; }
+  uint64_t get_offset() const override { return state_.counter; }
+
+  uint64_t seed() override {
+    set_current_seed(c10::detail::getNonDeterministicRandom());
+    return state_.seed;
+  }
+
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    const Words words = {kStateVersion, state_.seed, state_.counter};
+    const at::Tensor bytes = at::empty({sizeof words}, at::kByte);
+    std::memcpy(bytes.data_ptr(), words.data(), sizeof words);
+    return bytes.getIntrusivePtr();
+  }
+
+  void set_state(const c10::TensorImpl& bytes) override {
+    at::detail::check_rng_state(bytes);
+    Words words;
+    TORCH_CHECK(bytes.numel() == sizeof words, "tarry: a random state has ", sizeof words,
+                " bytes, got ", bytes.numel());
+    std::memcpy(words.data(), bytes.data(), sizeof words);
+    TORCH_CHECK(words[0] == kStateVersion, "tarry: the random state has format version ", words[0],
+                ", and this build reads ", kStateVersion);
+    state_ = {.seed = words[1], .counter = words[2]};
+  }
+
+ private:
+  Philox* clone_impl() const override { return new Philox(state_); }
+
+  lazy::RandomState state_;
+};
+
+at::Generator checked(at::Generator generator) {
+  TORCH_CHECK(generator.device().type() == kDeviceType,
+              "Expected a 'tarry' device type for generator but found '", generator.device().type(),
+              "'");
+  return generator;
+}
+
+}  // namespace
+
+at::Generator new_generator() {
+  return at::make_generator<Philox>(lazy::RandomState{.seed = c10::default_rng_seed_val});
+}
+
+const at::Generator& default_generator() {
+  static const at::Generator& generator = *new at::Generator(new_generator());
+  return generator;
+}
+
+Drawing::Drawing(at::Generator generator)
+    : generator_(checked(std::move(generator))),
+      lock_(generator_.mutex()),
+      randomness_({.seed = generator_.current_seed(), .counter = generator_.get_offset()}) {}
+
+Drawing::~Drawing() { generator_.set_offset(lazy::random_state().counter); }
+
+}  // namespace tarry::python

@@ -1,0 +1,129 @@
+#include "python/bridge/interpreter.h"
+
+#include <set>
+
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/DynamicTypes.h>
+#include <torch/csrc/jit/python/pybind_utils.h>
+
+#include "lazy/recording/cut.h"
+#include "runtime/device_error.h"
+#include "runtime/process.h"
+
+namespace tarry::python {
+namespace {
+
+PyObject* unlowered_handler = nullptr;
+thread_local int64_t device_errors = 0;
+
+/// The innermost line that is neither PyTorch's nor this package's. It needs the GIL.
+void locate(lazy::Cut& cut) {
+  static auto& files = *new std::set<std::string, std::less<>>();
+  for (auto frame =
+           py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+       frame && !frame.is_none(); frame = frame.attr("f_back")) {
+    const auto module =
+        py::str(frame.attr("f_globals").attr("get")("__name__")).cast<std::string>();
+    const std::string package = module.substr(0, module.find('.'));
+    if (package == "torch" || package == "tarry") continue;
+    cut.file = files
+                   .insert(frame.attr("f_code")
+                               .attr("co_filename")
+                               .attr("encode")("utf-8", "replace")
+                               .cast<std::string>())
+                   .first->c_str();
+    cut.line = PyFrame_GetLineNumber(reinterpret_cast<PyFrameObject*>(frame.ptr()));
+    return;
+  }
+}
+
+void check_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+/// An IValue holds these three as plain integers.
+py::object to_python(const c10::IValue& value, const c10::Argument& argument) {
+  c10::TypePtr type = argument.real_type();
+  if (const auto optional = type->cast<c10::OptionalType>(); optional && !value.isNone())
+    type = optional->getElementType();
+  switch (type->kind()) {
+    case c10::TypeKind::ScalarTypeType:
+      return py::cast(value.toScalarType());
+    case c10::TypeKind::MemoryFormatType:
+      return py::cast(value.toMemoryFormat());
+    case c10::TypeKind::LayoutType:
+      return py::reinterpret_borrow<py::object>(
+          reinterpret_cast<PyObject*>(torch::getTHPLayout(value.toLayout())));
+    default:
+      return torch::jit::toPyObject(value);
+  }
+}
+
+}  // namespace
+
+void waiting(const char* call, const std::function<void()>& action, bool is_read) {
+  lazy::Cut cut{.cause = call, .is_read = is_read && c10::GradMode::is_enabled()};
+  const bool has_python = Py_IsInitialized() != 0;
+  if (has_python) {
+    const py::gil_scoped_acquire gil;
+    locate(cut);
+  }
+  std::optional<py::gil_scoped_release> without_gil;
+  if (has_python && PyGILState_Check() != 0) without_gil.emplace();
+  const runtime::Interruptible interruptible(has_python ? check_signals : nullptr);
+  const auto restore =
+      c10::make_scope_exit([outer = std::exchange(lazy::Cut::foreign_call(), &cut)] {
+        lazy::Cut::foreign_call() = outer;
+      });
+  try {
+    action();
+  } catch (const Error& error) {
+    ++device_errors;
+    raise(error);
+  }
+}
+
+void raise(const Error& error) {
+  const std::string_view message = error.what();
+  if (dynamic_cast<const runtime::DeviceError*>(&error) != nullptr) ++device_errors;
+  // PyTorch's own gather and scatter raise a RuntimeError.
+  const bool is_index = dynamic_cast<const runtime::IndexFault*>(&error) != nullptr &&
+                        !message.starts_with("gather") && !message.starts_with("scatter") &&
+                        !message.starts_with("multinomial");
+  TORCH_CHECK_INDEX(!is_index, message);
+  TORCH_CHECK_WITH(OutOfMemoryError, message.find("out of memory") == std::string_view::npos,
+                   message);
+  TORCH_CHECK(false, message);
+}
+
+int64_t device_errors_raised() { return device_errors; }
+
+void set_unlowered_handler(PyObject* handler) { unlowered_handler = Py_NewRef(handler); }
+
+void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
+  const py::gil_scoped_acquire gil;
+  py::list args;
+  const py::dict kwargs;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const c10::Argument& argument = schema.arguments()[i];
+    if (!argument.kwarg_only()) {
+      args.append(to_python(given[i], argument));
+    } else if (given[i].isTensor() || !argument.default_value() ||
+               !given[i].isSameIdentity(*argument.default_value())) {
+      kwargs[argument.name().c_str()] = to_python(given[i], argument);
+    }
+  }
+  const py::object result =
+      py::handle(unlowered_handler)(schema.name(), schema.overload_name(), py::tuple(args), kwargs);
+  const std::vector<c10::Argument>& returns = schema.returns();
+  for (size_t i = 0; i < returns.size(); ++i) {
+    stack->push_back(torch::jit::toIValue(
+        returns.size() == 1 ? result : py::object(result[py::int_(i)]), returns[i].real_type()));
+  }
+}
+
+}  // namespace tarry::python

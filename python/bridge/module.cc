@@ -1,0 +1,106 @@
+// The extension module. python/tarry/_bridge.pyi describes it.
+
+#include <set>
+
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "lazy/recording/session.h"
+#include "lazy/tarry.h"
+#include "lazy/tensor_impl.h"
+#include "python/bridge/device.h"
+#include "python/bridge/generator.h"
+#include "python/bridge/interpreter.h"
+#include "python/bridge/registration.h"
+#include "python/bridge/storage.h"
+#include "runtime/process.h"
+#include "tools/command.h"
+
+namespace tarry::python {
+namespace {
+
+/// It is never destroyed: the dispatcher may be gone by then.
+torch::Library& library(const char* space, c10::DispatchKey key) {
+  return *new torch::Library(torch::Library::IMPL, space, key, __FILE__, __LINE__);
+}
+
+torch::CppFunction unlowered() {
+  return torch::CppFunction::makeFromBoxedFunction<call_unlowered>();
+}
+
+std::vector<std::string> register_all(const py::function& handler) {
+  set_unlowered_handler(handler.ptr());
+  register_device();
+  library("_", kDispatchKey).fallback(unlowered());
+  library("_", c10::DispatchKey::AutocastPrivateUse1)
+      .fallback(torch::CppFunction::makeFallthrough());
+  register_autocast(library("aten", c10::DispatchKey::AutocastPrivateUse1));
+  // These keys resolve a tensor by copying it, so the copy itself must pass them by.
+  for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
+    library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());
+  torch::Library& aten = library("aten", kDispatchKey);
+  register_memory_ops(aten);
+  return register_lowerings(aten);
+}
+
+void cut(const std::string& cause) {
+  static auto& causes = *new std::set<std::string>();
+  const OnCurrentStream on_stream;
+  waiting(causes.insert(cause).first->c_str(), [] { mark_step(); }, /*is_read=*/false);
+}
+
+int command(std::vector<std::string> words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size());
+  for (std::string& word : words) pointers.push_back(word.data());
+  return run_command(static_cast<int>(pointers.size()), pointers.data());
+}
+
+Format format_of(bool json) { return json ? Format::Json : Format::Text; }
+
+void define_inspection(py::module_& module) {
+  module.def("metrics_report", [](bool json) { return metrics::report(format_of(json)); });
+  module.def("clear_metrics", metrics::clear);
+  module.def("pending_graph",
+             [](const at::Tensor& tensor) { return pending_graph(lazy_view(tensor)); });
+  module.def("address_of", [](const at::Tensor& tensor) {
+    const Tensor view = lazy_view(tensor);
+    const lazy::Session::Locked session = lazy::impl(view).session().lock();
+    const runtime::BufferRef& buffer = lazy::impl(view).storage->buffer;
+    return std::bit_cast<uintptr_t>(buffer ? buffer->data() : nullptr);
+  });
+  py::class_<NoCompileGuard>(module, "NoCompileGuard").def(py::init([](bool allow_disk) {
+    return std::make_unique<NoCompileGuard>(NoCompileOptions{allow_disk});
+  }));
+  py::class_<DonationGuard>(module, "DonationGuard").def(py::init());
+  py::class_<Cache>(module, "Cache")
+      .def(py::init())
+      .def(py::init<std::string>())
+      .def("folder", &Cache::folder)
+      .def("list", [](const Cache& cache) { return cache.list(Format::Json); })
+      .def("show", [](const Cache& cache,
+                      const std::string& hash) { return cache.show(hash, Format::Json); })
+      .def("stage", &Cache::stage)
+      .def("diff", &Cache::diff);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_bridge, module) {
+  module.def("register", register_all);
+  module.def("leave_to_python", [](const std::vector<std::string>& names) {
+    torch::Library& aten = library("aten", kDispatchKey);
+    for (const std::string& name : names) aten.impl(name.c_str(), unlowered());
+  });
+  module.def("cut", torch::wrap_pybind_function(cut));
+  module.def("device_errors_raised", device_errors_raised);
+  module.def("default_generator", [] { return default_generator(); });
+  module.def("is_forked", runtime::is_forked);
+  module.def("set_allow_tf32", cuda::set_allow_tf32);
+  module.def("device_name", [] { return current_device().str(); });
+  module.def("command", command);
+  define_inspection(module);
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,120 @@
+#include "python/bridge/storage.h"
+
+#include <atomic>
+
+#include <ATen/EmptyTensor.h>
+
+#include "lazy/creation.h"
+#include "lazy/primitives.h"
+#include "lazy/recording/sessions.h"
+#include "python/bridge/transfers.h"
+
+namespace tarry::python {
+namespace {
+
+using c10::ScalarType;
+using lazy::TensorImpl;
+
+/// By Dtype.
+constexpr std::array kScalarTypes = {ScalarType::Bool,  ScalarType::Long, ScalarType::Float,
+                                     ScalarType::Byte,  ScalarType::Char, ScalarType::Short,
+                                     ScalarType::Int,   ScalarType::Half, ScalarType::BFloat16,
+                                     ScalarType::Double};
+static_assert(kScalarTypes.size() == graph::kDtypes.size());
+
+void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
+
+Dims dims_of(c10::IntArrayRef values) { return std::span(values.data(), values.size()); }
+
+/// PyTorch does not say which axis a view was sliced along. If it could be the first, that is what
+/// the view will move along.
+int64_t offset_step(const graph::Layout& layout, int64_t storage_size) {
+  if (layout.offset == 0 && layout.span().end == storage_size) return 0;
+  const bool in_rows =
+      layout.rank() > 1 && layout.strides[0] > 0 && layout.offset % layout.strides[0] == 0;
+  return in_rows ? layout.strides[0] : 1;
+}
+
+}  // namespace
+
+c10::DataPtr new_cell(size_t bytes) {
+  // Above every address that a process can have, and apart as real blocks would be.
+  static std::atomic<uintptr_t> next = uintptr_t{1} << 60;
+  constexpr size_t kAlignment = 256;
+  const uintptr_t address = bytes == 0
+                                ? 0
+                                : next.fetch_add((bytes + kAlignment) / kAlignment * kAlignment,
+                                                 std::memory_order_relaxed);
+  return {std::bit_cast<void*>(address), new Cell(), delete_cell, torch_device()};
+}
+
+Cell& cell_of(const c10::DataPtr& data) {
+  lazy::refuse_after_fork();
+  Cell* cell = data.cast_context<Cell>(delete_cell);
+  TORCH_CHECK(cell != nullptr, "tarry: the tensor's storage was not allocated on this device");
+  return *cell;
+}
+
+std::optional<Dtype> dtype_of(ScalarType type) {
+  const auto* found = std::ranges::find(kScalarTypes, type);
+  return found == kScalarTypes.end()
+             ? std::nullopt
+             : std::optional(static_cast<Dtype>(found - kScalarTypes.begin()));
+}
+
+ScalarType scalar_type_of(Dtype dtype) { return kScalarTypes[static_cast<size_t>(dtype)]; }
+
+bool is_computable(const at::Tensor& tensor) {
+  return tensor.layout() == c10::kStrided && dtype_of(tensor.scalar_type()) &&
+         std::cmp_less_equal(tensor.dim(), Dims::kMaxRank) && !tensor.is_neg();
+}
+
+bool covers_storage(const at::Tensor& tensor) {
+  return tensor.storage_offset() == 0 && tensor.nbytes() == tensor.storage().nbytes() &&
+         tensor.is_non_overlapping_and_dense();
+}
+
+Tensor lazy_view(const at::Tensor& tensor) {
+  if (!is_computable(tensor))
+    fail("a tensor of {} with {} axes is not computed on this device",
+         c10::toString(tensor.scalar_type()), tensor.dim());
+  const Dtype dtype = *dtype_of(tensor.scalar_type());
+  const graph::Layout layout{.sizes = dims_of(tensor.sizes()),
+                             .strides = dims_of(tensor.strides()),
+                             .offset = tensor.storage_offset()};
+  if (tensor.numel() == 0) return zeros(layout.sizes, dtype);
+
+  Tensor& elements = cell_of(tensor).elements;
+  if (!elements.defined() || elements.dtype() != dtype) {
+    const auto count = static_cast<int64_t>((tensor.storage().nbytes() + tensor.itemsize() - 1) /
+                                            tensor.itemsize());
+    const graph::Type type{.dtype = dtype,
+                           .sizes = layout.is_reshape_of(count) ? layout.sizes : Dims(count)};
+    elements = elements.defined() ? reinterpreted(elements, type) : zeros(type.sizes, dtype);
+  }
+  const TensorImpl& whole = lazy::impl(elements);
+  if (whole.layout == layout) return elements;
+  TORCH_CHECK(layout.span().end <= whole.storage->numel,
+              "tarry: the tensor reaches past the end of its storage");
+  return TensorImpl::wrap({.storage = whole.storage,
+                           .layout = layout,
+                           .offset_step = offset_step(layout, whole.storage->numel)});
+}
+
+at::Tensor to_torch(Tensor value) {
+  const TensorImpl& own = lazy::impl(value);
+  const bool is_unshared = TensorImpl::of(value).use_count() == 1 && own.storage.use_count() == 1 &&
+                           own.layout.is_reshape_of(own.storage->numel) && !own.node;
+  at::Tensor tensor = at::detail::empty_generic(
+      c10::IntArrayRef(own.layout.sizes.begin(), own.layout.rank()), c10::GetAllocator(kDeviceType),
+      c10::DispatchKeySet(kDispatchKey), scalar_type_of(own.dtype()), std::nullopt);
+  cell_of(tensor).elements =
+      is_unshared ? std::move(value) : lazy::record::copy("clone", value, own.type());
+  return tensor;
+}
+
+void overwrite(const at::Tensor& target, const Tensor& value) {
+  lazy::record::write("copy_", lazy_view(target), value);
+}
+
+}  // namespace tarry::python

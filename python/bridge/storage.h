@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include <ATen/core/Tensor.h>
+
+#include "lazy/tensor.h"
+
+// A PyTorch tensor on this device is a plain TensorImpl, and its *storage* holds the lazy value. So
+// views, `.data`, `set_` and tied weights are PyTorch's own business.
+
+namespace tarry::python {
+
+inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
+inline constexpr c10::DispatchKey kDispatchKey = c10::DispatchKey::PrivateUse1;
+inline c10::Device torch_device() { return {kDeviceType, 0}; }
+
+/// What a storage holds.
+struct Cell {
+  /// All of its elements, in any shape and in the dtype that it was last used as. Undefined until
+  /// it is first used, so `empty` records nothing.
+  Tensor elements;
+};
+
+/// A new cell, under an address that is unique and leads nowhere.
+c10::DataPtr new_cell(size_t bytes);
+Cell& cell_of(const c10::DataPtr& data);
+inline Cell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage().data_ptr()); }
+
+std::optional<Dtype> dtype_of(c10::ScalarType type);
+c10::ScalarType scalar_type_of(Dtype dtype);
+
+/// Whether lazy_view() can take it. Another is only ever moved as bytes.
+bool is_computable(const at::Tensor& tensor);
+/// Whether its elements are those of its storage, each once, in any order.
+bool covers_storage(const at::Tensor& tensor);
+
+/// The same elements, so that a write to either shows in both. Throws an Error unless computable.
+Tensor lazy_view(const at::Tensor& tensor);
+/// A new contiguous tensor of the same value.
+at::Tensor to_torch(Tensor value);
+/// `value` broadcasts, and is converted.
+void overwrite(const at::Tensor& target, const Tensor& value);
+
+}  // namespace tarry::python

@@ -1,0 +1,94 @@
+#include "python/bridge/transfers.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+#include <ATen/ops/zeros.h>
+
+#include "lazy/creation.h"
+#include "lazy/recording/session.h"
+#include "lazy/tensor_impl.h"
+#include "lazy/transfer.h"
+#include "python/bridge/interpreter.h"
+#include "python/bridge/storage.h"
+
+namespace tarry::python {
+namespace {
+
+/// So many bytes of the elements from `offset` on, with zeros past their end.
+at::Tensor download(const Tensor& elements, int64_t offset, int64_t count, const char* call) {
+  const int64_t held =
+      elements.defined()
+          ? std::clamp<int64_t>(lazy::impl(elements).type().bytes() - offset, 0, count)
+          : 0;
+  at::Tensor bytes = held == count ? at::empty({count}, at::kByte) : at::zeros({count}, at::kByte);
+  if (held == 0) return bytes;
+  waiting(call, [&] {
+    const runtime::BufferRef buffer =
+        lazy::ready_buffer(elements, call, std::source_location::current());
+    lazy::impl(elements).session().device().writer_of(*buffer).download(
+        *buffer, offset, {static_cast<std::byte*>(bytes.data_ptr()), static_cast<size_t>(held)});
+  });
+  return bytes;
+}
+
+Tensor upload(const at::Tensor& dense, const graph::Type& type) {
+  return detail::upload(dense.const_data_ptr(), type.numel(), type.dtype, type.sizes);
+}
+
+/// `bytes`, seen as `like` sees its own storage from `first` on.
+at::Tensor seen_as(const at::Tensor& bytes, const at::Tensor& like, int64_t first) {
+  at::Tensor view =
+      at::empty({0}, like.scalar_type())
+          .set_(bytes.storage(), like.storage_offset() - first, like.sizes(), like.strides());
+  view._set_conj(like.is_conj());
+  view._set_neg(like.is_neg());
+  return view;
+}
+
+}  // namespace
+
+at::Tensor to_host(const at::Tensor& tensor, const char* call) {
+  if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.scalar_type());
+  int64_t reach = 1;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis)
+    reach += (tensor.size(axis) - 1) * tensor.stride(axis);
+  const auto width = static_cast<int64_t>(tensor.itemsize());
+  return seen_as(
+      download(cell_of(tensor).elements, tensor.storage_offset() * width, reach * width, call),
+      tensor, tensor.storage_offset());
+}
+
+Tensor uploaded(const at::Tensor& source) {
+  if (!is_computable(source))
+    fail("a tensor of {} is not computed on this device", c10::toString(source.scalar_type()));
+  return upload(source.contiguous(), {.dtype = *dtype_of(source.scalar_type()),
+                                      .sizes = std::span(source.sizes().data(), source.dim())});
+}
+
+void copy_from_host(const at::Tensor& target, const at::Tensor& source) {
+  const bool computable = is_computable(target);
+  if (computable && (!covers_storage(target) || target.numel() == 0)) {
+    return overwrite(target,
+                     uploaded(at::empty(source.sizes(), target.scalar_type()).copy_(source)));
+  }
+  // The whole storage is replaced, which compiles nothing.
+  Tensor& elements = cell_of(target).elements;
+  if (computable && target.is_contiguous() && source.dtype() == target.dtype() &&
+      source.sizes() == target.sizes() && is_computable(source)) {
+    elements = uploaded(source);
+    return;
+  }
+  const auto count = static_cast<int64_t>(target.storage().nbytes());
+  const at::Tensor bytes =
+      download(covers_storage(target) ? Tensor() : elements, 0, count, "copy_()");
+  seen_as(bytes, target, 0).copy_(source);
+  elements = upload(bytes, computable ? graph::Type{.dtype = *dtype_of(target.scalar_type()),
+                                                    .sizes = target.numel()}
+                                      : graph::Type{.dtype = kUInt8, .sizes = count});
+}
+
+Tensor reinterpreted(const Tensor& elements, const graph::Type& type) {
+  return upload(download(elements, 0, type.bytes(), "a view as another dtype"), type);
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,216 @@
+#include "lazy/ops/whole_numbers.h"
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+namespace {
+
+using graph::Op;
+using lazy::Rounding;
+using MaybeValue = std::optional<Value>;
+
+template <Tensor (Tensor::*op)() const>
+Tensor method(const Tensor& x) {
+  return (x.*op)();
+}
+
+/// The operands as tensors of the dtype that an op on the two has.
+std::pair<Tensor, Tensor> promoted(const Value& a, const Value& b) {
+  const Dtype dtype = lazy::promoted_dtype("promote", {a, b});
+  const auto convert = [&](const Value& x) {
+    return x.tensor.defined() ? x.tensor.to(dtype) : full({}, x.number, dtype);
+  };
+  return {convert(a), convert(b)};
+}
+
+template <Tensor (*op)(const Tensor&, const Tensor&)>
+Tensor on_promoted(const Value& a, const Value& b) {
+  return std::apply(op, promoted(a, b));
+}
+
+template <Op op, bool swapped>
+Tensor compare(const Value& a, const Value& b) {
+  return lazy::compare("compare", op, swapped ? b : a, swapped ? a : b);
+}
+
+template <Op op>
+Tensor bitwise(const Value& a, const Value& b) {
+  return lazy::bitwise("bitwise", op, a, b);
+}
+
+bool is_bool(const Value& x) {
+  return (x.tensor.defined() ? x.tensor.dtype() : x.number.dtype()) == kBool;
+}
+
+template <Tensor (*op)(std::string_view, const lazy::Operand&, const lazy::Operand&)>
+Tensor with_alpha(const Value& a, const Value& b, std::optional<Scalar> alpha) {
+  const Dtype dtype = lazy::promoted_dtype("add", {a, b});
+  require(!alpha || alpha->dtype() != kFloat32 || graph::is_float(dtype));
+  require(op == lazy::add || !(is_bool(a) || is_bool(b)));
+  const Value term = scaled(b, alpha);
+  const bool keeps_dtype = !term.tensor.defined() || term.tensor.dtype() == b.tensor.dtype();
+  return op("add", a, keeps_dtype ? term : scaled({lazy::widened(b.tensor.to(dtype))}, alpha))
+      .to(dtype);
+}
+
+Tensor divide(const Value& a, const Value& b, std::string_view rounding) {
+  if (rounding.empty()) return lazy::div("div", a, b);
+  require(rounding == "floor" || rounding == "trunc");
+  return lazy::quotient(a, b, rounding == "floor" ? Rounding::Down : Rounding::TowardZero);
+}
+
+Tensor power(const Value& base, const Value& exponent) {
+  if (!exponent.tensor.defined()) return base.tensor.pow(exponent.number);
+  auto [x, n] = promoted(base, exponent);
+  if (graph::is_float(x.dtype())) return x.pow(n);
+  // By squaring. Past six bits of exponent, only a base of -1, 0 or 1 has a power that fits.
+  const Tensor is_unit = x.abs() == 1;
+  const Tensor is_past = (n < 0) | ((n > 63) & (x % 2 == 0));
+  Tensor result = ones({}, x.dtype());
+  for (int bit = 0; bit < 6; ++bit, x = x * x)
+    result = where((n & (1 << bit)) != 0, result * x, result);
+  return lazy::select(is_past & ~is_unit, Literal(0), result);
+}
+
+Tensor clamp(const Tensor& x, const MaybeValue& least, const MaybeValue& most) {
+  require(least || most);
+  const Tensor raised = least ? on_promoted<maximum>({x}, *least) : x;
+  return most ? on_promoted<minimum>({raised}, *most) : raised;
+}
+
+Tensor interpolate_by_tensor(const Tensor& start, const Tensor& end, const Tensor& weight) {
+  return lazy::in_full_precision("lerp", {start}, [&](const Tensor& from) {
+    const Tensor share = weight.to(from.dtype());
+    const Tensor gap = end - from;
+    return where(lazy::compare("lerp", Op::Lt, share.abs(), Literal(0.5)), from + share * gap,
+                 end - gap * (Literal(1) - share));
+  });
+}
+
+Tensor interpolate(const Tensor& start, const Tensor& end, const Value& weight) {
+  require(graph::is_float(start.dtype()) && start.dtype() == end.dtype());
+  if (weight.tensor.defined()) return interpolate_by_tensor(start, end, weight.tensor);
+  // The end to count from is an argument, so that one graph serves every weight.
+  const auto share = weight.number.to<double>();
+  const bool from_end = std::abs(share) >= 0.5;
+  const Tensor gap = lazy::widened(end) - start;
+  return (where(full(gap.sizes(), from_end), end, start) + gap * (from_end ? share - 1 : share))
+      .to(start.dtype());
+}
+
+template <Tensor (*op)(std::string_view, const lazy::Operand&, const lazy::Operand&)>
+Tensor add_combined(const Tensor& x, const Tensor& a, const Tensor& b, const Value& factor) {
+  const Dtype dtype = lazy::promoted_dtype("addc", {x, a, b});
+  require(dtype != kBool && (op == lazy::mul || graph::is_float(dtype)));
+  const Tensor term = lazy::mul("addc", lazy::widened(a.to(dtype)), factor);
+  return (x + op("addc", term, b)).to(dtype);
+}
+
+Tensor sign_bit(const Tensor& x) {
+  const Tensor real = graph::is_float(x.dtype()) ? lazy::widened(x) : x.to(kFloat32);
+  return (real < 0) | (Literal(1) / real < 0);
+}
+
+Tensor filled(const Tensor& x, const Value& value) {
+  if (!value.tensor.defined()) return full(x.sizes(), value.number, x.dtype());
+  require(value.tensor.dim() == 0);
+  return value.tensor.to(x.dtype()).expand(x.sizes());
+}
+
+}  // namespace
+
+Lowerings elementwise_lowerings() {
+  return {
+      {"abs", method<&Tensor::abs>},
+      {"acos", method<&Tensor::acos>},
+      {"acosh", method<&Tensor::acosh>},
+      {"asin", method<&Tensor::asin>},
+      {"asinh", method<&Tensor::asinh>},
+      {"atan", method<&Tensor::atan>},
+      {"atanh", method<&Tensor::atanh>},
+      {"ceil", method<&Tensor::ceil>},
+      {"cos", method<&Tensor::cos>},
+      {"cosh", method<&Tensor::cosh>},
+      {"erf", method<&Tensor::erf>},
+      {"erfc", method<&Tensor::erfc>},
+      {"exp", method<&Tensor::exp>},
+      {"expm1", method<&Tensor::expm1>},
+      {"floor", method<&Tensor::floor>},
+      {"isinf", method<&Tensor::isinf>},
+      {"isnan", method<&Tensor::isnan>},
+      {"log", method<&Tensor::log>},
+      {"log10", method<&Tensor::log10>},
+      {"log1p", method<&Tensor::log1p>},
+      {"log2", method<&Tensor::log2>},
+      {"logical_not", method<&Tensor::logical_not>},
+      {"reciprocal", method<&Tensor::reciprocal>},
+      {"round", method<&Tensor::round>},
+      {"rsqrt", method<&Tensor::rsqrt>},
+      {"sigmoid", method<&Tensor::sigmoid>},
+      {"sin", method<&Tensor::sin>},
+      {"sinh", method<&Tensor::sinh>},
+      {"sqrt", method<&Tensor::sqrt>},
+      {"tan", method<&Tensor::tan>},
+      {"tanh", method<&Tensor::tanh>},
+      {"trunc", method<&Tensor::trunc>},
+      {"eq.Tensor eq.Scalar", compare<Op::Eq, false>},
+      {"ne.Tensor ne.Scalar", compare<Op::Ne, false>},
+      {"lt.Tensor lt.Scalar", compare<Op::Lt, false>},
+      {"le.Tensor le.Scalar", compare<Op::Le, false>},
+      {"gt.Tensor gt.Scalar", compare<Op::Lt, true>},
+      {"ge.Tensor ge.Scalar", compare<Op::Le, true>},
+
+      {"sign sgn", method<&Tensor::sign>},
+      {"neg", [](const Tensor& x) { return -x; }},
+      {"exp2", [](const Tensor& x) { return power({.number = 2.0}, {x}); }},
+      {"frac",
+       [](const Tensor& x) {
+         require(graph::is_float(x.dtype()));
+         return x - x.trunc();
+       }},
+      {"signbit", sign_bit},
+      {"bitwise_not", [](const Tensor& x) { return ~x; }},
+      {"add.Tensor add.Scalar", with_alpha<lazy::add>},
+      {"sub.Tensor sub.Scalar", with_alpha<lazy::sub>},
+      {"rsub.Tensor rsub.Scalar", [](const Value& a, const Value& b,
+                                     Scalar alpha) { return with_alpha<lazy::sub>(b, a, alpha); }},
+      {"mul.Tensor mul.Scalar",
+       [](const Value& a, const Value& b) { return lazy::mul("mul", a, b); }},
+      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode", divide},
+      {"floor_divide floor_divide.Scalar",
+       [](const Value& a, const Value& b) { return divide(a, b, "floor"); }},
+      {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor",
+       [](const Value& a, const Value& b) { return lazy::remainder(a, b, Rounding::Down); }},
+      {"fmod.Tensor fmod.Scalar",
+       [](const Value& a, const Value& b) { return lazy::remainder(a, b, Rounding::TowardZero); }},
+      {"pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power},
+      {"atan2", on_promoted<atan2>},
+      {"maximum clamp_min clamp_min.Tensor", on_promoted<maximum>},
+      {"minimum clamp_max clamp_max.Tensor", on_promoted<minimum>},
+      {"clamp clamp.Tensor", clamp},
+      {"lerp.Scalar lerp.Tensor", interpolate},
+      {"addcmul", add_combined<lazy::mul>},
+      {"addcdiv", add_combined<lazy::div>},
+      {"logical_and", logical_and},
+      {"logical_or", logical_or},
+      {"logical_xor", logical_xor},
+      {"bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor", bitwise<Op::And>},
+      {"bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor", bitwise<Op::Or>},
+      {"bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor", bitwise<Op::Xor>},
+      {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor "
+       "__lshift__.Scalar",
+       on_promoted<bitwise_left_shift>},
+      {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
+       "__rshift__.Scalar",
+       on_promoted<bitwise_right_shift>},
+      {"where.self", [](const Tensor& condition, const Tensor& a,
+                        const Tensor& b) { return where(condition, a, b); }},
+      {"masked_fill.Scalar masked_fill.Tensor",
+       [](const Tensor& x, const Tensor& mask, const Value& value) {
+         return where(mask, filled(x, value), x);
+       }},
+      {"fill_.Scalar fill_.Tensor", filled},
+      {"zero_", zeros_like},
+  };
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,136 @@
+#include "lazy/ops/indexing.h"
+
+#include <cmath>
+
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+namespace {
+
+Tensor as_indices(const Tensor& index) {
+  return index.dtype() == kInt32 || index.numel() == 0 ? index.to(kInt64) : index;
+}
+
+/// PyTorch indexes a tensor without axes as one of one element.
+Tensor with_axis(const Tensor& x) { return x.dim() == 0 ? x.unsqueeze(0) : x; }
+
+Tensors index_list(Tensors indices) {
+  for (Tensor& index : indices) {
+    if (index.defined() && index.dtype() == kUInt8) index = index.to(kBool);
+    if (index.defined() && index.dtype() == kInt32) index = index.to(kInt64);
+  }
+  return indices;
+}
+
+Tensor index_put(const Tensor& x, const Tensors& indices, Tensor values, bool accumulate) {
+  require(values.dtype() == x.dtype());
+  // One number through one mask needs no count of its elements, and so no read.
+  if (indices.size() == 1 && indices[0].defined() && indices[0].dtype() == kBool &&
+      values.numel() == 1) {
+    Tensor mask = indices[0];
+    require(mask.dim() <= x.dim());
+    for (int64_t axis = 0; axis < mask.dim(); ++axis) require(mask.size(axis) == x.size(axis));
+    while (mask.dim() < x.dim()) mask = mask.unsqueeze(-1);
+    return where(mask, accumulate ? x + values.view({}) : values.view({}), x);
+  }
+  while (values.dim() > 0 && values.size(0) == 1) values = values.squeeze(0);
+  return x.clone().index_put_(index_list(indices), values, accumulate);
+}
+
+template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&) const>
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Value& source) {
+  graph::resolve_axis("scatter", dim, x.dim());
+  if (index.numel() == 0) return x;
+  const Tensor values =
+      source.tensor.defined() ? source.tensor : full(index.sizes(), source.number, x.dtype());
+  return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values)).view(x.sizes());
+}
+
+template <graph::Op op>
+Tensor scatter_slices(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                      std::optional<Scalar> alpha) {
+  const Tensor base = with_axis(x);
+  const size_t axis = graph::resolve_real_axis("index_add", dim, base.dim());
+  require(source.dtype() == x.dtype());
+  const Tensor values = with_axis(scaled({source}, alpha).tensor.to(x.dtype()));
+  const std::string_view name = op == graph::Op::Scatter ? "index_copy" : "index_add";
+  return lazy::scatter_along(name, op, base,
+                             lazy::spread(name, as_indices(index), base.sizes(), axis), values,
+                             axis)
+      .view(x.sizes());
+}
+
+Tensor embedding_gradient(const Tensor& g, const Tensor& indices, int64_t rows, int64_t padding,
+                          bool by_frequency) {
+  const Tensor list = as_indices(indices).flatten();
+  Tensor terms = g.reshape({list.numel(), g.size(-1)});
+  if (padding >= 0) terms = lazy::select(list.unsqueeze(1) == padding, Literal(0), terms);
+  if (by_frequency)
+    terms = terms / zeros(rows)
+                        .index_add_(0, list, ones(list.sizes()))
+                        .index_select(0, list)
+                        .unsqueeze(1)
+                        .to(g.dtype());
+  return zeros({rows, g.size(-1)}, g.dtype()).index_add_(0, list, terms);
+}
+
+Tensor concatenate(Tensors tensors, int64_t dim) {
+  Dtype dtype = kBool;
+  for (const Tensor& tensor : tensors) dtype = graph::promote(dtype, tensor.dtype());
+  require(!tensors.empty());
+  std::erase_if(tensors, [](const Tensor& tensor) { return tensor.sizes() == Dims(0); });
+  return tensors.empty() ? zeros(0, dtype) : cat(tensors, dim).to(dtype);
+}
+
+/// The result is not known until it is written, so `out` gives the dtype.
+Tensor range(Scalar start, Scalar end, Scalar step, const Tensor& out) {
+  const bool is_whole = !graph::is_float(out.dtype());
+  const auto read = [&](Scalar x) {
+    return out.dtype() == kInt64 ? static_cast<double>(x.to<int64_t>()) : x.to<double>();
+  };
+  const double count = std::ceil((read(end) - read(start)) / read(step));
+  require(count >= 0 && count <= graph::kMaxElements && out.dtype() != kBool &&
+          (read(end) - read(start)) * read(step) >= 0);
+  const Tensor steps = arange(static_cast<int64_t>(count));
+  return (is_whole ? steps * step.to<int64_t>() + start.to<int64_t>()
+                   : steps.to(kFloat64) * step + start)
+      .to(out.dtype());
+}
+
+}  // namespace
+
+Lowerings indexing_lowerings() {
+  return {
+      {"gather",
+       [](const Tensor& x, int64_t dim, const Tensor& index) {
+         graph::resolve_axis("gather", dim, x.dim());
+         if (index.numel() == 0) return zeros(index.sizes(), x.dtype());
+         return with_axis(x).gather(dim, with_axis(as_indices(index))).view(index.sizes());
+       }},
+      {"index_select",
+       [](const Tensor& x, int64_t dim, const Tensor& index) {
+         const Tensor picked = with_axis(x).index_select(dim, as_indices(index));
+         return x.dim() == 0 ? picked.view({}) : picked;
+       }},
+      {"index.Tensor _unsafe_index.Tensor",
+       [](const Tensor& x, const Tensors& indices) { return x.index(index_list(indices)); }},
+      {"index_put _index_put_impl_ _unsafe_index_put", index_put},
+      {"scatter.src scatter.value", scatter<&Tensor::scatter>},
+      {"scatter_add", scatter<&Tensor::scatter_add>},
+      {"index_add", scatter_slices<graph::Op::ScatterAdd>},
+      {"index_copy", scatter_slices<graph::Op::Scatter>},
+      {"embedding", [](const Tensor& weight,
+                       const Tensor& indices) { return embedding(weight, as_indices(indices)); }},
+      {"embedding_dense_backward", embedding_gradient},
+      {"cat", concatenate},
+      {"stack", [](const Tensors& tensors, int64_t dim) { return stack(tensors, dim); }},
+      {"flip", [](const Tensor& x, const Dims& dims) { return x.flip(dims); }},
+      {"tril", [](const Tensor& x, int64_t diagonal) { return x.tril(diagonal); }},
+      {"triu", [](const Tensor& x, int64_t diagonal) { return x.triu(diagonal); }},
+      {"constant_pad_nd", [](const Tensor& x, const std::vector<int64_t>& amounts,
+                             Scalar value) { return pad(x, amounts, value); }},
+      {"arange.start_out", range},
+  };
+}
+
+}  // namespace tarry::python

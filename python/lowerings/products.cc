@@ -1,0 +1,93 @@
+#include <cmath>
+
+#include "lazy/ops/generator.h"
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+namespace {
+
+Tensor product(const Tensor& a, const Tensor& b, int64_t a_rank, int64_t b_rank) {
+  require(a.dim() == a_rank && b.dim() == b_rank && (a_rank < 3 || a.size(0) == b.size(0)));
+  return a.matmul(b);
+}
+
+template <int64_t a_rank, int64_t b_rank>
+Tensor multiply(const Tensor& a, const Tensor& b) {
+  return product(a, b, a_rank, b_rank);
+}
+
+/// With a `beta` of zero, not even a NaN of `x` comes through.
+template <int64_t a_rank, int64_t b_rank>
+Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta,
+                        Scalar alpha) {
+  require(x.dtype() == a.dtype() && a.dtype() == b.dtype());
+  const lazy::ExactInTf32 exact(a.dtype());
+  const auto coefficient = [&](Scalar given) {
+    return graph::is_float(x.dtype()) && given.to<double>() != 1 ? given
+                                                                 : Scalar(given.to<int64_t>());
+  };
+  const Tensor y =
+      scaled({product(lazy::widened(a), lazy::widened(b), a_rank, b_rank)}, coefficient(alpha))
+          .tensor;
+  require(graph::broadcast_sizes("addmm", y.sizes(), x.sizes()) == y.sizes());
+  return (beta.to<double>() == 0 ? y : y + scaled({x}, coefficient(beta)).tensor).to(x.dtype());
+}
+
+/// The operands of graph::Attention. The random state is in tensors, so that backward can have it.
+Tensors attention_operands(const Tensor& query, const Tensor& key, const Tensor& value,
+                           const Tensor& bias, double rate, std::optional<double> scale,
+                           const Tensor& seed, const Tensor& counter, const Tensor& gradient = {}) {
+  const Dtype dtype = lazy::widened(query).dtype();
+  Tensors operands = {
+      query,          key,  value,  full({}, scale.value_or(1 / std::sqrt(query.size(-1))), dtype),
+      full({}, rate), seed, counter};
+  if (gradient.defined()) operands.push_back(gradient);
+  if (bias.defined())
+    operands.push_back(
+        bias.to(dtype).expand({query.size(0), query.size(1), query.size(2), key.size(2)}));
+  return operands;
+}
+
+auto attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
+            double rate, bool causal, Unused, std::optional<double> scale) {
+  const lazy::RandomState random = rate > 0 ? lazy::next_random_state() : lazy::RandomState();
+  const Tensor seed = full({}, random.seed);
+  const Tensor counter = full({}, random.counter);
+  const Tensor y = lazy::record::attention(
+      "scaled_dot_product_attention", {.causal = causal, .drops = rate > 0},
+      attention_operands(query, key, value, bias, rate, scale, seed, counter))[0];
+  // Backward computes the softmax again, so it needs no log-sum-exp.
+  return std::tuple(y.to(query.dtype()), zeros(0), Tensor(), Tensor(), query.size(2), key.size(2),
+                    seed, counter, Tensor());
+}
+
+auto attention_gradients(const Tensor& g, const Tensor& query, const Tensor& key,
+                         const Tensor& value, const Tensor& bias, const Dims& wanted, Unused,
+                         Unused, Unused, Unused, Unused, Unused, double rate, bool causal,
+                         const Tensor& seed, const Tensor& counter, std::optional<double> scale) {
+  const Tensors all = lazy::record::attention(
+      "scaled_dot_product_attention", {.causal = causal, .drops = rate > 0, .backward = true},
+      attention_operands(query, key, value, bias, rate, scale, seed, counter, g));
+  const auto each = [&](size_t i) {
+    return wanted[i] != 0 && i < all.size() ? all[i].to(query.dtype()) : Tensor();
+  };
+  return std::tuple(each(0), each(1), each(2), each(3));
+}
+
+}  // namespace
+
+Lowerings product_lowerings() {
+  return {
+      {"dot vdot", multiply<1, 1>},
+      {"mv", multiply<2, 1>},
+      {"mm", multiply<2, 2>},
+      {"bmm", multiply<3, 3>},
+      {"addmv", multiply_and_add<2, 1>},
+      {"addmm", multiply_and_add<2, 2>},
+      {"baddbmm", multiply_and_add<3, 3>},
+      {"_scaled_dot_product_fused_attention_overrideable", attend},
+      {"_scaled_dot_product_fused_attention_overrideable_backward", attention_gradients},
+  };
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,72 @@
+// The cells of nn.LSTM and nn.GRU, after their products. A workspace is whatever backward needs.
+
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+namespace {
+
+Tensors gates_of(const Tensor& products, const Tensor& bias, int64_t count) {
+  require(products.dim() == 2 && products.size(1) % count == 0);
+  return (bias.defined() ? products + bias : products).chunk(count, 1);
+}
+
+Tensor sigmoid_slope(const Tensor& y) { return y * (Literal(1) - y); }
+Tensor tanh_slope(const Tensor& y) { return Literal(1) - y * y; }
+
+auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& cell,
+               const Tensor& input_bias, const Tensor& hidden_bias) {
+  const Tensors gate =
+      gates_of(of_input + of_hidden, input_bias.defined() ? input_bias + hidden_bias : Tensor(), 4);
+  const Tensors opened = {gate[0].sigmoid(), gate[1].sigmoid(), gate[2].tanh(), gate[3].sigmoid()};
+  const Tensor next = opened[1] * cell + opened[0] * opened[2];
+  return std::tuple(opened[3] * next.tanh(), next, cat(opened, 1));
+}
+
+auto lstm_cell_gradients(const Tensor& of_hidden, const Tensor& of_next, const Tensor& cell,
+                         const Tensor& next, const Tensor& workspace, bool has_bias) {
+  const Tensors opened = workspace.chunk(4, 1);
+  const Tensor g = of_hidden.defined() ? of_hidden : zeros_like(next);
+  Tensor total = g * opened[3] * tanh_slope(next.tanh());
+  if (of_next.defined()) total = total + of_next;
+  const Tensor gates =
+      cat({total * opened[2] * sigmoid_slope(opened[0]), total * cell * sigmoid_slope(opened[1]),
+           total * opened[0] * tanh_slope(opened[2]), g * next.tanh() * sigmoid_slope(opened[3])},
+          1);
+  return std::tuple(gates, total * opened[1], has_bias ? gates.sum(0) : Tensor());
+}
+
+auto gru_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& hidden,
+              const Tensor& input_bias, const Tensor& hidden_bias) {
+  const Tensors x = gates_of(of_input, input_bias, 3);
+  const Tensors h = gates_of(of_hidden, hidden_bias, 3);
+  const Tensor reset = (x[0] + h[0]).sigmoid();
+  const Tensor keep = (x[1] + h[1]).sigmoid();
+  const Tensor fresh = (x[2] + reset * h[2]).tanh();
+  return std::tuple(fresh + keep * (hidden - fresh), cat({reset, keep, fresh, hidden, h[2]}, 1));
+}
+
+auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias) {
+  const Tensors saved = workspace.chunk(5, 1);
+  const Tensor& reset = saved[0];
+  const Tensor& keep = saved[1];
+  const Tensor of_fresh = g * (Literal(1) - keep) * tanh_slope(saved[2]);
+  const Tensor of_reset = of_fresh * saved[4] * sigmoid_slope(reset);
+  const Tensor of_keep = g * (saved[3] - saved[2]) * sigmoid_slope(keep);
+  const Tensor of_input = cat({of_reset, of_keep, of_fresh}, 1);
+  const Tensor of_hidden = cat({of_reset, of_keep, of_fresh * reset}, 1);
+  return std::tuple(of_input, of_hidden, g * keep, has_bias ? of_input.sum(0) : Tensor(),
+                    has_bias ? of_hidden.sum(0) : Tensor());
+}
+
+}  // namespace
+
+Lowerings recurrent_lowerings() {
+  return {
+      {"_thnn_fused_lstm_cell", lstm_cell},
+      {"_thnn_fused_lstm_cell_backward_impl", lstm_cell_gradients},
+      {"_thnn_fused_gru_cell", gru_cell},
+      {"_thnn_fused_gru_cell_backward", gru_cell_gradients},
+  };
+}
+
+}  // namespace tarry::python

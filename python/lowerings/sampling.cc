@@ -1,0 +1,103 @@
+#include <map>
+
+#include "python/lowerings/lowering.h"
+
+namespace tarry::python {
+namespace {
+
+/// In the dtype that `x` is computed in.
+Tensor uniform_like(const Tensor& x) {
+  require(graph::is_float(x.dtype()));
+  return rand(x.sizes()).to(x.dtype() == kFloat64 ? kFloat64 : kFloat32);
+}
+
+/// Never zero or infinite.
+Tensor exponential_like(const Tensor& x) {
+  return -(uniform_like(x) + Literal(0x1p-25)).clamp_max(1 - 0x1p-24).log();
+}
+
+Tensor uniform(const Tensor& x, double from, double to) {
+  require(from <= to);
+  const Tensor drawn = (uniform_like(x) * (to - from) + from).to(x.dtype());
+  // Rounding may reach the end that is left out.
+  return where(drawn == full({}, to, x.dtype()), full({}, from, x.dtype()), drawn);
+}
+
+Tensor whole_numbers(const Tensor& x, int64_t from, std::optional<int64_t> to) {
+  const graph::DtypeInfo& row = graph::info(x.dtype());
+  int bits = x.dtype() == kUInt8 ? 8 : 8 * row.bytes - 1;
+  if (x.dtype() == kBool) bits = 1;
+  if (graph::is_float(x.dtype()))
+    bits = std::map<Dtype, int>{{kBFloat16, 8}, {kFloat16, 11}, {kFloat32, 24}, {kFloat64, 53}}.at(
+        x.dtype());
+  const int64_t end = bits == 63 ? INT64_MAX : int64_t{1} << bits;
+  require(graph::is_float(x.dtype()) || to.value_or(end) <= end);
+  return randint(from, to.value_or(end), x.sizes()).to(x.dtype());
+}
+
+Tensor coin_flips(const Tensor& x, const Value& p) {
+  require(p.tensor.defined() || (p.number.to<double>() >= 0 && p.number.to<double>() <= 1));
+  return lazy::compare("bernoulli", graph::Op::Lt, rand(x.sizes()), p).to(x.dtype());
+}
+
+/// Each class waits for an exponential time at its own rate, and the first to end is drawn.
+Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
+  require((weights.dim() == 1 || weights.dim() == 2) && count > 0 && weights.size(-1) > 0 &&
+          graph::is_float(weights.dtype()));
+  const Tensor rates = lazy::widened(weights);
+  Tensor drawn;
+  if (count == 1 || replacement) {
+    Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
+    const Tensor each = rates.unsqueeze(-2).expand(sizes);
+    drawn = (each / exponential_like(each)).argmax(-1);
+  } else {
+    drawn = std::get<1>((rates / exponential_like(rates)).topk(count));
+  }
+  // Weights that are no distribution give an index of -1, which the next read reports.
+  const Tensor is_sound = (rates.amin(-1, /*keepdim=*/true) >= 0) &
+                          (rates.amax(-1, /*keepdim=*/true) > 0) &
+                          rates.sum(-1, /*keepdim=*/true).isfinite();
+  return lazy::record::gather("multinomial of bad weights", arange(weights.size(-1)),
+                              lazy::select(is_sound, drawn, Literal(-1)).flatten(), 0)
+      .view(drawn.sizes());
+}
+
+std::tuple<Tensor, Tensor> drop(const Tensor& x, double p, std::optional<bool> training) {
+  require(p >= 0 && p <= 1 && graph::is_float(x.dtype()));
+  if (training == false) return {x, ones(x.sizes(), kBool)};
+  const Tensor kept = rand(x.sizes()) >= p;
+  return {x * kept * (p == 1 ? 0 : 1 / (1 - p)), kept};
+}
+
+}  // namespace
+
+Lowerings sampling_lowerings() {
+  return {
+      {"uniform_", uniform},
+      {"normal_",
+       [](const Tensor& x, double mean, double deviation) {
+         require(deviation >= 0 && graph::is_float(x.dtype()));
+         return (randn(x.sizes()).to(lazy::widened(x).dtype()) * deviation + mean).to(x.dtype());
+       }},
+      {"exponential_",
+       [](const Tensor& x, double rate) {
+         require(rate > 0);
+         return exponential_like(x) / rate;
+       }},
+      {"random_", [](const Tensor& x) { return whole_numbers(x, 0, {}); }},
+      {"random_.to", [](const Tensor& x, int64_t to) { return whole_numbers(x, 0, to); }},
+      {"random_.from", whole_numbers},
+      {"bernoulli_.float bernoulli_.Tensor", coin_flips},
+      {"bernoulli", [](const Tensor& p) { return coin_flips(p, {p}); }},
+      {"randperm.generator_out",
+       [](int64_t count, Unused, const Tensor& out) {
+         return randint(INT64_MAX, count).argsort().to(out.dtype());
+       }},
+      {"multinomial", multinomial},
+      {"native_dropout", drop},
+      {"native_dropout_backward",
+       [](const Tensor& g, const Tensor& kept, double scale) { return g * kept * scale; }},
+  };
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,77 @@
+# Under meson-python, "python" is the interpreter that is building the package.
+python = import('python').find_installation(get_option('python'), pure: false)
+torch_facts = run_command(python, 'find_torch.py', check: true).stdout().split('\n')
+torch_root = torch_facts[0]
+
+torch_libraries = []
+foreach name : ['c10', 'torch_cpu', 'torch_python']
+  torch_libraries += torch_root / 'lib' / 'lib@0@.so'.format(name)
+endforeach
+torch = declare_dependency(
+  # Last on the path, because PyTorch ships headers of another fmt and another oneDNN.
+  compile_args: ['-idirafter' + torch_root / 'include', '-idirafter' + torch_root / 'include/torch/csrc/api/include'],
+  link_args: torch_libraries,
+)
+
+# These know nothing of PyTorch's headers.
+lowerings_lib = static_library(
+  'lowerings',
+  'lowerings/activations.cc',
+  'lowerings/elementwise.cc',
+  'lowerings/indexing.cc',
+  'lowerings/losses.cc',
+  'lowerings/normalization.cc',
+  'lowerings/optimizers.cc',
+  'lowerings/products.cc',
+  'lowerings/recurrent.cc',
+  'lowerings/reductions.cc',
+  'lowerings/sampling.cc',
+  'lowerings/windows.cc',
+  cpp_pch: 'lowerings/pch/lowerings.h',
+  dependencies: internal_dep,
+  kwargs: layer,
+)
+
+python.extension_module(
+  '_bridge',
+  'bridge/arguments.cc',
+  'bridge/autocast.cc',
+  'bridge/device.cc',
+  'bridge/dispatch.cc',
+  'bridge/generator.cc',
+  'bridge/interpreter.cc',
+  'bridge/memory_ops.cc',
+  'bridge/module.cc',
+  'bridge/storage.cc',
+  'bridge/transfers.cc',
+  '../tools/command.cc',
+  staged_headers,
+  cpp_pch: 'bridge/pch/bridge.h',
+  include_directories: [root, include_directories('../include')],
+  implicit_include_directories: false,
+  link_with: lowerings_lib,
+  # Its LLVM stays hidden, so that it meets no other in the process.
+  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions'],
+  dependencies: [internal_dep, torch, python.dependency(), cli11, json],
+  install: true,
+  subdir: 'tarry',
+  install_tag: 'python-runtime',
+)
+
+configure_file(
+  input: 'tarry/_built_for.py.in',
+  output: '_built_for.py',
+  configuration: {
+    'TORCH': torch_facts[1],
+    'ONEDNN': cpp.get_define('DNNL_VERSION_MAJOR', prefix: '#include <oneapi/dnnl/dnnl_version.h>'),
+  },
+  install_dir: python.get_install_dir() / 'tarry',
+  install_tag: 'python-runtime',
+)
+install_subdir(
+  'tarry',
+  install_dir: python.get_install_dir(),
+  exclude_files: '_built_for.py.in',
+  exclude_directories: '__pycache__',
+  install_tag: 'python-runtime',
+)

@@ -1,0 +1,74 @@
+"""Rare ops in terms of others: PyTorch's own decompositions, and those that it lacks."""
+
+import functools
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+
+from tarry._decompositions import (  # noqa: F401  Each fills the table.
+    images,
+    losses,
+    sampling,
+    scans,
+    selection,
+    special,
+)
+from tarry._decompositions.table import OWN, Decomposition
+
+_KEY = torch._C.DispatchKey
+# PyTorch's decomposition of this gives other results than its kernel.
+_UNFAITHFUL = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default}
+
+
+def _inputs_of(op: OpOverload) -> list[str]:
+    return [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
+
+
+def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
+    """For the in-place or `out=` form of an op that has a decomposition."""
+    outs = [argument.name for argument in op._schema.arguments if argument.is_out]
+    packet = getattr(torch.ops.aten, op._opname.removesuffix("_"), None)
+    if op.namespace != "aten" or packet is None or not (outs or op._opname.endswith("_")):
+        return None
+    overloads = (getattr(packet, name) for name in packet.overloads())
+    alike = [each for each in overloads if each is not op and _inputs_of(each) == _inputs_of(op)]
+    functional = next((each for each in alike if each in OWN or each in decomposition_table), None)
+    if functional is None or functional._schema.is_mutable:
+        return None
+
+    def compute_and_write(*args: Any, **kwargs: Any) -> Any:
+        targets = [kwargs.pop(name) for name in outs] or [args[0]]
+        results = (OWN.get(functional) or decomposition_table[functional])(*args, **kwargs)
+        pairs = list(zip(targets, results if len(targets) > 1 else [results], strict=True))
+        for target, result in pairs:
+            fits = bool(outs) or target.shape == result.shape
+            if not fits or not torch.can_cast(result.dtype, target.dtype):
+                raise ValueError("the result does not fit")
+        for target, result in pairs:
+            (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+        return tuple(targets) if len(targets) > 1 else targets[0]
+
+    return compute_and_write
+
+
+@functools.cache
+def find(op: OpOverload) -> Decomposition | None:
+    if op in _UNFAITHFUL:
+        return None
+    return OWN.get(op) or _by_way_of_functional(op) or decomposition_table.get(op)
+
+
+def names_to_register() -> list[str]:
+    """PyTorch composes some of these itself, which would win over the device's fallback."""
+
+    def is_wanted(op: OpOverload) -> bool:
+        if not torch._C._dispatch_has_kernel(op.name()) or op.namespace != "aten":
+            return False
+        has = op.has_kernel_for_dispatch_key
+        is_taken = has(_KEY.PrivateUse1) or has(_KEY.CompositeImplicitAutograd)
+        return not is_taken and (op in OWN or has(_KEY.CPU))
+
+    candidates = (op for op in {*OWN, *decomposition_table} if isinstance(op, OpOverload))
+    return [op.name() for op in candidates if is_wanted(op)]

@@ -1,0 +1,143 @@
+"""Resizing, padding and adaptive pooling.
+
+Most of these are linear, and act on one axis at a time. Their weights depend on sizes alone, so they
+are taken from what PyTorch's own kernel does to an identity matrix, and a gradient is the transpose.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+
+from tarry._decompositions.table import aten, decomposes, gradient_through, require
+
+# An op of the CPU, its rank, the axis, the axis's length, and the op's arguments for that axis alone.
+AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
+
+
+@functools.lru_cache(maxsize=256)
+def _taps(axis_map: AxisMap, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, Tensor]:
+    """For each result, the places that it reads and their weights. Spare taps repeat the first."""
+    op, rank, axis, length, arguments = axis_map
+    shape = [length if other == axis else 1 for other in range(rank)]
+    identity = torch.eye(length, dtype=dtype, device="cpu").view(length, 1, *shape)
+    matrix = op(identity, *arguments).flatten(1)
+    matrix = matrix if transposed else matrix.T
+    count = max(int(matrix.count_nonzero(1).max()), 1)
+    places = (matrix == 0).byte().argsort(dim=1, stable=True)[:, :count]
+    weights = matrix.gather(1, places)
+    return torch.where(weights == 0, places[:, :1], places), weights
+
+
+def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) -> Tensor:
+    require(x.is_floating_point() and x.dim() > len(axis_maps) and all(x.shape[1:]))
+    dtype = x.dtype
+    x = x.to(torch.promote_types(dtype, torch.float32))
+    for dim, axis_map in enumerate(axis_maps, x.dim() - len(axis_maps)):
+        places, weights = (each.to(x.device) for each in _taps(axis_map, x.dtype, transposed))
+        picked = x.index_select(dim, places.flatten()).unflatten(dim, places.shape)
+        x = (picked * weights.view(*weights.shape, *[1] * (x.dim() - dim - 1))).sum(dim + 1)
+    return x.to(dtype)
+
+
+def _only(values: Sequence[Any], axis: int, others: Any) -> tuple[Any, ...]:
+    return tuple(value if i == axis else others for i, value in enumerate(values))
+
+
+def _add_resizing(name: str, rank: int) -> None:
+    op = getattr(aten, name).default
+
+    def axis_maps(
+        lengths: Sequence[int], sizes: Sequence[int], rest: Sequence[Any]
+    ) -> list[AxisMap]:
+        require(len(lengths) == len(sizes) == rank)
+        options, scales = rest[:-rank], rest[-rank:]
+        return [
+            (op, rank, axis, length, (_only(sizes, axis, 1), *options, *_only(scales, axis, None)))
+            for axis, length in enumerate(lengths)
+        ]
+
+    def forward(x: Tensor, sizes: list[int], *rest: Any) -> Tensor:
+        return _apply(x, axis_maps(x.shape[2:], sizes, rest))
+
+    def backward(g: Tensor, sizes: list[int], input_sizes: list[int], *rest: Any) -> Tensor:
+        return _apply(g, axis_maps(input_sizes[2:], sizes, rest), transposed=True)
+
+    decomposes(op)(forward)
+    decomposes(getattr(aten, f"{name}_backward").default)(backward)
+
+
+def _add_padding_gradient(name: str, rank: int) -> None:
+    def backward(g: Tensor, x: Tensor, amounts: list[int]) -> Tensor:
+        op = getattr(aten, f"{name}1d").default
+        pairs = [tuple(amounts[i : i + 2]) for i in reversed(range(0, 2 * rank, 2))]
+        maps = [(op, 1, 0, n, (pair,)) for n, pair in zip(x.shape[-rank:], pairs, strict=True)]
+        return _apply(g, maps, transposed=True)
+
+    decomposes(getattr(aten, f"{name}{rank}d_backward").default)(backward)
+
+
+def _windows(x: Tensor, sizes: Sequence[int]) -> list[AxisMap]:
+    op = aten.adaptive_avg_pool1d.default
+    require(x.dim() - len(sizes) in (1, 2) and all(sizes))
+    return [
+        (op, 1, 0, n, ((size,),)) for n, size in zip(x.shape[-len(sizes) :], sizes, strict=True)
+    ]
+
+
+def _add_adaptive_pooling(rank: int) -> None:
+    @decomposes(getattr(aten, f"_adaptive_avg_pool{rank}d").default)
+    def average(x: Tensor, sizes: list[int]) -> Tensor:
+        require(len(sizes) == rank)
+        return _apply(x, _windows(x, sizes))
+
+    @decomposes(getattr(aten, f"_adaptive_avg_pool{rank}d_backward").default)
+    def average_gradient(g: Tensor, x: Tensor) -> Tensor:
+        return _apply(g, _windows(x, g.shape[-rank:]), transposed=True)
+
+    @decomposes(getattr(aten, f"adaptive_max_pool{rank}d").default)
+    def greatest(x: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+        require(len(sizes) == rank and x.is_floating_point())
+        image = x.shape[-rank:]
+        origins = torch.arange(image.numel(), device=x.device).view(image).expand(x.shape)
+        for dim, window in reversed(list(enumerate(_windows(x, sizes), x.dim() - rank))):
+            places = _taps(window, torch.float32, False)[0].to(x.device)
+            x, origins = (
+                each.index_select(dim, places.flatten()).unflatten(dim, places.shape)
+                for each in (x, origins)
+            )
+            x, winners = x.max(dim + 1)
+            origins = origins.gather(dim + 1, winners.unsqueeze(dim + 1)).squeeze(dim + 1)
+        return x, origins
+
+    @decomposes(
+        getattr(aten, f"adaptive_max_pool{rank}d_backward").default,
+        getattr(aten, f"fractional_max_pool{rank}d_backward").default,
+    )
+    def greatest_gradient(g: Tensor, x: Tensor, *rest: Any) -> Tensor:
+        zeros = x.new_zeros(x.shape).flatten(-rank)
+        return zeros.scatter_add(-1, rest[-1].flatten(-rank), g.flatten(-rank)).view(x.shape)
+
+
+for _rank, _linear in enumerate(["linear", "bilinear", "trilinear"], 1):
+    for _name in ["upsample_nearest", "_upsample_nearest_exact", f"upsample_{_linear}"]:
+        _add_resizing(f"{_name}{_rank}d", _rank)
+    _add_padding_gradient("reflection_pad", _rank)
+    _add_padding_gradient("replication_pad", _rank)
+for _name in ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"]:
+    _add_resizing(_name, 2)
+_add_adaptive_pooling(2)
+_add_adaptive_pooling(3)
+
+
+@decomposes(aten.grid_sampler_2d_backward.default)
+def grid_sampler_gradients(g: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    sample = decomposition_table[aten.grid_sampler_2d.default]
+    return (
+        gradient_through(lambda leaf: sample(leaf, grid.detach(), *rest[:3]), x, g),
+        gradient_through(lambda leaf: sample(x.detach(), leaf, *rest[:3]), grid, g),
+    )

@@ -1,0 +1,59 @@
+"""Losses and distances."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+
+from tarry._decompositions.table import aten, decomposes, gradient_through, require
+
+
+@decomposes(aten.multi_margin_loss_backward.default)
+def multi_margin_gradient(g: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    loss = decomposition_table[aten.multi_margin_loss.default]
+    return gradient_through(lambda leaf: loss(leaf, *rest), x, g)
+
+
+@decomposes(aten.multilabel_margin_loss_backward.default)
+def multilabel_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int, _: Tensor) -> Tensor:
+    loss = decomposition_table[aten.multilabel_margin_loss_forward.default]
+    return gradient_through(lambda leaf: loss(leaf, target, reduction)[0], x, g)
+
+
+@decomposes(aten._cdist_forward.default)
+def distances(a: Tensor, b: Tensor, p: float, _: int | None = None) -> Tensor:
+    require(p >= 0 and a.dtype == b.dtype and a.shape[-1] == b.shape[-1] > 0)
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
+@decomposes(aten._cdist_backward.default)
+def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor) -> Tensor:
+    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    lengths = result.unsqueeze(-1)
+    if p == float("inf"):
+        slopes = gaps.sign() * (gaps.abs() == lengths)
+    else:
+        slopes = torch.where(
+            gaps == 0, 0, gaps.sign() * (gaps.abs() / lengths) ** (p - 1) * (p != 0)
+        )
+    return (g.unsqueeze(-1) * slopes).sum(-2)
+
+
+def _pairs(x: Tensor) -> Tensor:
+    return torch.triu_indices(len(x), len(x), 1, device="cpu").to(x.device)
+
+
+@decomposes(aten._pdist_forward.default)
+def pair_distances(x: Tensor, p: float = 2) -> Tensor:
+    first, second = _pairs(x)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+
+
+@decomposes(aten._pdist_backward.default)
+def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> Tensor:
+    first, second = _pairs(x)
+    each = distances_gradient(
+        g.view(-1, 1, 1), x[first, None], x[second, None], p, result.view(-1, 1, 1)
+    )
+    return torch.zeros_like(x).index_add(0, first, each[:, 0]).index_add(0, second, -each[:, 0])

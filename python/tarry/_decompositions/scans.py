@@ -1,0 +1,108 @@
+"""Running products and extremes, and order statistics."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tarry._decompositions.table import aten, decomposes, positions, require
+
+Parts = tuple[Tensor, ...]
+
+
+def scan(parts: Parts, dim: int, combine: Callable[[Parts, Parts], Parts]) -> Parts:
+    """Each round doubles how far back the results reach."""
+    length = parts[0].size(dim)
+    reach = 1
+    while reach < length:
+        earlier, later = (
+            tuple(x.narrow(dim, at, length - reach) for x in parts) for at in (0, reach)
+        )
+        pairs = zip(parts, combine(earlier, later), strict=True)
+        parts = tuple(torch.cat([x.narrow(dim, 0, reach), rest], dim) for x, rest in pairs)
+        reach *= 2
+    return parts
+
+
+def _scan_one(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    wide = torch.atleast_1d(x.float() if x.element_size() == 2 and x.is_floating_point() else x)
+    return scan((wide,), dim, lambda a, b: (combine(a[0], b[0]),))[0].view(x.shape).to(x.dtype)
+
+
+@decomposes(aten.cumprod.default)
+def cumprod(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    return _scan_one(
+        x.to(dtype or (x.dtype if x.is_floating_point() else torch.long)), dim, torch.mul
+    )
+
+
+@decomposes(aten._logcumsumexp.default)
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    require(x.is_floating_point())
+    return _scan_one(x, dim, torch.logaddexp)
+
+
+def _running_extreme(x: Tensor, dim: int, beats: Callable[[Tensor, Tensor], Tensor]) -> Parts:
+    def combine(earlier: Parts, later: Parts) -> Parts:
+        wins = beats(later[0], earlier[0]) | later[0].isnan()
+        return tuple(torch.where(wins, b, a) for a, b in zip(earlier, later, strict=True))
+
+    line = torch.atleast_1d(x)
+    found = scan((line, positions(line, dim).expand(line.shape)), dim, combine)
+    return tuple(each.reshape(x.shape) for each in found)
+
+
+decomposes(aten.cummax.default)(lambda x, dim: _running_extreme(x, dim, torch.ge))
+decomposes(aten.cummin.default)(lambda x, dim: _running_extreme(x, dim, torch.le))
+
+
+def _ranked(x: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor], Tensor]) -> Parts:
+    """The element that `rank` picks from each sorted line, and where it was."""
+    ordered, origins = torch.atleast_1d(x).sort(dim=dim, stable=True)
+    require(ordered.size(dim) > 0 and x.dtype != torch.bool)
+    place = rank(ordered)
+    found = (each.gather(dim, place) for each in (ordered, origins))
+    return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in found)
+
+
+def _count(truths: Tensor, dim: int) -> Tensor:
+    return truths.sum(dim, keepdim=True)
+
+
+@decomposes(aten.kthvalue.default)
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Parts:
+    require(1 <= k <= torch.atleast_1d(x).size(dim))
+    return _ranked(
+        x,
+        dim,
+        keepdim,
+        lambda line: torch.full_like(line.narrow(dim, 0, 1), k - 1, dtype=torch.long),
+    )
+
+
+@decomposes(aten.nanmedian.dim)
+def nanmedian(x: Tensor, dim: int, keepdim: bool = False) -> Parts:
+    return _ranked(x, dim, keepdim, lambda line: (_count(~line.isnan(), dim) - 1).clamp(min=0) // 2)
+
+
+@decomposes(aten.median.dim)
+def median(x: Tensor, dim: int, keepdim: bool = False) -> Parts:
+    def middle_or_first_nan(line: Tensor) -> Tensor:
+        numbers = _count(~line.isnan(), dim)
+        return torch.where(numbers < line.size(dim), numbers, (numbers - 1) // 2)
+
+    return _ranked(x, dim, keepdim, middle_or_first_nan)
+
+
+decomposes(aten.median.default)(lambda x: median(x.flatten(), 0)[0])
+decomposes(aten.nanmedian.default)(lambda x: nanmedian(x.flatten(), 0)[0])
+
+
+@decomposes(aten.mode.default)
+def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Parts:
+    def end_of_longest_run(line: Tensor) -> Tensor:
+        places = positions(line, dim)
+        starts = torch.where(line != line.roll(1, dim), places, 0).cummax(dim)[0]
+        return (places - starts).argmax(dim, keepdim=True)
+
+    return _ranked(x, dim, keepdim, end_of_longest_run)

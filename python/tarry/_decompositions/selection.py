@@ -1,0 +1,179 @@
+"""Searching, and writing or reducing through indices and masks."""
+
+import torch
+from torch import Tensor
+
+from tarry._decompositions.scans import Parts, scan
+from tarry._decompositions.table import aten, decomposes, positions, require
+
+
+@decomposes(aten.equal.default)
+def equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and bool((a == b).all())
+
+
+@decomposes(aten._assert_async.default, aten._assert_async.msg)
+def assert_true(truth: Tensor, _: str = "") -> None:
+    require(truth)
+
+
+@decomposes(aten._efficientzerotensor.default)
+def zeros(sizes: list[int], **options: object) -> Tensor:
+    return aten.zeros.default(sizes, **options)
+
+
+@decomposes(aten.roll.default)
+def roll(x: Tensor, shifts: list[int], dims: list[int]) -> Tensor:
+    if not dims:
+        return roll(x.flatten(), shifts, [0]).view(x.shape)
+    for amount, dim in zip(shifts, dims, strict=True):
+        length = x.size(dim)
+        shift = amount % max(length, 1)
+        x = torch.cat([x.narrow(dim, length - shift, shift), x.narrow(dim, 0, length - shift)], dim)
+    return x
+
+
+@decomposes(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
+def searchsorted(
+    ordered: Tensor,
+    values: Tensor | float,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    require(side in (None, "right") or (side == "left" and not right))
+    sought = torch.as_tensor(values, device=ordered.device)
+    require(ordered.dim() == 1 or (sought.dim() and sought.shape[:-1] == ordered.shape[:-1]))
+    ordered = ordered if sorter is None else ordered.gather(-1, sorter)
+    lines = sought.flatten() if ordered.dim() == 1 else sought
+    length = ordered.size(-1)
+    found = torch.zeros_like(lines, dtype=torch.long)
+    for bit in reversed(range(length.bit_length())):
+        further = found + (1 << bit)
+        last = ordered.gather(-1, further.clamp(max=length) - 1)
+        is_past = last > lines if right or side == "right" else last >= lines
+        found = torch.where(is_past | (further > length), found, further)
+    return found.view(sought.shape).to(torch.int if out_int32 else torch.long)
+
+
+@decomposes(aten.repeat_interleave.Tensor)
+def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
+    require(counts.dim() == 1 and not counts.is_floating_point())
+    if output_size is None:
+        require((counts >= 0).all())
+        output_size = int(counts.sum())
+    places = torch.arange(output_size, device=counts.device)
+    return searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
+
+
+@decomposes(aten.histc.default)
+def histc(x: Tensor, bins: int = 100, least: float = 0, most: float = 0) -> Tensor:
+    require(bins > 0 and least <= most and x.is_floating_point())
+    low, high = x.new_full((), least), x.new_full((), most)
+    if least == most and x.numel():
+        low, high = x.min(), x.max()
+    is_flat = (low == high).to(x.dtype)
+    low, high = low - is_flat, high + is_flat
+    places = ((x - low) * bins / (high - low)).long().clamp(0, bins - 1)
+    counted = ((x >= low) & (x <= high)).long()
+    return counted.new_zeros(bins).scatter_add(0, places.flatten(), counted.flatten()).to(x.dtype)
+
+
+def _packed(values: Tensor, mask: Tensor, count: int, fill: float) -> Tensor:
+    """The first `count` rows of `values` that the mask picks, and then `fill`."""
+    places = torch.where(mask, mask.cumsum(0) - 1, count).clamp(max=count)
+    return values.new_full((count + 1, *values.shape[1:]), fill).index_copy(0, places, values)[:-1]
+
+
+@decomposes(aten.nonzero_static.default)
+def nonzero_static(x: Tensor, size: int, fill_value: int = -1) -> Tensor:
+    require(x.dim() > 0 and size >= 0)
+    rows = torch.stack([positions(x, dim).expand(x.shape).flatten() for dim in range(x.dim())], 1)
+    return _packed(rows, x.flatten() != 0, size, fill_value)
+
+
+@decomposes(aten.masked_scatter_.default)
+def masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    require(mask.dtype == torch.bool and source.dtype == x.dtype and source.numel())
+    mask = mask.expand(x.shape)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    return x.copy_(torch.where(mask, source.flatten().gather(0, places).view(x.shape), x))
+
+
+@decomposes(aten.masked_scatter_backward.default)
+def masked_scatter_gradient(g: Tensor, mask: Tensor, sizes: list[int]) -> Tensor:
+    return _packed(g.flatten(), mask.expand(g.shape).flatten(), torch.Size(sizes).numel(), 0).view(
+        sizes
+    )
+
+
+@decomposes(aten.put_.default)
+def put_(x: Tensor, places: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    require(places.dtype == torch.long and places.numel() == source.numel())
+    return x.copy_(
+        x.flatten().index_put((places.flatten(),), source.flatten(), accumulate).view(x.shape)
+    )
+
+
+@decomposes(aten.index_fill_.int_Scalar, aten.index_fill_.int_Tensor)
+def index_fill_(x: Tensor, dim: int, places: Tensor, value: Tensor | float) -> Tensor:
+    require(places.dim() <= 1 and places.dtype == torch.long)
+    line = torch.atleast_1d(x)
+    filled = line.new_zeros(line.size(dim), dtype=torch.bool)
+    filled.index_put_((places.flatten(),), filled.new_ones(()))
+    line.masked_fill_(filled.view(positions(line, dim).shape), value)
+    return x
+
+
+@decomposes(aten.scatter_reduce.two)
+def scatter_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True
+) -> Tensor:
+    require(x.dtype == source.dtype != torch.bool and x.dim() == index.dim() == source.dim())
+    shape = x.shape
+    x, index, source = torch.atleast_1d(x, index, source)
+    source = source[tuple(slice(length) for length in index.shape)]
+    counts = torch.zeros_like(x, dtype=torch.long).scatter_add(
+        dim, index, torch.ones_like(index, dtype=torch.long)
+    )
+    if reduce in ("sum", "mean"):
+        result = (x if include_self else torch.where(counts > 0, 0, x)).scatter_add(
+            dim, index, source
+        )
+        if reduce == "mean":
+            rounding = None if x.is_floating_point() else "floor"
+            result = result.div((counts + include_self).clamp(min=1), rounding_mode=rounding)
+        return result.view(shape)
+
+    # Sorted by their places, the values of each are a run, and the last that is written stays.
+    fold = {"prod": torch.mul, "amax": torch.maximum, "amin": torch.minimum}[reduce]
+
+    def combine(earlier: Parts, later: Parts) -> Parts:
+        return later[0], torch.where(earlier[0] == later[0], fold(earlier[1], later[1]), later[1])
+
+    places, order = index.sort(dim=dim, stable=True)
+    folded = x.scatter(dim, places, scan((places, source.gather(dim, order)), dim, combine)[1])
+    return (torch.where(counts > 0, fold(x, folded), x) if include_self else folded).view(shape)
+
+
+@decomposes(aten.scatter.reduce, aten.scatter.value_reduce)
+def scatter_with(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str) -> Tensor:
+    values = source if isinstance(source, Tensor) else x.new_full(index.shape, source)
+    return scatter_reduce(x, dim, index, values, {"add": "sum", "multiply": "prod"}[reduce])
+
+
+@decomposes(aten.index_reduce.default)
+def index_reduce(
+    x: Tensor, dim: int, places: Tensor, source: Tensor, reduce: str, include_self: bool = True
+) -> Tensor:
+    lines, values = torch.atleast_1d(x, source)
+    require(reduce != "sum" and places.numel() == values.size(dim))
+    index = places.view(positions(values, dim).shape).expand(values.shape)
+    return scatter_reduce(lines, dim, index, values, reduce, include_self).view(x.shape)
+
+
+@decomposes(aten.addbmm.default)
+def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    require(a.dim() == b.dim() == 3 and a.shape[::2] == b.shape[:2])
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)

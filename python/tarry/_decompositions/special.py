@@ -1,0 +1,196 @@
+"""Elementwise functions that have no primitive. The transcendental ones are computed in float64."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tarry._decompositions.table import aten, decomposes, floating, require
+
+# The Bernoulli numbers B2, B4, and so on. Their series start this far from zero.
+BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
+SHIFT = 10
+
+
+def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(function)
+    def widened(*tensors: Tensor) -> Tensor:
+        return function(*(x.double() for x in tensors)).to(floating(*tensors))
+
+    return widened
+
+
+def _steps(x: Tensor) -> Tensor:
+    """x, x + 1, and so on up to the shift, along a new last axis."""
+    return x.unsqueeze(-1) + torch.arange(SHIFT, dtype=x.dtype, device=x.device)
+
+
+def _is_pole(x: Tensor) -> Tensor:
+    return (x <= 0) & (x == x.floor())
+
+
+@decomposes(aten.lgamma.default)
+@_in_float64
+def lgamma(x: Tensor) -> Tensor:
+    """Stirling's series, and the reflection formula below one half."""
+    near = torch.where(x < 0.5, 1 - x, x)
+    far = near + SHIFT
+    tail = sum(b / (2 * k * (2 * k - 1)) * far ** (1 - 2 * k) for k, b in enumerate(BERNOULLI, 1))
+    value = (
+        (far - 0.5) * far.log()
+        - far
+        + math.log(2 * math.pi) / 2
+        + tail
+        - _steps(near).log().sum(-1)
+    )
+    value = torch.where(
+        x < 0.5, math.log(math.pi) - (math.pi * (x - x.round())).sin().abs().log() - value, value
+    )
+    return torch.where(x.isinf(), math.inf, torch.where((x == 1) | (x == 2), 0, value))
+
+
+@decomposes(aten.digamma.default)
+@_in_float64
+def digamma(x: Tensor) -> Tensor:
+    near = torch.where(x < 0, 1 - x, x)
+    far = near + SHIFT
+    tail = sum(b / (2 * k) * far ** (-2 * k) for k, b in enumerate(BERNOULLI, 1))
+    value = far.log() - 0.5 / far - tail - _steps(near).reciprocal().sum(-1)
+    reflected = torch.where(
+        _is_pole(x), math.nan, value - math.pi / (math.pi * (x - x.round())).tan()
+    )
+    return torch.where(x < 0, reflected, value)
+
+
+def _cotangent_derivative(order: int) -> list[int]:
+    """Its coefficients as a polynomial in the cotangent, whose own derivative is -1 - cot^2."""
+    coefficients = [0, 1]
+    for _ in range(order):
+        slopes = [power * c for power, c in enumerate(coefficients)][1:]
+        coefficients = [-a - b for a, b in zip([*slopes, 0, 0], [0, 0, *slopes], strict=True)]
+    return coefficients
+
+
+@decomposes(aten.polygamma.default)
+def polygamma(order: int, x: Tensor) -> Tensor:
+    """By Hurwitz's zeta function, summed after Euler and Maclaurin."""
+    require(0 <= order <= 8)
+    if order == 0:
+        return digamma(x)
+    given = x.double()
+    near = torch.where(given < 0, 1 - given, given)
+    far = near + SHIFT
+    zeta = (_steps(near) ** (-order - 1)).sum(-1) + far**-order / order + far ** (-order - 1) / 2
+    for k, b in enumerate(BERNOULLI, 1):
+        zeta += (
+            b
+            * math.perm(2 * k + order - 1, 2 * k - 1)
+            / math.factorial(2 * k)
+            * far ** (-order - 2 * k)
+        )
+    value = (-1) ** (order + 1) * math.factorial(order) * zeta
+    cot = 1 / (math.pi * (given - given.round())).tan()
+    slope = sum(c * cot**power for power, c in enumerate(_cotangent_derivative(order)) if c)
+    reflected = (-1) ** order * value - math.pi ** (order + 1) * slope
+    reflected = torch.where(_is_pole(given), (-1) ** (order + 1) * math.inf, reflected)
+    return torch.where(given < 0, reflected, value).to(floating(x))
+
+
+def _inverse_erfc(p: Tensor) -> Tensor:
+    """For p in (0, 1]: Newton's method on the logarithm, which is concave, from above."""
+    x = (-p.log()).sqrt()
+    for _ in range(6):
+        tail = x.erfc()
+        x = x + (tail / p).log() * tail * (x * x).exp() * (math.sqrt(math.pi) / 2)
+    return torch.where(p == 0, math.inf, x)
+
+
+@decomposes(aten.erfinv.default)
+@_in_float64
+def erfinv(x: Tensor) -> Tensor:
+    near_zero = x * (math.sqrt(math.pi) / 2) * (1 + x * x * (math.pi / 12))
+    return torch.where(x.abs() < 1e-4, near_zero, x.sign() * _inverse_erfc(1 - x.abs()))
+
+
+@decomposes(aten.special_ndtri.default)
+@_in_float64
+def ndtri(p: Tensor) -> Tensor:
+    return (p - 0.5).sign() * math.sqrt(2) * _inverse_erfc(2 * torch.minimum(p, 1 - p))
+
+
+@decomposes(aten.special_erfcx.default)
+@_in_float64
+def erfcx(x: Tensor) -> Tensor:
+    fraction = x
+    for k in reversed(range(1, 8)):
+        fraction = x + k / 2 / fraction
+    return torch.where(x > 20, 1 / math.sqrt(math.pi) / fraction, (x * x).exp() * x.erfc())
+
+
+def _scaled_bessel(x: Tensor, order: int) -> Tensor:
+    """I(order, x) / exp(|x|): its integral by the midpoint rule, and far out its asymptotic series."""
+    size = x.abs()
+    angles = (torch.arange(48, dtype=x.dtype, device=x.device) + 0.5) * (math.pi / 48)
+    terms = (size.unsqueeze(-1) * (angles.cos() - 1)).exp()
+    near = terms.mean(-1) if order == 0 else size * (terms * angles.sin().square()).mean(-1)
+    term = far = (2 * math.pi * size).rsqrt()
+    for k in range(1, 8):
+        term = term * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size
+        far = far + term
+    value = torch.where(size > 100, far, near)
+    return value if order == 0 else value * x.sign()
+
+
+def _add_bessel(order: int, scaled: str, *plain: str) -> None:
+    decomposes(getattr(aten, scaled).default)(_in_float64(lambda x: _scaled_bessel(x, order)))
+    unscaled = _in_float64(lambda x: _scaled_bessel(x, order) * x.abs().exp())
+    decomposes(*(getattr(aten, name).default for name in plain))(unscaled)
+
+
+_add_bessel(0, "special_i0e", "i0", "special_modified_bessel_i0")
+_add_bessel(1, "special_i1e", "special_i1", "special_modified_bessel_i1")
+
+
+@decomposes(aten.hypot.default)
+def hypot(a: Tensor, b: Tensor) -> Tensor:
+    require(torch.result_type(a, b).is_floating_point)
+    most, least = torch.maximum(a.abs(), b.abs()).double(), torch.minimum(a.abs(), b.abs()).double()
+    length = most * (1 + torch.where(most == 0, 0, least / most).square()).sqrt()
+    return torch.where(a.isinf() | b.isinf(), math.inf, length).to(floating(a, b))
+
+
+decomposes(aten.fmax.default)(lambda a, b: torch.where(b.isnan() | (a >= b), a, b))
+decomposes(aten.fmin.default)(lambda a, b: torch.where(b.isnan() | (a <= b), a, b))
+
+
+@decomposes(aten.angle.default)
+def angle(x: Tensor) -> Tensor:
+    x = x.to(floating(x))
+    return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
+
+
+@decomposes(aten.nan_to_num.default)
+def nan_to_num(
+    x: Tensor, nan: float | None = None, high: float | None = None, low: float | None = None
+) -> Tensor:
+    if not x.is_floating_point():
+        return x
+    largest = torch.finfo(x.dtype).max
+    bounded = x.masked_fill(x == math.inf, largest if high is None else high)
+    bounded = bounded.masked_fill(x == -math.inf, -largest if low is None else low)
+    return bounded.masked_fill(x.isnan(), nan or 0)
+
+
+@decomposes(aten.frexp.Tensor)
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    require(x.is_floating_point() and x.dtype != torch.float64)
+    wide = x.double()
+    exponent = torch.where(wide.isfinite() & (wide != 0), wide.abs().log2().floor() + 1, 0)
+    return (wide / exponent.exp2()).to(x.dtype), exponent.int()
+
+
+@decomposes(aten.hardshrink_backward.default, aten.softshrink_backward.default)
+def shrink_gradient(g: Tensor, x: Tensor, threshold: float) -> Tensor:
+    return torch.where(x.abs() <= threshold, 0, g)

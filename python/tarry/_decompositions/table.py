@@ -1,0 +1,55 @@
+"""The table of this package's decompositions, and what they share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+Decomposition = Callable[..., Any]
+Function = TypeVar("Function", bound=Decomposition)
+
+aten = torch.ops.aten
+OWN: dict[OpOverload, Decomposition] = {}
+
+
+def decomposes(*ops: OpOverload) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        OWN.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def require(condition: object) -> None:
+    """A call that a decomposition does not take goes to the CPU."""
+    if not condition:
+        raise ValueError("the decomposition does not take these arguments")
+
+
+def floating(*tensors: Tensor) -> torch.dtype:
+    """The dtype of an op that gives reals, even of integers."""
+    dtype = torch.result_type(tensors[0], tensors[-1])
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def positions(x: Tensor, dim: int) -> Tensor:
+    """Each element's index along an axis, in a shape that broadcasts against `x`."""
+    shape = [-1 if axis == dim % x.dim() else 1 for axis in range(x.dim())]
+    return torch.arange(x.shape[dim], device=x.device).view(shape)
+
+
+def gradient_through(function: Callable[[Tensor], Tensor], x: Tensor, gradient: Tensor) -> Tensor:
+    """By PyTorch's autograd, which a kernel otherwise runs beneath."""
+    keys = torch._C.DispatchKey
+    with (
+        torch._C._SetExcludeDispatchKeyGuard(keys.AutogradFunctionality, False),
+        torch._C._SetExcludeDispatchKeyGuard(keys.ADInplaceOrView, False),
+        torch.enable_grad(),
+    ):
+        leaf = x.detach().requires_grad_()
+        y = function(leaf)
+        if not y.requires_grad:
+            return torch.zeros_like(x)
+        return torch.autograd.grad(y, leaf, gradient.detach())[0]

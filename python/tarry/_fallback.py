@@ -1,0 +1,146 @@
+"""Serves a call that has no lowering: by a decomposition, or else on the CPU."""
+
+import threading
+import warnings
+from collections import Counter
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves, tree_map
+
+from tarry import _bridge, _decompositions
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class FallbackWarning(UserWarning):
+    """An op ran on the CPU, which cut the recording and waited for it."""
+
+
+class FallbackError(NotImplementedError):
+    """An op would have run on the CPU, and that is not allowed."""
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        # One of these that comes round again has no way to simpler ops.
+        self.decomposing: set[OpOverload] = set()
+
+
+counts: Counter[str] = Counter()
+_warned: set[str] = set()
+_allowed = True
+_thread = _Thread()
+
+
+def set_fallback_allowed(allowed: bool) -> None:
+    """Whether an op that Tarry cannot compile runs on the CPU, as at the start, or raises."""
+    global _allowed
+    _allowed = allowed
+
+
+def _is_ours(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == "tarry"
+
+
+def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
+    """A decomposition may give an input, or an expanded view, where the op promises a new tensor."""
+    if any(returned.alias_info for returned in op._schema.returns):
+        return result
+    seen = list(inputs)
+
+    def own(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        shares = any(torch._C._is_alias_of(value, other) for other in seen)
+        seen.append(value)
+        return value.clone() if shares or 0 in value.stride() else value
+
+    return tree_map(own, result)
+
+
+def _to_cpu(value: Any) -> Any:
+    if isinstance(value, torch.device) and value.type == "tarry":
+        return torch.device("cpu")
+    if isinstance(value, torch.Generator) and value.device.type == "tarry":
+        seed = torch.randint(2**62, (), generator=value, device="tarry")
+        return torch.Generator().manual_seed(int(seed))
+    return value.cpu() if _is_ours(value) else value
+
+
+def _note(name: str) -> None:
+    if not _allowed:
+        raise FallbackError(f"tarry cannot compile {name}, and set_fallback_allowed(False) is set")
+    counts[name] += 1
+    if name not in _warned:
+        _warned.add(name)
+        warnings.warn(f"tarry runs {name} on the CPU", FallbackWarning, stacklevel=4)
+
+
+def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
+    schema = op._schema
+    if any(each.alias_info and not each.alias_info.is_write for each in schema.returns):
+        raise NotImplementedError(
+            f"tarry has no {schema.name}, and a view cannot come from the CPU"
+        )
+    given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
+    copies = tree_map(_to_cpu, given)
+    # It runs first, so that a mistake of the caller's gets PyTorch's own error and no warning.
+    result = op(*list(copies.values())[: len(args)], **{name: copies[name] for name in kwargs})
+    _note(schema.name)
+
+    written = {}
+    for argument in schema.arguments:
+        is_statistic = argument.name in ("running_mean", "running_var")
+        if not (is_statistic or (argument.alias_info and argument.alias_info.is_write)):
+            continue
+        originals, changed = (tree_leaves(each.get(argument.name)) for each in (given, copies))
+        for original, copy in zip(originals, changed, strict=True):
+            if _is_ours(original):
+                if original.shape != copy.shape:
+                    original.resize_(copy.shape)
+                written[id(copy)] = original.copy_(copy)
+
+    def back(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value.layout != torch.strided or value.is_quantized:
+            raise NotImplementedError(f"{schema.name}: tarry has only dense, unquantized tensors")
+        return written[id(value)] if id(value) in written else value.to("tarry")
+
+    return tree_map(back, result)
+
+
+def _check_devices(op: OpOverload, args: Args) -> None:
+    """Some ops take lengths or indices from the host, but none takes a second float operand."""
+    for value in args:
+        is_foreign = isinstance(value, torch.Tensor) and not _is_ours(value) and value.dim() > 0
+        if is_foreign and value.is_floating_point():
+            raise RuntimeError(
+                f"{op._schema.name}: Expected all tensors to be on the same device, but found at "
+                f"least two devices, tarry:0 and {value.device}!"
+            )
+
+
+def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> Any:
+    space, _, base = name.partition("::")
+    op = getattr(getattr(getattr(torch.ops, space), base), overload or "default")
+    inputs = [value for value in tree_leaves((args, kwargs)) if _is_ours(value)]
+    _check_devices(op, args)
+    decomposition = _decompositions.find(op)
+    if decomposition and op not in _thread.decomposing and not any(map(torch.is_complex, inputs)):
+        _thread.decomposing.add(op)
+        errors = _bridge.device_errors_raised()
+        try:
+            result = decomposition(*args, **kwargs)
+            if result is not NotImplemented:
+                return _unaliased(op, result, inputs)
+        except Exception:
+            # The CPU then either takes the call, or refuses it in the words that users know.
+            if _bridge.device_errors_raised() != errors:
+                raise
+        finally:
+            _thread.decomposing.remove(op)
+    return _run_on_cpu(op, args, kwargs)

@@ -1,0 +1,48 @@
+"""Makes "tarry" a device of PyTorch's."""
+
+import os
+
+import torch
+
+from tarry import _bridge, _cuts, _decompositions, _fallback, device
+
+
+def _claim_the_backend() -> None:
+    taken = torch._C._get_privateuse1_backend_name()
+    if taken != "privateuseone":
+        raise ImportError(f"tarry needs PyTorch's one slot for an added device, and {taken} has it")
+    torch.utils.rename_privateuse1_backend("tarry")
+    torch._register_device_module("tarry", device)
+
+
+def _print_from_the_cpu() -> None:
+    """PyTorch formats a tensor with ops on its device, each of which would be a new graph."""
+    format_elements = torch._tensor_str._tensor_str
+
+    def format_on_cpu(tensor: torch.Tensor, indent: int) -> str:
+        return str(
+            format_elements(tensor.cpu() if tensor.device.type == "tarry" else tensor, indent)
+        )
+
+    torch._tensor_str._tensor_str = format_on_cpu
+
+
+def _turn_off_other_devices_kernels() -> None:
+    # This path of nn.Transformer is one fused op on nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)
+    # Hugging Face's downloaded kernels refuse a device that they do not list.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
+
+
+def register() -> None:
+    _claim_the_backend()
+    unknown_lowerings.extend(_bridge.register(_fallback.serve))
+    _bridge.leave_to_python(_decompositions.names_to_register())
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _cuts.install()
+    _print_from_the_cpu()
+    _turn_off_other_devices_kernels()
+
+
+# Names in the tables of lowerings that this PyTorch has no operator for.
+unknown_lowerings: list[str] = []

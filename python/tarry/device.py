@@ -1,0 +1,124 @@
+"""This is `torch.tarry`. Each name means what it means in `torch.cuda`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+from tarry import _bridge
+
+Device = torch.device | str | int | None
+
+# Without it, torch.utils.checkpoint would not replay the random numbers.
+_initialized = True
+
+
+def is_available() -> bool:
+    return True
+
+
+def is_initialized() -> bool:
+    return True
+
+
+def device_count() -> int:
+    return 1
+
+
+def current_device() -> int:
+    return 0
+
+
+def set_device(device: Device) -> None:
+    torch.accelerator.set_device_index(device)
+
+
+def device(device: Device) -> AbstractContextManager[None]:
+    set_device(0 if device is None else device)
+    return nullcontext()
+
+
+def get_device_name(device: Device = None) -> str:
+    """Where the graphs run: "cpu" or "cuda:N", as TARRY_DEVICE chooses."""
+    return _bridge.device_name()
+
+
+def synchronize(device: Device = None) -> None:
+    """Cuts every stream, and waits."""
+    torch.accelerator.synchronize(device)
+
+
+def memory_allocated(device: Device = None) -> int:
+    return int(torch.accelerator.memory_allocated(device))
+
+
+def max_memory_allocated(device: Device = None) -> int:
+    return int(torch.accelerator.max_memory_allocated(device))
+
+
+def reset_peak_memory_stats(device: Device = None) -> None:
+    torch.accelerator.reset_peak_memory_stats(device)
+
+
+def empty_cache() -> None:
+    torch.accelerator.empty_cache()
+
+
+def manual_seed(seed: int) -> None:
+    _bridge.default_generator().manual_seed(seed)
+
+
+manual_seed_all = manual_seed
+
+
+def seed_all() -> None:
+    _bridge.default_generator().seed()
+
+
+def initial_seed() -> int:
+    return int(_bridge.default_generator().initial_seed())
+
+
+def get_rng_state(device: Device = None) -> torch.Tensor:
+    return _bridge.default_generator().get_state()
+
+
+def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
+    _bridge.default_generator().set_state(new_state)
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.bfloat16, torch.float16]
+
+
+def is_bf16_supported() -> bool:
+    return True
+
+
+def set_allow_tf32(allow: bool) -> None:
+    """Whether a GPU's float32 products may round their operands to TensorFloat-32."""
+    _bridge.set_allow_tf32(allow)
+
+
+def Stream(device: Device = None, priority: int = 0) -> torch.Stream:
+    return torch.Stream("tarry")
+
+
+def Event(enable_timing: bool = False, **options: Any) -> torch.Event:
+    return torch.Event("tarry", enable_timing=enable_timing, **options)
+
+
+def current_stream(device: Device = None) -> torch.Stream:
+    return torch.accelerator.current_stream(device)
+
+
+def set_stream(stream: torch.Stream) -> None:
+    torch.accelerator.set_stream(stream)
+
+
+def stream(stream: torch.Stream | None) -> AbstractContextManager[object]:
+    return nullcontext() if stream is None else stream
+
+
+def _is_in_bad_fork() -> bool:
+    return _bridge.is_forked()

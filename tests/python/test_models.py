@@ -1,0 +1,139 @@
+"""Hugging Face's models, unmodified."""
+
+import re
+import subprocess
+import sys
+
+import peft
+import pytest
+import torch
+import transformers as hf
+from conftest import ROOT, address_of, assert_close
+
+import tarry
+from tarry.hugging_face import TrainingArguments
+
+WORDS = 61
+SMALL = {"vocab_size": WORDS, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+DECODER = SMALL | {"intermediate_size": 48, "num_key_value_heads": 2}
+MODELS = {
+    "gpt2": lambda: hf.GPT2LMHeadModel(hf.GPT2Config(**SMALL, n_positions=32)),
+    "bert": lambda: hf.BertForMaskedLM(hf.BertConfig(**SMALL, intermediate_size=48)),
+    "llama": lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**DECODER)),
+    "t5": lambda: hf.T5ForConditionalGeneration(
+        hf.T5Config(
+            vocab_size=WORDS,
+            d_model=32,
+            d_kv=8,
+            d_ff=48,
+            num_layers=1,
+            num_heads=4,
+            decoder_start_token_id=0,
+        )
+    ),
+    "resnet": lambda: hf.ResNetForImageClassification(
+        hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], num_labels=5)
+    ),
+    "convnext": lambda: hf.ConvNextForImageClassification(
+        hf.ConvNextConfig(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1], num_labels=5)
+    ),
+    "vit": lambda: hf.ViTForImageClassification(
+        hf.ViTConfig(**SMALL, intermediate_size=48, image_size=32, patch_size=8, num_labels=5)
+    ),
+}
+
+
+def batch_for(model):
+    if model.main_input_name == "pixel_values":
+        return {"pixel_values": torch.randn(4, 3, 32, 32), "labels": torch.randint(5, [4])}
+    ids, mask = torch.randint(WORDS, [2, 9]), (torch.arange(9) < torch.tensor([[9], [6]])).long()
+    return {"input_ids": ids, "attention_mask": mask, "labels": ids.where(mask == 1, -100)}
+
+
+def train(name, device, after_part=lambda model, optimizer: None):
+    """Dropout is off, since its numbers differ between devices."""
+    torch.manual_seed(0)
+    model = MODELS[name]().to(device).eval()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.train()
+    optimizer = torch.optim.AdamW(model.parameters(), eps=1e-4)
+    for _ in range(3):
+        for _ in range(4):
+            loss = model(**{key: x.to(device) for key, x in batch_for(model).items()}).loss
+            loss.backward()
+            after_part(model, optimizer)
+            yield loss.item()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_d2_a_model_trains_with_eagers_losses_and_keeps_its_buffers(name):
+    weights, gradients, moments, held = [], [], [], []
+
+    def note(model, optimizer):
+        weights.append([address_of(weight) for weight in model.parameters()])
+        gradients.append([address_of(w.grad) for w in model.parameters() if w.grad is not None])
+        kinds = ["exp_avg", "exp_avg_sq"]
+        moments.append(
+            [address_of(each[kind]) for each in optimizer.state.values() for kind in kinds]
+        )
+        held.append(tarry.memory_allocated())
+
+    eager = list(train(name, "cpu"))
+    tarry.set_fallback_allowed(False)
+    assert_close(torch.tensor(list(train(name, "tarry", note))), torch.tensor(eager))
+    assert weights == [weights[0]] * 12
+    assert moments[4]
+    assert moments[4:] == [moments[4]] * 8
+    assert gradients == [gradients[part // 4 * 4] for part in range(12)]
+    assert len(set(held[4:])) == 1
+    assert tarry.metrics.counter_value("Copies") is None
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_generation_needs_no_fallback(name):
+    model, prompt = MODELS[name]().eval(), torch.randint(3, WORDS, [2, 4])
+    options = {"max_new_tokens": 3, "pad_token_id": 0}
+    greedy = model.generate(prompt, **options)
+    tarry.set_fallback_allowed(False)
+    model, prompt = model.to("tarry"), prompt.to("tarry")
+    assert model.generate(prompt, **options).tolist() == greedy.tolist()
+    options |= {"do_sample": True, "temperature": 0.7, "top_p": 0.9, "repetition_penalty": 1.0001}
+    assert model.generate(prompt, top_k=1, **options).tolist() == greedy.tolist()
+    assert model.generate(prompt, top_k=30, **options).tolist() != greedy.tolist()
+
+
+def test_the_trainer_trains_a_lora_and_resumes(tmp_path):
+    rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(WORDS, [16, 8])]
+
+    def losses(kind, resume=None, **options):
+        torch.manual_seed(0)
+        model = peft.get_peft_model(MODELS["llama"](), peft.LoraConfig(task_type="CAUSAL_LM"))
+        arguments = kind(
+            tmp_path / kind.__module__, max_steps=4, per_device_train_batch_size=2, gradient_accumulation_steps=2,
+            learning_rate=0.02, logging_steps=1, save_steps=2, report_to=[], disable_tqdm=True, **options,
+        )  # fmt: skip
+        trainer = hf.Trainer(model, arguments, train_dataset=rows)
+        trainer.train(resume)
+        return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+    ours = losses(TrainingArguments)
+    assert tarry.metrics.graph_count() > 0
+    assert tarry.metrics.alias_count() > 0
+    assert tarry.metrics.executed_fallback_ops() == []
+    assert losses(TrainingArguments, str(tmp_path / "tarry.hugging_face" / "checkpoint-2")) == ours
+    assert_close(torch.tensor(ours), torch.tensor(losses(hf.TrainingArguments, use_cpu=True)))
+
+
+def test_the_example_fine_tunes_distilgpt2():
+    script = ROOT / "examples" / "fine_tune.py"
+    options = ["--steps", "4", "--length", "48", "--accumulate", "2", "--lr", "3e-4"]
+    output = subprocess.check_output(
+        [sys.executable, script, ROOT / "README.md", *options], text=True
+    )
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert len(losses) == 4
+    assert all(1 < loss < 7 for loss in losses)
+    assert re.search(r"^[1-9] graphs, [1-9]\d+ aliases, 0 ops on the CPU$", output, re.MULTILINE)

@@ -1,0 +1,124 @@
+"""What takes a process of its own to see."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import tarry
+
+PRELUDE = "import os, sys, torch, tarry\n"
+LONG_WORK = """
+x = torch.rand(1500, 1500, device="tarry")
+for _ in range(COUNT):
+    x = (x @ x).tanh()
+tarry.mark_step()
+"""
+
+
+def python(source, status=0, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(source)]
+    done = subprocess.run(
+        command,
+        check=False,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | environment,
+    )
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_exit_and_fork_are_clean_with_work_pending():
+    child = """
+if os.fork() == 0:
+    try:
+        x + 1
+    except RuntimeError as error:
+        print(error)
+    del x
+    sys.exit(7)
+print("child", os.waitstatus_to_exitcode(os.wait()[1]))
+y = x + 1
+"""
+    output = python(PRELUDE + LONG_WORK.replace("COUNT", "10") + child)
+    assert "after fork()" in output
+    assert "child 7" in output
+
+
+def test_a_wait_lets_other_threads_run_and_ends_at_ctrl_c():
+    wait = """
+import threading
+threading.Timer(0.3, os.kill, [os.getpid(), 2]).start()
+try:
+    x.cpu()
+except KeyboardInterrupt:
+    print("interrupted", tarry.metrics.metric_data("ExecuteTime"), flush=True)
+os.kill(os.getpid(), 9)
+"""
+    output = python(PRELUDE + LONG_WORK.replace("COUNT", "2000") + wait, -signal.SIGKILL)
+    assert "interrupted None" in output
+
+
+def test_g7_a_second_process_compiles_nothing_and_the_cache_names_the_line(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        PRELUDE + "for size in [2, 3]:\n    (torch.ones(size).to('tarry') * 2).tolist()\n"
+        "print('compiled', tarry.metrics.compile_count())\n"
+    )
+    source = f"import runpy; runpy.run_path({str(script)!r})"
+    cache = {"TARRY_CACHE": "on", "TARRY_CACHE_DIR": str(tmp_path / "cache")}
+    cold = python(source, TARRY_EXPLAIN="1", **cache)
+    assert "compiled 2" in cold
+    assert f"{script}:3: input 0 changed from f32[2] to f32[3]" in cold
+    assert "compiled 0" in python(source, **cache)
+
+    hashes = [entry["hash"] for entry in tarry.cache.entries(tmp_path / "cache")]
+    assert "f32[" in tarry.cache.diff(*hashes, tmp_path / "cache")
+    assert "tarry.fusion" in tarry.cache.stage(hashes[0], "fuse", tmp_path / "cache")
+    command = [sys.executable, "-m", "tarry", "cache", "list", "--json"]
+    listed = json.loads(subprocess.check_output(command, env=os.environ | cache))
+    assert [entry["hash"] for entry in listed] == hashes
+
+
+@pytest.mark.parametrize("order", ["jax, triton, torch, tarry", "tarry, torch, triton, jax"])
+def test_it_shares_a_process_with_other_compilers(order):
+    source = f"""
+        import {order}
+        import triton._C.libtriton
+        x, weight = torch.rand(2, 3, 20, 20), torch.rand(4, 3, 3, 3)
+        def compute(x, weight):
+            y = torch.conv2d(x, weight).flatten(1)
+            return (y @ y.T).cpu()
+        eager = compute(x, weight)
+        assert jax.jit(lambda a: a @ a)(jax.numpy.ones((3, 3)))[0, 0] == 3
+        torch.testing.assert_close(compute(x.to("tarry"), weight.to("tarry")), eager, rtol=1e-5, atol=0)
+        torch.testing.assert_close(compute(x, weight), eager)
+        print("agreed")
+    """
+    assert "agreed" in python(source, JAX_PLATFORMS="cpu")
+
+
+def test_it_does_nothing_until_it_is_imported():
+    assert "False" in python("import torch; print(hasattr(torch, 'tarry'))")
+
+
+def test_another_pytorch_is_named():
+    output = python("import torch; torch.__version__ = '1.2.3'; import tarry", status=1)
+    assert "ImportError: tarry was built for PyTorch" in output
+    assert "1.2.3" in output
+
+
+def test_an_import_after_the_first_backward_pass_is_explained():
+    source = """
+        import torch
+        torch.ones(1, requires_grad=True).sum().backward()
+        import tarry
+        torch.ones(1, device="tarry", requires_grad=True).exp().backward()
+    """
+    assert "import tarry before the process's first backward" in python(source, status=1)
