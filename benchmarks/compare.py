@@ -16,6 +16,8 @@ HEADINGS = [
     "eager ms",
     "fused ms",
     "speed-up",
+    "device ms",
+    "speed-up",
     "compile ms",
     "peak MB",
     "host ns/node",
@@ -31,34 +33,46 @@ def figures_of(command: list[str], device: str) -> Figures:
     return figures
 
 
-def has_pytorch(device: str) -> bool:
-    probe = [sys.executable, "-c", "import sys, torch; torch.ones(1, device=sys.argv[1])", device]
+def succeeds(source: str) -> bool:
+    probe = [sys.executable, "-c", source]
     return subprocess.run(probe, check=False, capture_output=True).returncode == 0
 
 
-def row(name: str, options: argparse.Namespace, with_peers: bool) -> list[str]:
+def row(name: str, options: argparse.Namespace, with_peers: bool, with_device: bool) -> list[str]:
     size = [name, "--steps", str(STEPS[name])]
-    eager = [sys.executable, str(HERE / "eager.py"), *size, "--device", options.device]
-    commands = [[str(options.train), *size, "--json"]]
+    script = [sys.executable, str(HERE / "eager.py"), *size, "--device"]
+    commands = {"cpp": [str(options.train), *size, "--json"]}
     if with_peers:
-        commands += [eager, [*eager, "--fused"]]
-    rounds = [[figures_of(c, options.device) for c in commands] for _ in range(options.rounds)]
+        commands["eager"] = [*script, options.device]
+        commands["fused"] = [*script, options.device, "--fused"]
+    if with_device:
+        commands["device"] = [*script, "tarry"]
+    rounds = [
+        {runner: figures_of(command, options.device) for runner, command in commands.items()}
+        for _ in range(options.rounds)
+    ]
 
-    def median(key: str, runner: int = 0) -> float:
+    def median(key: str, runner: str = "cpp") -> float:
         return statistics.median(runs[runner][key] for runs in rounds)
 
-    peers = ["-"] * 3
-    if with_peers:
-        ratios = [min(a["step_ms"], b["step_ms"]) / ours["step_ms"] for ours, a, b in rounds]
-        peers = [
-            f"{median('step_ms', 1):.3g}",
-            f"{median('step_ms', 2):.3g}",
-            f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+    def time_of(runner: str) -> str:
+        return f"{median('step_ms', runner):.3g}" if runner in commands else "-"
+
+    def speed_up_of(runner: str) -> str:
+        if runner not in commands or not with_peers:
+            return "-"
+        ratios = [
+            min(runs["eager"]["step_ms"], runs["fused"]["step_ms"]) / runs[runner]["step_ms"]
+            for runs in rounds
         ]
+        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
     return [
         name,
-        f"{median('step_ms'):.3g}",
-        *peers,
+        *map(time_of, ["cpp", "eager", "fused"]),
+        speed_up_of("cpp"),
+        time_of("device"),
+        speed_up_of("device"),
         f"{median('compile_ms'):.0f}",
         f"{median('peak_bytes') / 1e6:.1f}",
         f"{median('host_ns_per_node'):.0f}",
@@ -77,13 +91,14 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    with_peers = has_pytorch(options.device)
+    with_peers = succeeds(f"import torch; torch.ones(1, device={options.device!r})")
+    with_device = succeeds("import tarry.device")
     if not with_peers:
         print(f"No PyTorch runs on {options.device} here, so Tarry runs alone.", file=sys.stderr)
     print("|", " | ".join(HEADINGS), "|")
     print("|---" * len(HEADINGS) + "|", flush=True)
     for name in options.workloads or STEPS:
-        print("|", " | ".join(row(name, options, with_peers)), "|", flush=True)
+        print("|", " | ".join(row(name, options, with_peers, with_device)), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Times a workload of workloads.cc in eager PyTorch, by the method of train.cc."""
+"""Times a workload of workloads.cc in PyTorch, on any device, by the method of train.cc."""
 
 import argparse
+import importlib
 import itertools
 import json
 import statistics
@@ -134,7 +135,7 @@ def step_milliseconds(name: str, steps: int, device: str, fused: bool) -> float:
             optimizer.step()
             optimizer.zero_grad()
         if device != "cpu":
-            torch.cuda.synchronize(device)
+            torch.accelerator.synchronize(device)
         return time.perf_counter() - start
 
     seconds_of(WARM_UP_STEPS)
@@ -148,6 +149,8 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--fused", action="store_true", help="use the fused optimizer")
     options = parser.parse_args()
+    if options.device == "tarry":
+        importlib.import_module("tarry")
     step_ms = step_milliseconds(options.workload, options.steps, options.device, options.fused)
     print(json.dumps({"workload": options.workload, "step_ms": step_ms}))
 

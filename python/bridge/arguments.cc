@@ -41,7 +41,11 @@ bool BoxedArguments::is_given(size_t position) const {
   return !value.isNone() && (!value.isTensor() || value.toTensor().defined());
 }
 
-void BoxedArguments::read(size_t position, Tensor& value) const { value = tensor_of(at(position)); }
+void BoxedArguments::read(size_t position, Tensor& value) const {
+  value = tensor_of(at(position));
+  if (real_dtype_ && value.defined() && !graph::is_float(value.dtype()))
+    value = value.to(*real_dtype_);
+}
 
 void BoxedArguments::read(size_t position, Tensors& value) const {
   const bool are_indices = at(position).isOptionalTensorList();
@@ -56,7 +60,8 @@ void BoxedArguments::read(size_t position, Value& value) const {
   } else if (given.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) {
     value.number = scalar_of(given.toTensor().item());
   } else {
-    value.tensor = tensor_of(given);
+    require(!element_ || values_[position].isList() || given.toTensor().dim() == 0);
+    read(position, value.tensor);
   }
 }
 

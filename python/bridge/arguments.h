@@ -16,6 +16,9 @@ class BoxedArguments final : public Arguments {
   explicit BoxedArguments(c10::ArrayRef<c10::IValue> values, std::optional<size_t> element = {})
       : values_(values), element_(element) {}
 
+  /// Tensors of integers and bools are read as that dtype.
+  void read_whole_numbers_as(Dtype dtype) { real_dtype_ = dtype; }
+
  private:
   const c10::IValue& at(size_t position) const;
 
@@ -34,6 +37,7 @@ class BoxedArguments final : public Arguments {
 
   c10::ArrayRef<c10::IValue> values_;
   std::optional<size_t> element_;
+  std::optional<Dtype> real_dtype_;
 };
 
 }  // namespace tarry::python

@@ -53,6 +53,9 @@ at::Tensor to_host(const at::Tensor& tensor, const char* call) {
   for (int64_t axis = 0; axis < tensor.dim(); ++axis)
     reach += (tensor.size(axis) - 1) * tensor.stride(axis);
   const auto width = static_cast<int64_t>(tensor.itemsize());
+  TORCH_CHECK(
+      std::cmp_less_equal((tensor.storage_offset() + reach) * width, tensor.storage().nbytes()),
+      "tarry: the tensor reaches past the end of its storage");
   return seen_as(
       download(cell_of(tensor).elements, tensor.storage_offset() * width, reach * width, call),
       tensor, tensor.storage_offset());

@@ -46,10 +46,8 @@ Tensor with_alpha(const Value& a, const Value& b, std::optional<Scalar> alpha) {
   const Dtype dtype = lazy::promoted_dtype("add", {a, b});
   require(!alpha || alpha->dtype() != kFloat32 || graph::is_float(dtype));
   require(op == lazy::add || !(is_bool(a) || is_bool(b)));
-  const Value term = scaled(b, alpha);
-  const bool keeps_dtype = !term.tensor.defined() || term.tensor.dtype() == b.tensor.dtype();
-  return op("add", a, keeps_dtype ? term : scaled({lazy::widened(b.tensor.to(dtype))}, alpha))
-      .to(dtype);
+  if (is_default(alpha)) return op("add", a, b);
+  return op("add", a, scaled(b.tensor.defined() ? Value{b.tensor.to(dtype)} : b, alpha)).to(dtype);
 }
 
 Tensor divide(const Value& a, const Value& b, std::string_view rounding) {
@@ -73,8 +71,16 @@ Tensor power(const Value& base, const Value& exponent) {
 
 Tensor clamp(const Tensor& x, const MaybeValue& least, const MaybeValue& most) {
   require(least || most);
-  const Tensor raised = least ? on_promoted<maximum>({x}, *least) : x;
-  return most ? on_promoted<minimum>({raised}, *most) : raised;
+  Tensor y = x;
+  // The clamps by a number take a bound past an integer dtype's range for that range's end.
+  const auto is_whole_number = [](const Value& bound) {
+    return !bound.tensor.defined() && bound.number.dtype() == kInt64;
+  };
+  if (least)
+    y = is_whole_number(*least) ? y.clamp_min(least->number) : on_promoted<maximum>({y}, *least);
+  if (most)
+    y = is_whole_number(*most) ? y.clamp_max(most->number) : on_promoted<minimum>({y}, *most);
+  return y;
 }
 
 Tensor interpolate_by_tensor(const Tensor& start, const Tensor& end, const Tensor& weight) {
@@ -101,7 +107,9 @@ template <Tensor (*op)(std::string_view, const lazy::Operand&, const lazy::Opera
 Tensor add_combined(const Tensor& x, const Tensor& a, const Tensor& b, const Value& factor) {
   const Dtype dtype = lazy::promoted_dtype("addc", {x, a, b});
   require(dtype != kBool && (op == lazy::mul || graph::is_float(dtype)));
-  const Tensor term = lazy::mul("addc", lazy::widened(a.to(dtype)), factor);
+  const bool truncates = !graph::is_float(dtype) && !factor.tensor.defined();
+  const Tensor term = lazy::mul("addc", lazy::widened(a.to(dtype)),
+                                truncates ? Value{.number = factor.number.to<int64_t>()} : factor);
   return (x + op("addc", term, b)).to(dtype);
 }
 
@@ -110,8 +118,23 @@ Tensor sign_bit(const Tensor& x) {
   return (real < 0) | (Literal(1) / real < 0);
 }
 
+/// As PyTorch has it: an unsigned dtype also takes the negatives that wrap into it.
+bool fits(Scalar number, Dtype dtype) {
+  const auto real = number.to<double>();
+  if (dtype == kBool || (dtype == kInt64 && number.dtype() != kFloat32)) return true;
+  if (graph::is_float(dtype)) {
+    return !std::isfinite(real) || std::isfinite(std::bit_cast<double>(
+                                       graph::rounded(std::bit_cast<graph::Word>(real), dtype)));
+  }
+  const double half = std::ldexp(1, 8 * graph::info(dtype).bytes - 1);
+  return dtype == kUInt8 ? std::abs(real) < 2 * half : real >= -half && real < half;
+}
+
 Tensor filled(const Tensor& x, const Value& value) {
-  if (!value.tensor.defined()) return full(x.sizes(), value.number, x.dtype());
+  if (!value.tensor.defined()) {
+    require(fits(value.number, x.dtype()));
+    return full(x.sizes(), value.number, x.dtype());
+  }
   require(value.tensor.dim() == 0);
   return value.tensor.to(x.dtype()).expand(x.sizes());
 }
@@ -184,8 +207,12 @@ Lowerings elementwise_lowerings() {
        [](const Value& a, const Value& b) { return lazy::remainder(a, b, Rounding::TowardZero); }},
       {"pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power},
       {"atan2", on_promoted<atan2>},
-      {"maximum clamp_min clamp_min.Tensor", on_promoted<maximum>},
-      {"minimum clamp_max clamp_max.Tensor", on_promoted<minimum>},
+      {"maximum", on_promoted<maximum>},
+      {"clamp_min clamp_min.Tensor",
+       [](const Tensor& x, const Value& least) { return clamp(x, least, {}); }},
+      {"minimum", on_promoted<minimum>},
+      {"clamp_max clamp_max.Tensor",
+       [](const Tensor& x, const Value& most) { return clamp(x, {}, most); }},
       {"clamp clamp.Tensor", clamp},
       {"lerp.Scalar lerp.Tensor", interpolate},
       {"addcmul", add_combined<lazy::mul>},

@@ -85,13 +85,14 @@ Tensor concatenate(Tensors tensors, int64_t dim) {
 /// The result is not known until it is written, so `out` gives the dtype.
 Tensor range(Scalar start, Scalar end, Scalar step, const Tensor& out) {
   const bool is_whole = !graph::is_float(out.dtype());
-  const auto read = [&](Scalar x) {
-    return out.dtype() == kInt64 ? static_cast<double>(x.to<int64_t>()) : x.to<double>();
-  };
-  const double count = std::ceil((read(end) - read(start)) / read(step));
-  require(count >= 0 && count <= graph::kMaxElements && out.dtype() != kBool &&
-          (read(end) - read(start)) * read(step) >= 0);
-  const Tensor steps = arange(static_cast<int64_t>(count));
+  const bool is_exact = out.dtype() == kInt64;
+  const double length =
+      is_exact ? static_cast<double>(static_cast<__int128>(end.to<int64_t>()) - start.to<int64_t>())
+               : end.to<double>() - start.to<double>();
+  const double count =
+      length / (is_exact ? static_cast<double>(step.to<int64_t>()) : step.to<double>());
+  require(count >= 0 && count <= graph::kMaxElements && out.dtype() != kBool);
+  const Tensor steps = arange(static_cast<int64_t>(std::ceil(count)));
   return (is_whole ? steps * step.to<int64_t>() + start.to<int64_t>()
                    : steps.to(kFloat64) * step + start)
       .to(out.dtype());

@@ -138,9 +138,13 @@ Tensor gradient_through(const Function& function, const Tensor& x, const Tensor&
   return autograd::grad({function(leaf)}, {leaf}, {.grad_outputs = {output_gradient}})[0];
 }
 
+inline bool is_default(std::optional<Scalar> alpha) {
+  return !alpha || (alpha->dtype() != kFloat32 && alpha->to<int64_t>() == 1);
+}
+
 /// `x` times a coefficient. The default, an integer one, is left out of the graph.
 inline Value scaled(const Value& x, std::optional<Scalar> alpha) {
-  if (!alpha || (alpha->dtype() != kFloat32 && alpha->to<int64_t>() == 1)) return x;
+  if (is_default(alpha)) return x;
   if (x.tensor.defined()) return {lazy::widened(x.tensor) * *alpha};
   if (x.number.dtype() == kFloat32 || alpha->dtype() == kFloat32)
     return {.number = x.number.to<double>() * alpha->to<double>()};

@@ -8,7 +8,8 @@ namespace {
 /// In the dtype that `x` is computed in.
 Tensor uniform_like(const Tensor& x) {
   require(graph::is_float(x.dtype()));
-  return rand(x.sizes()).to(x.dtype() == kFloat64 ? kFloat64 : kFloat32);
+  if (x.dtype() != kFloat64) return rand(x.sizes());
+  return randint(int64_t{1} << 53, x.sizes()).to(kFloat64) * Literal(0x1p-53);
 }
 
 /// Never zero or infinite.
@@ -31,7 +32,9 @@ Tensor whole_numbers(const Tensor& x, int64_t from, std::optional<int64_t> to) {
     bits = std::map<Dtype, int>{{kBFloat16, 8}, {kFloat16, 11}, {kFloat32, 24}, {kFloat64, 53}}.at(
         x.dtype());
   const int64_t end = bits == 63 ? INT64_MAX : int64_t{1} << bits;
-  require(graph::is_float(x.dtype()) || to.value_or(end) <= end);
+  require(graph::is_float(x.dtype()) ||
+          (to.value_or(end) <= end &&
+           from >= (x.dtype() == kUInt8 || x.dtype() == kBool ? 0 : -end - (bits == 63 ? 1 : 0))));
   return randint(from, to.value_or(end), x.sizes()).to(x.dtype());
 }
 

@@ -46,7 +46,7 @@ def _is_ours(value: object) -> bool:
 
 
 def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
-    """A decomposition may give an input, or an expanded view, where the op promises a new tensor."""
+    """A decomposition may give an input or an expanded view, where a new tensor is promised."""
     if any(returned.alias_info for returned in op._schema.returns):
         return result
     seen = list(inputs)

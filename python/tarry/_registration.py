@@ -1,6 +1,7 @@
 """Makes "tarry" a device of PyTorch's."""
 
 import os
+from typing import Any
 
 import torch
 
@@ -27,6 +28,22 @@ def _print_from_the_cpu() -> None:
     torch._tensor_str._tensor_str = format_on_cpu
 
 
+def _by_way_of_the_cpu(name: str, writes: bool) -> None:
+    """For a method of a storage that goes to its address, which on this device leads nowhere."""
+    method = getattr(torch.UntypedStorage, name)
+
+    def on_a_copy(storage: torch.UntypedStorage, *args: Any) -> Any:
+        if storage.device.type != "tarry":
+            return method(storage, *args)
+        copy = storage.cpu()
+        result = method(copy, *args)
+        if writes:
+            storage.copy_(copy)
+        return storage if result is copy else result
+
+    setattr(torch.UntypedStorage, name, on_a_copy)
+
+
 def _turn_off_other_devices_kernels() -> None:
     # This path of nn.Transformer is one fused op on nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)
@@ -41,6 +58,9 @@ def register() -> None:
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _cuts.install()
     _print_from_the_cpu()
+    _by_way_of_the_cpu("_write_file", writes=False)
+    _by_way_of_the_cpu("_set_from_file", writes=True)
+    _by_way_of_the_cpu("_byteswap", writes=True)
     _turn_off_other_devices_kernels()
 
 

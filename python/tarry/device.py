@@ -1,13 +1,13 @@
 """This is `torch.tarry`. Each name means what it means in `torch.cuda`."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from tarry import _bridge
 
-Device = torch.device | str | int | None
+Device: TypeAlias = torch.device | str | int | None
 
 # Without it, torch.utils.checkpoint would not replay the random numbers.
 _initialized = True
@@ -30,11 +30,12 @@ def current_device() -> int:
 
 
 def set_device(device: Device) -> None:
-    torch.accelerator.set_device_index(device)
+    index = torch.device(device).index if isinstance(device, (str, torch.device)) else device
+    torch.accelerator.set_device_index(index or 0)
 
 
 def device(device: Device) -> AbstractContextManager[None]:
-    set_device(0 if device is None else device)
+    set_device(device)
     return nullcontext()
 
 

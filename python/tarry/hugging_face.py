@@ -1,4 +1,4 @@
-"""Hugging Face's `Trainer` picks its device from a fixed list. These arguments make it pick Tarry."""
+"""Hugging Face's `Trainer` picks its device from a fixed list. These arguments add Tarry."""
 
 import functools
 import importlib.util

@@ -26,6 +26,16 @@ TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.complex64: (1.3e-5, 1.5e-5),
 }
+# Among equal elements these may pick any, so there only their first result is compared.
+PICK_AMONG_TIES = {"kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"}
+# In 16 bits these give their statistics in float32, as they do on CUDA and not on the CPU.
+KEEP_WIDE_STATISTICS = {
+    "_batch_norm_with_update",
+    "_native_batch_norm_legit",
+    "native_batch_norm",
+    "native_group_norm",
+    "native_layer_norm",
+}
 
 
 def name_of(entry):
@@ -87,7 +97,7 @@ def difference(ours, eager, check_values, exact):
     try:
         torch.testing.assert_close(ours, eager, rtol=rtol, atol=atol, equal_nan=True)
     except AssertionError as error:
-        # Where eager's own rounding is over the tolerance, ours may be up to three times as far out.
+        # Ours may be up to three times as far from the float64 result as eager's own is.
         truth = exact() if eager.is_floating_point() else None
         if truth is None or truth.shape != eager.shape:
             return " ".join(str(error).split())
@@ -100,7 +110,7 @@ def difference(ours, eager, check_values, exact):
 
 
 def check_sample(entry, sample):
-    """The verdict, its reason and whether there were gradients. None if eager refuses the sample."""
+    """The verdict, its reason and whether there were gradients. None if eager refuses it."""
     random_state = torch.get_rng_state()
     try:
         eager, has_gradients = run(entry, sample, "cpu")
@@ -123,8 +133,11 @@ def check_sample(entry, sample):
         except Exception:
             return None
 
+    if entry.name in KEEP_WIDE_STATISTICS:
+        ours[1:3] = [x.to(like.dtype) for x, like in zip(ours[1:3], eager[1:3], strict=True)]
+    has_ties = entry.name in PICK_AMONG_TIES and len(sample.input.unique()) < sample.input.numel()
     for i, (a, b) in enumerate(zip(ours, eager, strict=True)):
-        if fault := difference(a, b, repeats, lambda i=i: exact(i)):
+        if fault := difference(a, b, repeats and (i == 0 or not has_ties), lambda i=i: exact(i)):
             return "wrong", f"value {i}: {fault} for {sample.summary()}", False
     if fallbacks := tarry.metrics.executed_fallback_ops():
         return "fallback", " ".join(fallbacks), has_gradients
@@ -140,10 +153,16 @@ def check_entry(entry, dtype, limit=None, seed=0):
         if limit is not None and len(samples) > limit:
             samples = random.Random(seed).sample(samples, limit)
         found = [each for sample in samples if (each := check_sample(entry, sample))]
+    counts = {"samples": len(found), "refused by eager": len(samples) - len(found)}
     found = found or [("unsupported", "eager PyTorch runs none of its samples on the CPU", False)]
     verdict, reason, _ = max(found, key=lambda each: VERDICTS.index(each[0]))
     gradients = any(each[2] for each in found)
-    return {"name": name_of(entry), "verdict": verdict, "reason": reason, "gradients": gradients}
+    return {
+        "name": name_of(entry),
+        "verdict": verdict,
+        "reason": reason,
+        "gradients": gradients,
+    } | counts
 
 
 def entries_for(dtype):
@@ -165,6 +184,7 @@ def main():
         report = check_entry(entry, dtype, options.samples, options.seed)
         print(json.dumps(report), flush=True)
         totals[report["verdict"]] += 1
+        totals.update({key: report[key] for key in ["samples", "refused by eager"]})
         totals["compiled with gradients"] += report["verdict"] == "compiled" and report["gradients"]
     print(json.dumps(totals))
     return 1 if totals["wrong"] else 0

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 
 import pytest
 import torch
@@ -36,6 +37,73 @@ def test_views_that_are_saved_or_copied_together_still_share():
         part.zero_()
         assert whole.tolist() == [0, 1, 0, 0, 0, 0]
     assert base.tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_storage_is_pickled_mapped_and_byte_swapped():
+    x = torch.arange(3, dtype=torch.int16, device="tarry")
+    file = io.BytesIO()
+    torch.save(x.cpu(), file)
+    loaded = torch.load(io.BytesIO(file.getvalue()), map_location="tarry")
+    for twin in [loaded, pickle.loads(pickle.dumps(x))]:
+        assert (twin.device.type, twin.tolist()) == ("tarry", [0, 1, 2])
+    x.untyped_storage().byteswap(torch.int16)
+    assert x.tolist() == [0, 256, 512]
+
+
+def test_results_keep_the_order_of_axes_that_a_view_counts_on():
+    def program(device):
+        x = torch.randn(2, 4, 3, 5).to(device)
+        image = x.contiguous(memory_format=torch.channels_last)
+        filtered = torch.conv2d(image, x[:, :, :2, :2]).relu().permute(0, 2, 3, 1)
+        heads = x.transpose(1, 2)
+        mixed = nn.functional.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2)
+        return (x.mT * 2).mT.view(-1), filtered.view(-1, 2), mixed.view(2, 4, 15)
+
+    assert_as_eager(program)
+
+
+def test_narrow_integers_are_promoted_before_they_can_wrap():
+    def program(device):
+        small = torch.tensor([1, 200], dtype=torch.uint8, device=device)
+        return (
+            torch.add(small.float(), small, alpha=-3),
+            small.clamp(-1, 256),
+            torch.addcmul(small.int(), small.int(), small.int(), value=0.5),
+            torch.arange(2**60, 2**60 + 3, device=device),
+            small[:1].clone().expand(2, 3).fill_(4),
+        )
+
+    assert_as_eager(program)
+
+
+def test_whole_numbers_give_reals_of_the_default_dtype():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_as_eager(
+            lambda device: (
+                torch.arange(3, device=device).sqrt() + torch.arange(3, device=device) / 3
+            ),
+            rtol=1e-15,
+            atol=0,
+        )
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_reduction_computes_in_the_dtype_of_its_out():
+    large = torch.full([2], 6e4, dtype=torch.half, device="tarry")
+    assert torch.sum(large, 0, out=torch.empty([], device="tarry")).item() == 120_000
+
+
+def test_a_list_is_updated_in_order_and_autograd_notices():
+    x, y = torch.ones(1, device="tarry"), torch.ones(1, device="tarry")
+    torch._foreach_add_([x, y, x], [y, x, y])
+    assert (x.item(), y.item()) == (5, 3)
+    loss = x.requires_grad_().square().sum()
+    x.grad = y
+    optim.SGD([x], foreach=True).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 def test_moving_and_printing_compile_nothing():
@@ -208,6 +276,11 @@ MISTAKES = [
     lambda x: x.copy_(x.T),
     lambda x: x.gather(1, x),
     lambda x: x.new_empty(-1),
+    lambda x: x.byte().fill_(300),
+    lambda x: x.half().masked_fill(x > 0, -1e9),
+    lambda x: x.byte().random_(-5, 5),
+    lambda x: x[0, 1:].add_(x[0, :-1]),
+    lambda x: torch.mm(x, x.T, out=x.new_empty(0, dtype=torch.double)),
     lambda x: nn.functional.conv1d(x.T, x[None]),
     lambda x: nn.functional.layer_norm(x, [2]),
     lambda x: nn.functional.cross_entropy(x, x[:, 0]),

@@ -92,6 +92,16 @@ def test_d2_a_model_trains_with_eagers_losses_and_keeps_its_buffers(name):
     assert tarry.metrics.counter_value("Copies") is None
 
 
+def test_a_mixture_of_experts_has_eagers_gradients():
+    def gradients(device):
+        torch.manual_seed(0)
+        model = hf.MixtralForCausalLM(hf.MixtralConfig(**DECODER, num_local_experts=3)).to(device)
+        model(**{key: x.to(device) for key, x in batch_for(model).items()}).loss.backward()
+        return [weight.grad for weight in model.parameters()]
+
+    assert_close(gradients("tarry"), gradients("cpu"))
+
+
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
 def test_generation_needs_no_fallback(name):
     model, prompt = MODELS[name]().eval(), torch.randint(3, WORDS, [2, 4])
@@ -112,9 +122,17 @@ def test_the_trainer_trains_a_lora_and_resumes(tmp_path):
         torch.manual_seed(0)
         model = peft.get_peft_model(MODELS["llama"](), peft.LoraConfig(task_type="CAUSAL_LM"))
         arguments = kind(
-            tmp_path / kind.__module__, max_steps=4, per_device_train_batch_size=2, gradient_accumulation_steps=2,
-            learning_rate=0.02, logging_steps=1, save_steps=2, report_to=[], disable_tqdm=True, **options,
-        )  # fmt: skip
+            tmp_path / kind.__module__,
+            max_steps=4,
+            per_device_train_batch_size=2,
+            gradient_accumulation_steps=2,
+            learning_rate=0.02,
+            logging_steps=1,
+            save_steps=2,
+            report_to=[],
+            disable_tqdm=True,
+            **options,
+        )
         trainer = hf.Trainer(model, arguments, train_dataset=rows)
         trainer.train(resume)
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]

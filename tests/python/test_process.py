@@ -97,7 +97,8 @@ def test_it_shares_a_process_with_other_compilers(order):
             return (y @ y.T).cpu()
         eager = compute(x, weight)
         assert jax.jit(lambda a: a @ a)(jax.numpy.ones((3, 3)))[0, 0] == 3
-        torch.testing.assert_close(compute(x.to("tarry"), weight.to("tarry")), eager, rtol=1e-5, atol=0)
+        ours = compute(x.to("tarry"), weight.to("tarry"))
+        torch.testing.assert_close(ours, eager, rtol=1e-5, atol=0)
         torch.testing.assert_close(compute(x, weight), eager)
         print("agreed")
     """

@@ -3,7 +3,18 @@
 import torch
 from safetensors.torch import load_file, save_file
 
-DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+]
 
 
 def test_every_dtype_and_shape_is_exchanged(run, tmp_path):

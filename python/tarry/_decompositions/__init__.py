@@ -18,8 +18,8 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
 from tarry._decompositions.table import OWN, Decomposition
 
 _KEY = torch._C.DispatchKey
-# PyTorch's decomposition of this gives other results than its kernel.
-_UNFAITHFUL = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default}
+# PyTorch's decompositions of these give other results than its kernels, or take what those refuse.
+_UNFAITHFUL = {"_scaled_dot_product_flash_attention_for_cpu", "masked_fill", "masked_fill_"}
 
 
 def _inputs_of(op: OpOverload) -> list[str]:
@@ -44,6 +44,7 @@ def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
         pairs = list(zip(targets, results if len(targets) > 1 else [results], strict=True))
         for target, result in pairs:
             fits = bool(outs) or target.shape == result.shape
+            fits &= target.dtype == result.dtype or torch.Tag.pointwise in op.tags
             if not fits or not torch.can_cast(result.dtype, target.dtype):
                 raise ValueError("the result does not fit")
         for target, result in pairs:
@@ -55,7 +56,7 @@ def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
 
 @functools.cache
 def find(op: OpOverload) -> Decomposition | None:
-    if op in _UNFAITHFUL:
+    if op._opname in _UNFAITHFUL:
         return None
     return OWN.get(op) or _by_way_of_functional(op) or decomposition_table.get(op)
 

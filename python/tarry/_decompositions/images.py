@@ -1,7 +1,7 @@
 """Resizing, padding and adaptive pooling.
 
-Most of these are linear, and act on one axis at a time. Their weights depend on sizes alone, so they
-are taken from what PyTorch's own kernel does to an identity matrix, and a gradient is the transpose.
+Most of these are linear, and act on one axis at a time. Their weights depend on sizes alone, so
+they are read off what PyTorch's own kernel does to an identity matrix. A gradient is the transpose.
 """
 
 import functools
@@ -15,7 +15,7 @@ from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, gradient_through, require
 
-# An op of the CPU, its rank, the axis, the axis's length, and the op's arguments for that axis alone.
+# An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
 
 

@@ -69,7 +69,9 @@ def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
 
 @decomposes(aten.histc.default)
 def histc(x: Tensor, bins: int = 100, least: float = 0, most: float = 0) -> Tensor:
-    require(bins > 0 and least <= most and x.is_floating_point())
+    if not x.is_floating_point():
+        return histc(x.double(), bins, least, most).to(x.dtype)
+    require(bins > 0 and least <= most)
     low, high = x.new_full((), least), x.new_full((), most)
     if least == most and x.numel():
         low, high = x.min(), x.max()
@@ -177,3 +179,11 @@ def index_reduce(
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
     require(a.dim() == b.dim() == 3 and a.shape[::2] == b.shape[:2])
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@decomposes(aten.fill_.Scalar, aten.zero_.default)
+def fill_expanded_(x: Tensor, value: float = 0) -> Tensor:
+    """The lowering takes every other tensor."""
+    require(0 in x.stride() and x.numel())
+    x[tuple(0 if stride == 0 else slice(None) for stride in x.stride())].fill_(value)
+    return x

@@ -1,153 +1,21 @@
-// Registers each lowering under its operators' names, since a composite kernel wins over a
-// backend's fallback, and turns its results into those of the operator's form.
+// Each lowering is registered under its operators' names, since a composite kernel wins over a
+// backend's fallback.
 
 #include <map>
 #include <sstream>
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
-#include <ATen/native/Resize.h>
 #include <ATen/native/transformers/attention.h>
 
-#include "python/bridge/arguments.h"
-#include "python/bridge/device.h"
-#include "python/bridge/generator.h"
-#include "python/bridge/interpreter.h"
+#include "python/bridge/lowered_kernel.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
-#include "runtime/device_error.h"
 
 namespace tarry::python {
 namespace {
 
 using Schema = c10::FunctionSchema;
-using Values = c10::ArrayRef<c10::IValue>;
-
-constexpr std::string_view kForeach = "aten::_foreach_";
-
-size_t out_count(const Schema& schema) {
-  return std::ranges::count_if(schema.arguments(), &c10::Argument::is_out);
-}
-bool is_in_place(const Schema& schema) {
-  return schema.name().ends_with('_') && !schema.name().ends_with("__");
-}
-
-void check_fits(const at::Tensor& target, const Tensor& value) {
-  require(target.device().type() == kDeviceType && is_computable(target) &&
-          c10::canCast(scalar_type_of(value.dtype()), target.scalar_type()));
-}
-
-void check_fits_in_place(const at::Tensor& target, const Tensor& value) {
-  check_fits(target, value);
-  require(std::ranges::equal(target.sizes(), lazy::impl(value).layout.sizes));
-}
-
-class LoweredKernel final : public c10::OperatorKernel {
- public:
-  /// `is_made_for_out` if the lowering is of the `out=` form itself, and so is given those
-  /// arguments.
-  LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out)
-      : call_(lowering.call),
-        arguments_(op.schema().arguments().size()),
-        outs_(out_count(op.schema())),
-        shown_(is_made_for_out ? arguments_ : arguments_ - outs_),
-        in_place_(is_in_place(op.schema())),
-        foreach_(op.schema().name().starts_with(kForeach)),
-        draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
-        may_read_(op.hasTag(at::Tag::dynamic_output_shape) ||
-                  op.schema().name().find("index_put") != std::string::npos),
-        returns_(!op.schema().returns().empty()) {}
-
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
-    const Values values = torch::jit::last(*stack, arguments_);
-    Returned returned;
-    bool lowered = true;
-    const auto attempt = [&] {
-      try {
-        lower(values, returned);
-      } catch (const runtime::DeviceError& error) {
-        raise(error);
-      } catch (const Error&) {
-        lowered = false;
-      }
-    };
-    may_read_ ? waiting("a mask's count", attempt) : attempt();
-    if (!lowered) return call_unlowered(op, stack);
-    torch::jit::drop(*stack, arguments_);
-    std::ranges::move(returned, std::back_inserter(*stack));
-  }
-
- private:
-  using Returned = c10::SmallVector<c10::IValue, 4>;
-
-  void lower(Values values, Returned& returned) const {
-    const OnCurrentStream on_stream;
-    std::optional<Drawing> drawing;
-    if (draws_) {
-      const auto* given = std::ranges::find_if(values, &c10::IValue::isGenerator);
-      drawing.emplace(given != values.end() && given->toGenerator().defined()
-                          ? given->toGenerator()
-                          : default_generator());
-    }
-    Results results;
-    if (foreach_) {
-      require(!values[0].toListRef().empty());
-      for (size_t i = 0; i < values[0].toListRef().size(); ++i)
-        call_(BoxedArguments(values, i), results);
-      return deliver_each(values[0].toListRef(), results, returned);
-    }
-    call_(BoxedArguments(values.slice(0, shown_)), results);
-    if (outs_ > 0) return deliver_to(values.slice(arguments_ - outs_), results, returned);
-    if (in_place_ && returns_) {
-      check_fits_in_place(values[0].toTensor(), std::get<Tensor>(results[0]));
-      overwrite(values[0].toTensor(), std::get<Tensor>(results[0]));
-      return returned.push_back(values[0]);
-    }
-    for (auto& result : results) {
-      Tensor* tensor = std::get_if<Tensor>(&result);
-      if (tensor == nullptr) {
-        returned.emplace_back(std::get<int64_t>(result));
-      } else {
-        returned.emplace_back(tensor->defined() ? to_torch(std::move(*tensor)) : at::Tensor());
-      }
-    }
-  }
-
-  // These check all before they write any, because the call may yet go to the CPU.
-  static void deliver_to(Values outs, const Results& results, Returned& returned) {
-    for (size_t i = 0; i < outs.size(); ++i)
-      check_fits(outs[i].toTensor(), std::get<Tensor>(results[i]));
-    for (size_t i = 0; i < outs.size(); ++i) {
-      const auto& value = std::get<Tensor>(results[i]);
-      at::native::resize_output(outs[i].toTensor(), value.sizes().vec());
-      overwrite(outs[i].toTensor(), value);
-      returned.push_back(outs[i]);
-    }
-  }
-
-  void deliver_each(Values targets, Results& results, Returned& returned) const {
-    if (in_place_) {
-      for (size_t i = 0; i < targets.size(); ++i)
-        check_fits_in_place(targets[i].toTensor(), std::get<Tensor>(results[i]));
-      for (size_t i = 0; i < targets.size(); ++i)
-        overwrite(targets[i].toTensor(), std::get<Tensor>(results[i]));
-      return;
-    }
-    c10::List<at::Tensor> list;
-    for (auto& result : results) list.push_back(to_torch(std::move(std::get<Tensor>(result))));
-    returned.emplace_back(std::move(list));
-  }
-
-  std::function<void(const Arguments&, Results&)> call_;
-  size_t arguments_;
-  size_t outs_;
-  size_t shown_;
-  bool in_place_;
-  bool foreach_;
-  bool draws_;
-  bool may_read_;
-  bool returns_;
-};
 
 class Registrar {
  public:

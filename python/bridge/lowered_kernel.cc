@@ -1,0 +1,208 @@
+#include "python/bridge/lowered_kernel.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/Resize.h>
+#include <c10/core/DefaultDtype.h>
+
+#include "python/bridge/arguments.h"
+#include "python/bridge/device.h"
+#include "python/bridge/generator.h"
+#include "python/bridge/interpreter.h"
+#include "python/bridge/storage.h"
+#include "runtime/device_error.h"
+
+namespace tarry::python {
+namespace {
+
+void check_fits(const at::Tensor& target, const Tensor& value) {
+  require(target.device().type() == kDeviceType && is_computable(target) &&
+          c10::canCast(scalar_type_of(value.dtype()), target.scalar_type()));
+}
+
+void check_fits_in_place(const at::Tensor& target, const Tensor& value) {
+  check_fits(target, value);
+  require(std::ranges::equal(target.sizes(), lazy::impl(value).layout.sizes));
+}
+
+/// Whether some tensor of the first list shares its storage with another among the arguments.
+bool has_shared_target(c10::ArrayRef<c10::IValue> values) {
+  std::vector<const c10::StorageImpl*> storages;
+  for (const c10::IValue& value : values) {
+    for (const c10::IValue& each :
+         value.isTensorList() ? value.toListRef() : c10::ArrayRef(value)) {
+      if (each.isTensor()) storages.push_back(each.toTensor().storage().unsafeGetStorageImpl());
+    }
+  }
+  std::ranges::sort(storages);
+  return std::ranges::any_of(values[0].toListRef(), [&](const c10::IValue& target) {
+    return std::ranges::equal_range(storages, target.toTensor().storage().unsafeGetStorageImpl())
+               .size() > 1;
+  });
+}
+
+bool has_float_tensor(c10::ArrayRef<c10::IValue> values, std::optional<size_t> element) {
+  return std::ranges::any_of(values, [&](const c10::IValue& value) {
+    const c10::IValue& each = element && value.isTensorList() ? value.toListRef()[*element] : value;
+    return each.isTensor() && each.toTensor().defined() && each.toTensor().is_floating_point() &&
+           !each.toTensor().unsafeGetTensorImpl()->is_wrapped_number();
+  });
+}
+
+}  // namespace
+
+LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op,
+                             bool is_made_for_out)
+    : call_(lowering.call),
+      arguments_(op.schema().arguments().size()),
+      outs_(out_count(op.schema())),
+      shown_(is_made_for_out ? arguments_ : arguments_ - outs_),
+      in_place_(is_in_place(op.schema())),
+      foreach_(op.schema().name().starts_with(kForeach)),
+      pointwise_(foreach_ || op.hasTag(at::Tag::pointwise)),
+      draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
+      may_read_(op.hasTag(at::Tag::dynamic_output_shape) ||
+                op.schema().name().find("index_put") != std::string::npos),
+      returns_(!op.schema().returns().empty()) {
+  const std::string& name = op.schema().name();
+  if (pointwise_ || name.ends_with("attention_overrideable") || name.ends_with("native_batch_norm"))
+    strides_ = Strides::OfOperand;
+  if (name.ends_with("convolution") || name.ends_with("pool2d") ||
+      name.ends_with("pool2d_with_indices"))
+    strides_ = Strides::OfImage;
+}
+
+void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
+                               torch::jit::Stack* stack) {
+  const Values values = torch::jit::last(*stack, arguments_);
+  Returned returned;
+  bool lowered = true;
+  const auto attempt = [&] {
+    try {
+      lower(values, returned);
+    } catch (const runtime::DeviceError& error) {
+      raise(error);
+    } catch (const Error&) {
+      lowered = false;
+    }
+  };
+  may_read_ ? waiting("a mask's count", attempt) : attempt();
+  if (!lowered) return call_unlowered(op, stack);
+  torch::jit::drop(*stack, arguments_);
+  std::ranges::move(returned, std::back_inserter(*stack));
+}
+
+void LoweredKernel::lower(Values values, Returned& returned) const {
+  const OnCurrentStream on_stream;
+  std::optional<Drawing> drawing;
+  if (draws_) {
+    const auto* given = std::ranges::find_if(values, &c10::IValue::isGenerator);
+    drawing.emplace(given != values.end() && given->toGenerator().defined() ? given->toGenerator()
+                                                                            : default_generator());
+  }
+  if (foreach_) return lower_each(values, returned);
+
+  Results results;
+  compute(values.slice(0, shown_), std::nullopt, results);
+  if (outs_ > 0) return write_outs(values.slice(arguments_ - outs_), results, returned);
+  if (in_place_ && returns_) {
+    const at::Tensor& target = values[0].toTensor();
+    check_fits_in_place(target, std::get<Tensor>(results[0]));
+    for (const c10::IValue& other : values.slice(1)) {
+      if (pointwise_ && other.isTensor() && other.toTensor().defined())
+        at::assert_no_partial_overlap(target, other.toTensor());
+    }
+    overwrite(target, std::get<Tensor>(results[0]));
+    return returned.push_back(values[0]);
+  }
+  for (auto& result : results) {
+    Tensor* tensor = std::get_if<Tensor>(&result);
+    if (tensor == nullptr) {
+      returned.emplace_back(std::get<int64_t>(result));
+    } else {
+      returned.emplace_back(
+          tensor->defined() ? new_result(returned.empty() ? values : Values(), std::move(*tensor))
+                            : at::Tensor());
+    }
+  }
+}
+
+void LoweredKernel::compute(Values values, std::optional<size_t> element, Results& results) const {
+  BoxedArguments arguments(values, element);
+  call_(arguments, results);
+  // Where whole numbers give reals, Tarry's are float32, and PyTorch's of its default dtype.
+  const c10::ScalarType real = c10::get_default_dtype_as_scalartype();
+  if (real == at::kFloat || !pointwise_ || std::get<Tensor>(results.back()).dtype() != kFloat32 ||
+      has_float_tensor(values, element))
+    return;
+  results.pop_back();
+  arguments.read_whole_numbers_as(*dtype_of(real));
+  call_(arguments, results);
+}
+
+at::Tensor LoweredKernel::new_result(Values values, Tensor value) const {
+  const Dims sizes = lazy::impl(value).layout.sizes;
+  const c10::IntArrayRef shape(sizes.begin(), sizes.size());
+  const auto* model = std::ranges::find_if(values, [&](const c10::IValue& each) {
+    if (strides_ == Strides::Contiguous || !each.isTensor() || !each.toTensor().defined())
+      return false;
+    const at::Tensor& operand = each.toTensor();
+    return strides_ == Strides::OfImage
+               ? operand.dim() == std::ssize(sizes)
+               : operand.sizes() == shape && std::ranges::count(operand.strides(), 0) == 0;
+  });
+  if (model == values.end() || model->toTensor().is_contiguous()) return to_torch(std::move(value));
+
+  const at::Tensor& like = model->toTensor();
+  const auto options = at::TensorOptions(torch_device()).dtype(scalar_type_of(value.dtype()));
+  const at::Tensor result =
+      strides_ == Strides::OfImage
+          ? like.new_empty(shape, options).resize_(shape, like.suggest_memory_format())
+          : like.new_empty_strided(shape, at::infer_dense_strides(shape, like.strides()), options);
+  if (result.is_contiguous()) return to_torch(std::move(value));
+  overwrite(result, value);
+  return result;
+}
+
+void LoweredKernel::write_outs(Values outs, const Results& results, Returned& returned) const {
+  for (size_t i = 0; i < outs.size(); ++i) {
+    const auto& value = std::get<Tensor>(results[i]);
+    check_fits(outs[i].toTensor(), value);
+    // A reduction would compute in the dtype of its `out`.
+    require(pointwise_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()));
+  }
+  for (size_t i = 0; i < outs.size(); ++i) {
+    const auto& value = std::get<Tensor>(results[i]);
+    at::native::resize_output(outs[i].toTensor(), value.sizes().vec());
+    overwrite(outs[i].toTensor(), value);
+    returned.push_back(outs[i]);
+  }
+}
+
+void LoweredKernel::lower_each(Values values, Returned& returned) const {
+  const Values targets = values[0].toListRef();
+  require(!targets.empty());
+  Results results;
+  for (size_t i = 0; i < targets.size(); ++i) compute(values, i, results);
+  if (!in_place_) {
+    c10::List<at::Tensor> list;
+    for (size_t i = 0; i < targets.size(); ++i)
+      list.push_back(new_result(targets.slice(i, 1), std::move(std::get<Tensor>(results[i]))));
+    returned.emplace_back(std::move(list));
+    return;
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    check_fits_in_place(targets[i].toTensor(), std::get<Tensor>(results[i]));
+    at::assert_no_internal_overlap(targets[i].toTensor());
+  }
+  // Autograd leaves the versions of a list's tensors to the kernel.
+  for (const c10::IValue& target : targets) target.toTensor().unsafeGetTensorImpl()->bump_version();
+  const bool sees_earlier_writes = has_shared_target(values);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (sees_earlier_writes) compute(values, i, results);
+    overwrite(targets[i].toTensor(),
+              std::get<Tensor>(sees_earlier_writes ? results.back() : results[i]));
+  }
+}
+
+}  // namespace tarry::python
