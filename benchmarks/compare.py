@@ -1,104 +1,146 @@
-"""Times Tarry beside eager PyTorch, taking turns, each run in a fresh process."""
+"""Times Tarry beside its peers, taking turns, each run in a fresh process."""
 
 import argparse
 import json
+import math
 import os
-import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import report
+from method import Figures
+
 HERE = Path(__file__).resolve().parent
-STEPS = {"mlp": 16, "deep": 32, "lstm": 16, "accum": 2, "gpt": 2, "resnet": 4}
-HEADINGS = [
-    "workload",
-    "Tarry ms",
-    "eager ms",
-    "fused ms",
-    "speed-up",
-    "device ms",
-    "speed-up",
-    "compile ms",
-    "peak MB",
-    "host ns/node",
-]
-
-Figures = dict[str, float]
+# The steps in a timed round. All runners have the first six, and only PyTorch's have the rest.
+STEPS = {"mlp": 16, "deep": 32, "lstm": 16, "accum": 2, "gpt": 1, "resnet": 4}
+MORE_STEPS = {"deeper": 4, "gated": 2, "gru": 16, "depthwise": 4, "gpt2": 4}
+# Adam's first steps turn a gradient's last bits into whole moves.
+LOSS_TOLERANCE = 2e-3
+BFLOAT16_LOSS_TOLERANCE = 2e-2
 
 
-def figures_of(command: list[str], device: str) -> Figures:
-    environment = os.environ | {"TARRY_DEVICE": device, "TARRY_CACHE": "off"}
-    run = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True)
+def is_available(runner: str, options: argparse.Namespace) -> bool:
+    if runner == "cpp":
+        return True
+    if runner == "xla" and (options.device != "cpu" or not options.xla_python):
+        return False
+    source = {
+        "tarry": "import tarry.device",
+        "jax": f"import jax; jax.devices({options.device!r})",
+        "xla": "import torch_xla",
+    }.get(runner, f"import torch; torch.ones(1, device={options.device!r})")
+    python = options.xla_python if runner == "xla" else sys.executable
+    probe = [python, "-c", f"import numpy, safetensors; {source}"]
+    return subprocess.run(probe, check=False, capture_output=True).returncode == 0
+
+
+def figures_of(command: list[object], environment: dict[str, str]) -> Figures:
+    words = list(map(str, command))
+    run = subprocess.run(
+        words, env=os.environ | environment, check=False, capture_output=True, text=True
+    )
+    if run.returncode != 0:
+        raise SystemExit(f"{' '.join(words)} failed:\n{run.stderr}")
     figures: Figures = json.loads(run.stdout.splitlines()[-1])
     return figures
 
 
-def succeeds(source: str) -> bool:
-    probe = [sys.executable, "-c", source]
-    return subprocess.run(probe, check=False, capture_output=True).returncode == 0
+def run_once(runner: str, name: str, folder: Path, options: argparse.Namespace) -> Figures:
+    """Its cache of compiled code is in `folder`, and is empty the first time."""
+    cache = str(folder / runner)
+    start = folder / "start.safetensors"
+    arguments: list[object] = [name, "--steps", (STEPS | MORE_STEPS)[name]]
+    arguments += ["--start", start] if start.exists() else []
+    if runner == "cpp":
+        command = [options.train, *arguments, "--json"]
+    elif runner == "jax":
+        command = [sys.executable, HERE / "run_jax.py", *arguments, "--device", options.device]
+    else:
+        python = options.xla_python if runner == "xla" else sys.executable
+        command = [python, HERE / "run_torch.py", *arguments, "--device", options.device]
+        command += ["--runner", runner, "--cache", cache]
+    environment = {
+        "TARRY_DEVICE": options.device,
+        "TARRY_CACHE": "on",
+        "TARRY_CACHE_DIR": cache,
+        "TORCHINDUCTOR_CACHE_DIR": cache,
+        "JAX_COMPILATION_CACHE_DIR": cache,
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "PJRT_DEVICE": "CPU",
+    }
+    return figures_of(command, environment)
 
 
-def row(name: str, options: argparse.Namespace, with_peers: bool, with_device: bool) -> list[str]:
-    size = [name, "--steps", str(STEPS[name])]
-    script = [sys.executable, str(HERE / "eager.py"), *size, "--device"]
-    commands = {"cpp": [str(options.train), *size, "--json"]}
-    if with_peers:
-        commands["eager"] = [*script, options.device]
-        commands["fused"] = [*script, options.device, "--fused"]
-    if with_device:
-        commands["device"] = [*script, "tarry"]
-    rounds = [
-        {runner: figures_of(command, options.device) for runner, command in commands.items()}
-        for _ in range(options.rounds)
-    ]
-
-    def median(key: str, runner: str = "cpp") -> float:
-        return statistics.median(runs[runner][key] for runs in rounds)
-
-    def time_of(runner: str) -> str:
-        return f"{median('step_ms', runner):.3g}" if runner in commands else "-"
-
-    def speed_up_of(runner: str) -> str:
-        if runner not in commands or not with_peers:
-            return "-"
-        ratios = [
-            min(runs["eager"]["step_ms"], runs["fused"]["step_ms"]) / runs[runner]["step_ms"]
-            for runs in rounds
-        ]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-
-    return [
-        name,
-        *map(time_of, ["cpp", "eager", "fused"]),
-        speed_up_of("cpp"),
-        time_of("device"),
-        speed_up_of("device"),
-        f"{median('compile_ms'):.0f}",
-        f"{median('peak_bytes') / 1e6:.1f}",
-        f"{median('host_ns_per_node'):.0f}",
-    ]
+def check_agreement(name: str, runs: dict[str, Figures]) -> None:
+    tolerance = BFLOAT16_LOSS_TOLERANCE if name == "gpt2" else LOSS_TOLERANCE
+    (first, expected), *others = runs.items()
+    for runner, figures in others:
+        pairs = zip(figures["losses"], expected["losses"], strict=True)
+        if not all(math.isclose(a, b, rel_tol=tolerance) for a, b in pairs):
+            raise SystemExit(
+                f"{name}: {runner} has the losses {figures['losses']}, "
+                f"but {first} has {expected['losses']}"
+            )
 
 
-def main() -> None:
+def measure(name: str, runners: list[str], options: argparse.Namespace) -> report.Results:
+    if name not in STEPS:
+        runners = [runner for runner in runners if runner not in ("cpp", "jax")]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        machine = {}
+        if runners != ["cpp"]:
+            start = folder / "start.safetensors"
+            script = [sys.executable, HERE / "prepare.py"]
+            machine = figures_of([*script, name, start, "--device", options.device], {})
+
+        def one_round() -> dict[str, Figures]:
+            return {runner: run_once(runner, name, folder, options) for runner in runners}
+
+        cold = one_round()
+        check_agreement(name, cold)
+        return report.Results(name, machine, cold, [one_round() for _ in range(options.rounds)])
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(STEPS)}; by default, all")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "workloads", nargs="*", help=f"by default {', '.join(STEPS)}; or {', '.join(MORE_STEPS)}"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="after the one that checks results")
+    parser.add_argument("--device", default="cpu", help="on a GPU, gpt2 joins the defaults")
+    parser.add_argument("--runners", nargs="+", choices=report.TITLES, default=list(report.TITLES))
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     parser.add_argument("--train", default=HERE.parent / "build" / "benchmarks" / "train")
+    parser.add_argument("--xla-python", help="of an environment that has PyTorch/XLA")
     options = parser.parse_args()
-    if unknown := [name for name in options.workloads if name not in STEPS]:
+    if unknown := [name for name in options.workloads if name not in STEPS | MORE_STEPS]:
         parser.error(f"no such workload: {', '.join(unknown)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    return options
 
-    with_peers = succeeds(f"import torch; torch.ones(1, device={options.device!r})")
-    with_device = succeeds("import tarry.device")
-    if not with_peers:
-        print(f"No PyTorch runs on {options.device} here, so Tarry runs alone.", file=sys.stderr)
-    print("|", " | ".join(HEADINGS), "|")
-    print("|---" * len(HEADINGS) + "|", flush=True)
-    for name in options.workloads or STEPS:
-        print("|", " | ".join(row(name, options, with_peers, with_device)), "|", flush=True)
+
+def main() -> None:
+    options = parse_options()
+    runners = [runner for runner in options.runners if is_available(runner, options)]
+    for runner in sorted(set(options.runners) - set(runners)):
+        print(f"Skipped: {report.TITLES[runner]}, which is not here for {options.device}.")
+    has_torch = not set(runners) <= {"cpp", "jax"}
+    names = options.workloads or [*STEPS, *(["gpt2"] if options.device != "cpu" else [])]
+    results = []
+    for name in names:
+        if runners and (name in STEPS or has_torch):
+            print(f"Timing {name}", file=sys.stderr, flush=True)
+            results.append(measure(name, runners, options))
+        else:
+            print(f"Skipped: {name}, which none of the runners has.")
+    if results:
+        print(report.tables(results, runners))
+    if results and options.chart:
+        report.draw(results, runners, options.chart)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,10 @@ double median(std::vector<double> values) {
 
 runtime::Counts counts() { return lazy::session_of(current_device()).lock()->counts(); }
 
+int64_t system_allocations() {
+  return lazy::session_of(current_device()).device().allocator().stats().system_allocations;
+}
+
 /// Compiling graphs, or loading them from the disk.
 double ready_seconds(const runtime::Counts& counts) {
   return counts.compiles.seconds + counts.disk_loads.seconds;
@@ -43,19 +47,21 @@ std::string profile(const std::string& name, int steps) {
   return profile.table();
 }
 
-nlohmann::ordered_json measure(const std::string& name, int steps) {
+nlohmann::ordered_json measure(const std::string& name, int steps, const std::string& start_file) {
   Trainer trainer(workloads().at(name));
+  if (!start_file.empty()) trainer.start_from(load(start_file));
   synchronize();
   metrics::clear();
   reset_peak_memory_stats();
 
-  trainer.step();
+  std::vector<float> losses = {trainer.step().item<float>()};
   const double first_compile = ready_seconds(counts());
-  for (int i = 1; i < kWarmUpSteps; ++i) trainer.step();
+  for (int i = 1; i < kWarmUpSteps; ++i) losses.push_back(trainer.step().item<float>());
   synchronize();
 
   // This thread's own clock stands still while it waits for the device, or is pushed off its core.
-  const int64_t nodes_before = counts().nodes;
+  const runtime::Counts before = counts();
+  const int64_t allocations_before = system_allocations();
   std::vector<double> step_seconds;
   std::vector<double> host_seconds;
   for (int round = 0; round < kRounds; ++round) {
@@ -67,7 +73,7 @@ nlohmann::ordered_json measure(const std::string& name, int steps) {
     step_seconds.push_back((seconds_on(CLOCK_MONOTONIC) - start) / steps);
   }
   const runtime::Counts end = counts();
-  const int64_t nodes = (end.nodes - nodes_before) / kRounds / steps;
+  const int64_t nodes = (end.nodes - before.nodes) / kRounds / steps;
 
   return {{"workload", name},
           {"device", current_device().str()},
@@ -81,7 +87,9 @@ nlohmann::ordered_json measure(const std::string& name, int steps) {
           {"graphs", end.graphs.size()},
           {"compiles", end.compiles.count},
           {"kernels", end.kernel_compiles},
-          {"copies", end.copies}};
+          {"copies", end.copies - before.copies},
+          {"allocations", system_allocations() - allocations_before},
+          {"losses", losses}};
 }
 
 }  // namespace
@@ -89,6 +97,7 @@ nlohmann::ordered_json measure(const std::string& name, int steps) {
 
 int main(int argc, char** argv) try {
   std::string name;
+  std::string start;
   int steps = 16;
   bool json = false;
   bool profile = false;
@@ -99,6 +108,7 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", steps, "Steps in each of the five timed rounds")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
+  app.add_option("--start", start, "Weights and batches from prepare.py")->check(CLI::ExistingFile);
   app.add_flag("--profile", profile, "Print where the time of those steps goes, instead");
   app.add_flag("--json", json, "Print one line of JSON");
   CLI11_PARSE(app, argc, argv);
@@ -107,7 +117,7 @@ int main(int argc, char** argv) try {
     std::cout << tarry::benchmarks::profile(name, steps);
     return 0;
   }
-  const nlohmann::ordered_json figures = tarry::benchmarks::measure(name, steps);
+  const nlohmann::ordered_json figures = tarry::benchmarks::measure(name, steps, start);
   if (json) {
     std::cout << figures << "\n";
   } else {

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "benchmarks/workloads.h"
 
 namespace tarry::benchmarks {
@@ -23,16 +25,33 @@ class Trainer {
     for (int i = 0; i < workload.micro_batches; ++i) batches_.push_back(workload.batch());
   }
 
-  /// A cut after each micro-batch; the last one's graph also holds the update.
-  void step(const std::function<void()>& cut = [] { mark_step(); }) {
+  /// From a file of prepare.py, where a parameter goes by its shape and its place among those of
+  /// that shape.
+  void start_from(const TensorMap& start) {
+    const NoGradGuard no_grad;
+    std::map<std::string, int> seen;
+    for (const Tensor& parameter : model_->parameters()) {
+      const std::string shape = fmt::to_string(fmt::join(parameter.sizes(), "x"));
+      parameter.copy_(start.at(fmt::format("{}#{}", shape, seen[shape]++)));
+    }
+    for (size_t i = 0; i < batches_.size(); ++i) {
+      batches_[i] = {.input = start.at(fmt::format("input{}", i)),
+                     .target = start.at(fmt::format("target{}", i))};
+    }
+  }
+
+  /// A cut after each micro-batch; the last one's graph also holds the update. Returns its loss.
+  Tensor step(const std::function<void()>& cut = [] { mark_step(); }) {
+    Tensor loss;
     for (const auto& [x, target] : batches_) {
       cut();
-      (cross_entropy(model_->forward(x).flatten(0, -2), target.flatten()) / batches_.size())
-          .backward();
+      loss = cross_entropy(model_->forward(x).flatten(0, -2), target.flatten()) / batches_.size();
+      loss.backward();
     }
     optimizer_->step();
     optimizer_->zero_grad();
     cut();
+    return loss.detach();
   }
 
   int64_t parameter_bytes() const {

@@ -28,7 +28,8 @@ class ResidualMlp : public Model {
   ResidualMlp(int64_t width, int depth)
       : head_(register_module("head", nn::Linear(width, kClasses))) {
     for (int i = 0; i < depth; ++i) {
-      blocks_.emplace_back(register_module("norm" + std::to_string(i), nn::LayerNorm(width)),
+      const nn::LayerNorm norm = register_module("norm" + std::to_string(i), nn::LayerNorm(width));
+      blocks_.emplace_back(norm,
                            register_module("linear" + std::to_string(i), nn::Linear(width, width)));
     }
   }
@@ -74,10 +75,12 @@ class Gpt : public Model {
   Gpt(int64_t width, int64_t heads, int depth)
       : tokens_(register_module("tokens", nn::Embedding(kVocabulary, width))),
         positions_(register_parameter("positions", randn({kTokens, width}) * 0.02)),
-        norm_(register_module("norm", nn::LayerNorm(width))),
-        head_(register_module("head", nn::Linear(width, kVocabulary))) {
+        norm_(width),
+        head_(width, kVocabulary) {
     for (int i = 0; i < depth; ++i)
       blocks_.push_back(register_module(std::to_string(i), Block(width, heads)));
+    register_module("norm", norm_);
+    register_module("head", head_);
   }
 
   Tensor forward(const Tensor& x) const override {
@@ -102,9 +105,9 @@ class Gpt : public Model {
     int64_t width;
     int64_t heads;
     nn::LayerNorm norm1 = register_module("norm1", nn::LayerNorm(width));
-    nn::LayerNorm norm2 = register_module("norm2", nn::LayerNorm(width));
     nn::Linear qkv = register_module("qkv", nn::Linear(width, 3 * width));
     nn::Linear out = register_module("out", nn::Linear(width, width));
+    nn::LayerNorm norm2 = register_module("norm2", nn::LayerNorm(width));
     nn::Linear up = register_module("up", nn::Linear(width, 4 * width));
     nn::Linear down = register_module("down", nn::Linear(4 * width, width));
   };

@@ -30,7 +30,7 @@ struct Workload {
   bool uses_sgd = false;
 };
 
-/// The same as in eager.py.
+/// The same as in models.py, with the parameters of one shape in the same order.
 const std::map<std::string, Workload>& workloads();
 
 }  // namespace tarry::benchmarks

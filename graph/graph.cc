@@ -12,6 +12,16 @@ static_assert(std::has_unique_object_representations_v<Node>);
 static_assert(std::has_unique_object_representations_v<Input>);
 static_assert(std::has_unique_object_representations_v<Output>);
 
+namespace {
+
+Hash hash_of(const std::array<std::span<const std::byte>, 4>& parts) {
+  std::array<Hash, 4> hashes;
+  std::ranges::transform(parts, hashes.begin(), &Hash::of);
+  return Hash::of(std::as_bytes(std::span(hashes)));
+}
+
+}  // namespace
+
 NodeId Graph::add_strided(Op op, Dtype dtype, const Dims& sizes, const Operands& operands,
                           const Layout& layout) {
   const NodeId id = add(op, dtype, sizes, operands, {&layout.offset, 1});
@@ -76,10 +86,18 @@ std::array<std::span<const std::byte>, 4> Graph::parts() const {
           std::as_bytes(std::span(inputs_)), std::as_bytes(std::span(outputs_))};
 }
 
-Hash Graph::hash() const {
-  std::array<Hash, 4> hashes;
-  std::ranges::transform(parts(), hashes.begin(), &Hash::of);
-  return Hash::of(std::as_bytes(std::span(hashes)));
+Hash Graph::hash() const { return hash_of(parts()); }
+
+Hash Graph::outline() const {
+  std::vector<Word> kept;
+  for (NodeId id = 0; id < size(); ++id) {
+    const Kind kind = info(node(id).op).kind;
+    if (kind != Kind::Source && kind != Kind::Strided)
+      kept.insert(kept.end(), attributes(id).begin(), attributes(id).end());
+  }
+  auto pieces = parts();
+  pieces[1] = std::as_bytes(std::span(kept));
+  return hash_of(pieces);
 }
 
 bool operator==(const Graph& a, const Graph& b) {

@@ -112,6 +112,8 @@ class Graph {
   std::string caller(NodeId id) const;
 
   Hash hash() const;
+  /// Equal for graphs that differ only in sizes, and in the layouts and literals that follow them.
+  Hash outline() const;
   friend bool operator==(const Graph& a, const Graph& b);
 
  private:

@@ -10,6 +10,7 @@
 #include "inspection/graph_text.h"
 #include "inspection/html_report.h"
 #include "lowering/compiler.h"
+#include "runtime/background.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/timings.h"
 
@@ -35,6 +36,7 @@ runtime::CacheSettings settings_for(const std::string& folder) {
 template <typename Action>
 auto in_folder(const std::string& path, Action action) -> decltype(action(std::declval<Folder>())) {
   const runtime::CacheSettings settings = settings_for(path);
+  runtime::Background::for_disk().finish();
   try {
     const std::optional<Folder> folder = Folder::open(settings);
     if (!folder) return {};

@@ -57,6 +57,7 @@ void add_steps(const Entry& entry, Json& description) {
   for (const Message::Kernel& kernel : executable.kernels()) {
     kernels.push_back({{"hash", kernel.hash()},
                        {"ops", kernel.ops()},
+                       {"general", kernel.general()},
                        {"launches", 0},
                        {"code_bytes", kernel.code().size()}});
   }
@@ -109,6 +110,17 @@ std::string named_input(const Json& entry, const Json& input) {
   return "input " + number(input) + (name.empty() ? "" : " (" + name + ")");
 }
 
+Row listing_row(const Json& entry) {
+  return {short_hash(entry["hash"].get<std::string>()),
+          entry["target"].get<std::string>() + (entry["this_build"] ? "" : " (other build)"),
+          number(entry["node_count"]),
+          number(entry["kernel_count"]),
+          number(entry["alias_count"]),
+          size(entry["bytes"]),
+          entry["last_used"],
+          entry["cut"]};
+}
+
 }  // namespace
 
 std::string reason_for(const std::string& verdict) {
@@ -129,6 +141,7 @@ Json describe(const runtime::cache::Listed& listed) {
   const proto::Summary& summary = listed.summary;
   return {{"hash", listed.file.key()},
           {"graph_hash", summary.graph_hash()},
+          {"outline", summary.outline().empty() ? summary.graph_hash() : summary.outline()},
           {"target", summary.recipe().processor()},
           {"alias_count", summary.alias_count()},
           {"alias_bytes", summary.alias_bytes()},
@@ -155,12 +168,25 @@ Json describe(const runtime::cache::File& file, const Entry& entry) {
 std::vector<Row> listing_rows(const Json& entries) {
   std::vector<Row> rows = {
       {"hash", "target", "ops", "kernels", "aliases", "size", "last used", "cut by"}};
+  // Each group stands where its most recent graph would.
+  std::vector<std::vector<const Json*>> groups;
+  std::map<Json, size_t> places;
   for (const Json& entry : entries) {
-    rows.push_back(
-        {short_hash(entry["hash"].get<std::string>()),
-         entry["target"].get<std::string>() + (entry["this_build"] ? "" : " (other build)"),
-         number(entry["node_count"]), number(entry["kernel_count"]), number(entry["alias_count"]),
-         size(entry["bytes"]), entry["last_used"], entry["cut"]});
+    const Json kind = {entry["outline"], entry["target"], entry["this_build"], entry["donation"]};
+    const auto [place, is_new] = places.try_emplace(kind, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(&entry);
+  }
+  for (const auto& group : groups) {
+    constexpr size_t kShown = 4;
+    for (const Json* entry : std::span(group).first(std::min(group.size(), kShown))) {
+      rows.push_back(listing_row(*entry));
+      if (entry != group.front()) rows.back()[0].insert(0, "  ");
+    }
+    if (group.size() == 1) continue;
+    rows.push_back(Row(rows.front().size()));
+    rows.back().back() = fmt::format("{} graphs that differ only in sizes{}", group.size(),
+                                     group.size() > kShown ? "; --json lists them all" : "");
   }
   return rows;
 }
@@ -211,7 +237,8 @@ std::vector<Section> sections_of(const Json& entry) {
   Section kernels{.title = "Kernels", .rows = {{"kernel", "launches", "fused ops"}}};
   for (const Json& kernel : entry["kernels"]) {
     kernels.rows.push_back(
-        {short_hash(kernel["hash"].get<std::string>()), number(kernel["launches"]), kernel["ops"]});
+        {short_hash(kernel["hash"].get<std::string>()), number(kernel["launches"]),
+         kernel["ops"].get<std::string>() + (kernel["general"] ? " (for any size)" : "")});
   }
 
   std::vector<int64_t> change(entry["steps"].size() + 1);

@@ -39,6 +39,22 @@ std::string node_text(const Graph& graph, NodeId id) {
                      attributes.empty() ? "" : " ", attributes, type_text(graph.type(id)));
 }
 
+/// Empty unless the two differ in sizes alone.
+std::string varying_text(const graph::Type& was, const graph::Type& is) {
+  if (was.dtype != is.dtype || was.sizes.size() != is.sizes.size() || was == is) return "";
+  std::vector<size_t> axes;
+  for (size_t axis = 0; axis < is.sizes.size(); ++axis) {
+    if (was.sizes[axis] != is.sizes[axis]) axes.push_back(axis);
+  }
+  return axes.size() == 1 ? fmt::format(": axis {} varies", axes[0])
+                          : fmt::format(": axes {} vary", fmt::join(axes, " and "));
+}
+
+std::string change_text(const graph::Type& was, const graph::Type& is) {
+  return fmt::format("changed from {} to {}{}", type_text(was), type_text(is),
+                     varying_text(was, is));
+}
+
 Finding early_cut(const Request& before, const Request& now) {
   if (now.graph.size() >= before.graph.size()) return std::nullopt;
   const auto is_new_read = [](const proto::Cut& old, const proto::Cut& cut) {
@@ -128,8 +144,7 @@ Finding changed_input(const Request& before, const Request& now) {
       break;
     const graph::Type was = before.graph.type(before.graph.inputs()[i].node);
     if (was == now.graph.type(node)) continue;
-    return fmt::format("{} changed from {} to {}", input_text(now.origin, i), type_text(was),
-                       type_text(now.graph.type(node)));
+    return input_text(now.origin, i) + " " + change_text(was, now.graph.type(node));
   }
   return std::nullopt;
 }
@@ -166,12 +181,12 @@ Finding changed_node(const Request& before, const Request& now) {
   if (id == a.size()) return fmt::format("it goes on with op {}, {}", id, node_text(b, id));
   const bool are_views = a.node(id).op == graph::Op::View && b.node(id).op == graph::Op::View;
   if (are_views && a.type(id) != b.type(id) && a.node(id).operands[0] == b.node(id).operands[0]) {
-    return fmt::format("a view of {} changed from {} to {}",
-                       value_text(now, b.node(id).operands[0]), type_text(a.type(id)),
-                       type_text(b.type(id)));
+    return fmt::format("a view of {} {}", value_text(now, b.node(id).operands[0]),
+                       change_text(a.type(id), b.type(id)));
   }
   if (node_text(a, id) != node_text(b, id)) {
-    return fmt::format("op {} changed from {} to {}", id, node_text(a, id), node_text(b, id));
+    return fmt::format("op {} changed from {} to {}{}", id, node_text(a, id), node_text(b, id),
+                       a.node(id).op == b.node(id).op ? varying_text(a.type(id), b.type(id)) : "");
   }
   const auto operands = [id](const Graph& graph) {
     const graph::Operands& all = graph.node(id).operands;

@@ -65,7 +65,8 @@ struct Loan {
 
 DLManagedTensor* to_dlpack(const Tensor& tensor, std::source_location where) {
   const lazy::TensorImpl& self = lazy::impl(tensor, "to_dlpack");
-  auto loan = std::make_unique<Loan>(Loan{.layout = self.layout});
+  auto loan = std::make_unique<Loan>(
+      Loan{.managed = {.dl_tensor = {.device = {.device_type = kDLCPU}}}, .layout = self.layout});
   if (tensor.numel() > 0) loan->buffer = lazy::ready_buffer(tensor, "to_dlpack()", where);
   const Device device = tensor.device();
   loan->managed = {

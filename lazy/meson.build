@@ -51,6 +51,7 @@ lazy_lib = static_library(
   'recording/recording.cc',
   'recording/session.cc',
   'recording/sessions.cc',
+  'recording/specializer.cc',
   'recording/storage.cc',
   'recording/watchers.cc',
   'recycling.cc',

@@ -56,7 +56,8 @@ Figures gather() {
                       {"UncachedCompile", compile_count()},
                       {"KernelCacheHit", total(&Counts::kernel_memory_hits)},
                       {"KernelPersistentCacheHit", total(&Counts::kernel_disk_hits)},
-                      {"KernelCompile", total(&Counts::kernel_compiles)},
+                      {"KernelCompile", kernel_compile_count()},
+                      {"Specializations", total(&Counts::specializations)},
                       {"RecordedOps", total(&Counts::nodes)},
                       {"Copies", total(&Counts::copies)},
                       {"DonatedBytes", total(&Counts::donated_bytes)},
@@ -84,6 +85,8 @@ int64_t graph_count() {
 
 int64_t alias_count() { return total(&Counts::aliases); }
 int64_t compile_count() { return total(&Counts::compiles).count; }
+
+int64_t kernel_compile_count() { return total(&Counts::kernel_compiles); }
 
 double value(const std::string& name) {
   const Figures figures = gather();

@@ -16,6 +16,9 @@ TARRY_API int64_t alias_count();
 /// Graphs that neither cache had.
 TARRY_API int64_t compile_count();
 
+/// Kernels that neither cache had. A new graph of known kernels is quickly made.
+TARRY_API int64_t kernel_compile_count();
+
 /// One figure of the report, by its name there. A time is in seconds.
 TARRY_API double value(const std::string& name);
 /// Every counter and time, and the places where the host waited for a device.

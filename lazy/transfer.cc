@@ -138,6 +138,11 @@ std::vector<std::byte> lazy::elements_of(const Tensor& tensor, const char* call,
   return elements;
 }
 
+void lazy::read_storage(const Tensor& tensor, int64_t offset, std::span<std::byte> to,
+                        const char* call) {
+  Reading(*impl(tensor).storage, read_by(call, std::source_location::current())).copy(offset, to);
+}
+
 runtime::BufferRef lazy::ready_buffer(const Tensor& tensor, const char* call,
                                       const std::source_location& where) {
   const Reading reading(*impl(tensor).storage, read_by(call, where));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <source_location>
+#include <span>
 #include <vector>
 
 #include "lazy/tensor_impl.h"
@@ -12,6 +13,9 @@ namespace tarry::lazy {
 /// A tensor's bytes in row-major order. It is a read, by the user's `call`.
 std::vector<std::byte> elements_of(const Tensor& tensor, const char* call,
                                    const std::source_location& where);
+
+/// Bytes of the storage of a tensor that is not empty, from `offset` on.
+void read_storage(const Tensor& tensor, int64_t offset, std::span<std::byte> to, const char* call);
 
 /// The buffer of a tensor that is not empty, once its elements are in it. It is a read too.
 runtime::BufferRef ready_buffer(const Tensor& tensor, const char* call,

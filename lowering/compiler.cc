@@ -17,6 +17,7 @@ namespace tarry::lowering {
 namespace {
 
 constexpr int64_t kKernelCacheBytes = int64_t{64} << 20;
+constexpr int64_t kMaxOutlines = 1024;
 
 /// A module of `kernel` alone, under the name that loaders look for.
 mlir::OwningOpRef<mlir::ModuleOp> isolate(ir::KernelOp kernel) {
@@ -27,45 +28,41 @@ mlir::OwningOpRef<mlir::ModuleOp> isolate(ir::KernelOp kernel) {
   return module;
 }
 
-graph::Hash hash_of(mlir::ModuleOp kernel, const runtime::Target& target) {
-  std::string text = target.name() + target.features;
-  llvm::raw_string_ostream out(text);
-  kernel->print(out, mlir::OpPrintingFlags().assumeVerified());
-  return graph::Hash::of(std::as_bytes(std::span(text)));
+std::string hash_of(const KernelKey& kernel, const runtime::Target& target) {
+  const std::string text = kernel.hash.hex() + target.name() + target.features;
+  return graph::Hash::of(std::as_bytes(std::span(text))).hex();
 }
 
 /// One graph on its way through the stages.
 class Lowering {
  public:
-  // A context never frees its types and attributes, so each graph gets its own.
-  Lowering(const graph::Graph& graph, const Options& options)
-      : options_(options),
-        context_(mlir::MLIRContext::Threading::DISABLED),
-        handler_(&context_,
+  Lowering(const graph::Graph& graph, Job job, mlir::MLIRContext& context)
+      : job_(std::move(job)),
+        handler_(&context,
                  [this](mlir::Diagnostic& diagnostic) { diagnostics_ += ": " + diagnostic.str(); }),
-        module_(import_graph(graph, options.donate, context_)) {
-    context_.printOpOnDiagnostic(false);
-  }
+        module_(import_graph(graph, job_.options.donate, context)) {}
 
   mlir::ModuleOp module() { return *module_; }
+  auto kernels() { return llvm::zip_equal(module_->getOps<ir::KernelOp>(), job_.kernels); }
 
-  void run(std::span<const Stage> stages) {
+  void run(std::span<const Stage> stages, bool verify = true) {
     for (const Stage& stage : stages) {
-      if (mlir::failed(stage.run(*module_, options_)) || mlir::failed(mlir::verify(*module_))) {
+      if (mlir::failed(stage.run(*module_, job_)) ||
+          (verify && mlir::failed(mlir::verify(*module_)))) {
         fail("compile: internal error in {}{}", stage.name, diagnostics_);
       }
     }
   }
 
   std::string translate(Backend& backend, mlir::ModuleOp kernel, Form form) {
-    std::optional<std::string> result = backend.compile(kernel, form);
+    std::optional<std::string> result =
+        mlir::succeeded(mlir::verify(kernel)) ? backend.compile(kernel, form) : std::nullopt;
     if (!result) fail("compile: internal error in a kernel{}", diagnostics_);
     return std::move(*result);
   }
 
  private:
-  Options options_;
-  mlir::MLIRContext context_;
+  Job job_;
   std::string diagnostics_;
   mlir::ScopedDiagnosticHandler handler_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
@@ -88,39 +85,92 @@ Options options_of(const proto::Recipe& recipe) {
   return {.donate = recipe.donate(), .dynamic_extents = recipe.dynamic_extents()};
 }
 
+/// A context is slow to make, and never frees its types and attributes. So each serves for a while.
+class Compiler::Contexts {
+ public:
+  mlir::MLIRContext& next(const graph::Graph& graph) {
+    constexpr int64_t kNodesEach = 50'000;
+    constexpr int64_t kLeastNodes = 100;
+    if (nodes_left_ <= 0) {
+      context_.emplace(mlir::MLIRContext::Threading::DISABLED).printOpOnDiagnostic(false);
+      nodes_left_ = kNodesEach;
+    }
+    nodes_left_ -= std::max<int64_t>(graph.size(), kLeastNodes);
+    return *context_;
+  }
+
+ private:
+  std::optional<mlir::MLIRContext> context_;
+  int64_t nodes_left_ = 0;
+};
+
 Compiler::Compiler(runtime::Target target, std::shared_ptr<runtime::cache::DiskCache> disk)
     : target_(std::move(target)),
       backend_(target_.platform() == runtime::Platform::Cuda ? cuda::make_backend(target_)
                                                              : cpu::make_backend(target_)),
+      contexts_(std::make_unique<Contexts>()),
       kernels_(kKernelCacheBytes),
+      verified_(kMaxOutlines),
       disk_(std::move(disk)) {}
 
 Compiler::~Compiler() = default;
 
+void Compiler::reset(std::shared_ptr<runtime::cache::DiskCache> disk) {
+  disk_ = std::move(disk);
+  history_ = {};
+}
+
 proto::Executable Compiler::compile(const graph::Graph& graph, const Options& options,
                                     runtime::Counts* counts) {
-  Lowering lowering(graph, options);
-  lowering.run(graph_stages(target_.platform()));
+  proto::Executable executable = lower(graph, options, &history_, counts);
+  if (!options.dynamic_extents) learn(executable);
+  return executable;
+}
+
+proto::Executable Compiler::specialize(const graph::Graph& graph, const Options& options,
+                                       runtime::Counts* counts) {
+  return lower(graph, options, /*history=*/nullptr, counts);
+}
+
+void Compiler::learn(const proto::Executable& executable) {
+  for (const proto::Executable::Kernel& kernel : executable.kernels()) {
+    if (kernels_.find(kernel.hash()) == nullptr)
+      kernels_.insert(kernel.hash(), kernel.code(), std::ssize(kernel.code()));
+    history_.add({.high = kernel.family_high(), .low = kernel.family_low()},
+                 {kernel.pattern().begin(), kernel.pattern().end()});
+  }
+}
+
+proto::Executable Compiler::lower(const graph::Graph& graph, const Options& options,
+                                  SizeHistory* history, runtime::Counts* counts) {
+  Lowering lowering(graph, {.options = options, .history = history}, contexts_->next(graph));
+  // The plan's checker is a stage, and runs either way.
+  const graph::Hash outline = graph.outline();
+  lowering.run(graph_stages(target_.platform()), /*verify=*/verified_.find(outline) == nullptr);
+  verified_.insert(outline, true, 1);
 
   proto::Executable executable;
   executable.set_format_version(runtime::kExecutableFormatVersion);
   executable.set_target(target_.name());
   export_steps(*lowering.module().getOps<mlir::func::FuncOp>().begin(), *backend_, executable);
+
   runtime::Counts uncounted;
-  for (auto kernel : lowering.module().getOps<ir::KernelOp>()) {
-    const mlir::OwningOpRef alone = isolate(kernel);
-    const graph::Hash hash = hash_of(*alone, target_);
+  for (auto [kernel, key] : lowering.kernels()) {
     proto::Executable::Kernel& entry = *executable.add_kernels();
-    entry.set_hash(hash.hex());
+    entry.set_hash(hash_of(key, target_));
     entry.set_ops(fused_ops(kernel));
+    entry.set_family_high(key.family.high);
+    entry.set_family_low(key.family.low);
+    entry.mutable_pattern()->Add(key.pattern.begin(), key.pattern.end());
+    entry.set_general(key.general);
     entry.set_code(code_of(
-        hash, [&] { return lowering.translate(*backend_, *alone, Form::Code); },
+        entry.hash(), [&] { return lowering.translate(*backend_, *isolate(kernel), Form::Code); },
         counts != nullptr ? *counts : uncounted));
   }
   return executable;
 }
 
-const std::string& Compiler::code_of(const graph::Hash& kernel,
+const std::string& Compiler::code_of(const std::string& kernel,
                                      const std::function<std::string()>& compile,
                                      runtime::Counts& counts) {
   if (const std::string* known = kernels_.find(kernel)) {
@@ -153,7 +203,7 @@ std::string Compiler::print(const graph::Graph& graph, const Options& options,
     fail("a graph for {} has no stage '{}'. It has {}", target_.processor, stage,
          fmt::join(names, ", "));
   }
-  Lowering lowering(graph, options);
+  Lowering lowering(graph, {.options = options}, contexts_->next(graph));
   lowering.run(stages.first(std::min(position, stages.size())));
   std::string text;
   llvm::raw_string_ostream out(text);
@@ -161,9 +211,9 @@ std::string Compiler::print(const graph::Graph& graph, const Options& options,
     lowering.module().print(out);
     return text;
   }
-  for (auto kernel : lowering.module().getOps<ir::KernelOp>()) {
+  for (auto [kernel, key] : lowering.kernels()) {
     const mlir::OwningOpRef alone = isolate(kernel);
-    out << "// kernel " << hash_of(*alone, target_).hex() << ": " << fused_ops(kernel) << "\n";
+    out << "// kernel " << hash_of(key, target_) << ": " << fused_ops(kernel) << "\n";
     out << lowering.translate(*backend_, *alone, forms[position - stages.size() - 1].second)
         << "\n";
   }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "lowering/size_history.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/counts.h"
 #include "runtime/lru_cache.h"
@@ -20,7 +21,7 @@ class Backend;
 
 struct Options {
   bool donate = true;
-  /// Pass every extent and stride to kernels as an argument.
+  /// Pass every number to kernels as an argument, and not only those that were seen to vary.
   bool dynamic_extents = false;
   /// Let a library add the bias of a product, on a target where one can.
   bool epilogues = true;
@@ -30,7 +31,8 @@ struct Options {
 proto::Recipe recipe_of(const runtime::Target& target, const Options& options);
 Options options_of(const proto::Recipe& recipe);
 
-/// Compiles for one target, and remembers kernels from one graph to the next.
+/// Compiles for one target, and remembers kernels from one graph to the next. A kernel that comes
+/// again with other sizes is compiled once more, as a *general* one that takes them as arguments.
 class Compiler {
  public:
   /// With a `disk`, it keeps its kernels there too.
@@ -38,22 +40,38 @@ class Compiler {
                     std::shared_ptr<runtime::cache::DiskCache> disk = nullptr);
   ~Compiler();
 
-  void set_disk(std::shared_ptr<runtime::cache::DiskCache> disk) { disk_ = std::move(disk); }
+  /// Forgets which sizes it has seen. It keeps the kernels.
+  void reset(std::shared_ptr<runtime::cache::DiskCache> disk);
 
   /// It adds to `counts` where each kernel came from.
   proto::Executable compile(const graph::Graph& graph, const Options& options,
                             runtime::Counts* counts = nullptr);
+  /// The same with no general kernel. Its results are the same to the bit.
+  proto::Executable specialize(const graph::Graph& graph, const Options& options,
+                               runtime::Counts* counts = nullptr);
+
+  /// Takes over the kernels of an executable that was compiled elsewhere.
+  void learn(const proto::Executable& executable);
 
   /// The MLIR after "import" or after a stage, or every kernel as "emit", "llvm", "asm" or "ptx".
   std::string print(const graph::Graph& graph, const Options& options, std::string_view stage);
 
  private:
-  const std::string& code_of(const graph::Hash& kernel, const std::function<std::string()>& compile,
+  class Contexts;
+
+  proto::Executable lower(const graph::Graph& graph, const Options& options, SizeHistory* history,
+                          runtime::Counts* counts);
+  const std::string& code_of(const std::string& kernel, const std::function<std::string()>& compile,
                              runtime::Counts& counts);
 
   runtime::Target target_;
   std::unique_ptr<Backend> backend_;
-  runtime::LruCache<graph::Hash, std::string> kernels_;
+  std::unique_ptr<Contexts> contexts_;
+  /// By their hashes, as text.
+  runtime::LruCache<std::string, std::string> kernels_;
+  SizeHistory history_;
+  /// The outlines of the graphs whose every stage has been verified.
+  runtime::LruCache<graph::Hash, bool> verified_;
   std::shared_ptr<runtime::cache::DiskCache> disk_;
 };
 

@@ -36,10 +36,4 @@ mlir::LogicalResult fuse(mlir::func::FuncOp function);
 /// leaves the user's order to free memory only if it frees `least_bytes_to_hurry`.
 mlir::LogicalResult schedule(mlir::func::FuncOp function, int64_t least_bytes_to_hurry);
 
-/// Replaces each fusion by a launch of a kernel. Equal kernels become one.
-///
-/// Offsets always become arguments, and so does the length of a flat loop. With `dynamic_extents`
-/// every extent does, and every stride but 0 and 1.
-mlir::LogicalResult outline_kernels(mlir::ModuleOp module, bool dynamic_extents);
-
 }  // namespace tarry::lowering

@@ -14,18 +14,23 @@ namespace {
 constexpr int64_t kLeastBytesToHurryOnGpu = int64_t{16} << 20;
 
 template <auto pass, auto... arguments>
-mlir::LogicalResult on_functions(mlir::ModuleOp module, const Options&) {
+mlir::LogicalResult on_functions(mlir::ModuleOp module, Job&) {
   return mlir::success(llvm::all_of(module.getOps<mlir::func::FuncOp>(), [](auto function) {
     return function.isDeclaration() || mlir::succeeded(pass(function, arguments...));
   }));
 }
 
-mlir::LogicalResult fold_bias(mlir::ModuleOp module, const Options& options) {
-  return options.epilogues ? on_functions<cuda::fold_bias>(module, options) : mlir::success();
+mlir::LogicalResult fold_bias(mlir::ModuleOp module, Job& job) {
+  return job.options.epilogues ? on_functions<cuda::fold_bias>(module, job) : mlir::success();
 }
 
-mlir::LogicalResult outline(mlir::ModuleOp module, const Options& options) {
-  return outline_kernels(module, options.dynamic_extents);
+mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
+  job.kernels = outline_kernels(module, [&](const Signature& kernel) {
+    if (job.options.dynamic_extents) return Pattern(kernel.exact.size(), kArgument);
+    return job.history != nullptr ? job.history->pattern_for(kernel.family, kernel.exact)
+                                  : kernel.exact;
+  });
+  return mlir::success();
 }
 
 template <Expansion expansion>

@@ -6,14 +6,23 @@
 #include <mlir/IR/BuiltinOps.h>
 
 #include "lowering/compiler.h"
+#include "lowering/outline.h"
 
 namespace tarry::lowering {
+
+/// What the stages are given beside the module, and what they leave.
+struct Job {
+  Options options;
+  /// Without one, every kernel is exact.
+  SizeHistory* history = nullptr;
+  std::vector<KernelKey> kernels;
+};
 
 struct Stage {
   /// Its flag in tarry-opt.
   std::string_view name;
   std::string_view summary;
-  mlir::LogicalResult (*run)(mlir::ModuleOp module, const Options& options);
+  mlir::LogicalResult (*run)(mlir::ModuleOp module, Job& job);
 };
 
 /// From an imported graph to launches of kernels over assigned buffers, in order.

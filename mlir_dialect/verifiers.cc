@@ -307,8 +307,11 @@ mlir::LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symb
   if (!kernel) return emitOpError("names no kernel: ") << getKernelAttr();
   if (!llvm::all_of(getChecks(), is_check)) return emitOpError("needs [caller, bound] for a check");
 
-  const mlir::Type word = element_type(getContext(), kInt64);
-  llvm::SmallVector<mlir::Type> types(getConstants().size(), word);
+  // A constant is a Word, which a scalar of any dtype may take.
+  llvm::SmallVector<mlir::Type> types(getConstants().size());
+  for (auto [type, taken] : llvm::zip(types, kernel.getBody()->getArgumentTypes())) {
+    if (dtype_of(taken)) type = taken;
+  }
   llvm::append_range(types, llvm::map_range(getInputs().getTypes(), kernel_type));
   llvm::append_range(types, llvm::map_range(getResultTypes(), kernel_type));
   types.append(getChecks().size(), kernel_type(tensor_type(getContext(), {.dtype = kInt64})));

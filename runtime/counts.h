@@ -39,6 +39,8 @@ struct Counts {
   int64_t kernel_memory_hits = 0;
   int64_t kernel_disk_hits = 0;
   int64_t kernel_compiles = 0;
+  /// Graphs whose general kernels have been replaced.
+  int64_t specializations = 0;
 
   /// Summed over every run.
   int64_t nodes = 0;

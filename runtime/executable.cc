@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/fail.h"
@@ -7,19 +8,19 @@
 namespace tarry::runtime {
 
 Executable::Executable(proto::Executable message)
-    : message_(std::move(message)),
-      scratch_bytes_(message_.arena_bytes()),
-      check_count_(message_.checks_size()) {
-  if (message_.format_version() != kExecutableFormatVersion) {
+    : message_(std::make_shared<proto::Executable>(std::move(message))),
+      scratch_bytes_(message_->arena_bytes()),
+      check_count_(message_->checks_size()) {
+  if (message_->format_version() != kExecutableFormatVersion) {
     fail("executable: format version {} is not supported; this build reads version {}",
-         message_.format_version(), kExecutableFormatVersion);
+         message_->format_version(), kExecutableFormatVersion);
   }
-  for (const auto& input : message_.inputs()) {
+  for (const auto& input : message_->inputs()) {
     reads_input_.push_back(input.read());
     overwrites_input_.push_back(input.verdict() != "still_reachable" &&
                                 input.verdict() != "donation_off");
   }
-  for (const auto& output : message_.outputs()) {
+  for (const auto& output : message_->outputs()) {
     outputs_.push_back({.bytes = output.bytes()});
     if (output.has_donor()) {
       outputs_.back().donor = output.donor();
@@ -27,17 +28,21 @@ Executable::Executable(proto::Executable message)
       aliases_.bytes += output.bytes();
     }
   }
-  for (const auto& step : message_.steps()) {
+  for (const auto& step : message_->steps()) {
     copies_.count += step.has_copy() ? 1 : 0;
     copies_.bytes += step.copy().bytes();
   }
+}
+
+bool Executable::has_general_kernels() const {
+  return std::ranges::any_of(message_->kernels(), &proto::Executable::Kernel::general);
 }
 
 std::optional<std::string> Executable::fault(std::span<const graph::Word> statuses) const {
   // Zero is in range for every check, so it can stand for "nothing wrong".
   for (size_t i = 0; i < statuses.size(); ++i) {
     if (statuses[i] == 0) continue;
-    const proto::Executable::Check& check = message_.checks(static_cast<int>(i));
+    const proto::Executable::Check& check = message_->checks(static_cast<int>(i));
     return fmt::format("{}: index {} is out of range for an axis of size {}", check.caller(),
                        statuses[i], check.bound());
   }

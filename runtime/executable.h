@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,7 +35,10 @@ class Executable {
   explicit Executable(proto::Executable message);
   virtual ~Executable() = default;
 
-  const proto::Executable& message() const { return message_; }
+  const proto::Executable& message() const { return *message_; }
+  /// For another thread, which must not be the one to free what the device holds.
+  const std::shared_ptr<const proto::Executable>& shared_message() const { return message_; }
+  bool has_general_kernels() const;
   bool reads_input(size_t input) const { return reads_input_[input]; }
   /// Whether an output or a temporary may lie in its buffer.
   bool overwrites_input(size_t input) const { return overwrites_input_[input]; }
@@ -52,7 +56,7 @@ class Executable {
   void add_workspace(int64_t bytes) { scratch_bytes_ += bytes; }
 
  private:
-  proto::Executable message_;
+  std::shared_ptr<const proto::Executable> message_;
   std::vector<bool> reads_input_;
   std::vector<bool> overwrites_input_;
   std::vector<Output> outputs_;

@@ -15,7 +15,7 @@ class LruCache {
   explicit LruCache(int64_t capacity) : capacity_(capacity) {}
 
   /// Null on a miss. The pointer lasts until the next insertion.
-  const Value* find(const Key& key) {
+  Value* find(const Key& key) {
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
@@ -23,13 +23,17 @@ class LruCache {
   }
 
   /// Replaces any value under `key`. The newest entry stays even if it alone is too heavy.
-  const Value& insert(const Key& key, Value value, int64_t weight) {
-    if (const auto found = index_.find(key); found != index_.end()) erase(found->second);
+  Value& insert(const Key& key, Value value, int64_t weight) {
+    remove(key);
     entries_.push_front({key, std::move(value), weight});
     index_.emplace(key, entries_.begin());
     weight_ += weight;
     while (weight_ > capacity_ && entries_.size() > 1) erase(std::prev(entries_.end()));
     return entries_.front().value;
+  }
+
+  void remove(const Key& key) {
+    if (const auto found = index_.find(key); found != index_.end()) erase(found->second);
   }
 
   /// Up to `count` values, the most recently used first.

@@ -28,6 +28,7 @@ runtime_without_cuda = files('cuda/absent.cc')
 runtime_lib = static_library(
   'runtime',
   'allocator.cc',
+  'background.cc',
   'cpu/convolver.cc',
   'cpu/cpu_device.cc',
   'cpu/cpu_stream.cc',
@@ -38,6 +39,7 @@ runtime_lib = static_library(
   'cpu/program.cc',
   'cpu/team.cc',
   'cpu/tiled_product.cc',
+  'cpu/tiles.cc',
   'device.cc',
   'executable.cc',
   'executable_cache.cc',

@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
+
 #include "graph/fail.h"
 #include "graph/graph_proto.h"
 
@@ -31,6 +34,17 @@ ProductShape ProductShape::of(const proto::Executable::Gemm& gemm) {
           .accumulate = gemm.accumulate(),
           .bias = gemm.has_bias(),
           .tf32 = gemm.tf32()};
+}
+
+graph::Hash ProductShape::hash() const {
+  llvm::SmallVector<int64_t, 64> words = {accumulate, bias, tf32};
+  for (const MatrixShape* side : {&lhs, &rhs}) {
+    llvm::append_values(words, side->rows, side->columns, side->matrix.transposed,
+                        side->matrix.leading, side->offset_step, side->batch.rank());
+    llvm::append_range(words, side->batch.sizes);
+    llvm::append_range(words, side->batch.strides);
+  }
+  return graph::Hash::of(std::as_bytes(std::span(words)));
 }
 
 MatrixAddress MatrixAddress::of(const proto::Executable& executable,

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <list>
 #include <span>
 
+#include "graph/hash.h"
 #include "graph/layout.h"
 #include "graph/matrix_layout.h"
 #include "runtime/frame.h"
@@ -27,7 +26,6 @@ struct MatrixShape {
   int64_t offset_step = 0;
 
   static MatrixShape of(const proto::Executable::Matrix& matrix);
-  friend bool operator==(const MatrixShape&, const MatrixShape&) = default;
 };
 
 /// All that a library's plan for a product depends on.
@@ -39,33 +37,7 @@ struct ProductShape {
   bool tf32 = false;
 
   static ProductShape of(const proto::Executable::Gemm& gemm);
-  friend bool operator==(const ProductShape&, const ProductShape&) = default;
-};
-
-/// An executable's plans: one for each shape of product, and one workspace that serves them all.
-template <typename Plan>
-class ProductPlans {
- public:
-  /// Makes a plan that it lacks from `arguments`, then the shape.
-  template <typename... Arguments>
-  const Plan& find(const ProductShape& shape, const Arguments&... arguments) {
-    auto known = std::ranges::find(entries_, shape, &Entry::shape);
-    if (known != entries_.end()) return known->plan;
-    const Plan& plan = entries_.emplace_front(Entry{shape, Plan(arguments..., shape)}).plan;
-    workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes());
-    return plan;
-  }
-
-  int64_t workspace_bytes() const { return workspace_bytes_; }
-
- private:
-  struct Entry {
-    ProductShape shape;
-    Plan plan;
-  };
-
-  std::list<Entry> entries_;
-  int64_t workspace_bytes_ = 0;
+  graph::Hash hash() const;
 };
 
 /// Where an operand starts.

@@ -36,6 +36,7 @@ unit_tests = executable(
 # These run on whichever device TARRY_DEVICE names.
 device_tests = executable(
   'device_tests',
+  'kernels/general_test.cc',
   'kernels/oracle_test.cc',
   'programs/programs_test.cc',
   'scenarios/autograd_test.cc',

@@ -102,7 +102,8 @@ int run(int argc, char** argv) {
       const auto stages = lowering::graph_stages(platform);
       const auto stage = std::ranges::find(stages, any.name, &lowering::Stage::name);
       if (stage == stages.end()) return module.emitError(any.name) << " needs --target=cuda";
-      return stage->run(module, {.dynamic_extents = dynamic_extents});
+      lowering::Job job{.options = {.dynamic_extents = dynamic_extents}};
+      return stage->run(module, job);
     });
   }
   add_pass("tarry-emit-cpu", "Keep only the kernels, as vector loops", [&](mlir::ModuleOp module) {

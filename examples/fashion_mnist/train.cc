@@ -20,8 +20,6 @@
 namespace fashion_mnist {
 namespace {
 
-namespace nn = tarry::nn;
-
 struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string model = "mlp";

@@ -80,9 +80,9 @@ std::unordered_set<const Node*> on_the_way(const Edges& starts,
       if (edge.node) reached.emplace(edge.node->sequence, edge.node.get());
     }
   }
-  for (auto entry = reached.rbegin(); entry != reached.rend(); ++entry) {
+  for (const auto& [sequence, node] : std::vector(reached.rbegin(), reached.rend())) {
     const auto leads_on = [&](const Edge& edge) { return targets.contains(edge.node.get()); };
-    if (std::ranges::any_of(entry->second->edges, leads_on)) targets.insert(entry->second);
+    if (std::ranges::any_of(node->edges, leads_on)) targets.insert(node);
   }
   return targets;
 }
@@ -97,8 +97,10 @@ class Engine {
   /// From now on it keeps the gradients of these, and adds to no leaf.
   void capture(std::span<const Tensor> inputs) {
     std::unordered_set<const Node*> targets;
-    for (const Tensor& input : inputs) targets.insert(impl(input).node.get());
-    for (const Node* target : targets) captured_[target] = {};
+    for (const Tensor& input : inputs) {
+      targets.insert(impl(input).node.get());
+      captured_[impl(input).node.get()] = {};
+    }
     needed_ = on_the_way(starts_, std::move(targets));
   }
   const Tensor& captured(const Tensor& input) const { return captured_.at(impl(input).node.get()); }

@@ -37,21 +37,18 @@ void update_in_place(std::string_view caller, Binary op, const Tensor& target,
   assign(caller, target, result);
 }
 
-const Tensor& update(std::string_view caller, Binary op, const Tensor& target,
-                     const Operand& other) {
+void update(std::string_view caller, Binary op, const Tensor& target, const Operand& other) {
   observed(caller, {target, other}, [&] {
     update_in_place(caller, op, target, other);
     return target;
   });
-  return target;
 }
 
-const Tensor& overwrite(std::string_view caller, const Tensor& target, const Operand& source) {
+void overwrite(std::string_view caller, const Tensor& target, const Operand& source) {
   observed(caller, {target, source}, [&] {
     assign(caller, target, source);
     return target;
   });
-  return target;
 }
 
 }  // namespace
@@ -79,34 +76,49 @@ void assign(std::string_view caller, const Tensor& target, const Operand& source
 }  // namespace lazy
 
 const Tensor& Tensor::copy_(const Tensor& source) const {
-  return lazy::overwrite("copy_", *this, source);
+  lazy::overwrite("copy_", *this, source);
+  return *this;
 }
-const Tensor& Tensor::fill_(Scalar value) const { return lazy::overwrite("fill_", *this, value); }
-const Tensor& Tensor::zero_() const { return lazy::overwrite("zero_", *this, lazy::Literal(0)); }
+const Tensor& Tensor::fill_(Scalar value) const {
+  lazy::overwrite("fill_", *this, value);
+  return *this;
+}
+const Tensor& Tensor::zero_() const {
+  lazy::overwrite("zero_", *this, lazy::Literal(0));
+  return *this;
+}
 
 const Tensor& Tensor::add_(const Tensor& other) const {
-  return lazy::update("add_", lazy::add, *this, other);
+  lazy::update("add_", lazy::add, *this, other);
+  return *this;
 }
 const Tensor& Tensor::add_(Scalar other) const {
-  return lazy::update("add_", lazy::add, *this, other);
+  lazy::update("add_", lazy::add, *this, other);
+  return *this;
 }
 const Tensor& Tensor::sub_(const Tensor& other) const {
-  return lazy::update("sub_", lazy::sub, *this, other);
+  lazy::update("sub_", lazy::sub, *this, other);
+  return *this;
 }
 const Tensor& Tensor::sub_(Scalar other) const {
-  return lazy::update("sub_", lazy::sub, *this, other);
+  lazy::update("sub_", lazy::sub, *this, other);
+  return *this;
 }
 const Tensor& Tensor::mul_(const Tensor& other) const {
-  return lazy::update("mul_", lazy::mul, *this, other);
+  lazy::update("mul_", lazy::mul, *this, other);
+  return *this;
 }
 const Tensor& Tensor::mul_(Scalar other) const {
-  return lazy::update("mul_", lazy::mul, *this, other);
+  lazy::update("mul_", lazy::mul, *this, other);
+  return *this;
 }
 const Tensor& Tensor::div_(const Tensor& other) const {
-  return lazy::update("div_", lazy::div, *this, other);
+  lazy::update("div_", lazy::div, *this, other);
+  return *this;
 }
 const Tensor& Tensor::div_(Scalar other) const {
-  return lazy::update("div_", lazy::div, *this, other);
+  lazy::update("div_", lazy::div, *this, other);
+  return *this;
 }
 
 const Tensor& Tensor::add_(const Tensor& other, Scalar alpha) const {

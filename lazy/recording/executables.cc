@@ -1,5 +1,6 @@
 #include "lazy/recording/executables.h"
 
+#include <bit>
 #include <cstdio>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "inspection/difference.h"
 #include "inspection/words.h"
 #include "lazy/recording/watchers.h"
+#include "runtime/background.h"
 
 namespace tarry::lazy {
 namespace {
@@ -14,6 +16,7 @@ namespace {
 /// More than a loop needs for its first steps, its absent gradients and its last batch.
 constexpr int kCompilesBeforeWarning = 10;
 constexpr size_t kMaxCompared = 64;
+constexpr int64_t kMaxOutlines = 1024;
 
 }  // namespace
 
@@ -21,11 +24,14 @@ Executables::Executables(runtime::Device& device, runtime::Counts& counts, Setup
     : device_(device),
       counts_(counts),
       setup_(std::move(setup)),
-      compiler_(device.target(), setup_.disk) {}
+      compiler_(device.target(), setup_.disk),
+      specializer_(setup_.options, setup_.disk),
+      outlines_(kMaxOutlines) {}
 
 void Executables::reset(Setup setup) {
   setup_ = std::move(setup);
-  compiler_.set_disk(setup_.disk);
+  compiler_.reset(setup_.disk);
+  specializer_ = Specializer(setup_.options, setup_.disk);
   memory_ = runtime::ExecutableCache();
   compiles_.clear();
   warned_ = false;
@@ -33,17 +39,26 @@ void Executables::reset(Setup setup) {
 
 std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& hash,
                                                              const graph::Graph& graph) {
-  auto known = memory_.find(hash, graph);
-  if (known) ++counts_.memory_hits;
-  return known;
+  runtime::ExecutableCache::Entry* known = memory_.find(hash, graph);
+  if (known == nullptr) return nullptr;
+  ++counts_.memory_hits;
+  // Ever more seldom, and yet often enough that the disk sees which graphs are in use.
+  if (setup_.disk && std::has_single_bit(static_cast<uint64_t>(known->hits))) {
+    runtime::Background::for_disk().post(
+        [disk = setup_.disk, request = known->request] { disk->keep(*request); });
+  }
+  specializer_.visit(*known, device_, counts_);
+  return known->executable;
 }
 
 std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash& hash,
                                                                const graph::Graph& graph,
                                                                proto::Origin origin) {
-  Request request{.graph = graph,
-                  .origin = std::move(origin),
-                  .recipe = lowering::recipe_of(device_.target(), setup_.options)};
+  const auto shared = std::make_shared<const Request>(
+      Request{.graph = graph,
+              .origin = std::move(origin),
+              .recipe = lowering::recipe_of(device_.target(), setup_.options)});
+  const Request& request = *shared;
   auto executable = guards().against_loading == 0 ? load(request) : nullptr;
   if (!executable && guards().against_compiling > 0) {
     throw GuardTripped(fmt::format(
@@ -52,18 +67,28 @@ std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash
   }
   if (!executable) {
     explain(request);
-    executable = compile(request);
+    executable = compile(shared);
   }
-  memory_.insert(hash, std::move(request), executable);
+  memory_.insert(hash, {.request = shared, .executable = executable});
   return executable;
+}
+
+/// A known graph at new sizes is quickly made, so it does not wait to hear that the disk lacks it.
+bool Executables::is_worth_looking_for(const Request& request) {
+  const graph::Hash outline = request.graph.outline();
+  if (outlines_.find(outline) == nullptr) return outlines_.insert(outline, true, 1);
+  if (!setup_.disk->may_hold(request)) return false;
+  runtime::Background::for_disk().post([disk = setup_.disk] { disk->take_stock(); });
+  return true;
 }
 
 std::shared_ptr<const runtime::Executable> Executables::load(const Request& request) {
   if (!setup_.disk) return nullptr;
   const double start = runtime::now();
   try {
-    if (std::optional<proto::Executable> stored = setup_.disk->find(request)) {
+    if (auto stored = is_worth_looking_for(request) ? setup_.disk->find(request) : std::nullopt) {
       auto executable = device_.load(std::move(*stored));
+      compiler_.learn(executable->message());
       counts_.disk_loads.add(runtime::now() - start);
       return executable;
     }
@@ -77,20 +102,29 @@ std::shared_ptr<const runtime::Executable> Executables::load(const Request& requ
   return nullptr;
 }
 
-std::shared_ptr<const runtime::Executable> Executables::compile(const Request& request) {
+std::shared_ptr<const runtime::Executable> Executables::compile(
+    const std::shared_ptr<const Request>& request) {
   const double start = runtime::now();
+  const int64_t kernels_before = counts_.kernel_compiles;
   std::shared_ptr<const runtime::Executable> executable;
   lowering::Options options = setup_.options;
   try {
-    executable = device_.load(compiler_.compile(request.graph, options, &counts_));
+    executable = device_.load(compiler_.compile(request->graph, options, &counts_));
   } catch (const runtime::EpilogueRefused&) {
     options.epilogues = false;
-    executable = device_.load(compiler_.compile(request.graph, options, &counts_));
+    executable = device_.load(compiler_.compile(request->graph, options, &counts_));
   }
   if (setup_.disk) {
-    setup_.disk->store({.request = request,
-                        .executable = executable->message(),
-                        .compile_seconds = runtime::now() - start});
+    const auto store = [disk = setup_.disk, request, message = executable->shared_message(),
+                        seconds = runtime::now() - start] {
+      disk->store({.request = *request, .executable = *message, .compile_seconds = seconds});
+    };
+    // What was slow to make is safe before the step runs.
+    if (counts_.kernel_compiles > kernels_before) {
+      store();
+    } else {
+      runtime::Background::for_disk().post(store);
+    }
   }
   counts_.compiles.add(runtime::now() - start);
   return executable;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "lazy/recording/specializer.h"
 #include "lowering/compiler.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/counts.h"
@@ -41,7 +42,8 @@ class Executables {
   using Request = runtime::cache::Request;
 
   std::shared_ptr<const runtime::Executable> load(const Request& request);
-  std::shared_ptr<const runtime::Executable> compile(const Request& request);
+  std::shared_ptr<const runtime::Executable> compile(const std::shared_ptr<const Request>& request);
+  bool is_worth_looking_for(const Request& request);
   void explain(const Request& request);
   std::string why_new(const Request& request, bool search_disk);
 
@@ -50,6 +52,9 @@ class Executables {
   Setup setup_;
   lowering::Compiler compiler_;
   runtime::ExecutableCache memory_;
+  Specializer specializer_;
+  /// Of the graphs that were not in memory.
+  runtime::LruCache<graph::Hash, bool> outlines_;
   /// By the place of their cut.
   std::map<std::string, int> compiles_;
   bool warned_ = false;

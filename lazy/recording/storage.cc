@@ -10,7 +10,7 @@ namespace tarry::lazy {
 Storage::~Storage() {
   if (runtime::is_forked()) {
     // A thread that did not come along may hold the session's lock, or the allocator's.
-    std::ignore = new runtime::BufferRef(std::move(buffer));
+    std::ignore = new (std::nothrow) runtime::BufferRef(std::move(buffer));
     return;
   }
   session.lock()->recording(stream).forget(*this);

@@ -4,8 +4,10 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
+#include "lowering/cpu/sweeps.h"
 #include "lowering/cpu/tiling.h"
 #include "lowering/emit/body_emitter.h"
+#include "lowering/emit/representation.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -13,6 +15,8 @@ namespace {
 namespace arith = mlir::arith;
 using graph::Op;
 using mlir::Value;
+
+constexpr int64_t kLineBytes = 64;
 
 using PointBody = llvm::function_ref<Carried(Point&, Carried)>;
 
@@ -23,10 +27,17 @@ class LoopEmitter {
         entry_(entry),
         plan_(kernel),
         tiling_(plan_, vector_bits),
+        sweeps_(plan_),
         body_(b_, kernel, plan_, entry.getArgument(0), {.index = b_.getI64Type()}),
         stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {}
 
   void emit() {
+    for (const Sweeps::Kept& kept : sweeps_.kept) {
+      const int64_t padded = plan_.extents.back() + tiling_.lanes;
+      rows_.push_back(mlir::LLVM::AllocaOp::create(b_, entry_.getArgument(0).getType(),
+                                                   held_type(kept.value.getType()),
+                                                   b_.integer(padded), kLineBytes));
+    }
     Point origin = body_.origin();
     body_.hoist(stores_, origin);
     emit_loop(b_, entry_.getArgument(1), entry_.getArgument(2), 1, {},
@@ -68,7 +79,7 @@ class LoopEmitter {
   /// All that happens for one index of the parallel axes.
   void emit_passes_and_stores(Point& at) {
     for (const auto& pass : plan_.passes) emit_pass(pass, at);
-    if (!plan_.iteration_stores.empty()) {
+    if (!plan_.iteration_stores.empty() && !sweeps_.stores_in_last_pass) {
       over_sequential(0, operations(plan_.iteration_stores), at, {},
                       [&](Point& each, Carried none) {
                         body_.store(plan_.iteration_stores, each);
@@ -80,15 +91,61 @@ class LoopEmitter {
 
   void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, Point& at) {
     const bool along_rows = tiling_.block == 0;
+    const bool stores = sweeps_.stores_in_last_pass && at.passes_done + 1 == plan_.passes.size();
+    llvm::SmallVector<mlir::Operation*> users = operations(pass);
+    if (stores) llvm::append_range(users, operations(plan_.iteration_stores));
     const Carried totals = over_sequential(
-        0, operations(pass), at, body_.start(pass, tiling_.lanes), [&](Point& each, Carried sums) {
-          return body_.accumulate(pass, std::move(sums), each, along_rows ? each.mask : Value());
+        0, users, at, body_.start(pass, tiling_.lanes), [&](Point& each, Carried sums) {
+          sums = body_.accumulate(pass, std::move(sums), each, along_rows ? each.mask : Value());
+          keep(each);
+          if (stores) body_.store(plan_.iteration_stores, each);
+          if (!along_rows) prefetch(each);
+          return sums;
         });
     for (auto [total, op] : llvm::zip(totals, llvm::to_vector(pass))) {
       body_.finish(op, along_rows ? b_.fold_lanes(combiner_of(op.getPrimitive()), total) : total,
                    at);
     }
     ++at.passes_done;
+  }
+
+  Elements place_of(size_t kept, const Point& at) {
+    return {.pointer = rows_[kept],
+            .type = held_type(sweeps_.kept[kept].value.getType()),
+            .position = at.indices[plan_.last_axis()],
+            .consecutive = at.lanes};
+  }
+
+  void keep(Point& at) {
+    for (const auto [number, kept] : llvm::enumerate(sweeps_.kept)) {
+      if (kept.pass == at.passes_done)
+        emit_store(b_, body_.evaluate(kept.value, at), place_of(number, at));
+    }
+  }
+
+  void recall(Point& at) {
+    for (const auto [number, kept] : llvm::enumerate(sweeps_.kept)) {
+      if (kept.pass < at.passes_done) at.known[kept.value] = emit_load(b_, place_of(number, at));
+    }
+  }
+
+  /// A column is one short run in each row, which the processor does not see coming.
+  void prefetch(Point& at) {
+    constexpr int64_t kRowsAhead = 6;
+    constexpr int64_t kLeastElements = 1 << 16;
+    const bool is_static = llvm::none_of(plan_.extents, mlir::ShapedType::isDynamic);
+    if (at.mask || (is_static && llvm::product_of(plan_.extents) < kLeastElements)) return;
+    size_t axis = plan_.last_axis();
+    while (!plan_.sequential[axis]) --axis;
+    Point ahead = at;
+    ahead.indices[axis] = b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)});
+    for (mlir::Operation& op : *stores_.front()->getBlock()) {
+      const std::optional<Elements> run = body_.run_along(op, axis, ahead);
+      if (!run) continue;
+      const int64_t bytes = graph::info(ir::type_of(run->type).dtype).bytes;
+      for (int64_t lane = 0; lane < run->consecutive; lane += kLineBytes / bytes)
+        emit_prefetch(b_, *run, lane);
+    }
   }
 
   /// Loops over the sequential axes from `axis` on, hoisting what `users` need at each level.
@@ -116,6 +173,7 @@ class LoopEmitter {
       inner.lanes = tiling_.lanes;
       inner.lane_axis = plan_.last_axis();
       inner.mask = mask;
+      recall(inner);
       return body(inner, std::move(state));
     };
     const int step = std::max(tiling_.lanes, 1);
@@ -140,8 +198,11 @@ class LoopEmitter {
   mlir::Block& entry_;
   KernelPlan plan_;
   Tiling tiling_;
+  Sweeps sweeps_;
   BodyEmitter body_;
   llvm::SmallVector<mlir::Operation*> stores_;
+  /// For each value that is kept.
+  llvm::SmallVector<Value> rows_;
 };
 
 }  // namespace

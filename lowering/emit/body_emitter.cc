@@ -111,6 +111,17 @@ Elements BodyEmitter::elements_of(LoadOrStore op, Point& at) {
   return elements;
 }
 
+std::optional<Elements> BodyEmitter::run_along(mlir::Operation& op, size_t axis, Point& at) {
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<Elements>>(&op)
+      .Case<ir::LoadOp, ir::StoreOp>([&](auto access) -> std::optional<Elements> {
+        const llvm::ArrayRef<int64_t> strides = access.getStaticStrides();
+        if (access.getGuard() || strides[axis] == 0 || strides[at.lane_axis] != 1)
+          return std::nullopt;
+        return elements_of(access, at);
+      })
+      .Default(std::nullopt);
+}
+
 void BodyEmitter::hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
   Axes unbound;
   for (size_t axis = 0; axis < plan_.rank(); ++axis) unbound[axis] = !at.indices[axis];

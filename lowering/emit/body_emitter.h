@@ -62,6 +62,9 @@ class BodyEmitter {
   /// Takes the whole of an accumulation, from all lanes and threads.
   void finish(ir::AccumulateOp op, mlir::Value total, Point& at);
 
+  /// What a load or a store touches, if that is a plain run of lanes which moves along `axis`.
+  std::optional<Elements> run_along(mlir::Operation& op, size_t axis, Point& at);
+
   /// Emits every load that the stores need, and only then the stores.
   void store(llvm::ArrayRef<ir::StoreOp> stores, Point& at);
 

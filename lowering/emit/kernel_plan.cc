@@ -17,16 +17,16 @@ Axes moving_axes(mlir::Operation& op) {
   return axes;
 }
 
+}  // namespace
+
 int64_t cost_of(mlir::Operation& op) {
   if (mlir::isa<ir::ConstantOp>(op)) return 0;
   auto map = mlir::dyn_cast<ir::MapOp>(op);
   if (!map) return 2;
   if (map.getPrimitive() == graph::Op::Philox) return 100;
   // The primitives that only floats have are the slow ones: division and the transcendentals.
-  return graph::info(map.getPrimitive()).domain == graph::Domain::Float ? 12 : 1;
+  return graph::info(map.getPrimitive()).domain == graph::Domain::Float ? kCostOfFunction : 1;
 }
-
-}  // namespace
 
 KernelPlan::KernelPlan(mlir::Operation* nest, llvm::ArrayRef<int64_t> extents,
                        llvm::ArrayRef<int64_t> range)

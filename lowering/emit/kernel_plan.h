@@ -11,6 +11,10 @@ namespace tarry::lowering {
 
 using Axes = std::bitset<Dims::kMaxRank>;
 
+/// In scalar operations, roughly.
+int64_t cost_of(mlir::Operation& op);
+inline constexpr int64_t kCostOfFunction = 12;
+
 /// What any loop around a kernel's body must know about it.
 ///
 /// For each index of the parallel axes, the loop must run:
@@ -19,8 +23,8 @@ using Axes = std::bitset<Dims::kMaxRank>;
 ///   over the sequential axes, the iteration stores           the probabilities
 ///   once, the final stores                                   the log-sum-exp
 ///
-/// A pass recomputes what it needs from loads. No store comes before the last load of an element,
-/// which is what lets a kernel run in place.
+/// A pass may compute again what it needs, from loads. No store comes before the last load of an
+/// element, which is what lets a kernel run in place.
 class KernelPlan {
  public:
   explicit KernelPlan(ir::KernelOp kernel)

@@ -73,6 +73,11 @@ void emit_store(LaneBuilder& b, Value value, const Elements& to) {
   }
 }
 
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane) {
+  const Value position = b.apply(Op::Add, {run.position, b.integer(run.position.getType(), lane)});
+  LLVM::Prefetch::create(b, address_of(b, run, position), /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
 Value emit_word_load(LaneBuilder& b, Value words, int64_t number, mlir::Type type, bool aligned) {
   const Value address =
       address_of(b, {.pointer = words, .type = b.getI64Type()}, b.integer(number));

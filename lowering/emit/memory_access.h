@@ -22,6 +22,9 @@ struct Elements {
 mlir::Value emit_load(LaneBuilder& b, const Elements& from);
 void emit_store(LaneBuilder& b, mlir::Value value, const Elements& to);
 
+/// A hint for the line that holds one of a run of elements. It may lie outside the buffer.
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane);
+
 /// Reads a value of `type` from an array of Words. An array type gives a pointer. If the
 /// array is `aligned`, it starts at a multiple of two Words.
 mlir::Value emit_word_load(LaneBuilder& b, mlir::Value words, int64_t number, mlir::Type type,

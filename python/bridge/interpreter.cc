@@ -1,7 +1,5 @@
 #include "python/bridge/interpreter.h"
 
-#include <set>
-
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/DynamicTypes.h>
@@ -17,24 +15,38 @@ namespace {
 PyObject* unlowered_handler = nullptr;
 thread_local int64_t device_errors = 0;
 
+bool is_ours_or_torchs(PyFrameObject* frame) {
+  static PyObject* const key = PyUnicode_InternFromString("__name__");
+  const auto globals = py::reinterpret_steal<py::object>(PyFrame_GetGlobals(frame));
+  PyObject* const name = PyDict_GetItem(globals.ptr(), key);
+  if (name == nullptr || PyUnicode_Check(name) == 0) return false;
+  const auto module = py::handle(name).cast<std::string_view>();
+  const std::string_view package = module.substr(0, module.find('.'));
+  return package == "torch" || package == "tarry";
+}
+
+/// It lasts as long as the process.
+const char* file_of(PyFrameObject* frame) {
+  static PyObject* const files = PyDict_New();
+  const auto code =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  const py::handle name = reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename;
+  if (PyDict_GetItem(files, name.ptr()) == nullptr)
+    py::handle{files}[name] = name.attr("encode")("utf-8", "replace");
+  return PyBytes_AsString(PyDict_GetItem(files, name.ptr()));
+}
+
 /// The innermost line that is neither PyTorch's nor this package's. It needs the GIL.
 void locate(lazy::Cut& cut) {
-  static auto& files = *new std::set<std::string, std::less<>>();
-  for (auto frame =
-           py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-       frame && !frame.is_none(); frame = frame.attr("f_back")) {
-    const auto module =
-        py::str(frame.attr("f_globals").attr("get")("__name__")).cast<std::string>();
-    const std::string package = module.substr(0, module.find('.'));
-    if (package == "torch" || package == "tarry") continue;
-    cut.file = files
-                   .insert(frame.attr("f_code")
-                               .attr("co_filename")
-                               .attr("encode")("utf-8", "replace")
-                               .cast<std::string>())
-                   .first->c_str();
-    cut.line = PyFrame_GetLineNumber(reinterpret_cast<PyFrameObject*>(frame.ptr()));
-    return;
+  py::object held;
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame != nullptr;) {
+    if (!is_ours_or_torchs(frame)) {
+      cut.file = file_of(frame);
+      cut.line = PyFrame_GetLineNumber(frame);
+      return;
+    }
+    frame = PyFrame_GetBack(frame);
+    held = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(frame));
   }
 }
 

@@ -155,7 +155,7 @@ at::Tensor LoweredKernel::new_result(Values values, Tensor value) const {
 
   const at::Tensor& like = model->toTensor();
   const auto options = at::TensorOptions(torch_device()).dtype(scalar_type_of(value.dtype()));
-  const at::Tensor result =
+  at::Tensor result =
       strides_ == Strides::OfImage
           ? like.new_empty(shape, options).resize_(shape, like.suggest_memory_format())
           : like.new_empty_strided(shape, at::infer_dense_strides(shape, like.strides()), options);

@@ -3,6 +3,9 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/Resize.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/util/strides.h>
 
@@ -59,7 +62,7 @@ const at::Tensor& resize(const at::Tensor& tensor, IntArrayRef sizes,
     tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   }
   if (format) tensor.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-  return tensor;
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the schema's.
 }
 
 at::Tensor& set_storage(at::Tensor& tensor, c10::Storage storage, int64_t offset, IntArrayRef sizes,
@@ -114,7 +117,7 @@ at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool) t
 
 c10::Scalar item(const at::Tensor& tensor) {
   TORCH_CHECK(tensor.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
-  return to_host(tensor.as_strided({}, {}), "item()").item();
+  return first_element(tensor);
 }
 
 /// These touch no element, so the CPU's kernels serve.
@@ -136,7 +139,7 @@ bool shares_shallow_copies(const at::Tensor& a, const at::Tensor& b) {
 }  // namespace
 
 void register_memory_ops(torch::Library& aten) {
-  aten.impl("empty.memory_format", empty);
+  aten.impl("empty.memory_format", TORCH_FN(empty));
   aten.impl("empty_strided", empty_strided);
   aten.impl("resize_", resize);
   aten.impl("set_", set_empty);
@@ -145,9 +148,11 @@ void register_memory_ops(torch::Library& aten) {
   aten.impl("_local_scalar_dense", item);
   aten.impl("_has_compatible_shallow_copy_type", shares_shallow_copies);
   aten.impl("record_stream", [](at::Tensor&, c10::Stream) {});
-  for (const char* name :
-       {"as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex",
-        "is_set_to", "set_.source_Storage", "set_.source_Tensor"}) {
+  aten.impl("as_strided", at::native::as_strided_tensorimpl);
+  aten.impl("view", at::native::view);
+  aten.impl("_reshape_alias", at::native::_reshape_alias);
+  for (const char* name : {"unfold", "view_as_real", "view_as_complex", "is_set_to",
+                           "set_.source_Storage", "set_.source_Tensor"}) {
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<as_on_the_cpu>());
   }
 }

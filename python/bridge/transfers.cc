@@ -14,6 +14,10 @@
 namespace tarry::python {
 namespace {
 
+void read(const Tensor& elements, int64_t offset, std::span<std::byte> to, const char* call) {
+  waiting(call, [&] { lazy::read_storage(elements, offset, to, call); });
+}
+
 /// So many bytes of the elements from `offset` on, with zeros past their end.
 at::Tensor download(const Tensor& elements, int64_t offset, int64_t count, const char* call) {
   const int64_t held =
@@ -22,12 +26,8 @@ at::Tensor download(const Tensor& elements, int64_t offset, int64_t count, const
           : 0;
   at::Tensor bytes = held == count ? at::empty({count}, at::kByte) : at::zeros({count}, at::kByte);
   if (held == 0) return bytes;
-  waiting(call, [&] {
-    const runtime::BufferRef buffer =
-        lazy::ready_buffer(elements, call, std::source_location::current());
-    lazy::impl(elements).session().device().writer_of(*buffer).download(
-        *buffer, offset, {static_cast<std::byte*>(bytes.data_ptr()), static_cast<size_t>(held)});
-  });
+  read(elements, offset, {static_cast<std::byte*>(bytes.data_ptr()), static_cast<size_t>(held)},
+       call);
   return bytes;
 }
 
@@ -59,6 +59,23 @@ at::Tensor to_host(const at::Tensor& tensor, const char* call) {
   return seen_as(
       download(cell_of(tensor).elements, tensor.storage_offset() * width, reach * width, call),
       tensor, tensor.storage_offset());
+}
+
+c10::Scalar first_element(const at::Tensor& tensor) {
+  const Tensor& elements = cell_of(tensor).elements;
+  if (!is_computable(tensor) || !elements.defined() ||
+      elements.dtype() != dtype_of(tensor.scalar_type()) ||
+      tensor.storage_offset() >= elements.numel())
+    return to_host(tensor.as_strided({}, {}), "item()").item();
+
+  const graph::DtypeInfo& dtype = graph::info(elements.dtype());
+  alignas(graph::Word) std::array<std::byte, sizeof(graph::Word)> bytes{};
+  read(elements, tensor.storage_offset() * dtype.bytes, std::span(bytes).first(dtype.bytes),
+       "item()");
+  const graph::Word word = dtype.load(bytes.data());
+  if (dtype.dtype == kBool) return word != 0;
+  return graph::is_float(dtype.dtype) ? c10::Scalar(std::bit_cast<double>(word))
+                                      : c10::Scalar(word);
 }
 
 Tensor uploaded(const at::Tensor& source) {

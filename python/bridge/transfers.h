@@ -11,6 +11,7 @@ namespace tarry::python {
 
 /// A read, by the user's `call`. The result has the tensor's strides.
 at::Tensor to_host(const at::Tensor& tensor, const char* call);
+c10::Scalar first_element(const at::Tensor& tensor);
 
 /// `source` is on the host. It broadcasts, and is converted.
 void copy_from_host(const at::Tensor& target, const at::Tensor& source);

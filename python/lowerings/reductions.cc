@@ -39,7 +39,8 @@ std::tuple<Tensor, Tensor> spread_and_mean(const Tensor& input, const Dims& dims
   const Tensor x = lazy::widened(input);
   const Tensor mean = x.mean(dims, /*keepdim=*/true);
   const Tensor squares = (x - mean).square().sum(dims, keepdim);
-  const auto count = static_cast<double>(x.numel() / std::max<int64_t>(mean.numel(), 1));
+  const double count =
+      static_cast<double>(x.numel()) / static_cast<double>(std::max<int64_t>(mean.numel(), 1));
   const Tensor variance = squares / std::max(count - correction.value_or(1), 0.0);
   return {(root ? variance.sqrt() : variance).to(input.dtype()),
           mean.view(squares.sizes()).to(input.dtype())};

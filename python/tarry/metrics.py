@@ -1,4 +1,4 @@
-"""What has happened since the last clear. The names after the three counts are PyTorch/XLA's."""
+"""What has happened since the last clear. The names after the four counts are PyTorch/XLA's."""
 
 import json
 from typing import Any
@@ -23,6 +23,11 @@ def alias_count() -> int:
 def compile_count() -> int:
     """Graphs that neither cache had."""
     return int(_figures()["counters"]["UncachedCompile"])
+
+
+def kernel_compile_count() -> int:
+    """Kernels that neither cache had. A new graph of known kernels is quickly made."""
+    return int(_figures()["counters"]["KernelCompile"])
 
 
 def metric_data(name: str) -> tuple[int, float, tuple[tuple[float, float], ...]] | None:

@@ -75,15 +75,42 @@ std::optional<proto::Executable> DiskCache::find(const Request& request) {
 }
 
 void DiskCache::store(const Entry& entry) {
-  write(graph_file(entry.request.key()), entry.serialize());
+  const std::string key = entry.request.key();
+  add_to_stock(key);
+  write(graph_file(key), entry.serialize());
 }
 
-std::optional<std::string> DiskCache::find_kernel(const graph::Hash& kernel) {
+void DiskCache::keep(const Request& request) {
+  const std::optional<Folder> folder = settings_.read_only ? std::nullopt : open();
+  if (folder) folder->touch(graph_file(request.key()));
+}
+
+void DiskCache::add_to_stock(const std::string& key) {
+  const size_t bit = std::hash<std::string>()(key);
+  stock_[bit / 64 % stock_.size()] |= uint64_t{1} << bit % 64;
+}
+
+void DiskCache::take_stock() try {
+  if (has_stock_) return;
+  if (const std::optional<Folder> folder = open()) {
+    for (const File& file : folder->files()) add_to_stock(file.key());
+  }
+  has_stock_ = true;
+} catch (const Error& error) {
+  warn(error);
+}
+
+bool DiskCache::may_hold(const Request& request) const {
+  const size_t bit = std::hash<std::string>()(request.key());
+  return !has_stock_ || (stock_[bit / 64 % stock_.size()] >> bit % 64 & 1) != 0;
+}
+
+std::optional<std::string> DiskCache::find_kernel(const std::string& kernel) {
   const std::string key = kernel_key(kernel);
   return read(kernel_file(key), [&](std::string_view file) { return parse_kernel(key, file); });
 }
 
-void DiskCache::store_kernel(const graph::Hash& kernel, const std::string& code) {
+void DiskCache::store_kernel(const std::string& kernel, const std::string& code) {
   const std::string key = kernel_key(kernel);
   write(kernel_file(key), serialize_kernel(key, code));
 }

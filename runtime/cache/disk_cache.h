@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -21,9 +22,16 @@ class DiskCache {
   /// Nothing unless the stored graph is this very graph.
   std::optional<proto::Executable> find(const Request& request);
   void store(const Entry& entry);
+  /// Counts as a use of the stored entry, for one that was found in memory.
+  void keep(const Request& request);
 
-  std::optional<std::string> find_kernel(const graph::Hash& kernel);
-  void store_kernel(const graph::Hash& kernel, const std::string& code);
+  /// Reads the names in the folder. From then on, may_hold() is false for most of the entries that
+  /// were not among them and have not been stored through this.
+  void take_stock();
+  bool may_hold(const Request& request) const;
+
+  std::optional<std::string> find_kernel(const std::string& kernel);
+  void store_kernel(const std::string& kernel, const std::string& code);
 
   /// A few stored graphs whose size is closest to that of `request`.
   std::vector<Request> neighbours(const Request& request);
@@ -35,6 +43,7 @@ class DiskCache {
       -> std::optional<decltype(parse(""))>;
   void write(const std::string& name, const std::string& contents);
   std::optional<Folder> open();
+  void add_to_stock(const std::string& key);
   void warn(const std::exception& error);
 
   CacheSettings settings_;
@@ -42,6 +51,9 @@ class DiskCache {
   std::mutex mutex_;
   /// How much this process may write before it must measure the folder again.
   int64_t allowance_ = 0;
+  std::atomic<bool> has_stock_ = false;
+  /// A bit for each key, which some keys share.
+  std::array<std::atomic<uint64_t>, 1 << 14> stock_{};
 };
 
 struct Listed {

@@ -31,6 +31,7 @@ std::string Request::key() const {
 proto::Summary Entry::summary() const {
   proto::Summary summary;
   summary.set_graph_hash(request.graph.hash().hex());
+  summary.set_outline(request.graph.outline().hex());
   *summary.mutable_recipe() = request.recipe;
   *summary.mutable_cut() = request.origin.cut();
   summary.set_node_count(request.graph.size());
@@ -76,7 +77,7 @@ proto::Summary parse_summary(std::string_view key, std::string_view start) {
   return parsed<proto::Summary>(open_summary(key, start));
 }
 
-std::string kernel_key(const graph::Hash& kernel) { return hash_of(kernel.hex() + kBuildId); }
+std::string kernel_key(const std::string& kernel) { return hash_of(kernel + kBuildId); }
 
 std::string serialize_kernel(std::string_view key, const std::string& code) {
   proto::KernelBody body;

@@ -38,7 +38,7 @@ struct Entry {
 /// The same from the start of the file alone.
 proto::Summary parse_summary(std::string_view key, std::string_view start);
 
-std::string kernel_key(const graph::Hash& kernel);
+std::string kernel_key(const std::string& kernel);
 std::string serialize_kernel(std::string_view key, const std::string& code);
 std::string parse_kernel(std::string_view key, std::string_view file);
 

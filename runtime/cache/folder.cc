@@ -143,7 +143,12 @@ void Folder::write(const std::string& name, std::string_view contents) const {
 }
 
 void Folder::touch(const std::string& name) const {
-  utimensat(folder_, name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  const Descriptor file(
+      openat(folder_, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  struct stat status{};
+  if (file < 0 || fstat(file, &status) != 0) return;
+  futimens(file, nullptr);
+  if ((status.st_mode & S_ISVTX) == 0) fchmod(file, status.st_mode | S_ISVTX);
 }
 
 bool Folder::remove(const std::string& name) const {
@@ -166,7 +171,8 @@ std::vector<File> Folder::files() const {
     files.push_back({.name = item->d_name,
                      .kind = *kind,
                      .bytes = status.st_size,
-                     .used_at = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec});
+                     .used_at = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec,
+                     .reused = (status.st_mode & S_ISVTX) != 0});
   }
   std::ranges::sort(files, std::greater(),
                     [](const File& file) { return std::tie(file.used_at, file.name); });
@@ -176,9 +182,18 @@ std::vector<File> Folder::files() const {
 Folder::Trimmed Folder::trim(int64_t bytes) const {
   const std::chrono::nanoseconds abandoned_before =
       std::chrono::system_clock::now().time_since_epoch() - kAbandonedAfter;
+  std::vector<File> spared;
+  std::vector<File> others;
+  int64_t share = bytes - bytes / 4;
+  for (File& file : files()) {
+    if (file.reused) share -= file.bytes;
+    (file.reused && share >= 0 ? spared : others).push_back(std::move(file));
+  }
+
   Trimmed trimmed;
+  for (const File& file : spared) trimmed.bytes_left += file.bytes;
   bool full = false;
-  for (const File& file : files()) {
+  for (const File& file : others) {
     if (file.kind == File::Kind::Partial) {
       if (file.used_at < abandoned_before.count() && remove(file.name))
         trimmed.removed.push_back(file);

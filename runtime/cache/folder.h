@@ -21,6 +21,8 @@ struct File {
   int64_t bytes = 0;
   /// When it was last written or used, in nanoseconds since 1970.
   int64_t used_at = 0;
+  /// It has been used again since it was written. Its sticky bit says so.
+  bool reused = false;
 
   std::string key() const { return name.substr(0, name.find('.')); }
 };
@@ -49,7 +51,7 @@ class Folder {
   std::optional<std::string> read(const std::string& name, size_t limit = SIZE_MAX) const;
   /// A reader sees the old file or the new one, never a part.
   void write(const std::string& name, std::string_view contents) const;
-  /// Marks it as used now, if the file allows that.
+  /// Marks it as reused, and as used now, if the file allows that.
   void touch(const std::string& name) const;
   /// False if it was gone already.
   bool remove(const std::string& name) const;
@@ -62,6 +64,7 @@ class Folder {
     int64_t bytes_left = 0;
   };
   /// Removes what killed writers left, and then the least recently used until `bytes` are left.
+  /// Reused files have three quarters of that to themselves.
   Trimmed trim(int64_t bytes) const;
 
  private:

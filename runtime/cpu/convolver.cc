@@ -44,7 +44,7 @@ dnnl::primitive_desc describe(const Convolution& form, const dnnl::engine& engin
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  const dnnl::convolution_forward::primitive_desc forward(
+  dnnl::convolution_forward::primitive_desc forward(
       {dnnl::prop_kind::forward_training, kDirect, image, weight, output, stride, gaps, padding,
        padding},
       attributes, engine);

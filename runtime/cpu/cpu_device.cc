@@ -17,7 +17,7 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, Target target) : threads_(threads), target_(std::move(target)) {}
+  CpuDevice(int threads, Target target) : shared_{.threads = threads}, target_(std::move(target)) {}
 
   ~CpuDevice() override { close_streams(); }
 
@@ -30,12 +30,11 @@ class CpuDevice final : public Device {
   }
 
   std::shared_ptr<const Executable> link(proto::Executable message) override {
-    return std::make_shared<Program>(std::move(message), linker_, threads_);
+    return std::make_shared<Program>(std::move(message), shared_);
   }
 
-  int threads_;
+  Shared shared_;
   Target target_;
-  Linker linker_;
   std::mutex cores_;
   HostMemory memory_;
   Allocator allocator_{memory_};

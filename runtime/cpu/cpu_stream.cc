@@ -78,7 +78,10 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
   thread_local DrainAtExit drain;
   drain.executors[executor_.get()] = executor_;
 
-  return executor_->submit([this, run = std::move(run)]() mutable -> std::exception_ptr {
+  // Another stream may hold the cores for long, and then the caller must not be the one to wait.
+  const bool is_brief = static_cast<const Program&>(*run.executable).is_brief() &&
+                        std::unique_lock(cores_, std::try_to_lock).owns_lock();
+  Executor::Task task = [this, run = std::move(run)]() mutable -> std::exception_ptr {
     for (const auto& need : run.needs) {
       if (need->failure) std::rethrow_exception(need->failure);
     }
@@ -95,7 +98,8 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
     add_run_time(now() - start);
     const std::optional<std::string> fault = run.executable->fault(statuses);
     return fault ? std::make_exception_ptr(IndexFault(*fault)) : nullptr;
-  });
+  };
+  return is_brief ? executor_->submit_brief(std::move(task)) : executor_->submit(std::move(task));
 }
 
 }  // namespace tarry::runtime::cpu

@@ -35,6 +35,19 @@ std::shared_ptr<const Completion> Executor::submit(Task task) {
   return completion;
 }
 
+std::shared_ptr<const Completion> Executor::submit_brief(Task task) {
+  std::unique_lock lock(mutex_);
+  if (finished_ != submitted_) {
+    lock.unlock();
+    return submit(std::move(task));
+  }
+  // One thread submits at a time, so nothing can be queued behind it meanwhile.
+  auto completion = std::make_shared<Completion>(Completion{.stream = stream_});
+  completion->ticket = ++submitted_;
+  perform({.task = std::move(task), .completion = completion}, lock);
+  return completion;
+}
+
 uint64_t Executor::last_ticket() const {
   const std::scoped_lock lock(mutex_);
   return submitted_;
@@ -85,23 +98,27 @@ void Executor::work() {
     if (queue_.empty()) return;
     Queued next = std::move(queue_.front());
     queue_.pop_front();
-    lock.unlock();
+    perform(std::move(next), lock);
+  }
+}
 
-    std::exception_ptr fault;
-    try {
-      fault = next.task();
-    } catch (...) {
-      fault = next.completion->failure = std::current_exception();
-    }
-    next = {};
+void Executor::perform(Queued next, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
 
-    lock.lock();
-    ++finished_;
-    if (fault) faults_.add(finished_, fault);
-    if (finished_ >= awaited_) {
-      awaited_ = UINT64_MAX;
-      work_done_.notify_all();
-    }
+  std::exception_ptr fault;
+  try {
+    fault = next.task();
+  } catch (...) {
+    fault = next.completion->failure = std::current_exception();
+  }
+  next = {};
+
+  lock.lock();
+  ++finished_;
+  if (fault) faults_.add(finished_, fault);
+  if (finished_ >= awaited_) {
+    awaited_ = UINT64_MAX;
+    work_done_.notify_all();
   }
 }
 

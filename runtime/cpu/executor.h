@@ -26,6 +26,9 @@ class Executor {
   /// Blocks while too much is queued.
   std::shared_ptr<const Completion> submit(Task task);
 
+  /// For a task that takes less than waking the thread does: if that is idle, the caller does it.
+  std::shared_ptr<const Completion> submit_brief(Task task);
+
   /// The ticket of the last task submitted.
   uint64_t last_ticket() const;
   bool idle() const;
@@ -43,6 +46,8 @@ class Executor {
   };
 
   void work();
+  /// It unlocks meanwhile.
+  void perform(Queued next, std::unique_lock<std::mutex>& lock);
   void wait(uint64_t ticket, std::unique_lock<std::mutex>& lock);
 
   int stream_;

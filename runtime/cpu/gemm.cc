@@ -48,10 +48,11 @@ Gemm::Gemm(int threads, const ProductShape& shape)
       columns_(shape.rhs.columns),
       depth_(shape.lhs.columns),
       accumulate_(shape.accumulate),
-      threads_(threads_for(lhs_batch_.numel() * rows_ * depth_ * columns_ / kMultiplyAddsPerCost,
-                           threads)) {
+      threads_(threads_for(cost(), threads)) {
   if (shape.bias) throw EpilogueRefused("matmul: the CPU adds no bias in a product");
-  if (TiledProduct::beats_library() && columns_ >= TiledProduct::kTileColumns && rows_ > 1) {
+  // A matrix whose rows each meet one vector would leave seven lanes of eight idle in a tile.
+  const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
+  if (TiledProduct::beats_library() && !is_dots) {
     plan_tiles();
     return;
   }
@@ -65,6 +66,13 @@ Gemm::Gemm(int threads, const ProductShape& shape)
   }
 }
 
+int64_t Gemm::cost() const {
+  // With few rows or columns, the time goes to reading and writing.
+  constexpr int64_t kLeastSide = 8;
+  return lhs_batch_.numel() * std::max(rows_, kLeastSide) * std::max(columns_, kLeastSide) *
+         depth_ / kMultiplyAddsPerCost;
+}
+
 void Gemm::plan_tiles() {
   // Each thread packs its own rows and columns, so the squarest shares waste the least.
   const int64_t each = threads_ / std::gcd<int64_t>(threads_, lhs_batch_.numel());
@@ -73,21 +81,29 @@ void Gemm::plan_tiles() {
   };
   row_shares_ = 1;
   for (int64_t shares = 2; shares <= each; ++shares) {
-    if (each % shares == 0 && packed(shares) < packed(row_shares_)) row_shares_ = shares;
+    if (each % shares == 0 && packed(shares) <= packed(row_shares_)) row_shares_ = shares;
   }
   column_shares_ = each / row_shares_;
-  workspace_bytes_ = threads_ * tiled(nullptr, nullptr, nullptr).scratch_bytes();
+  for (int64_t share = 0; share < each; ++share) {
+    const Share part = share_at(share);
+    if (part.product.rows == 0 || part.product.columns == 0) continue;
+    workspace_bytes_ = std::max(workspace_bytes_, threads_ * part.product.scratch_bytes());
+  }
 }
 
-TiledProduct Gemm::tiled(const float* lhs, const float* rhs, float* result) const {
-  return {.lhs = {lhs, lhs_},
-          .rhs = {rhs, rhs_},
-          .result = result,
-          .result_stride = columns_,
-          .rows = rows_,
-          .columns = columns_,
-          .depth = depth_,
-          .accumulate = accumulate_};
+Gemm::Share Gemm::share_at(int64_t number) const {
+  const graph::Span rows = share_of(rows_, tiles::kRows, number / column_shares_, row_shares_);
+  const graph::Span columns =
+      share_of(columns_, tiles::kColumns, number % column_shares_, column_shares_);
+  return {.top = rows.begin,
+          .left = columns.begin,
+          .product = {.lhs = {nullptr, lhs_},
+                      .rhs = {nullptr, rhs_},
+                      .result_stride = columns_,
+                      .rows = rows.end - rows.begin,
+                      .columns = columns.end - columns.begin,
+                      .depth = depth_,
+                      .accumulate = accumulate_}};
 }
 
 void Gemm::run_tiles(const float* lhs, const float* rhs, float* result,
@@ -95,20 +111,13 @@ void Gemm::run_tiles(const float* lhs, const float* rhs, float* result,
   const int64_t each = row_shares_ * column_shares_;
   const int64_t per_thread = lhs_batch_.numel() * each / threads_;
   parallel_for(threads_, threads_, [&](int64_t begin, int64_t end) {
-    for (int64_t share = begin * per_thread; share < end * per_thread; ++share) {
-      const int64_t matrix = share / each;
-      const graph::Span rows =
-          share_of(rows_, TiledProduct::kTileRows, share % each / column_shares_, row_shares_);
-      const graph::Span columns =
-          share_of(columns_, TiledProduct::kTileColumns, share % column_shares_, column_shares_);
-      if (rows.begin == rows.end || columns.begin == columns.end) continue;
-      TiledProduct part =
-          tiled(lhs + position_of(lhs_batch_, matrix), rhs + position_of(rhs_batch_, matrix),
-                result + (matrix * rows_ + rows.begin) * columns_ + columns.begin);
-      part.lhs = part.lhs.from(rows.begin, 0);
-      part.rhs = part.rhs.from(0, columns.begin);
-      part.rows = rows.end - rows.begin;
-      part.columns = columns.end - columns.begin;
+    for (int64_t number = begin * per_thread; number < end * per_thread; ++number) {
+      const int64_t matrix = number / each;
+      auto [top, left, part] = share_at(number % each);
+      if (part.rows == 0 || part.columns == 0) continue;
+      part.lhs = tiles::Matrix{lhs + position_of(lhs_batch_, matrix), lhs_}.from(top, 0);
+      part.rhs = tiles::Matrix{rhs + position_of(rhs_batch_, matrix), rhs_}.from(0, left);
+      part.result = result + (matrix * rows_ + top) * columns_ + left;
       part.run(workspace + begin * (workspace_bytes_ / threads_));
     }
   });

@@ -17,13 +17,22 @@ class Gemm {
  public:
   Gemm(int threads, const ProductShape& shape);
 
+  /// As a kernel's is counted.
+  int64_t cost() const;
   int64_t workspace_bytes() const { return workspace_bytes_; }
   void run(const float* lhs, const float* rhs, float* result, std::byte* workspace) const;
 
  private:
+  /// One thread's part of a matrix, with no addresses yet.
+  struct Share {
+    int64_t top;
+    int64_t left;
+    TiledProduct product;
+  };
+
   void plan_primitive();
   void plan_tiles();
-  TiledProduct tiled(const float* lhs, const float* rhs, float* result) const;
+  Share share_at(int64_t number) const;
   void run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace) const;
   void run_batch(const float* lhs, const float* rhs, float* result) const;
 

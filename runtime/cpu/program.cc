@@ -10,54 +10,75 @@
 
 namespace tarry::runtime::cpu {
 
-Program::Program(proto::Executable message, Linker& linker, int threads)
-    : Executable(std::move(message)), threads_(threads) {
-  for (const proto::Executable::Step& step : this->message().steps()) {
-    if (step.has_launch()) steps_.emplace_back(load(step.launch(), linker));
-    if (step.has_gemm()) steps_.emplace_back(load(step.gemm()));
-    if (step.has_convolution()) steps_.emplace_back(load(step.convolution()));
-    if (step.has_copy()) steps_.emplace_back(load(step.copy()));
+namespace {
+
+constexpr int64_t kCostOfStep = 1 << 10;
+/// No convolution is planned for less than the whole team.
+constexpr int64_t kCostOfConvolution = 1 << 20;
+
+}  // namespace
+
+Program::Program(proto::Executable stored, Shared& shared) : Executable(std::move(stored)) {
+  for (const auto& kernel : message().kernels()) kernels_.push_back(shared.linker.link(kernel));
+  steps_.reserve(message().steps_size());
+  for (const proto::Executable::Step& step : message().steps()) {
+    if (step.has_launch()) steps_.emplace_back(load(step.launch(), shared));
+    if (step.has_gemm()) steps_.emplace_back(load(step.gemm(), shared));
+    if (step.has_convolution()) steps_.emplace_back(load(step.convolution(), shared));
+    if (step.has_copy()) steps_.emplace_back(load(step.copy(), shared));
+    cost_ += kCostOfStep + step.launch().cost() + step.copy().bytes();
   }
-  int64_t workspace = plans_.workspace_bytes();
-  for (const Convolver& plan : convolvers_) workspace = std::max(workspace, plan.workspace_bytes());
-  add_workspace(workspace);
+  add_workspace(workspace_bytes_);
 }
+
+bool Program::is_brief() const { return threads_for(cost_, 2) == 1; }
 
 Binding Program::bind(const proto::Executable::Argument& argument) const {
   return Binding::of(message(), argument);
 }
 
-Program::Launch Program::load(const proto::Executable::Launch& launch, Linker& linker) const {
-  Launch step{.function = linker.link(message().kernels(static_cast<int>(launch.kernel()))),
+Program::Launch Program::load(const proto::Executable::Launch& launch, Shared& shared) const {
+  Launch step{.function = *kernels_.at(launch.kernel()),
               .pieces = launch.pieces(),
-              .threads = threads_for(launch.cost(), threads_)};
+              .threads = threads_for(launch.cost(), shared.threads)};
+  step.arguments.reserve(launch.arguments_size());
   for (const auto& argument : launch.arguments()) step.arguments.push_back(bind(argument));
   return step;
 }
 
-Program::Product Program::load(const proto::Executable::Gemm& gemm) {
-  return {.plan = &plans_.find(ProductShape::of(gemm), threads_),
+Program::Product Program::load(const proto::Executable::Gemm& gemm, Shared& shared) {
+  const ProductShape shape = ProductShape::of(gemm);
+  auto plan = shared.products.find(shape.hash(), shared.threads, shape);
+  cost_ += plan->cost();
+  workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
+  return {.plan = std::move(plan),
           .lhs = MatrixAddress::of(message(), gemm.lhs()),
           .rhs = MatrixAddress::of(message(), gemm.rhs()),
           .result = bind(gemm.result()),
           .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
 }
 
-Program::Convolution Program::load(const proto::Executable::Convolution& call) {
+Program::Convolution Program::load(const proto::Executable::Convolution& call, Shared& shared) {
   using graph::as_span;
   const auto form =
       graph::Convolution::of(as_span(call.form()), as_span(call.first_sizes()),
                              as_span(call.second_sizes()), as_span(call.result_sizes()));
-  return {.plan = &convolvers_.emplace_back(threads_, form),
+  std::vector<graph::Word> shape = form.attributes();
+  for (const Dims& sizes : form.sizes) shape.insert(shape.end(), sizes.begin(), sizes.end());
+  auto plan = shared.convolutions.find(graph::Hash::of(std::as_bytes(std::span(shape))),
+                                       shared.threads, form);
+  cost_ += kCostOfConvolution;
+  workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
+  return {.plan = std::move(plan),
           .tensors = {bind(call.first()), bind(call.second()), bind(call.result())},
           .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
 }
 
-Program::Copy Program::load(const proto::Executable::Copy& copy) const {
+Program::Copy Program::load(const proto::Executable::Copy& copy, Shared& shared) const {
   return {.from = bind(copy.from()),
           .to = bind(copy.to()),
           .bytes = copy.bytes(),
-          .threads = threads_for(copy.bytes(), threads_)};
+          .threads = threads_for(copy.bytes(), shared.threads)};
 }
 
 void Program::run(std::span<const graph::Word> frame) const {
@@ -82,7 +103,7 @@ void Program::Launch::run(std::span<const graph::Word> frame) const {
   llvm::SmallVector<graph::Word, 64> words;
   for (const Binding& argument : arguments) words.push_back(argument.in(frame));
   parallel_for(pieces, threads,
-               [&](int64_t begin, int64_t end) { (*function)(words.data(), begin, end); });
+               [&](int64_t begin, int64_t end) { function(words.data(), begin, end); });
 }
 
 void Program::Product::run(std::span<const graph::Word> frame) const {

@@ -10,14 +10,26 @@
 #include "runtime/cpu/linker.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
+#include "runtime/plan_cache.h"
 #include "runtime/timings.h"
 
 namespace tarry::runtime::cpu {
 
+/// What the programs of one device share.
+struct Shared {
+  int threads;
+  Linker linker;
+  PlanCache<Gemm> products;
+  PlanCache<Convolver> convolutions;
+};
+
 /// An executable's steps, linked and planned for the CPU.
 class Program final : public Executable {
  public:
-  Program(proto::Executable message, Linker& linker, int threads);
+  Program(proto::Executable stored, Shared& shared);
+
+  /// Whether it needs no team, and takes about as long as waking a thread.
+  bool is_brief() const;
 
   /// Runs every step, in order, on the calling thread and its team.
   void run(std::span<const graph::Word> frame) const;
@@ -25,7 +37,7 @@ class Program final : public Executable {
 
  private:
   struct Launch {
-    std::shared_ptr<const KernelFunction> function;
+    KernelFunction function;
     std::vector<Binding> arguments;
     int64_t pieces;
     int threads;
@@ -34,7 +46,7 @@ class Program final : public Executable {
   };
 
   struct Product {
-    const Gemm* plan;
+    std::shared_ptr<const Gemm> plan;
     MatrixAddress lhs;
     MatrixAddress rhs;
     Binding result;
@@ -44,7 +56,7 @@ class Program final : public Executable {
   };
 
   struct Convolution {
-    const Convolver* plan;
+    std::shared_ptr<const Convolver> plan;
     std::array<Binding, 3> tensors;
     Binding workspace;
     void run(std::span<const graph::Word> frame) const;
@@ -60,14 +72,14 @@ class Program final : public Executable {
   };
 
   Binding bind(const proto::Executable::Argument& argument) const;
-  Launch load(const proto::Executable::Launch& launch, Linker& linker) const;
-  Product load(const proto::Executable::Gemm& gemm);
-  Convolution load(const proto::Executable::Convolution& call);
-  Copy load(const proto::Executable::Copy& copy) const;
+  Launch load(const proto::Executable::Launch& launch, Shared& shared) const;
+  Product load(const proto::Executable::Gemm& gemm, Shared& shared);
+  Convolution load(const proto::Executable::Convolution& call, Shared& shared);
+  Copy load(const proto::Executable::Copy& copy, Shared& shared) const;
 
-  int threads_;
-  ProductPlans<Gemm> plans_;
-  std::list<Convolver> convolvers_;
+  std::vector<std::shared_ptr<const KernelFunction>> kernels_;
+  int64_t workspace_bytes_ = 0;
+  int64_t cost_ = 0;
   std::vector<std::variant<Launch, Product, Convolution, Copy>> steps_;
 };
 

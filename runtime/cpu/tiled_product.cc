@@ -1,170 +1,233 @@
-// Goto's scheme, with the rows of the result innermost but one:
+// Most products go by Goto's scheme:
 //
 //   for each block of columns, and of the depth    pack that block of rhs; it stays in L2
 //     for each block of rows                       pack that block of lhs
-//       for each 6 rows                            they stay in L1
+//       for each strip of 6 rows                   they stay in L1
 //         for each 16 columns                      12 vectors of sums stay in registers
+//
+// An operand that is small, or used only a few times, is read where it lies. So is lhs, in long
+// runs, if there are few columns. Few rows by a transposed rhs are that case turned over, so that
+// the weight of a small batch is never packed.
 
 #include "runtime/cpu/tiled_product.h"
 
 #include <algorithm>
 #include <array>
 
-#ifdef __x86_64__
-#define TARRY_AVX2 [[gnu::target("avx2,fma")]]
-#else
-#define TARRY_AVX2
-#endif
+#include <llvm/Support/MathExtras.h>
 
 namespace tarry::runtime::cpu {
 namespace {
 
-using Operand = TiledProduct::Operand;
-using Vector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+using tiles::kColumns;
+using tiles::kLanes;
+using tiles::kRows;
+using tiles::Matrix;
 
-constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
-constexpr int64_t kTileRows = TiledProduct::kTileRows;
-constexpr int64_t kTileColumns = TiledProduct::kTileColumns;
 constexpr int64_t kBlockRows = 48;
-constexpr int64_t kBlockColumns = 256;
-constexpr int64_t kBlockDepth = 256;
-/// A cache line longer than it need be, so that packed rows fall in different sets.
-constexpr int64_t kRowPitch = kBlockDepth + 16;
+/// Of a block of rhs: half of L2.
+constexpr int64_t kBlockElements = 65536;
+/// Up to this many rows or columns, packing the other operand costs more than it saves.
+constexpr int64_t kFew = 32;
+/// What stays in L1, however its rows lie.
+constexpr int64_t kSmallElements = 8192;
+/// A large rhs under this many rows is bound by memory, and is read a few whole rows at a time.
+constexpr int64_t kStreamedRows = 16;
+constexpr int64_t kStreamedElements = 1 << 17;
+constexpr int64_t kStreams = 8;
 
-Vector& vector_at(float* first) { return *reinterpret_cast<Vector*>(first); }
-const Vector& vector_at(const float* first) { return *reinterpret_cast<const Vector*>(first); }
-
-/// Copies a square of one vector's width, with its rows as columns.
-TARRY_AVX2 inline void transpose(const float* from, int64_t from_stride, float* to,
-                                 int64_t to_stride) {
-  Vector rows[kLanes];
-  Vector mixed[kLanes];
-  for (int i = 0; i < kLanes; ++i) rows[i] = vector_at(from + i * from_stride);
-  for (int i = 0; i < kLanes; i += 2) {
-    mixed[i] = __builtin_shufflevector(rows[i], rows[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-    mixed[i + 1] = __builtin_shufflevector(rows[i], rows[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
-  }
-  for (int i = 0; i < kLanes; i += 2) {
-    const int pair = i / 4 * 4 + i / 2 % 2;
-    rows[i] = __builtin_shufflevector(mixed[pair], mixed[pair + 2], 0, 1, 8, 9, 4, 5, 12, 13);
-    rows[i + 1] = __builtin_shufflevector(mixed[pair], mixed[pair + 2], 2, 3, 10, 11, 6, 7, 14, 15);
-  }
-  for (int i = 0; i < 4; ++i) {
-    vector_at(to + i * to_stride) =
-        __builtin_shufflevector(rows[i], rows[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-    vector_at(to + (i + 4) * to_stride) =
-        __builtin_shufflevector(rows[i], rows[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
-  }
-}
-
-/// Copies a part of an operand into rows that are `pitch` apart.
-TARRY_AVX2 inline void pack(Operand from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
-  const int64_t stride = from.layout.leading;
-  const int64_t whole_rows = from.layout.transposed ? rows / kLanes * kLanes : rows;
-  const int64_t whole_columns = columns / kLanes * kLanes;
-  if (from.layout.transposed) {
-    for (int64_t j = 0; j < whole_columns; j += kLanes) {
-      for (int64_t i = 0; i < whole_rows; i += kLanes)
-        transpose(from.first + j * stride + i, stride, to + i * pitch + j, pitch);
-    }
-  } else {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < whole_columns; j += kLanes)
-        vector_at(to + i * pitch + j) = vector_at(from.first + i * stride + j);
-    }
-  }
-  for (int64_t i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
-    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j)
-      to[i * pitch + j] = *from.from(i, j).first;
-  }
-}
-
-/// Into panels of one tile's width, the last of them padded with zeros.
-TARRY_AVX2 void pack_panels(Operand rhs, int64_t depth, int64_t columns, float* panels) {
-  if (const int64_t whole = columns / kTileColumns * kTileColumns; whole < columns) {
-    std::fill_n(panels + whole * depth, kTileColumns * depth, 0.0F);
-  }
-  // A few rows at a time, where going down a whole panel would touch a page for every load.
-  const int64_t step = rhs.layout.transposed ? depth : kLanes;
-  for (int64_t k = 0; k < depth; k += step) {
-    for (int64_t j = 0; j < columns; j += kTileColumns) {
-      pack(rhs.from(k, j), std::min(step, depth - k), std::min(kTileColumns, columns - j),
-           panels + j * depth + k * kTileColumns, kTileColumns);
-    }
-  }
-}
-
-template <int rows>
-TARRY_AVX2 void multiply_tile(const float* lhs, const float* panel, int64_t depth, float* result,
-                              int64_t stride, bool adds) {
-  Vector sums[rows][2] = {};
-#pragma GCC unroll 6
-  for (int i = 0; i < rows; ++i) __builtin_prefetch(result + i * stride + kTileColumns - 1, 1);
-#pragma GCC unroll 4
-  for (int64_t k = 0; k < depth; ++k) {
-    const Vector left = vector_at(panel + k * kTileColumns);
-    const Vector right = vector_at(panel + k * kTileColumns + kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < rows; ++i) {
-      sums[i][0] += lhs[i * kRowPitch + k] * left;
-      sums[i][1] += lhs[i * kRowPitch + k] * right;
-    }
-  }
-#pragma GCC unroll 12
-  for (int i = 0; i < 2 * rows; ++i) {
-    Vector& to = vector_at(result + i / 2 * stride + i % 2 * kLanes);
-    to = adds ? to + sums[i / 2][i % 2] : sums[i / 2][i % 2];
-  }
-}
-
-/// One tile's rows, by every panel.
-void multiply_rows(const float* lhs, const float* panels, const TiledProduct& part) {
-  static constexpr std::array kByRows = {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
-                                         multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
-  const auto multiply = kByRows[part.rows - 1];
-  int64_t j = 0;
-  for (; j + kTileColumns <= part.columns; j += kTileColumns) {
-    multiply(lhs, panels + j * part.depth, part.depth, part.result + j, part.result_stride,
-             part.accumulate);
-  }
-  if (j == part.columns) return;
-  std::array<float, kTileRows * kTileColumns> tile;
-  multiply(lhs, panels + j * part.depth, part.depth, tile.data(), kTileColumns, /*adds=*/false);
-  for (int64_t i = 0; i < part.rows; ++i) {
-    float* row = part.result + i * part.result_stride;
-    for (int64_t edge = j; edge < part.columns; ++edge)
-      row[edge] = (part.accumulate ? row[edge] : 0) + tile[i * kTileColumns + edge - j];
-  }
-}
+int64_t pieces(int64_t length, int64_t each) { return llvm::divideCeilSigned(length, each); }
 
 /// The length of the fewest equal blocks of at most `most`, rounded up to a multiple of `unit`.
 int64_t even_share(int64_t length, int64_t most, int64_t unit) {
-  const int64_t blocks = (length + most - 1) / most;
-  return (length + blocks * unit - 1) / (blocks * unit) * unit;
+  return pieces(length, pieces(length, most) * unit) * unit;
 }
 
-TARRY_AVX2 void multiply_blocks(const TiledProduct& whole, float* panels, float* packed_rows) {
-  const int64_t block_columns = even_share(whole.columns, kBlockColumns, kTileColumns);
-  const int64_t block_depth = even_share(whole.depth, kBlockDepth, kLanes);
-  TiledProduct part = whole;
-  for (int64_t j = 0; j < whole.columns; j += block_columns) {
-    part.columns = std::min(block_columns, whole.columns - j);
-    for (int64_t k = 0; k < whole.depth; k += block_depth) {
-      part.depth = std::min(block_depth, whole.depth - k);
-      part.accumulate = whole.accumulate || k > 0;
-      pack_panels(whole.rhs.from(k, j), part.depth, part.columns, panels);
-      for (int64_t top = 0; top < whole.rows; top += kBlockRows) {
-        const int64_t rows = std::min(kBlockRows, whole.rows - top);
-        pack(whole.lhs.from(top, k), rows, part.depth, packed_rows, kRowPitch);
-        for (int64_t i = 0; i < rows; i += kTileRows) {
-          part.rows = std::min(kTileRows, rows - i);
-          part.result = whole.result + (top + i) * whole.result_stride + j;
-          multiply_rows(packed_rows + i * kRowPitch, panels, part);
+class Blocks {
+ public:
+  explicit Blocks(const TiledProduct& product) : p_(product) {
+    const int64_t reach = p_.depth * p_.rhs.layout.leading;
+    const bool crosses_lhs = p_.lhs.layout.transposed && p_.depth > kColumns;
+    packs_rhs_ =
+        p_.rhs.layout.transposed || (p_.rows > kFew && (reach > kSmallElements || crosses_lhs));
+    packs_lhs_ = packs_rhs_ && p_.depth > kStreams;
+    streams_ = !packs_rhs_ && p_.rows <= kStreamedRows && reach > kStreamedElements;
+    depth_ = even_share(p_.depth, streams_ ? kStreams : tiles::kDepth, kLanes);
+    columns_ = even_share(p_.columns, kBlockElements / depth_ / kColumns * kColumns, kColumns);
+  }
+
+  int64_t scratch_elements() const {
+    return row_elements() + depth_ * (packs_rhs_ ? columns_ : kColumns);
+  }
+
+  void run(float* scratch) {
+    rows_ = scratch;
+    panels_ = scratch + row_elements();
+    for (int64_t j = 0; j < p_.columns; j += columns_) {
+      for (int64_t k = 0; k < p_.depth; k += depth_) multiply(block_at(k, j));
+      if (!streams_) continue;
+      (p_.accumulate ? tiles::add : tiles::copy)({scratch, {.leading = pitch()}}, p_.rows,
+                                                 block_at(0, j).columns, p_.result + j,
+                                                 p_.result_stride);
+    }
+  }
+
+ private:
+  struct Block {
+    int64_t k;
+    int64_t j;
+    int64_t depth;
+    int64_t columns;
+  };
+
+  int64_t row_elements() const {
+    if (streams_) return p_.rows * pitch();
+    return packs_lhs_ ? kBlockRows * tiles::kPitch : 0;
+  }
+
+  int64_t pitch() const { return columns_ + kColumns; }
+
+  Block block_at(int64_t k, int64_t j) const {
+    return {k, j, std::min(depth_, p_.depth - k), std::min(columns_, p_.columns - j)};
+  }
+
+  void multiply(const Block& block) const {
+    const Matrix rhs = p_.rhs.from(block.k, block.j);
+    const int64_t whole = block.columns / kColumns * kColumns;
+    const int64_t first_packed = packs_rhs_ ? 0 : whole;
+    tiles::pack_panels(rhs.from(0, first_packed), block.depth, block.columns - first_packed,
+                       panels_, kColumns);
+    tiles::Strip strip{.rhs = packs_rhs_ ? panels_ : rhs.first,
+                       .rhs_step = packs_rhs_ ? kColumns : rhs.layout.leading,
+                       .panel_step = packs_rhs_ ? kColumns * block.depth : kColumns,
+                       .result_step = streams_ ? pitch() : p_.result_stride,
+                       .tiles = whole / kColumns,
+                       .depth = block.depth,
+                       .adds = (p_.accumulate && !streams_) || block.k > 0};
+    const int64_t each_fetches = pieces(depth_, pieces(p_.rows, kRows));
+    int64_t fetched = block.k + depth_;
+    for (int64_t top = 0; top < p_.rows; top += kBlockRows) {
+      const int64_t rows = std::min(kBlockRows, p_.rows - top);
+      Matrix lhs = p_.lhs.from(top, block.k);
+      if (packs_lhs_) {
+        tiles::copy(lhs, rows, block.depth, rows_, tiles::kPitch);
+        lhs = {rows_, {.leading = tiles::kPitch}};
+      }
+      for (int64_t i = 0; i < rows; i += strip.rows) {
+        // Eight rows are two strips of four, since a strip of two would wait for its own sums.
+        strip.rows = even_share(rows - i, kRows, 1);
+        strip.lhs = lhs.from(i, 0);
+        strip.result =
+            streams_ ? rows_ + i * pitch() : p_.result + (top + i) * p_.result_stride + block.j;
+        if (streams_) {
+          strip.later = p_.rhs.from(fetched, block.j).first;
+          strip.later_rows = std::min(each_fetches, p_.depth - fetched);
+          fetched += each_fetches;
         }
+        tiles::multiply(strip);
+        if (whole < block.columns)
+          multiply_edge(strip, panels_ + (whole - first_packed) * block.depth,
+                        block.columns - whole);
       }
     }
   }
-}
+
+  /// For the columns after a strip's last whole tile.
+  static void multiply_edge(const tiles::Strip& strip, const float* panel, int64_t columns) {
+    std::array<float, kRows * kColumns> sums;
+    tiles::multiply({.lhs = strip.lhs,
+                     .rhs = panel,
+                     .rhs_step = kColumns,
+                     .result = sums.data(),
+                     .result_step = kColumns,
+                     .rows = strip.rows,
+                     .tiles = 1,
+                     .depth = strip.depth});
+    (strip.adds ? tiles::add : tiles::copy)({sums.data(), {.leading = kColumns}}, strip.rows,
+                                            columns, strip.result + strip.tiles * kColumns,
+                                            strip.result_step);
+  }
+
+  const TiledProduct& p_;
+  bool packs_rhs_ = false;
+  bool packs_lhs_ = false;
+  /// Its sums are then kept in the scratch memory, where no other thread shares their lines.
+  bool streams_ = false;
+  int64_t depth_ = 0;
+  int64_t columns_ = 0;
+  /// Those of lhs, or the sums.
+  float* rows_ = nullptr;
+  float* panels_ = nullptr;
+};
+
+/// A tall operand, whose rows are read once and in order, by a narrow one that is packed.
+class Columns {
+ public:
+  static bool suits(const TiledProduct& p) {
+    return is_turned(p) || (p.columns < kColumns && !p.lhs.layout.transposed);
+  }
+
+  explicit Columns(const TiledProduct& product)
+      : p_(product),
+        turned_(is_turned(p_)),
+        tall_(turned_ ? p_.rhs.transposed() : p_.lhs),
+        narrow_(turned_ ? p_.lhs.transposed() : p_.rhs),
+        rows_(turned_ ? p_.columns : p_.rows),
+        columns_(turned_ ? p_.rows : p_.columns),
+        width_(columns_ <= kLanes ? kLanes : kColumns),
+        padded_(pieces(columns_, width_) * width_),
+        depth_(even_share(p_.depth, kBlockElements / padded_, kLanes)) {}
+
+  int64_t scratch_elements() const { return padded_ * (kBlockRows + depth_); }
+
+  void run(float* scratch) const {
+    float* const sums = scratch;
+    float* const panels = scratch + padded_ * kBlockRows;
+    for (int64_t k = 0; k < p_.depth; k += depth_) {
+      const int64_t depth = std::min(depth_, p_.depth - k);
+      tiles::pack_panels(narrow_.from(k, 0), depth, columns_, panels, width_);
+      const auto put = p_.accumulate || k > 0 ? tiles::add : tiles::copy;
+      for (int64_t top = 0; top < rows_; top += kBlockRows) {
+        const int64_t rows = std::min(kBlockRows, rows_ - top);
+        multiply(tall_.from(top, k), rows, panels, depth, sums);
+        const Matrix part{sums, {.transposed = turned_, .leading = padded_}};
+        turned_ ? put(part, columns_, rows, p_.result + top, p_.result_stride)
+                : put(part, rows, columns_, p_.result + top * p_.result_stride, p_.result_stride);
+      }
+    }
+  }
+
+ private:
+  static bool is_turned(const TiledProduct& p) {
+    return p.rhs.layout.transposed && p.rows <= kFew && p.rows < p.columns;
+  }
+
+  void multiply(Matrix tall, int64_t rows, const float* panels, int64_t depth, float* sums) const {
+    const int64_t each = width_ == kLanes ? tiles::kNarrowRows : kRows;
+    for (int64_t i = 0; i < rows; i += each) {
+      (width_ == kLanes ? tiles::multiply_narrow
+                        : tiles::multiply)({.lhs = tall.from(i, 0),
+                                            .rhs = panels,
+                                            .rhs_step = width_,
+                                            .panel_step = width_ * depth,
+                                            .result = sums + i * padded_,
+                                            .result_step = padded_,
+                                            .rows = std::min(each, rows - i),
+                                            .tiles = padded_ / width_,
+                                            .depth = depth});
+    }
+  }
+
+  const TiledProduct& p_;
+  bool turned_;
+  Matrix tall_;
+  Matrix narrow_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t width_;
+  int64_t padded_;
+  int64_t depth_;
+};
 
 }  // namespace
 
@@ -185,15 +248,14 @@ bool TiledProduct::beats_library() {
 }
 
 int64_t TiledProduct::scratch_bytes() const {
-  const int64_t panels = (std::min(columns, kBlockColumns) + kTileColumns - 1) / kTileColumns;
-  return (std::min(rows, kBlockRows) * kRowPitch +
-          panels * kTileColumns * std::min(depth, kBlockDepth)) *
-         int64_t{sizeof(float)};
+  const int64_t elements =
+      Columns::suits(*this) ? Columns(*this).scratch_elements() : Blocks(*this).scratch_elements();
+  return pieces(elements, kColumns) * kColumns * int64_t{sizeof(float)};
 }
 
 void TiledProduct::run(std::byte* scratch) const {
-  auto* packed_rows = reinterpret_cast<float*>(scratch);
-  multiply_blocks(*this, packed_rows + std::min(rows, kBlockRows) * kRowPitch, packed_rows);
+  auto* floats = reinterpret_cast<float*>(scratch);
+  Columns::suits(*this) ? Columns(*this).run(floats) : Blocks(*this).run(floats);
 }
 
 }  // namespace tarry::runtime::cpu

@@ -49,10 +49,11 @@ class CudaDevice final : public Device {
   std::shared_ptr<const Executable> link(proto::Executable message) override {
     const Context::Current current(context_);
     try {
-      return std::make_shared<Program>(message, context_, modules_, library_.get());
+      return std::make_shared<Program>(message, context_, modules_, library_.get(), plans_);
     } catch (const OutOfMemory&) {
       allocator_.release_cache();
-      return std::make_shared<Program>(std::move(message), context_, modules_, library_.get());
+      return std::make_shared<Program>(std::move(message), context_, modules_, library_.get(),
+                                       plans_);
     }
   }
 
@@ -60,6 +61,7 @@ class CudaDevice final : public Device {
   Context context_;
   Owned<cublasLtHandle_t> library_ = make_library(context_);
   ModuleCache modules_{context_};
+  PlanCache<Gemm> plans_;
   DeviceMemory memory_;
   Allocator allocator_{memory_};
   bool replay_;

@@ -26,16 +26,20 @@ int64_t blocks_for(int64_t pieces, int64_t resident_blocks) {
 }  // namespace
 
 Program::Program(proto::Executable message, const Context& context, ModuleCache& modules,
-                 cublasLtHandle_t library)
+                 cublasLtHandle_t library, PlanCache<Gemm>& plans)
     : Executable(std::move(message)), replays_(context) {
+  int64_t workspace = 0;
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) add(step.launch(), modules, context.resident_blocks());
     if (step.has_copy()) add(step.copy());
-    if (step.has_gemm())
-      add(step.gemm(), plans_.find(ProductShape::of(step.gemm()), context, library));
+    if (!step.has_gemm()) continue;
+    const ProductShape shape = ProductShape::of(step.gemm());
+    auto plan = plans.find(shape.hash(), context, library, shape);
+    workspace = std::max(workspace, plan->workspace_bytes());
+    add(step.gemm(), std::move(plan));
   }
   workspace_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
-  add_workspace(static_cast<int64_t>(llvm::alignTo(plans_.workspace_bytes(), kRowAlignment)));
+  add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, kRowAlignment)));
   tables_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
   add_workspace(std::ssize(tables_) * int64_t{sizeof(Word)});
 }
@@ -65,12 +69,12 @@ Binding Program::fixed(Binding binding) {
   return binding;
 }
 
-void Program::add(const proto::Executable::Gemm& gemm, const Gemm& plan) {
+void Program::add(const proto::Executable::Gemm& gemm, std::shared_ptr<const Gemm> plan) {
   const auto operand = [&](const proto::Executable::Matrix& matrix) {
     const MatrixAddress address = MatrixAddress::of(message(), matrix);
     return MatrixAddress{.buffer = fixed(address.buffer), .offset = fixed(address.offset)};
   };
-  steps_.emplace_back(Product{.plan = &plan,
+  steps_.emplace_back(Product{.plan = std::move(plan),
                               .lhs = operand(gemm.lhs()),
                               .rhs = operand(gemm.rhs()),
                               .bias = fixed(Binding::of(message(), gemm.bias())),

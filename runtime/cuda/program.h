@@ -11,6 +11,7 @@
 #include "runtime/cuda/replays.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
+#include "runtime/plan_cache.h"
 #include "runtime/timings.h"
 
 namespace tarry::runtime::cuda {
@@ -23,7 +24,7 @@ namespace tarry::runtime::cuda {
 class Program final : public Executable {
  public:
   Program(proto::Executable message, const Context& context, ModuleCache& modules,
-          cublasLtHandle_t library);
+          cublasLtHandle_t library, PlanCache<Gemm>& plans);
 
   size_t table_words() const { return tables_.size(); }
   /// Writes the tables into pinned memory, and queues their one copy.
@@ -45,7 +46,7 @@ class Program final : public Executable {
   };
 
   struct Product {
-    const Gemm* plan;
+    std::shared_ptr<const Gemm> plan;
     MatrixAddress lhs;
     MatrixAddress rhs;
     Binding bias;
@@ -59,7 +60,7 @@ class Program final : public Executable {
   };
 
   void add(const proto::Executable::Launch& launch, ModuleCache& modules, int64_t resident_blocks);
-  void add(const proto::Executable::Gemm& gemm, const Gemm& plan);
+  void add(const proto::Executable::Gemm& gemm, std::shared_ptr<const Gemm> plan);
   void add(const proto::Executable::Copy& copy);
   /// Notes that a captured step would hold this word of the frame.
   Binding fixed(Binding binding);
@@ -68,7 +69,6 @@ class Program final : public Executable {
   void launch(const Product& step, const Frame& frame, CUstream stream) const;
   void launch(const Copy& step, const Frame& frame, CUstream stream) const;
 
-  ProductPlans<Gemm> plans_;
   std::vector<std::variant<Launch, Product, Copy>> steps_;
   std::vector<Binding> tables_;
   Binding workspace_address_;

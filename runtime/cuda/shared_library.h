@@ -16,7 +16,7 @@ class SharedLibrary {
 
  private:
   const char* soname_;
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 /// Names a status, as its library's header does. Each library defines it for its own type.

@@ -22,6 +22,7 @@ class Disk : public ScratchCache {
   static void step(int64_t size = 5) {
     const Tensor x = tensor(std::vector<float>(size, 2));
     EXPECT_THAT(floats(x.mul_(x).add_(1)), Each(5));
+    runtime::Background::for_disk().finish();
   }
 
   /// Runs a step in a new process, so to speak, and says whether it had to compile.

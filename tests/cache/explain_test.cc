@@ -33,9 +33,11 @@ TEST_F(Explain, AShape) {
         tensor(std::vector<float>((changed ? 96 : 128) * 784), {changed ? 96 : 128, 784});
     floats(net_.head(2 * x).detach());
   });
-  EXPECT_THAT(text,
-              AllOf(HasSubstr("tarry: compiling "), HasSubstr("for to_vector() at "),
-                    HasSubstr(": input 0 changed from f32[128,784] to f32[96,784] (against ")));
+  EXPECT_THAT(
+      text,
+      AllOf(HasSubstr("tarry: compiling "), HasSubstr("for to_vector() at "),
+            HasSubstr(
+                ": input 0 changed from f32[128,784] to f32[96,784]: axis 0 varies (against ")));
 }
 
 TEST_F(Explain, AReadInTheMiddleOfAStep) {

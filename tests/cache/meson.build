@@ -4,6 +4,7 @@ cache_helpers = [cache_worker, faulty_writes, tarry_command]
 
 cache_tests = executable(
   'cache_tests',
+  'changing_shapes_test.cc',
   'command_test.cc',
   'disk_test.cc',
   'explain_test.cc',

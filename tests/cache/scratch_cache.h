@@ -10,6 +10,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "runtime/background.h"
 #include "tests/inspection.h"
 
 namespace tarry::test {
@@ -27,6 +28,7 @@ template <typename Action>
 std::string messages_of(const Action& action) {
   testing::internal::CaptureStderr();
   action();
+  runtime::Background::for_disk().finish();
   return testing::internal::GetCapturedStderr();
 }
 
@@ -36,12 +38,14 @@ class ScratchCache : public FreshSession {
   ScratchCache() { restart(); }
   ~ScratchCache() override {
     set_donation(true);
+    runtime::Background::for_disk().finish();
     fs::remove_all(root_);
   }
 
   /// Forgets the executables in memory, as a new process would have.
   void restart(bool donate = true, bool explain = false) {
     start_counting();
+    runtime::Background::for_disk().finish();
     session().lock()->executables().reset(
         {.options = {.donate = donate},
          .disk = std::make_shared<runtime::cache::DiskCache>(settings_),
@@ -49,6 +53,7 @@ class ScratchCache : public FreshSession {
   }
 
   std::vector<fs::path> files(const std::string& extension) const {
+    runtime::Background::for_disk().finish();
     std::vector<fs::path> found;
     for (const fs::path& file : fs::directory_iterator(folder_)) {
       if (file.extension() == extension) found.push_back(file);

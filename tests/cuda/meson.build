@@ -26,6 +26,8 @@ assembly_tests = executable(
   kwargs: suite,
 )
 
+executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep], build_by_default: false)
+
 # For scripts/gpu-bundle: all that runs on a real GPU, with one copy of the compiler.
 bundled_objects = []
 foreach tests : [api_tests, device_tests, gpu_tests]

@@ -8,7 +8,7 @@ import torch
 import tarry
 
 ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("TARRY_BUILD", ROOT / "build"))
+BUILD = Path(os.environ.get("TARRY_BUILD_DIR", ROOT / "build"))
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,9 @@ from transformers import GPT2Config, GPT2LMHeadModel
 def published(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpt2")
     script = ROOT / "examples" / "gpt2" / "prepare.py"
-    subprocess.run([sys.executable, script, ROOT / "README.md", folder], check=True)
+    subprocess.run(
+        [sys.executable, script, ROOT / "tests" / "python" / "sample.txt", folder], check=True
+    )
     return folder
 
 

@@ -149,7 +149,7 @@ def test_the_example_fine_tunes_distilgpt2():
     script = ROOT / "examples" / "fine_tune.py"
     options = ["--steps", "4", "--length", "48", "--accumulate", "2", "--lr", "3e-4"]
     output = subprocess.check_output(
-        [sys.executable, script, ROOT / "README.md", *options], text=True
+        [sys.executable, script, ROOT / "tests" / "python" / "sample.txt", *options], text=True
     )
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
     assert len(losses) == 4

@@ -82,6 +82,7 @@ simulated_jitlink = shared_library(
 # As scripts/with-simulated-gpu does: a toolkit on the caller's path must not come first.
 simulator_environment = {
   'LD_LIBRARY_PATH': meson.current_build_dir(),
+  'TARRY_CUDA_LIBRARY_DIR': meson.current_build_dir(),
   'SIMULATED_GPU_PTX_DIR': meson.current_build_dir() / 'filed_ptx',
 }
 simulator_libs = [simulated_driver, simulated_cublas, simulated_jitlink]

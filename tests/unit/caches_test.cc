@@ -39,9 +39,43 @@ std::shared_ptr<const Executable> executable(uint32_t version = kExecutableForma
   return std::make_shared<Executable>(message);
 }
 
+void insert(ExecutableCache& cache, int64_t size,
+            std::shared_ptr<const Executable> compiled = executable()) {
+  cache.insert(iota(size).hash(),
+               {.request = std::make_shared<cache::Request>(cache::Request{.graph = iota(size)}),
+                .executable = std::move(compiled)});
+}
+
+bool holds(ExecutableCache& cache, int64_t size) {
+  return cache.find(iota(size).hash(), iota(size)) != nullptr;
+}
+
+TEST(ExecutableCache, KeepsWhatRepeatsThroughAStreamOfOthers) {
+  ExecutableCache cache(10'000);
+  insert(cache, 1);
+  EXPECT_TRUE(holds(cache, 1));
+  for (int size = 2; size < 1000; ++size) insert(cache, size);
+  EXPECT_TRUE(holds(cache, 1));
+  EXPECT_FALSE(holds(cache, 2));
+}
+
+TEST(ExecutableCache, KeepsALoopOfMoreGraphsThanMayPass) {
+  ExecutableCache cache;
+  int misses = 0;
+  for (int turn = 0; turn < 3; ++turn) {
+    misses = 0;
+    for (int size = 1; size < 1000; ++size) {
+      if (holds(cache, size)) continue;
+      insert(cache, size);
+      ++misses;
+    }
+  }
+  EXPECT_EQ(misses, 0);
+}
+
 TEST(ExecutableCache, DoesNotTrustTheHashAlone) {
   ExecutableCache cache;
-  cache.insert(iota(1).hash(), {.graph = iota(1)}, executable());
+  insert(cache, 1);
   EXPECT_NE(cache.find(iota(1).hash(), iota(1)), nullptr);
   EXPECT_EQ(cache.find(iota(1).hash(), iota(2)), nullptr);
 }
@@ -50,9 +84,8 @@ TEST(ExecutableCache, FreesWhatItDrops) {
   ExecutableCache cache(10'000);
   std::shared_ptr<const Executable> first = executable();
   const std::weak_ptr watch = first;
-  cache.insert(iota(1).hash(), {.graph = iota(1)}, std::move(first));
-  for (int size = 2; size < 1000; ++size)
-    cache.insert(iota(size).hash(), {.graph = iota(size)}, executable());
+  insert(cache, 1, std::move(first));
+  for (int size = 2; size < 1000; ++size) insert(cache, size);
   EXPECT_TRUE(watch.expired());
 }
 

@@ -52,6 +52,10 @@ TEST(TiledProduct, IsExactOnEachSideOfATileAndOfABlock) {
     for (const int64_t rows : {1, 5, 6, 9, 49}) expect_exact(rows, 17, 9, form);
     for (const int64_t columns : {1, 15, 16, 40, 257, 530}) expect_exact(8, columns, 8, form);
     for (const int64_t depth : {1, 7, 256, 257, 600}) expect_exact(11, 33, depth, form);
+    for (const int64_t rows : {1, 8, 16, 17, 32, 33}) expect_exact(rows, 531, 261, form);
+    for (const int64_t columns : {3, 8, 9}) expect_exact(53, columns, 129, form);
+    expect_exact(30, 50, 2100, form);
+    expect_exact(2, 8300, 17, form);
   }
 }
 

@@ -338,9 +338,9 @@ func.func @matmul_of_two_dtypes(%a: tensor<2x2xf32>, %b: tensor<2x2xi64>) {
 
 // -----
 
-func.func @matmul_of_integers(%a: tensor<2x2xi64>, %b: tensor<2x2xi64>) {
-  // expected-error @+1 {{matmul: expected a floating-point dtype, got int64}}
-  %0 = tarry.matmul %a, %b : (tensor<2x2xi64>, tensor<2x2xi64>) -> tensor<2x2xi64>
+func.func @matmul_of_bools(%a: tensor<2x2xi1>, %b: tensor<2x2xi1>) {
+  // expected-error @+1 {{matmul: expected a numeric dtype, got bool}}
+  %0 = tarry.matmul %a, %b : (tensor<2x2xi1>, tensor<2x2xi1>) -> tensor<2x2xi1>
   return
 }
 

@@ -63,7 +63,7 @@ func.func @rows_of_two_lengths(%a: !m, %b: tensor<6x9xf32>) -> (tensor<6x1xf32>,
 // CHECK: tarry.store %{{.*}} [1] at 0 plus %arg1 :
 
 // CHECK-LABEL: tarry.kernel @kernel_4 ? {
-// CHECK: tarry.check %{{[0-9]+}} below %{{[0-9]+}} else %arg4
+// CHECK: tarry.check %{{[0-9]+}} below %{{[a-z0-9]+}} else %arg{{[0-9]}}
 
 // CHECK-LABEL: tarry.kernel @kernel_5
 // FIXED-SAME: 6x8 sequential [1, 2]

@@ -1,0 +1,80 @@
+"""Writes the weights and batches that every runner starts from, and prints the workload's floor."""
+
+import argparse
+import functools
+import json
+import operator
+import time
+from collections.abc import Callable
+
+import method
+import torch
+from models import WORKLOADS, Workload
+from safetensors.torch import save_file
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+
+def least_seconds(action: Callable[[], object], device: str) -> float:
+    times = []
+    for _ in range(12):
+        start = time.perf_counter()
+        action()
+        if device != "cpu":
+            torch.accelerator.synchronize(device)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_flops(device: str, dtype: torch.dtype) -> float:
+    """Of a large product, by the better of the two libraries that are at hand."""
+    side = 2048 if device == "cpu" else 8192
+    square = torch.ones(side, side, device=device, dtype=dtype)
+    operands = [square, square.numpy()] if (device, dtype) == ("cpu", torch.float32) else [square]
+    times = [least_seconds(functools.partial(operator.matmul, x, x), device) for x in operands]
+    return 2 * side**3 / min(times)
+
+
+def peak_bandwidth(device: str) -> float:
+    large = torch.ones(1 << 27, device=device)
+    return float(2 * large.nbytes / least_seconds(lambda: large.mul_(1), device))
+
+
+def flops_of_step(workload: Workload) -> int:
+    """Of its products and convolutions. Attention counts with its masked half."""
+    with torch.device("meta"):
+        model, batch = workload.model(), workload.batch()
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        model(batch[0]).sum().backward()
+    return int(counter.get_total_flops()) * workload.micro_batches
+
+
+def bytes_of_step(workload: Workload, weight_bytes: int) -> int:
+    """A micro-batch reads the weights twice and adds to the gradients, which the first only writes.
+    The update reads those, and reads and writes the weights and their moments."""
+    return weight_bytes * (4 * workload.micro_batches - 1 + (5 if workload.uses_sgd else 7))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("start", help="the file to write")
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    workload = WORKLOADS[options.workload]
+    torch.manual_seed(0)
+    weights = [each.detach() for each in workload.model().parameters()]
+    start = dict(zip(method.names_in_start(x.shape for x in weights), weights, strict=True))
+    for i in range(workload.micro_batches):
+        start[f"input{i}"], start[f"target{i}"] = workload.batch()
+    save_file(start, options.start)
+
+    rate = peak_flops(options.device, torch.bfloat16 if workload.autocast else torch.float32)
+    bandwidth = peak_bandwidth(options.device)
+    moved = bytes_of_step(workload, sum(x.nbytes for x in weights))
+    floor = max(flops_of_step(workload) / rate, moved / bandwidth)
+    print(json.dumps({"floor_ms": 1e3 * floor, "flops": rate, "bandwidth": bandwidth}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+#include "runtime/cpu/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#ifdef __x86_64__
+#define TARRY_AVX2 [[gnu::target("avx2,fma")]]
+#else
+#define TARRY_AVX2
+#endif
+
+namespace tarry::runtime::cpu::tiles {
+namespace {
+
+using Vector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+
+/// Of additions in a register. At twice this, GPT-2's logits stray by more than 1e-3.
+constexpr int64_t kLongestChain = 128;
+
+Vector& vector_at(float* first) { return *reinterpret_cast<Vector*>(first); }
+const Vector& vector_at(const float* first) { return *reinterpret_cast<const Vector*>(first); }
+
+template <bool adds>
+TARRY_AVX2 inline void put(float* to, const Vector& value) {
+  vector_at(to) = adds ? vector_at(to) + value : value;
+}
+
+/// Of a square of one vector's width.
+template <bool adds>
+TARRY_AVX2 [[gnu::always_inline]] inline void transpose(const float* from, int64_t from_step,
+                                                        float* to, int64_t to_step) {
+  using Half [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
+  // The loads cross the halves of the registers, which no shuffle then has to.
+#pragma GCC unroll 2
+  for (int half = 0; half < 2; ++half) {
+    Vector rows[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      rows[i] = __builtin_shufflevector(
+          *reinterpret_cast<const Half*>(from + i * from_step + 4 * half),
+          *reinterpret_cast<const Half*>(from + (i + 4) * from_step + 4 * half), 0, 1, 2, 3, 4, 5,
+          6, 7);
+    }
+    const Vector a = __builtin_shufflevector(rows[0], rows[1], 0, 8, 1, 9, 4, 12, 5, 13);
+    const Vector b = __builtin_shufflevector(rows[2], rows[3], 0, 8, 1, 9, 4, 12, 5, 13);
+    const Vector c = __builtin_shufflevector(rows[0], rows[1], 2, 10, 3, 11, 6, 14, 7, 15);
+    const Vector d = __builtin_shufflevector(rows[2], rows[3], 2, 10, 3, 11, 6, 14, 7, 15);
+    float* first = to + 4 * half * to_step;
+    put<adds>(first, __builtin_shufflevector(a, b, 0, 1, 8, 9, 4, 5, 12, 13));
+    put<adds>(first + to_step, __builtin_shufflevector(a, b, 2, 3, 10, 11, 6, 7, 14, 15));
+    put<adds>(first + 2 * to_step, __builtin_shufflevector(c, d, 0, 1, 8, 9, 4, 5, 12, 13));
+    put<adds>(first + 3 * to_step, __builtin_shufflevector(c, d, 2, 3, 10, 11, 6, 7, 14, 15));
+  }
+}
+
+template <bool adds>
+TARRY_AVX2 [[gnu::always_inline]] inline void move(Matrix from, int64_t rows, int64_t columns,
+                                                   float* to, int64_t pitch) {
+  const int64_t step = from.layout.leading;
+  const int64_t whole_rows = from.layout.transposed ? rows / kLanes * kLanes : rows;
+  const int64_t whole_columns = columns / kLanes * kLanes;
+  if (from.layout.transposed) {
+    for (int64_t j = 0; j < whole_columns; j += kLanes) {
+      for (int64_t i = 0; i < whole_rows; i += kLanes)
+        transpose<adds>(from.first + j * step + i, step, to + i * pitch + j, pitch);
+    }
+  } else {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < whole_columns; j += kLanes)
+        put<adds>(to + i * pitch + j, vector_at(from.first + i * step + j));
+    }
+  }
+  for (int64_t i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
+    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
+      const float value = *from.from(i, j).first;
+      to[i * pitch + j] = adds ? to[i * pitch + j] + value : value;
+    }
+  }
+}
+
+template <int64_t width>
+TARRY_AVX2 void pack(Matrix from, int64_t depth, int64_t columns, float* panels) {
+  const int64_t whole = columns / width * width;
+  // A few rows at a time, where going down a whole panel would touch a page for every load.
+  const int64_t step = from.layout.transposed ? depth : kLanes;
+  for (int64_t k = 0; k < depth; k += step) {
+    for (int64_t j = 0; j < whole; j += width) {
+      move<false>(from.from(k, j), std::min(step, depth - k), width, panels + j * depth + k * width,
+                  width);
+    }
+  }
+  if (whole == columns) return;
+  std::fill_n(panels + whole * depth, width * depth, 0.0F);
+  copy(from.from(0, whole), depth, columns - whole, panels + whole * depth, width);
+}
+
+/// Hides how a value was computed. Otherwise the compiler finds each row's address from the last
+/// one's, and that chain of additions takes as long as the products.
+template <typename T>
+T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+template <int rows, int vectors, bool packed>
+TARRY_AVX2 void multiply_strip(const Strip& strip) {
+  constexpr int64_t kWidth = vectors * kLanes;
+  const int64_t depth_step = packed ? 1 : strip.lhs.column_step();
+  const int64_t rhs_step = packed ? kWidth : strip.rhs_step;
+  const int64_t result_step = strip.result_step;
+  const int64_t end = strip.depth * depth_step;
+  const float* lhs[rows];
+#pragma GCC unroll 8
+  for (int i = 0; i < rows; ++i)
+    lhs[i] = packed ? strip.lhs.first + i * kPitch : opaque(strip.lhs.from(i, 0).first);
+
+  for (int64_t tile = 0; tile < strip.tiles; ++tile) {
+    float* const result = strip.result + tile * kWidth;
+    for (int64_t i = 0; i < strip.later_rows; ++i)
+      __builtin_prefetch(strip.later + i * rhs_step + tile * kWidth, 0, 2);
+    // A shallow tile ends before its own part of the result could arrive.
+    const int64_t wanted = std::min(tile + (strip.depth < 64 ? 2 : 0), strip.tiles - 1);
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i)
+      __builtin_prefetch(strip.result + i * result_step + (wanted + 1) * kWidth - 1, 1);
+
+    const float* rhs = strip.rhs + tile * strip.panel_step;
+    for (int64_t k = 0; k != end;) {
+      const bool adds = strip.adds || k != 0;
+      Vector sums[rows][vectors] = {};
+#pragma GCC unroll 4
+      for (const int64_t stop = std::min(k + kLongestChain * depth_step, end); k != stop;
+           k = packed ? k + 1 : opaque(k + depth_step), rhs += rhs_step) {
+#pragma GCC unroll 16
+        for (int i = 0; i < rows * vectors; ++i)
+          sums[i / vectors][i % vectors] +=
+              lhs[i / vectors][k] * vector_at(rhs + i % vectors * kLanes);
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < rows * vectors; ++i) {
+        float* to = result + i / vectors * result_step + i % vectors * kLanes;
+        const Vector& sum = sums[i / vectors][i % vectors];
+        adds ? put<true>(to, sum) : put<false>(to, sum);
+      }
+    }
+  }
+}
+
+template <int vectors, bool packed, int... fewer>
+constexpr auto by_rows(std::integer_sequence<int, fewer...>) {
+  return std::array{multiply_strip<fewer + 1, vectors, packed>...};
+}
+
+TARRY_AVX2 void move_any(bool adds, Matrix from, int64_t rows, int64_t columns, float* to,
+                         int64_t pitch) {
+  adds ? move<true>(from, rows, columns, to, pitch) : move<false>(from, rows, columns, to, pitch);
+}
+
+}  // namespace
+
+void multiply(const Strip& strip) {
+  static constexpr auto kPacked = by_rows<2, true>(std::make_integer_sequence<int, kRows>());
+  static constexpr auto kStrided = by_rows<2, false>(std::make_integer_sequence<int, kRows>());
+  const bool packed =
+      strip.lhs.layout == graph::MatrixLayout{.leading = kPitch} && strip.rhs_step == kColumns;
+  (packed ? kPacked : kStrided)[strip.rows - 1](strip);
+}
+
+void multiply_narrow(const Strip& strip) {
+  static constexpr auto kByRows = by_rows<1, false>(std::make_integer_sequence<int, kNarrowRows>());
+  kByRows[strip.rows - 1](strip);
+}
+
+void copy(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
+  move_any(/*adds=*/false, from, rows, columns, to, pitch);
+}
+
+void add(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
+  move_any(/*adds=*/true, from, rows, columns, to, pitch);
+}
+
+void pack_panels(Matrix from, int64_t depth, int64_t columns, float* panels, int64_t width) {
+  (width == kColumns ? pack<kColumns> : pack<kLanes>)(from, depth, columns, panels);
+}
+
+}  // namespace tarry::runtime::cpu::tiles
