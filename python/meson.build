@@ -38,6 +38,7 @@ python.extension_module(
   'bridge/autocast.cc',
   'bridge/device.cc',
   'bridge/generator.cc',
+  'bridge/inference_linear.cc',
   'bridge/interpreter.cc',
   'bridge/lowered_kernel.cc',
   'bridge/memory_ops.cc',

@@ -36,6 +36,7 @@ std::vector<std::string> register_all(const py::function& handler) {
   library("_", c10::DispatchKey::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFallthrough());
   register_autocast(library("aten", c10::DispatchKey::AutocastPrivateUse1));
+  register_inference_linear(library("aten", c10::DispatchKey::AutogradPrivateUse1));
   // These keys resolve a tensor by copying it, so the copy itself must pass them by.
   for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
     library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());

@@ -1,6 +1,7 @@
 """Where a recording ends."""
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -28,13 +29,20 @@ def _cut_by_itself(cause: str) -> None:
         _bridge.cut(cause)
 
 
+def _on_this_thread(roots: object) -> AbstractContextManager[object]:
+    """Backward only records, which is quicker than handing it to autograd's thread and back."""
+    is_ours = isinstance(roots, torch.Tensor) and roots.device.type == "tarry"
+    return torch.autograd.set_multithreading_enabled(False) if is_ours else nullcontext()
+
+
 def install() -> None:
     backward = torch.autograd.backward
 
     @functools.wraps(backward)
     def backward_and_cut(*args: Any, **kwargs: Any) -> None:
         try:
-            backward(*args, **kwargs)
+            with _on_this_thread(args[0] if args else kwargs.get("tensors")):
+                backward(*args, **kwargs)
         except RuntimeError as error:
             if "device_ready_queues_" not in str(error):
                 raise

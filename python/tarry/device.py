@@ -13,6 +13,10 @@ Device: TypeAlias = torch.device | str | int | None
 _initialized = True
 
 
+def _lazy_init() -> None:
+    """There is nothing to do, but PyTorch would look for this again with every new tensor."""
+
+
 def is_available() -> bool:
     return True
 

@@ -15,6 +15,7 @@ namespace {
 
 /// Up to this depth a product is bound by its result's traffic, where sgemm beats the primitive.
 constexpr int64_t kShallowDepth = 16;
+constexpr int64_t kSmallMatrix = 1 << 13;
 /// The primitive is planned in 32-bit arithmetic, which traps on sizes that overflow it.
 constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
 /// A library's multiply-adds run this many times faster than a kernel's operations.
@@ -50,9 +51,10 @@ Gemm::Gemm(int threads, const ProductShape& shape)
       accumulate_(shape.accumulate),
       threads_(threads_for(cost(), threads)) {
   if (shape.bias) throw EpilogueRefused("matmul: the CPU adds no bias in a product");
-  // A matrix whose rows each meet one vector would leave seven lanes of eight idle in a tile.
+  // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
+  // less than a call of the library only while it is small.
   const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
-  if (TiledProduct::beats_library() && !is_dots) {
+  if (TiledProduct::beats_library() && !(is_dots && rows_ * columns_ * depth_ > kSmallMatrix)) {
     plan_tiles();
     return;
   }

@@ -34,7 +34,8 @@ def generate(device):
     model = model_on(device)
     for length in LENGTHS:
         prompt = torch.randint(67, [1, length]).to(device)
-        yield model.generate(prompt, max_new_tokens=6, do_sample=False, pad_token_id=0).tolist()
+        mask = torch.ones_like(prompt)
+        yield model.generate(prompt, attention_mask=mask, max_new_tokens=6, pad_token_id=0).tolist()
 
 
 def mask_and_go_on(device):
