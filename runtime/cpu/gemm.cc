@@ -15,6 +15,8 @@ namespace {
 
 /// Up to this depth a product is bound by its result's traffic, where sgemm beats the primitive.
 constexpr int64_t kShallowDepth = 16;
+/// So few multiply-adds are done before a tile is packed or a library is called.
+constexpr int64_t kTinyProduct = 64;
 constexpr int64_t kSmallMatrix = 1 << 13;
 /// The primitive is planned in 32-bit arithmetic, which traps on sizes that overflow it.
 constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
@@ -51,6 +53,7 @@ Gemm::Gemm(int threads, const ProductShape& shape)
       accumulate_(shape.accumulate),
       threads_(threads_for(cost(), threads)) {
   if (shape.bias) throw EpilogueRefused("matmul: the CPU adds no bias in a product");
+  if (is_tiny()) return;
   // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
   // less than a call of the library only while it is small.
   const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
@@ -73,6 +76,20 @@ int64_t Gemm::cost() const {
   constexpr int64_t kLeastSide = 8;
   return lhs_batch_.numel() * std::max(rows_, kLeastSide) * std::max(columns_, kLeastSide) *
          depth_ / kMultiplyAddsPerCost;
+}
+
+bool Gemm::is_tiny() const {
+  return lhs_batch_.numel() == 1 && rows_ * columns_ * depth_ <= kTinyProduct;
+}
+
+void Gemm::run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const {
+  for (int64_t i = 0; i < rows_; ++i) {
+    for (int64_t j = 0; j < columns_; ++j, ++result) {
+      float sum = 0;
+      for (int64_t k = 0; k < depth_; ++k) sum += *lhs.from(i, k).first * *rhs.from(k, j).first;
+      *result = accumulate_ ? *result + sum : sum;
+    }
+  }
 }
 
 void Gemm::plan_tiles() {
@@ -151,6 +168,7 @@ void Gemm::plan_primitive() {
 }
 
 void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* workspace) const {
+  if (is_tiny()) return run_tiny({lhs, lhs_}, {rhs, rhs_}, result);
   if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace);
   const TeamSize team(threads_);
   if (!primitive_) {

@@ -30,6 +30,8 @@ class Gemm {
     TiledProduct product;
   };
 
+  bool is_tiny() const;
+  void run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const;
   void plan_primitive();
   void plan_tiles();
   Share share_at(int64_t number) const;

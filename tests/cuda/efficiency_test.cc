@@ -94,7 +94,8 @@ TEST_F(Launches, LongReductionsAndScattersSpreadOverTheChip) {
 TEST_F(Launches, AProductAddsItsOwnBiasUnlessTheLibraryRefuses) {
   for (const bool refuse : {false, true}) {
     set_donation(true);
-    const Tensor x = ones({2, 3, 8});
+    // The library is asked once for each shape.
+    const Tensor x = ones({refuse ? 4 : 2, 3, 8});
     const Tensor weight = ones({5, 8});
     const Tensor bias = arange(5).to(kFloat32);
     Tensor y;

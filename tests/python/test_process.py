@@ -120,6 +120,11 @@ def test_an_import_after_the_first_backward_pass_is_explained():
         import torch
         torch.ones(1, requires_grad=True).sum().backward()
         import tarry
-        torch.ones(1, device="tarry", requires_grad=True).exp().backward()
+        x = torch.ones(1, device="tarry", requires_grad=True)
+        (3 * x).backward()
+        print("gradient", x.grad.item())
+        torch.autograd.backward([x.exp(), x.sin()])
     """
-    assert "import tarry before the process's first backward" in python(source, status=1)
+    output = python(source, status=1)
+    assert "gradient 3.0" in output
+    assert "import tarry before the process's first backward" in output
