@@ -70,7 +70,9 @@ def run_once(runner: str, name: str, folder: Path, options: argparse.Namespace) 
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "PJRT_DEVICE": "CPU",
     }
-    return figures_of(command, environment)
+    figures = figures_of(command, environment)
+    print(f"{name}, {runner}: {figures['step_ms']:.3g} ms", file=sys.stderr, flush=True)
+    return figures
 
 
 def check_agreement(name: str, runs: dict[str, Figures]) -> None:
@@ -133,7 +135,6 @@ def main() -> None:
     results = []
     for name in names:
         if runners and (name in STEPS or has_torch):
-            print(f"Timing {name}", file=sys.stderr, flush=True)
             results.append(measure(name, runners, options))
         else:
             print(f"Skipped: {name}, which none of the runners has.")

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +10,8 @@ from typing import Any
 
 WARM_UP_STEPS = 3
 ROUNDS = 5
+# A slow runner takes fewer steps than it was asked for.
+LONGEST_ROUND_SECONDS = 0.5
 
 Figures = dict[str, Any]
 
@@ -37,6 +40,9 @@ def measure(step: Callable[[], Any], wait: Callable[[], object], steps: int) -> 
     losses = [float(step()) for _ in range(WARM_UP_STEPS)]
     wait()
     warming = time.perf_counter() - start
+    step()
+    wait()
+    steps = min(steps, math.ceil(LONGEST_ROUND_SECONDS / (time.perf_counter() - start - warming)))
     seconds = []
     for _ in range(ROUNDS):
         start = time.perf_counter()

@@ -77,6 +77,7 @@ nlohmann::ordered_json measure(const std::string& name, int steps, const std::st
 
   return {{"workload", name},
           {"device", current_device().str()},
+          {"rank", trainer.group().rank()},
           {"step_ms", 1e3 * median(step_seconds)},
           {"compile_ms", 1e3 * ready_seconds(end)},
           {"first_compile_ms", 1e3 * first_compile},

@@ -11,7 +11,8 @@
 
 namespace tarry::benchmarks {
 
-/// A workload's model and optimizer, with batches of random data.
+/// A workload's model and optimizer, with batches of random data. Under mpirun it is one rank of
+/// several.
 class Trainer {
  public:
   explicit Trainer(const Workload& workload) : model_(workload.model()) {
@@ -48,11 +49,14 @@ class Trainer {
       loss = cross_entropy(model_->forward(x).flatten(0, -2), target.flatten()) / batches_.size();
       loss.backward();
     }
+    parallel_.average_gradients();
     optimizer_->step();
     optimizer_->zero_grad();
     cut();
     return loss.detach();
   }
+
+  const distributed::ProcessGroup& group() const { return group_; }
 
   int64_t parameter_bytes() const {
     int64_t count = 0;
@@ -62,6 +66,8 @@ class Trainer {
 
  private:
   std::unique_ptr<Model> model_;
+  distributed::ProcessGroup group_;
+  distributed::DataParallel parallel_{*model_, group_};
   std::unique_ptr<optim::Optimizer> optimizer_;
   std::vector<Batch> batches_;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/attention.h"
+#include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
 
@@ -59,6 +60,13 @@ class NodeReader {
       case Kind::List:
         expect_attributes(op_ == Op::Result ? 1 : 0);
         if (op_ == Op::Result) check_result();
+        break;
+      case Kind::Collective:
+        expect_attributes(1);
+        Collective{.op = op_, .parameter = attributes_[0]}.check(type_.dtype);
+        expect_type(types_[0]);
+        if (graph_.node(operands_[1]).op != Op::Scalar || types_[1] != Type{.dtype = kInt64})
+          fail("{}: the ticket must be one run-time int64", name());
         break;
       case Kind::Reduction:
         expect_attributes(2);

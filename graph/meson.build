@@ -7,6 +7,7 @@ graph_proto = custom_target(
 graph_lib = static_library(
   'graph',
   'attention.cc',
+  'collective.cc',
   'convolution.cc',
   'device.cc',
   'dims.cc',

@@ -37,12 +37,17 @@ namespace tarry::graph {
   ROW(Matmul,     "matmul",      Product,    2, Number)                                            \
   /* One tensor of a convolution from the other two. Attributes: see convolution.h. */             \
   ROW(Convolve,   "convolution", Window,     2, Float)                                             \
-  /* Or its gradients. Operands and attributes: see attention.h. */                                \
+  /* Attention, or its gradients. Operands and attributes: see attention.h. */                     \
   ROW(Attention,  "attention",   Attention,  3, Float)                                             \
   /* As a last operand, it stands for its own: the further operands of an op with over three. */   \
   ROW(More,       "more",        List,       3, Any)                                               \
   /* An op with several results is the first, and this is another. Attribute: its number. */       \
   ROW(Result,     "result",      List,       1, Any)                                               \
+  /* (buffer, ticket). Each is run, used or not. Attribute: see collective.h. */                   \
+  ROW(AllReduce,     "all_reduce",     Collective, 2, Number)                                      \
+  ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \
+  ROW(ReduceScatter, "reduce_scatter", Collective, 2, Number)                                      \
+  ROW(Broadcast,     "broadcast",      Collective, 2, Any)                                         \
   /* Attributes: the axes [first, last), which stay with size one. */                              \
   ROW(Sum,        "sum",         Reduction,  1, Number)                                            \
   ROW(Prod,       "prod",        Reduction,  1, Number)                                            \
@@ -118,6 +123,7 @@ enum class Kind : uint8_t {
   Window,
   Attention,
   List,
+  Collective,
   Reduction,
   Conversion,
   Arithmetic,

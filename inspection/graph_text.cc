@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/attention.h"
+#include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
@@ -70,6 +71,8 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
                          form.causal ? ", causal" : "", form.drops ? ", with dropout" : "",
                          form.tf32 ? ", in TF32" : "");
     }
+    case graph::Kind::Collective:
+      return graph::Collective{.op = node.op, .parameter = attributes[0]}.parameter_text();
     case graph::Kind::List:
       return fmt::to_string(fmt::join(attributes, ""));
     default:

@@ -79,6 +79,11 @@ std::string step_text(const proto::Executable& executable, int step) {
     return fmt::format("convolution of {} and {} to {}", sizes_text(call.first_sizes()),
                        sizes_text(call.second_sizes()), sizes_text(call.result_sizes()));
   }
+  if (which.has_collective()) {
+    const auto& call = which.collective();
+    return printable(fmt::format("start {} of {}[{}]", call.op(), call.dtype(), call.count()));
+  }
+  if (which.has_await()) return fmt::format("wait for collective {}", which.await().collective());
   if (which.has_copy()) return "copy " + bytes_text(which.copy().bytes());
   const proto::Executable::Kernel& kernel =
       executable.kernels(static_cast<int>(which.launch().kernel()));

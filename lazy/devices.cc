@@ -1,5 +1,6 @@
 #include "lazy/devices.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 
@@ -14,11 +15,16 @@ thread_local std::optional<Device> guarded;
 std::atomic<bool> tf32_allowed = false;
 
 Device choose_default() {
-  if (const std::optional<Device> named = lazy::settings().device) return *named;
-  if (cuda::device_count() == 0) return Device::cpu();
+  const runtime::Settings& settings = lazy::settings();
+  if (settings.device && !settings.any_gpu) return *settings.device;
+  const int count = cuda::device_count();
+  // A scheduler may show each rank its own GPU alone.
+  const Device own = Device::cuda(settings.launch.local_rank % std::max(count, 1));
+  if (settings.any_gpu) return own;
+  if (count == 0) return Device::cpu();
   try {
-    runtime::cuda::check_usable(0);
-    return Device::cuda();
+    runtime::cuda::check_usable(own.index());
+    return own;
   } catch (const Error& error) {
     fmt::print(stderr, "tarry: warning: running on the CPU, because {}\n", error.what());
     return Device::cpu();

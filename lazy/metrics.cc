@@ -60,6 +60,7 @@ Figures gather() {
                       {"Specializations", total(&Counts::specializations)},
                       {"RecordedOps", total(&Counts::nodes)},
                       {"Copies", total(&Counts::copies)},
+                      {"Collectives", total(&Counts::collectives)},
                       {"DonatedBytes", total(&Counts::donated_bytes)},
                       {"CopiedBytes", total(&Counts::copied_bytes)}};
   figures.times = {{"RecordTime", total(&Counts::recordings)},

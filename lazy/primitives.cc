@@ -49,6 +49,8 @@ class Recorder {
     recording_.assign(storage, node);
   }
 
+  void add_collective(NodeId node) { recording_.add_collective(node); }
+
   /// The node of `operand` as a value of `type`.
   NodeId read(const Operand& operand, const graph::Type& type) {
     if (operand.tensor == nullptr) {
@@ -304,6 +306,21 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
     report_primitive(caller, graph::info(Op::Attention).name,
                      std::vector<Operand>(operands.begin(), operands.end()), results);
   return results;
+}
+
+Tensor collective(const graph::Collective& form, const Tensor& buffer,
+                  const std::function<Word()>& ticket) {
+  const graph::Type type = impl(buffer).type();
+  form.check(type.dtype);
+  return make(
+      graph::info(form.op).name, impl(buffer).session(), form.op, type, {buffer}, [&](Recorder& r) {
+        const NodeId base = r.read(impl(buffer));
+        const NodeId place = r.read(Scalar(ticket()), {.dtype = kInt64});
+        const NodeId node = r.tape().add(form.op, type.dtype, type.sizes,
+                                         graph::operands(base, place), {&form.parameter, 1});
+        r.add_collective(node);
+        return node;
+      });
 }
 
 void write(std::string_view caller, const Tensor& target, const Operand& source) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <string_view>
 
 #include "graph/attention.h"
+#include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/op_table.h"
 #include "lazy/operand.h"
@@ -51,6 +53,11 @@ Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& 
 /// No operand may be empty. 16-bit floats give float32.
 std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
                               const std::vector<Tensor>& operands);
+
+/// The buffer after it. The current stream must be the default one. `ticket` is called as the node
+/// goes on the tape, so that tickets are in the tape's order.
+Tensor collective(const graph::Collective& form, const Tensor& buffer,
+                  const std::function<graph::Word()>& ticket);
 
 /// Gives the storage of `target` a new value, with `source` in the elements that `target` views.
 void write(std::string_view caller, const Tensor& target, const Operand& source);

@@ -14,6 +14,7 @@
 #include "lazy/creation.h"
 #include "lazy/devices.h"
 #include "lazy/diagnostics.h"
+#include "lazy/distributed.h"
 #include "lazy/dlpack.h"
 #include "lazy/files.h"
 #include "lazy/functions.h"

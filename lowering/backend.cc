@@ -16,17 +16,29 @@ Backend::Backend() {
   mlir::registerLLVMDialectTranslation(dialects_);
 }
 
-std::optional<std::string> Backend::compile(mlir::ModuleOp module, Form form) {
+mlir::LogicalResult Backend::load_and_emit(mlir::ModuleOp module) {
   // Loaded only now, so that a graph whose kernels are all known does not pay for them.
   module.getContext()->appendDialectRegistry(dialects_);
   module.getContext()->loadAllAvailableDialects();
-  if (mlir::failed(emit(module))) return std::nullopt;
-  if (form == Form::Mlir) return llvm::to_string(module);
-  if (mlir::failed(convert_to_llvm(module))) return std::nullopt;
-  llvm::LLVMContext llvm_context;
-  const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, llvm_context);
-  if (!code) return std::nullopt;
-  return form == Form::LlvmIr ? llvm::to_string(*code) : generate(*code, form);
+  return emit(module);
+}
+
+std::optional<Translated> Backend::translate(mlir::ModuleOp module) {
+  if (mlir::failed(load_and_emit(module)) || mlir::failed(convert_to_llvm(module)))
+    return std::nullopt;
+  Translated result{.context = std::make_shared<llvm::LLVMContext>()};
+  result.module = mlir::translateModuleToLLVMIR(module, *result.context);
+  return result.module ? std::optional(std::move(result)) : std::nullopt;
+}
+
+std::optional<std::string> Backend::compile(mlir::ModuleOp module, Form form) {
+  if (form == Form::Mlir) {
+    if (mlir::failed(load_and_emit(module))) return std::nullopt;
+    return llvm::to_string(module);
+  }
+  const std::optional<Translated> kernel = translate(module);
+  if (!kernel) return std::nullopt;
+  return form == Form::LlvmIr ? llvm::to_string(*kernel->module) : generate(*kernel->module, form);
 }
 
 }  // namespace tarry::lowering

@@ -2,13 +2,13 @@
 
 #include <utility>
 
+#include <llvm/ADT/ScopeExit.h>
 #include <mlir/IR/Diagnostics.h>
 #include <mlir/IR/Verifier.h>
 
 #include "graph/fail.h"
-#include "lowering/cpu/cpu_backend.h"
-#include "lowering/cuda/cuda_backend.h"
 #include "lowering/export.h"
+#include "lowering/generators.h"
 #include "lowering/import.h"
 #include "lowering/pipeline.h"
 #include "runtime/executable.h"
@@ -54,9 +54,11 @@ class Lowering {
     }
   }
 
-  std::string translate(Backend& backend, mlir::ModuleOp kernel, Form form) {
-    std::optional<std::string> result =
-        mlir::succeeded(mlir::verify(kernel)) ? backend.compile(kernel, form) : std::nullopt;
+  /// What `translate` makes of a module that holds this kernel alone.
+  template <typename Translate>
+  auto translated(ir::KernelOp kernel, Translate translate) {
+    const mlir::OwningOpRef alone = isolate(kernel);
+    auto result = mlir::succeeded(mlir::verify(*alone)) ? translate(*alone) : std::nullopt;
     if (!result) fail("compile: internal error in a kernel{}", diagnostics_);
     return std::move(*result);
   }
@@ -106,8 +108,8 @@ class Compiler::Contexts {
 
 Compiler::Compiler(runtime::Target target, std::shared_ptr<runtime::cache::DiskCache> disk)
     : target_(std::move(target)),
-      backend_(target_.platform() == runtime::Platform::Cuda ? cuda::make_backend(target_)
-                                                             : cpu::make_backend(target_)),
+      backend_(backend_for(target_)),
+      generators_(std::make_unique<Generators>(target_)),
       contexts_(std::make_unique<Contexts>()),
       kernels_(kKernelCacheBytes),
       verified_(kMaxOutlines),
@@ -155,6 +157,8 @@ proto::Executable Compiler::lower(const graph::Graph& graph, const Options& opti
   export_steps(*lowering.module().getOps<mlir::func::FuncOp>().begin(), *backend_, executable);
 
   runtime::Counts uncounted;
+  const llvm::scope_exit finish([&] { generators_->finish(); });
+  std::vector<std::pair<proto::Executable::Kernel*, std::shared_future<std::string>>> coming;
   for (auto [kernel, key] : lowering.kernels()) {
     proto::Executable::Kernel& entry = *executable.add_kernels();
     entry.set_hash(hash_of(key, target_));
@@ -163,27 +167,30 @@ proto::Executable Compiler::lower(const graph::Graph& graph, const Options& opti
     entry.set_family_low(key.family.low);
     entry.mutable_pattern()->Add(key.pattern.begin(), key.pattern.end());
     entry.set_general(key.general);
-    entry.set_code(code_of(
-        entry.hash(), [&] { return lowering.translate(*backend_, *isolate(kernel), Form::Code); },
-        counts != nullptr ? *counts : uncounted));
+    if (auto code = known_code(entry.hash(), counts != nullptr ? *counts : uncounted)) {
+      entry.set_code(std::move(*code));
+      continue;
+    }
+    const auto translate = [&](mlir::ModuleOp alone) { return backend_->translate(alone); };
+    coming.emplace_back(&entry, generators_->add(lowering.translated(kernel, translate)));
+  }
+  for (const auto& [entry, code] : coming) {
+    entry->set_code(kernels_.insert(entry->hash(), code.get(), std::ssize(code.get())));
+    if (disk_) disk_->store_kernel(entry->hash(), entry->code());
   }
   return executable;
 }
 
-const std::string& Compiler::code_of(const std::string& kernel,
-                                     const std::function<std::string()>& compile,
-                                     runtime::Counts& counts) {
+std::optional<std::string> Compiler::known_code(const std::string& kernel,
+                                                runtime::Counts& counts) {
   if (const std::string* known = kernels_.find(kernel)) {
     ++counts.kernel_memory_hits;
     return *known;
   }
   std::optional<std::string> code = disk_ ? disk_->find_kernel(kernel) : std::nullopt;
   ++(code ? counts.kernel_disk_hits : counts.kernel_compiles);
-  if (!code) {
-    code = compile();
-    if (disk_) disk_->store_kernel(kernel, *code);
-  }
-  return kernels_.insert(kernel, *code, std::ssize(*code));
+  if (code) kernels_.insert(kernel, *code, std::ssize(*code));
+  return code;
 }
 
 std::string Compiler::print(const graph::Graph& graph, const Options& options,
@@ -211,11 +218,12 @@ std::string Compiler::print(const graph::Graph& graph, const Options& options,
     lowering.module().print(out);
     return text;
   }
+  const auto compile = [&](mlir::ModuleOp alone) {
+    return backend_->compile(alone, forms[position - stages.size() - 1].second);
+  };
   for (auto [kernel, key] : lowering.kernels()) {
-    const mlir::OwningOpRef alone = isolate(kernel);
     out << "// kernel " << hash_of(key, target_) << ": " << fused_ops(kernel) << "\n";
-    out << lowering.translate(*backend_, *alone, forms[position - stages.size() - 1].second)
-        << "\n";
+    out << lowering.translated(kernel, compile) << "\n";
   }
   return text;
 }

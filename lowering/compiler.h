@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +18,7 @@
 namespace tarry::lowering {
 
 class Backend;
+class Generators;
 
 struct Options {
   bool donate = true;
@@ -61,11 +62,12 @@ class Compiler {
 
   proto::Executable lower(const graph::Graph& graph, const Options& options, SizeHistory* history,
                           runtime::Counts* counts);
-  const std::string& code_of(const std::string& kernel, const std::function<std::string()>& compile,
-                             runtime::Counts& counts);
+  /// From the memory or the disk. It counts a kernel that neither has as compiled.
+  std::optional<std::string> known_code(const std::string& kernel, runtime::Counts& counts);
 
   runtime::Target target_;
   std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Generators> generators_;
   std::unique_ptr<Contexts> contexts_;
   /// By their hashes, as text.
   runtime::LruCache<std::string, std::string> kernels_;

@@ -31,8 +31,8 @@ class Exporter {
     out_.set_arena_bytes(function_->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt());
     for (mlir::Operation& step : function_.front()) {
       llvm::TypeSwitch<mlir::Operation*>(&step)
-          .Case<ir::LaunchOp, ir::GemmOp, ir::ConvolutionOp, ir::CopyOp>(
-              [&](auto op) { add_step(op); });
+          .Case<ir::LaunchOp, ir::GemmOp, ir::ConvolutionOp, ir::CopyOp, ir::CollectiveOp,
+                ir::AwaitOp>([&](auto op) { add_step(op); });
       if (!step.hasTrait<mlir::OpTrait::IsTerminator>()) track_temporaries(step);
     }
   }
@@ -159,11 +159,27 @@ class Exporter {
     copy.set_bytes(ir::type_of(op.getType()).bytes());
   }
 
+  void add_step(ir::CollectiveOp op) {
+    Message::Collective& call = *out_.add_steps()->mutable_collective();
+    call.set_op(op.getFunction().str());
+    call.set_parameter(op.getParameter());
+    call.set_dtype(std::string(graph::info(ir::type_of(op.getType()).dtype).name));
+    call.set_count(op.getType().getNumElements());
+    bind(op.getResult(), *call.mutable_buffer());
+    bind(op.getTicket(), *call.mutable_ticket());
+    collective_numbers_.try_emplace(op.getResult(), collective_numbers_.size());
+  }
+
+  void add_step(ir::AwaitOp op) {
+    out_.add_steps()->mutable_await()->set_collective(collective_numbers_.at(op.getStarted()));
+  }
+
   mlir::func::FuncOp function_;
   const Backend& backend_;
   Message& out_;
   size_t inputs_;
   llvm::DenseMap<mlir::StringAttr, size_t> kernel_numbers_;
+  llvm::DenseMap<Value, size_t> collective_numbers_;
   std::deque<KernelPlan> plans_;
   llvm::DenseMap<ir::SlotAttr, Message::Temporary*> tenants_;
 };

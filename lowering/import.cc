@@ -93,6 +93,11 @@ class Importer {
     if (op.kind == Kind::Reduction) {
       return ir::ReduceOp::create(builder_, type, op.name, in[0], attributes[0], attributes[1]);
     }
+    if (op.kind == Kind::Collective) {
+      const mlir::Value ticket = in[1].getDefiningOp<ir::SplatOp>().getScalar();
+      return ir::AwaitOp::create(builder_, ir::CollectiveOp::create(builder_, type, op.name,
+                                                                    attributes[0], in[0], ticket));
+    }
     switch (node.op) {
       case Op::Scalar:
         return ir::SplatOp::create(builder_, type, add_argument(type.getElementType()));

@@ -34,6 +34,8 @@ class Materializer {
         use.set(ir::access_to(use.get()).tensor);
       }
     }
+    for (auto collective : function_.getOps<ir::CollectiveOp>())
+      collective.getBaseMutable().set(ir::access_to(collective.getBase()).tensor);
     prepare_outputs();
     for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function_.front()))) {
       if (mlir::isOpTriviallyDead(&op)) op.erase();

@@ -46,6 +46,7 @@ lowering_lib = static_library(
   'fusion/fuse.cc',
   'fusion/fusion_builder.cc',
   'fusion/grouping.cc',
+  'generators.cc',
   'import.cc',
   'materialize.cc',
   'outline.cc',

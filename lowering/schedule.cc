@@ -1,10 +1,13 @@
 // The order in which the user wrote the ops needs no more memory than eager execution, so it is the
-// default. Two things bend it:
+// default. Three things bend it:
 //
 //   - A step that frees at least what it allocates runs as soon as it can. That moves each weight's
 //     update up to its gradient, which is then freed while it is still in the cache.
 //   - A step that is to overwrite a buffer waits for the buffer's other readers. If they wait for
 //     it in turn, it goes first all the same, and alias analysis pays with a copy or a lost pair.
+//   - A collective starts as soon as it can, though never before an earlier one, and is awaited
+//   only
+//     when nothing else is ready. So the first gradients travel while backward makes the rest.
 
 #include <array>
 #include <set>
@@ -24,7 +27,7 @@ using mlir::Value;
 enum Reason : uint8_t { kForData, kToAvoidCopy, kToKeepPair, kReasons };
 
 /// Steps whose data is ready, best first.
-enum Rank : uint8_t { kFreesMemory, kReady, kWouldLosePair, kWouldCopy };
+enum Rank : uint8_t { kSends, kFreesMemory, kReady, kAwaits, kWouldLosePair, kWouldCopy };
 
 class Scheduler {
  public:
@@ -49,6 +52,7 @@ class Scheduler {
       }
     }
     add_heirs();
+    add_collectives();
   }
 
   void run() {
@@ -77,6 +81,8 @@ class Scheduler {
     llvm::SmallVector<std::pair<int, Reason>> waiters;
     std::array<int, kReasons> waits{};
     Rank rank = kReady;
+    /// It starts a collective, or is a fusion that only leads up to one.
+    bool sends = false;
     bool done = false;
   };
 
@@ -124,6 +130,23 @@ class Scheduler {
     for (const auto& [donor, heir] : heirs) overwrite_after_readers(heir, donor, kToKeepPair);
   }
 
+  void add_collectives() {
+    int previous = -1;
+    for (auto collective : function_.getOps<ir::CollectiveOp>()) {
+      const int number = numbers_.at(collective);
+      if (previous >= 0) wait(number, previous, kForData);
+      previous = number;
+    }
+    if (previous < 0) return;
+    const auto sends = [&](mlir::Operation* op) {
+      return numbers_.contains(op) && steps_[numbers_.at(op)].sends;
+    };
+    for (Step& step : llvm::reverse(steps_)) {
+      step.sends = mlir::isa<ir::CollectiveOp>(step.op) ||
+                   (mlir::isa<ir::FusionOp>(step.op) && llvm::all_of(step.op->getUsers(), sends));
+    }
+  }
+
   bool frees_memory(const Step& step) {
     int64_t freed = 0;
     for (const Value operand : step.operands) {
@@ -147,6 +170,10 @@ class Scheduler {
       step.rank = kWouldCopy;
     } else if (step.waits[kToKeepPair] > 0) {
       step.rank = kWouldLosePair;
+    } else if (mlir::isa<ir::AwaitOp>(step.op)) {
+      step.rank = kAwaits;
+    } else if (step.sends) {
+      step.rank = kSends;
     } else {
       step.rank = frees_memory(step) ? kFreesMemory : kReady;
     }

@@ -117,6 +117,16 @@ llvm::SmallVector<Access> CopyOp::getReads() { return {access_to(getSource())}; 
 llvm::SmallVector<Access> CopyOp::getWrites(unsigned) { return {access_to(getResult())}; }
 llvm::SmallVector<mlir::Value> CopyOp::getSources(unsigned) { return {getSource()}; }
 
+mlir::OpOperand* CollectiveOp::getTiedOperand(unsigned) { return &getBaseMutable(); }
+llvm::SmallVector<Access> CollectiveOp::getReads() { return {}; }
+llvm::SmallVector<Access> CollectiveOp::getWrites(unsigned) { return {unordered(getResult())}; }
+llvm::SmallVector<mlir::Value> CollectiveOp::getSources(unsigned) { return {}; }
+
+mlir::OpOperand* AwaitOp::getTiedOperand(unsigned) { return &getStartedMutable(); }
+llvm::SmallVector<Access> AwaitOp::getReads() { return {}; }
+llvm::SmallVector<Access> AwaitOp::getWrites(unsigned) { return {unordered(getResult())}; }
+llvm::SmallVector<mlir::Value> AwaitOp::getSources(unsigned) { return {}; }
+
 mlir::OpOperand* FusionOp::getTiedOperand(unsigned result) {
   const auto* tie = llvm::find(getTies(), result);
   return tie == getTies().end() ? nullptr : &getBasesMutable()[tie - getTies().begin()];

@@ -74,6 +74,28 @@ def Tarry_CopyOp : Tarry_TensorOp<"copy", [AllTypesMatch<["source", "result"]>, 
   let assemblyFormat = "$source attr-dict `:` type($source)";
 }
 
+def Tarry_CollectiveOp : Tarry_Op<"collective", [Tarry_Ties, Tarry_Runs]> {
+  let summary = "Starts a collective in its operand's buffer, as graph/collective.h defines it";
+  let description = [{
+    The result stands for the buffer while the other ranks are at work on it, and its one use is an
+    `await`. Collectives start in the order in which they are written.
+  }];
+  let arguments = (ins StrAttr:$function, I64Attr:$parameter, Tarry_Tensor:$base, I64:$ticket);
+  let results = (outs Tarry_Tensor:$result);
+  let assemblyFormat = [{
+    $function `(` $parameter `)` `in` $base `ticket` $ticket attr-dict `:` type($base) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tarry_AwaitOp : Tarry_Op<"await", [AllTypesMatch<["started", "result"]>, Tarry_Ties, Tarry_Runs]> {
+  let summary = "The buffer of a collective, once that has ended";
+  let arguments = (ins Tarry_Tensor:$started);
+  let results = (outs Tarry_Tensor:$result);
+  let assemblyFormat = "$started attr-dict `:` type($started)";
+  let hasVerifier = 1;
+}
+
 def Tarry_LaunchOp : Tarry_Op<"launch",
     [Pure, AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel";

@@ -3,6 +3,7 @@
 #include <mlir/IR/Matchers.h>
 
 #include "graph/attention.h"
+#include "graph/collective.h"
 #include "graph/fail.h"
 #include "graph/matrix_layout.h"
 #include "mlir_dialect/ops.h"
@@ -215,6 +216,22 @@ mlir::LogicalResult ConvolutionOp::verify() {
         expect("an operand", operand, type);
     }
   });
+}
+
+mlir::LogicalResult CollectiveOp::verify() {
+  return obeys(*this, [&] {
+    graph::Collective{.op = known_primitive(getFunction()),
+                      .parameter = static_cast<graph::Word>(getParameter())}
+        .check(type_of(getType()).dtype);
+    expect_same_buffer(getBase(), getResult());
+    if (!getResult().hasOneUse() || !mlir::isa<AwaitOp>(*getResult().user_begin()))
+      fail("a collective must be awaited once, and have no other use");
+  });
+}
+
+mlir::LogicalResult AwaitOp::verify() {
+  if (getStarted().getDefiningOp<CollectiveOp>()) return mlir::success();
+  return emitOpError("must follow a collective");
 }
 
 mlir::LogicalResult MatmulOp::verify() {

@@ -45,6 +45,7 @@ struct Counts {
   /// Summed over every run.
   int64_t nodes = 0;
   int64_t copies = 0;
+  int64_t collectives = 0;
   int64_t donated_bytes = 0;
   int64_t copied_bytes = 0;
   Timed recordings;
@@ -55,6 +56,7 @@ struct Counts {
     if (graphs.insert(hash).second) aliases += executable.aliases().count;
     nodes += node_count;
     copies += executable.copies().count;
+    collectives += executable.collective_count();
     donated_bytes += executable.aliases().bytes;
     copied_bytes += executable.copies().bytes;
   }

@@ -10,6 +10,9 @@
 
 namespace tarry::runtime {
 
+class Group;
+class Transport;
+
 /// A library will not do a product with an epilogue. The graph must be compiled without them.
 class EpilogueRefused : public Error {
  public:
@@ -34,6 +37,9 @@ class Device {
   /// Links the kernels and plans the library calls: all that can fail before a first launch.
   /// The result must not outlive the device.
   std::shared_ptr<const Executable> load(proto::Executable message);
+
+  /// Every rank of the transport must call it. The result must not outlive the device.
+  virtual std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) = 0;
 
  protected:
   /// Finishes what is queued. A device does that before it takes apart what its streams use.

@@ -31,6 +31,7 @@ Executable::Executable(proto::Executable message)
   for (const auto& step : message_->steps()) {
     copies_.count += step.has_copy() ? 1 : 0;
     copies_.bytes += step.copy().bytes();
+    collective_count_ += step.has_collective() ? 1 : 0;
   }
 }
 

@@ -48,6 +48,7 @@ class Executable {
   size_t check_count() const { return check_count_; }
   Buffers aliases() const { return aliases_; }
   Buffers copies() const { return copies_; }
+  int64_t collective_count() const { return collective_count_; }
 
   /// What to tell the user, if a run left an index out of range among its status words.
   std::optional<std::string> fault(std::span<const graph::Word> statuses) const;
@@ -64,6 +65,7 @@ class Executable {
   size_t check_count_;
   Buffers aliases_;
   Buffers copies_;
+  int64_t collective_count_ = 0;
 };
 
 }  // namespace tarry::runtime

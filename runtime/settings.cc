@@ -1,10 +1,13 @@
 #include "runtime/settings.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <string_view>
+
+#include <unistd.h>
 
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Threading.h>
@@ -32,17 +35,24 @@ std::optional<tarry::Device> read_device() {
   }
 }
 
-int read_threads() {
-  const std::string_view text = variable("TARRY_NUM_THREADS");
-  if (text.empty()) {
-    return static_cast<int>(llvm::heavyweight_hardware_concurrency().compute_thread_count());
+int read_number(const char* name, int least, int most, int unset) {
+  const std::string_view text = variable(name);
+  if (text.empty()) return unset;
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || number < least || number > most) {
+    fail("{}: expected a number from {} to {}, got '{}'", name, least, most, text);
   }
-  int threads = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), threads);
-  if (error != std::errc() || end != text.end() || threads < 1 || threads > kMaxThreads) {
-    fail("TARRY_NUM_THREADS: expected a number from 1 to {}, got '{}'", kMaxThreads, text);
-  }
-  return threads;
+  return number;
+}
+
+int share_of_cores(const Launch& launch) {
+  const auto allowed =
+      static_cast<int>(llvm::heavyweight_hardware_concurrency().compute_thread_count());
+  // Unlike torchrun, mpirun may have dealt the cores out already.
+  const int shared =
+      launch.mpi_ranks > 1 ? static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) : allowed;
+  return std::max(std::min(allowed, shared / launch.local_ranks), 1);
 }
 
 bool read_switch(const char* name, bool unset) {
@@ -65,9 +75,23 @@ std::string cache_folder() {
 
 }  // namespace
 
+Launch Launch::from_environment() {
+  const auto either = [](const char* by_torchrun, const char* by_mpirun, int least) {
+    // Some tools set LOCAL_RANK to -1, for a process on its own.
+    const int given = read_number(by_torchrun, -1, INT32_MAX, -1);
+    return given >= least ? given : read_number(by_mpirun, least, INT32_MAX, least);
+  };
+  return {.local_rank = either("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", 0),
+          .local_ranks = either("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", 1),
+          .mpi_ranks = read_number("OMPI_COMM_WORLD_SIZE", 1, INT32_MAX, 1)};
+}
+
 Settings Settings::from_environment() {
+  const Launch launch = Launch::from_environment();
   return {.device = read_device(),
-          .threads = read_threads(),
+          .any_gpu = variable("TARRY_DEVICE") == "cuda",
+          .launch = launch,
+          .threads = read_number("TARRY_NUM_THREADS", 1, kMaxThreads, share_of_cores(launch)),
           .donate = read_switch("TARRY_DONATE", true),
           .cuda_graphs = read_switch("TARRY_CUDA_GRAPHS", true),
           .explain = read_switch("TARRY_EXPLAIN", false),

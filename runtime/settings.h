@@ -23,8 +23,22 @@ struct CacheSettings {
   static CacheSettings from_environment();
 };
 
+/// What torchrun or mpirun has told this process.
+struct Launch {
+  /// Among the ranks on this machine.
+  int local_rank = 0;
+  int local_ranks = 1;
+  /// All that mpirun started.
+  int mpi_ranks = 1;
+
+  static Launch from_environment();
+};
+
 struct Settings {
   std::optional<tarry::Device> device;
+  /// The device is "cuda", which is this rank's own GPU.
+  bool any_gpu = false;
+  Launch launch;
   int threads = 1;
   bool donate = true;
   bool cuda_graphs = true;

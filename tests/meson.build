@@ -91,6 +91,7 @@ test(
 
 subdir('passes')
 subdir('cache')
+subdir('distributed')
 if with_cuda
   subdir('simulator')
   subdir('cuda')

@@ -13,7 +13,8 @@ namespace fashion_mnist {
 /// A bar on stderr, if that is a terminal.
 class ProgressBar {
  public:
-  ProgressBar(std::string label, int64_t total) : label_(std::move(label)), total_(total) {}
+  ProgressBar(std::string label, int64_t total, bool speaks)
+      : label_(std::move(label)), total_(total), speaks_(speaks) {}
 
   void advance() {
     const int64_t filled = kWidth * ++done_ / total_;
@@ -24,6 +25,7 @@ class ProgressBar {
 
   /// Replaces the bar by a line on stdout.
   void finish(const std::string& summary) const {
+    if (!speaks_) return;
     if (visible_) fmt::print(stderr, "\r\033[K");
     fmt::print("{}  {}\n", label_, summary);
     std::fflush(stdout);
@@ -34,9 +36,10 @@ class ProgressBar {
 
   std::string label_;
   int64_t total_;
+  bool speaks_;
   int64_t done_ = 0;
   int64_t filled_ = -1;
-  bool visible_ = isatty(STDERR_FILENO) != 0;
+  bool visible_ = speaks_ && isatty(STDERR_FILENO) != 0;
 };
 
 }  // namespace fashion_mnist

@@ -1,4 +1,5 @@
 // Trains a classifier on Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research).
+// Under mpirun, each rank takes its own micro-batches of every step.
 
 #include <algorithm>
 #include <chrono>
@@ -19,6 +20,8 @@
 
 namespace fashion_mnist {
 namespace {
+
+using tarry::distributed::ProcessGroup;
 
 struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";
@@ -67,14 +70,16 @@ Tensor add_gradients(const Model& model, const Dataset& data, const Tensor& batc
 }
 
 /// Returns the number of samples that it trained on.
-int64_t train(const Model& model, const Dataset& data, const Settings& settings) {
+int64_t train(const Model& model, const Dataset& data, const Settings& settings,
+              const ProcessGroup& group) {
   // Samples that do not fill a last step sit the epoch out, so that every step has one shape.
-  const int64_t step_size = settings.batch_size * settings.accumulate;
+  const int64_t step_size = settings.batch_size * settings.accumulate * group.size();
   const int64_t steps = data.size() / step_size;
   if (steps == 0) {
     throw std::runtime_error(
         fmt::format("a step takes {} samples, but there are only {}", step_size, data.size()));
   }
+  const tarry::distributed::DataParallel parallel(model, group);
   tarry::optim::AdamW optimizer(model.parameters(), {.lr = settings.lr});
   std::mt19937_64 random(settings.seed);
 
@@ -84,12 +89,15 @@ int64_t train(const Model& model, const Dataset& data, const Settings& settings)
     const Tensor total_loss = tarry::zeros({});
     tarry::mark_step();
 
-    ProgressBar bar(fmt::format("epoch {}/{}", epoch + 1, settings.epochs), steps);
+    ProgressBar bar(fmt::format("epoch {}/{}", epoch + 1, settings.epochs), steps,
+                    group.rank() == 0);
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t part = 0; part < settings.accumulate; ++part) {
-        const int64_t first = step * step_size + part * settings.batch_size;
+        const int64_t first =
+            step * step_size + (part * group.size() + group.rank()) * settings.batch_size;
         const Tensor batch = order.slice(0, first, first + settings.batch_size);
         total_loss += add_gradients(model, data, batch, settings.accumulate);
+        if (part + 1 == settings.accumulate) parallel.average_gradients();
         tarry::mark_step();
       }
       const auto done = static_cast<double>(epoch * steps + step + 1);
@@ -100,6 +108,7 @@ int64_t train(const Model& model, const Dataset& data, const Settings& settings)
       tarry::mark_step();
       bar.advance();
     }
+    if (group.size() > 1) group.all_reduce(total_loss, tarry::distributed::ReduceOp::Average);
     bar.finish(fmt::format("loss {:.4f}", total_loss.item<double>() / static_cast<double>(steps)));
   }
   return settings.epochs * steps * step_size;
@@ -112,13 +121,16 @@ void run(const Settings& settings) {
     throw std::runtime_error("the training and test images in " + settings.data +
                              " differ in size");
   }
-  tarry::manual_seed(settings.seed);
+  const ProcessGroup group;
+  tarry::manual_seed(settings.seed + group.rank());
   const std::unique_ptr<Model> model = make_model(settings.model, training.images.size(1));
 
   const auto start = std::chrono::steady_clock::now();
-  const int64_t samples = train(*model, training, settings);
+  const int64_t samples = train(*model, training, settings, group);
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  group.close();
+  if (group.rank() != 0) return;
   model->eval();
   const double test_accuracy = accuracy(*model, test);
 
@@ -148,7 +160,8 @@ int main(int argc, char** argv) try {
   app.add_option("--data", settings.data, "The folder of the four IDX files, gzipped or not");
   app.add_option("--model", settings.model)->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--epochs", settings.epochs, "Passes over the data")->check(count);
-  app.add_option("--batch-size", settings.batch_size, "Samples in a micro-batch")->check(count);
+  app.add_option("--batch-size", settings.batch_size, "Samples in a rank's micro-batch")
+      ->check(count);
   app.add_option("--accumulate", settings.accumulate, "Micro-batches in a step")->check(count);
   app.add_option("--lr", settings.lr, "The peak learning rate");
   app.add_option("--seed", settings.seed, "For the weights and the shuffling");

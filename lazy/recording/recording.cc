@@ -67,12 +67,13 @@ void Recording::forget(Storage& storage) {
     pinned_bytes_ += storage.buffer->bytes();
   }
   if (storage.is_pending()) remove_pending(storage);
-  if (pending_.empty()) clear();
+  if (!has_pending()) clear();
 }
 
 void Recording::mark_live(const Step& step) {
   constexpr NodeId kLive = 0;
   renumbered_.assign(tape_.size(), kNone);
+  for (const NodeId collective : collectives_) renumbered_[collective] = kLive;
   for (const Storage* output : step.outputs) {
     renumbered_[output->node] = kLive;
     if (output->buffer) renumbered_[inputs_[output->input].node] = kLive;
@@ -166,6 +167,7 @@ void Recording::clear() {
   tape_.clear();
   inputs_.clear();
   pending_.clear();
+  collectives_.clear();
   pinned_bytes_ = 0;
   assignments_ = 0;
   if (!let_go_.empty()) let_go_.clear();

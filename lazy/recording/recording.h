@@ -33,13 +33,16 @@ class Recording {
   /// Changes whenever the tape is emptied, and with it the meaning of every NodeId. No two streams
   /// have the same.
   uint64_t epoch() const { return epoch_; }
-  bool has_pending() const { return !pending_.empty(); }
+  bool has_pending() const { return !pending_.empty() || has_collectives(); }
+  bool has_collectives() const { return !collectives_.empty(); }
   /// The bytes of the inputs that nothing but the recording keeps alive.
   int64_t pinned_bytes() const { return pinned_bytes_; }
 
   /// The node of the storage's current value. A buffer becomes an input when it is first used.
   graph::NodeId value_of(Storage& storage, std::string_view caller);
   void assign(Storage& storage, graph::NodeId node);
+  /// Other ranks wait for it, so it is live whether or not anything uses it.
+  void add_collective(graph::NodeId node) { collectives_.push_back(node); }
   /// For a storage, not pending, that another stream is to use. Its buffer stays an input here.
   void let_go(Storage& storage);
   /// For a storage that is being destroyed.
@@ -81,6 +84,7 @@ class Recording {
   /// The places of those whose storages were let go.
   std::unordered_map<const runtime::Buffer*, uint32_t> let_go_;
   std::vector<Storage*> pending_;
+  std::vector<graph::NodeId> collectives_;
   int64_t pinned_bytes_ = 0;
   uint32_t assignments_ = 0;
   uint64_t epoch_;

@@ -43,6 +43,7 @@ void Session::move_storage(Storage& storage, int stream) {
 }
 
 void Session::cut(const Cut& cut, int stream) {
+  if (stream != 0 && recording(0).has_collectives()) this->cut(cut, 0);
   Track& own = track(stream);
   Recording& recording = own.recording;
   if (!recording.has_pending()) return;

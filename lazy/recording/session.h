@@ -64,7 +64,7 @@ class Session {
   }
 
   /// Queues all that is pending on a stream. If that fails, its recording is dropped, unless it is
-  /// a guard's doing.
+  /// a guard's doing. Collectives are on the default stream, and any stream's cut queues them.
   void cut(const Cut& cut, int stream);
   std::vector<int> streams() const;
 

@@ -55,6 +55,7 @@ class Grouping {
 
   std::vector<Group> run(mlir::func::FuncOp function) {
     add_overwrites(function);
+    keep_collectives_in_order();
     absorb_producers();
     // An edge refused for want of a reduction, or for a path around it, may fit after other merges.
     while (merge_along_edges()) {
@@ -116,6 +117,15 @@ class Grouping {
       const int writer = node_of(output.get());
       const Value previous = ir::previous_of(output);
       if (writer >= 0 && previous) add_overwrite(writer, previous);
+    }
+  }
+
+  void keep_collectives_in_order() {
+    int previous = -1;
+    for (int node = 0; node < size(); ++node) {
+      if (!mlir::isa<ir::CollectiveOp>(ops_[node])) continue;
+      if (previous >= 0) add_edge(previous, node, {.fits = Fits::Never, .carries_data = false});
+      previous = node;
     }
   }
 

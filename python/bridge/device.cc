@@ -1,7 +1,6 @@
 #include "python/bridge/device.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
@@ -10,6 +9,7 @@
 #include "lazy/recording/sessions.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
 
 namespace tarry::python {
@@ -133,8 +133,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   }
   at::Generator getNewGenerator(c10::DeviceIndex) const override { return new_generator(); }
   at::Device getDeviceFromPtr(void*) const override { return torch_device(); }
-  /// An upload is staged whatever its source.
-  at::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+  at::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator(); }
+  bool isPinnedPtr(const void* block) const override { return is_pinned(block); }
 
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
     TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");

@@ -12,6 +12,7 @@
 #include "python/bridge/device.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
 #include "runtime/process.h"
@@ -102,6 +103,7 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("device_name", [] { return current_device().str(); });
   module.def("command", command);
   define_inspection(module);
+  define_process_group(module);
 }
 
 }  // namespace tarry::python

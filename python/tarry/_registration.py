@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tarry import _bridge, _cuts, _decompositions, _fallback, device
+from tarry import _bridge, _cuts, _decompositions, _distributed, _fallback, device
 
 
 def _claim_the_backend() -> None:
@@ -57,6 +57,7 @@ def register() -> None:
     _bridge.leave_to_python(_decompositions.names_to_register())
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _cuts.install()
+    _distributed.install()
     _print_from_the_cpu()
     _by_way_of_the_cpu("_write_file", writes=False)
     _by_way_of_the_cpu("_set_from_file", writes=True)

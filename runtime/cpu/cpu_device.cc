@@ -24,6 +24,10 @@ class CpuDevice final : public Device {
   const Target& target() const override { return target_; }
   Allocator& allocator() override { return allocator_; }
 
+  std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
+    return std::make_unique<Group>(std::move(transport));
+  }
+
  private:
   std::unique_ptr<Stream> make_stream(int number) override {
     return std::make_unique<CpuStream>(*this, number, memory_.add_executor(number), cores_);

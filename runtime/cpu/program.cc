@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/SmallVector.h>
 
 #include "graph/graph_proto.h"
@@ -26,12 +28,14 @@ Program::Program(proto::Executable stored, Shared& shared) : Executable(std::mov
     if (step.has_gemm()) steps_.emplace_back(load(step.gemm(), shared));
     if (step.has_convolution()) steps_.emplace_back(load(step.convolution(), shared));
     if (step.has_copy()) steps_.emplace_back(load(step.copy(), shared));
+    if (step.has_collective()) steps_.emplace_back(StartStep(message(), step.collective()));
+    if (step.has_await()) steps_.emplace_back(AwaitStep{step.await().collective()});
     cost_ += kCostOfStep + step.launch().cost() + step.copy().bytes();
   }
   add_workspace(workspace_bytes_);
 }
 
-bool Program::is_brief() const { return threads_for(cost_, 2) == 1; }
+bool Program::is_brief() const { return threads_for(cost_, 2) == 1 && collective_count() == 0; }
 
 Binding Program::bind(const proto::Executable::Argument& argument) const {
   return Binding::of(message(), argument);
@@ -81,21 +85,34 @@ Program::Copy Program::load(const proto::Executable::Copy& copy, Shared& shared)
           .threads = threads_for(copy.bytes(), shared.threads)};
 }
 
-void Program::run(std::span<const graph::Word> frame) const {
+void Program::run(std::span<const graph::Word> frame, llvm::function_ref<void()> after) const {
+  Started started;
+  const auto perform =
+      llvm::makeVisitor([&](const StartStep& step) { started.push_back(step.start(frame)); },
+                        [&](const AwaitStep& step) {
+                          if (const auto failure = started.at(step.collective).wait())
+                            std::rethrow_exception(failure);
+                        },
+                        [&](const auto& step) { step.run(frame); });
+  const llvm::scope_exit settle([&] { wait_for_all(started); });
   for (const auto& step : steps_) {
-    std::visit([frame](const auto& kind) { kind.run(frame); }, step);
+    std::visit(perform, step);
+    if (after) after();
   }
 }
+
+void Program::run(std::span<const graph::Word> frame) const { run(frame, nullptr); }
 
 std::vector<StepTime> Program::run_timed(std::span<const graph::Word> frame) const {
   std::vector<StepTime> times;
   times.reserve(steps_.size());
-  for (const auto& step : steps_) {
-    const double start = now();
-    std::visit([frame](const auto& kind) { kind.run(frame); }, step);
+  double start = now();
+  run(frame, [&] {
+    const double end = now();
     times.push_back(
-        {.first_step = static_cast<int>(times.size()), .start = start, .seconds = now() - start});
-  }
+        {.first_step = static_cast<int>(times.size()), .start = start, .seconds = end - start});
+    start = end;
+  });
   return times;
 }
 

@@ -5,12 +5,15 @@
 #include <variant>
 #include <vector>
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include "runtime/cpu/convolver.h"
 #include "runtime/cpu/gemm.h"
 #include "runtime/cpu/linker.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
 #include "runtime/plan_cache.h"
+#include "runtime/ranks/steps.h"
 #include "runtime/timings.h"
 
 namespace tarry::runtime::cpu {
@@ -71,6 +74,8 @@ class Program final : public Executable {
     void run(std::span<const graph::Word> frame) const;
   };
 
+  /// It calls `after` after each step.
+  void run(std::span<const graph::Word> frame, llvm::function_ref<void()> after) const;
   Binding bind(const proto::Executable::Argument& argument) const;
   Launch load(const proto::Executable::Launch& launch, Shared& shared) const;
   Product load(const proto::Executable::Gemm& gemm, Shared& shared);
@@ -80,7 +85,7 @@ class Program final : public Executable {
   std::vector<std::shared_ptr<const KernelFunction>> kernels_;
   int64_t workspace_bytes_ = 0;
   int64_t cost_ = 0;
-  std::vector<std::variant<Launch, Product, Convolution, Copy>> steps_;
+  std::vector<std::variant<Launch, Product, Convolution, Copy, StartStep, AwaitStep>> steps_;
 };
 
 }  // namespace tarry::runtime::cpu

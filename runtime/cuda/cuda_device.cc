@@ -5,6 +5,7 @@
 #include "runtime/cuda/assembler.h"
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/device_memory.h"
+#include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/program.h"
 
 namespace tarry::runtime::cuda {
@@ -40,6 +41,10 @@ class CudaDevice final : public Device {
 
   const Target& target() const override { return target_; }
   Allocator& allocator() override { return allocator_; }
+
+  std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
+    return std::make_unique<NcclGroup>(context_, std::move(transport));
+  }
 
  private:
   std::unique_ptr<Stream> make_stream(int number) override {

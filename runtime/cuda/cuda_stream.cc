@@ -151,12 +151,13 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
     return timeline_.end(std::move(work));
   }
   try {
-    program.launch(run.frame, stream_, [&] {
+    program.launch(run.frame, stream_, work.collectives, [&] {
       if (profiled) timeline_.mark(work);
     });
   } catch (const Error&) {
     // The steps before it may be overwriting their donors, so there is no going back.
     work.failure = std::current_exception();
+    wait_for_all(work.collectives);
   }
   return timeline_.end(std::move(work));
 }

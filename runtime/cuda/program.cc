@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include "runtime/cuda/kernel_abi.h"
@@ -32,6 +33,8 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) add(step.launch(), modules, context.resident_blocks());
     if (step.has_copy()) add(step.copy());
+    if (step.has_collective()) steps_.emplace_back(StartStep(this->message(), step.collective()));
+    if (step.has_await()) steps_.emplace_back(AwaitStep{step.await().collective()});
     if (!step.has_gemm()) continue;
     const ProductShape shape = ProductShape::of(step.gemm());
     auto plan = plans.find(shape.hash(), context, library, shape);
@@ -95,12 +98,13 @@ void Program::upload_tables(const Frame& frame, Word* pinned, CUstream stream) c
 }
 
 CUgraphExec Program::replay(const Frame& frame, CUstream capture_stream) const {
-  if (steps_.empty()) return nullptr;
+  if (steps_.empty() || collective_count() > 0) return nullptr;
+  Started none;
   std::vector<Word> addresses;
   addresses.reserve(fixed_words_.size());
   for (const uint32_t word : fixed_words_) addresses.push_back(frame[word]);
   return replays_.find(graph::Hash::of(std::as_bytes(std::span(addresses))), capture_stream,
-                       [&] { launch(frame, capture_stream, [] {}); });
+                       [&] { launch(frame, capture_stream, none, [] {}); });
 }
 
 std::vector<StepTime> Program::timed_steps() const {
@@ -115,11 +119,19 @@ std::vector<StepTime> Program::timed_steps() const {
   return times;
 }
 
-void Program::launch(const Frame& frame, CUstream stream,
+void Program::launch(const Frame& frame, CUstream stream, Started& started,
                      llvm::function_ref<void()> between) const {
+  const auto queue = llvm::makeVisitor(
+      [&](const StartStep& step) { started.push_back(step.start(frame, stream)); },
+      [&](const AwaitStep& step) {
+        driver().cuStreamWaitEvent(stream,
+                                   static_cast<CUevent>(started.at(step.collective).event.get()),
+                                   CU_EVENT_WAIT_DEFAULT);
+      },
+      [&](const auto& step) { launch(step, frame, stream); });
   for (const auto& step : steps_) {
     if (&step != steps_.data()) between();
-    std::visit([&](const auto& kind) { launch(kind, frame, stream); }, step);
+    std::visit(queue, step);
   }
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/executable.h"
 #include "runtime/frame.h"
 #include "runtime/plan_cache.h"
+#include "runtime/ranks/steps.h"
 #include "runtime/timings.h"
 
 namespace tarry::runtime::cuda {
@@ -31,10 +32,12 @@ class Program final : public Executable {
   void upload_tables(const Frame& frame, graph::Word* pinned, CUstream stream) const;
 
   /// Queues every step, in order, and calls `between` after each but the last.
-  void launch(const Frame& frame, CUstream stream, llvm::function_ref<void()> between) const;
+  void launch(const Frame& frame, CUstream stream, Started& started,
+              llvm::function_ref<void()> between) const;
   /// What launch() queues, as steps of the executable, with their times still to be filled in.
   std::vector<StepTime> timed_steps() const;
-  /// The same steps as one graph, or null if they have not yet run at these addresses.
+  /// The same steps as one graph, or null if they have not yet run at these addresses. Ranks must
+  /// agree on each collective anew, so steps with any are never captured.
   CUgraphExec replay(const Frame& frame, CUstream capture_stream) const;
 
  private:
@@ -69,7 +72,7 @@ class Program final : public Executable {
   void launch(const Product& step, const Frame& frame, CUstream stream) const;
   void launch(const Copy& step, const Frame& frame, CUstream stream) const;
 
-  std::vector<std::variant<Launch, Product, Copy>> steps_;
+  std::vector<std::variant<Launch, Product, Copy, StartStep, AwaitStep>> steps_;
   std::vector<Binding> tables_;
   Binding workspace_address_;
   Binding tables_address_;

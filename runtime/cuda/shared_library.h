@@ -38,6 +38,7 @@ class Function<Status(Arguments...)> {
  public:
   Function(const SharedLibrary& library, const char* name, const char* symbol)
       : name_(name), address_(reinterpret_cast<Status (*)(Arguments...)>(library.find(symbol))) {}
+  Function(const SharedLibrary& library, const char* name) : Function(library, name, name) {}
 
   void operator()(Arguments... arguments) const { check(attempt(arguments...)); }
 

@@ -12,6 +12,7 @@
 #include "runtime/cuda/staging_ring.h"
 #include "runtime/executable.h"
 #include "runtime/fault_log.h"
+#include "runtime/ranks/steps.h"
 
 namespace tarry::runtime::cuda {
 
@@ -27,6 +28,8 @@ class Timeline {
     std::span<const graph::Word> statuses;
     /// If one of these failed, so does this.
     std::vector<std::shared_ptr<const Completion>> needs;
+    /// So it does if one of these does.
+    Started collectives;
     /// Set if only a part of it could be queued.
     std::exception_ptr failure;
     /// One where each timed part of it starts. The last part ends with the work.

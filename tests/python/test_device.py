@@ -334,3 +334,10 @@ def test_linear_without_gradients_still_carries_tangents_and_is_counted():
         with FlopCounterMode(display=False) as counter:
             layer(x)
     assert counter.get_total_flops() == 2 * 3 * 5 * 4
+
+
+def test_only_pinned_memory_says_that_it_is():
+    plain = torch.arange(6.0)
+    pinned = plain.pin_memory()
+    assert (plain.is_pinned(), pinned.is_pinned(), pinned[2:].is_pinned()) == (False, True, True)
+    assert_close(pinned.to("tarry", non_blocking=True), plain)

@@ -1,4 +1,4 @@
-# Stand-ins for three NVIDIA libraries, under their sonames. See docs/simulator.md.
+# Stand-ins for NVIDIA libraries, under their sonames. See docs/simulator.md.
 
 # Lanes are computed as vectors, and a product and a sum are fused only where the PTX says so.
 simulator_args = meson.get_compiler('cpp').get_supported_arguments(
@@ -86,6 +86,18 @@ simulator_environment = {
   'SIMULATED_GPU_PTX_DIR': meson.current_build_dir() / 'filed_ptx',
 }
 simulator_libs = [simulated_driver, simulated_cublas, simulated_jitlink]
+# It is built on NCCL's own header, which the toolkit does not bring.
+if cpp.has_header('nccl.h', dependencies: cuda_headers)
+  simulator_libs += shared_library(
+    'nccl',
+    'nccl/api.cc',
+    'nccl/collective.cc',
+    'nccl/exchange.cc',
+    link_with: simulated_driver,
+    soversion: '2',
+    kwargs: stand_in,
+  )
+endif
 simulator_dep = declare_dependency(link_with: simulated_driver, include_directories: root)
 
 libdevice_ptx = custom_target(

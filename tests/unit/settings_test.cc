@@ -30,6 +30,15 @@ TEST(Settings, ComeFromTheEnvironment) {
   EXPECT_EQ(with("TARRY_DEVICE", "cuda:3").device, Device::cuda(3));
 }
 
+TEST(Settings, GiveARankItsShareOfTheCores) {
+  unsetenv("TARRY_NUM_THREADS");
+  const int cores = with("LOCAL_WORLD_SIZE", "1").threads;
+  EXPECT_EQ(with("LOCAL_WORLD_SIZE", "2").threads, std::max(cores / 2, 1));
+  EXPECT_EQ(with("OMPI_COMM_WORLD_LOCAL_SIZE", "5000").threads, 1);
+  EXPECT_EQ(with("OMPI_COMM_WORLD_LOCAL_RANK", "3").launch.local_rank, 3);
+  EXPECT_EQ(with("LOCAL_RANK", "-1").launch.local_rank, 0);
+}
+
 TEST(Settings, TakeSizesAsPeopleWriteThem) {
   for (const auto& [text, bytes] : std::map<std::string, int64_t>{{"0", 0},
                                                                   {"4096", 4096},

@@ -322,3 +322,28 @@ func.func @convolution_operand(%x: tensor<8xf32>) {
       : (tensor<8xf32>, tensor<8xf32>) -> tensor<1x1x7xf32>
   return
 }
+
+// -----
+
+func.func @collective_that_is_read_early(%x: tensor<4xf32>, %t: i64) -> tensor<4xf32> {
+  // expected-error @+1 {{a collective must be awaited once, and have no other use}}
+  %0 = tarry.collective "all_reduce"(0) in %x ticket %t : tensor<4xf32> -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @collective_with_no_such_reduction(%x: tensor<4xf32>, %t: i64) {
+  // expected-error @+1 {{all_reduce: 4 is no parameter of it}}
+  %0 = tarry.collective "all_reduce"(4) in %x ticket %t : tensor<4xf32> -> tensor<4xf32>
+  %1 = tarry.await %0 : tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @await_of_nothing(%x: tensor<4xf32>) {
+  // expected-error @+1 {{must follow a collective}}
+  %0 = tarry.await %x : tensor<4xf32>
+  return
+}

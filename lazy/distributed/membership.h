@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+
+#include "lazy/distributed.h"
+#include "lazy/recording/session.h"
+#include "runtime/ranks/transport.h"
+
+namespace tarry::lazy {
+
+/// One rank's place in a group, on one device.
+class Membership {
+ public:
+  /// On the current device. With no transport, this process is the only rank.
+  static distributed::ProcessGroup join(std::unique_ptr<runtime::Transport> transport);
+
+  explicit Membership(std::unique_ptr<runtime::Transport> transport);
+  ~Membership();
+
+  /// Throws unless the group is open and `x` is on its device.
+  void check(std::string_view caller, const Tensor& x) const;
+  /// And unless it can be written, which must be known before the collective is recorded.
+  void check_target(std::string_view caller, const Tensor& x) const;
+  /// The buffer after the collective. It has no history.
+  Tensor record(const graph::Collective& form, const Tensor& buffer);
+
+  void barrier(const Cut& call);
+  void close(const Cut& call);
+  /// Cuts the collectives that have been recorded, and waits for them.
+  void finish(const Cut& call);
+
+  Device device() const { return session_.place(); }
+
+  const int rank;
+  const int size;
+
+ private:
+  void check_open(std::string_view caller) const;
+
+  Session& session_;
+  std::atomic<bool> closed_ = false;
+  /// Null for a rank on its own.
+  runtime::Group* group_ = nullptr;
+};
+
+}  // namespace tarry::lazy

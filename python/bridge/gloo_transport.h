@@ -1,0 +1,17 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "runtime/ranks/transport.h"
+
+namespace tarry::python {
+
+/// `gloo` has the same time-out, and must outlive every call. It is not owned, since letting go of
+/// it takes the GIL.
+std::unique_ptr<runtime::Transport> transport_by(c10d::Backend& gloo,
+                                                 std::chrono::milliseconds timeout);
+
+}  // namespace tarry::python

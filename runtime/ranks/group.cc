@@ -1,0 +1,129 @@
+#include "runtime/ranks/group.h"
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "graph/fail.h"
+#include "runtime/device_error.h"
+
+namespace tarry::runtime {
+namespace {
+
+using graph::Word;
+
+/// A ticket is its group's number, and then this many bits of its place in the order.
+constexpr int kPlaceBits = 40;
+
+Word place_of(Word ticket) { return ticket & ((Word{1} << kPlaceBits) - 1); }
+
+struct OpenGroups {
+  std::mutex mutex;
+  std::map<Word, std::unique_ptr<Group>> by_number;
+  Word added = 0;
+
+  /// Never destroyed: at exit, a group's engine may be gone already.
+  static OpenGroups& all() {
+    static OpenGroups& groups = *new OpenGroups;
+    return groups;
+  }
+};
+
+}  // namespace
+
+std::exception_ptr Group::Pending::wait() const {
+  thread->wait(completion->ticket);
+  return completion->failure;
+}
+
+Group& Group::add(std::unique_ptr<Group> group) {
+  OpenGroups& groups = OpenGroups::all();
+  const std::scoped_lock lock(groups.mutex);
+  group->number_ = ++groups.added;
+  return *groups.by_number.emplace(groups.added, std::move(group)).first->second;
+}
+
+Group& Group::of(Word ticket) {
+  OpenGroups& groups = OpenGroups::all();
+  const std::scoped_lock lock(groups.mutex);
+  const auto found = groups.by_number.find(ticket >> kPlaceBits);
+  if (found == groups.by_number.end()) throw DeviceError("a collective's group has been closed");
+  return *found->second;
+}
+
+void Group::remove(Group& group) {
+  OpenGroups& groups = OpenGroups::all();
+  std::unique_lock lock(groups.mutex);
+  const auto last = groups.by_number.extract(group.number_);
+  lock.unlock();
+}
+
+Word Group::next_ticket() {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  return number_ << kPlaceBits | issued_++;
+}
+
+bool Group::has_failed() {
+  const std::scoped_lock lock(mutex_);
+  return failure_ != nullptr;
+}
+
+Group::Pending Group::start(const Call& call, Word ticket, void*) {
+  const std::string what = call.form.text(call.dtype, call.count);
+  return post(what, [=, this] {
+    agree(what, ticket);
+    transport_->run(call);
+  });
+}
+
+void Group::meet(Word ticket) {
+  const Pending pending = post("barrier", [=, this] { agree("barrier", ticket); });
+  thread_.wait_interruptibly(pending.completion->ticket);
+  if (const std::exception_ptr failure = pending.wait()) std::rethrow_exception(failure);
+}
+
+void Group::agree(const std::string& what, Word ticket) {
+  const std::scoped_lock lock(turn_);
+  if (place_of(ticket) != agreed_++) fail("an earlier one did not run, because its step failed");
+  using Text = std::array<char, 80>;
+  Text own{};
+  what.copy(own.data(), own.size() - 1);
+  std::vector<Text> all(transport_->size, own);
+  const std::span bytes = std::as_writable_bytes(std::span(all));
+  transport_->run(
+      {.form = {.op = graph::Op::AllGather}, .count = std::ssize(bytes), .data = bytes.data()});
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank] != own)
+      fail("rank {} issued {} instead", rank,
+           std::string_view(all[rank].data(), strnlen(all[rank].data(), own.size())));
+  }
+}
+
+void Group::guarded(const std::string& what, const std::function<void()>& action) {
+  std::unique_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  lock.unlock();
+  try {
+    action();
+  } catch (const std::exception& error) {
+    lock.lock();
+    if (!failure_) {
+      failure_ = std::make_exception_ptr(DeviceError(
+          fmt::format("{} failed on rank {}: {}", what, transport_->rank, error.what())));
+    }
+    std::rethrow_exception(failure_);
+  }
+}
+
+Group::Pending Group::post(std::string what, std::function<void()> action) {
+  return {.thread = &thread_,
+          .completion = thread_.submit([this, what = std::move(what), action = std::move(action)] {
+            guarded(what, action);
+            return nullptr;
+          })};
+}
+
+}  // namespace tarry::runtime
