@@ -95,7 +95,7 @@ def measure(name: str, runners: list[str], options: argparse.Namespace) -> repor
         machine = {}
         if runners != ["cpp"]:
             start = folder / "start.safetensors"
-            script = [sys.executable, HERE / "prepare.py"]
+            script = [sys.executable, HERE / "baseline.py"]
             machine = figures_of([*script, name, start, "--device", options.device], {})
 
         def one_round() -> dict[str, Figures]:

@@ -109,7 +109,8 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", steps, "Steps in each of the five timed rounds")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
-  app.add_option("--start", start, "Weights and batches from prepare.py")->check(CLI::ExistingFile);
+  app.add_option("--start", start, "Weights and batches from baseline.py")
+      ->check(CLI::ExistingFile);
   app.add_flag("--profile", profile, "Print where the time of those steps goes, instead");
   app.add_flag("--json", json, "Print one line of JSON");
   CLI11_PARSE(app, argc, argv);

@@ -26,7 +26,7 @@ class Trainer {
     for (int i = 0; i < workload.micro_batches; ++i) batches_.push_back(workload.batch());
   }
 
-  /// From a file of prepare.py, where a parameter goes by its shape and its place among those of
+  /// From a file of baseline.py, where a parameter goes by its shape and its place among those of
   /// that shape.
   void start_from(const TensorMap& start) {
     const NoGradGuard no_grad;

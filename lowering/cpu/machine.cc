@@ -1,5 +1,7 @@
 #include "lowering/cpu/machine.h"
 
+#include <mutex>
+
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -21,8 +23,11 @@ void allow_widest_vectors(llvm::Function& function) {
 }  // namespace
 
 Machine::Machine(const runtime::Target& target) {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
   const llvm::Triple triple(target.triple);
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);

@@ -1,5 +1,7 @@
 #include "lowering/cuda/ptx_machine.h"
 
+#include <mutex>
+
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/Linker/Linker.h>
@@ -48,10 +50,13 @@ void link_libdevice(llvm::Module& module) {
 }  // namespace
 
 PtxMachine::PtxMachine(const std::string& triple) {
-  LLVMInitializeNVPTXTargetInfo();
-  LLVMInitializeNVPTXTarget();
-  LLVMInitializeNVPTXTargetMC();
-  LLVMInitializeNVPTXAsmPrinter();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   if (found == nullptr) fail("compile: no code generator for {}: {}", triple, error);

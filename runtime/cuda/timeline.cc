@@ -119,7 +119,7 @@ bool Timeline::retire_oldest(bool wait) {
   for (const auto& need : work.needs) {
     if (!work.failure) work.failure = need->failure;
   }
-  if (!work.failure) work.failure = wait_for_all(work.collectives);
+  if (const auto failure = wait_for_all(work.collectives); !work.failure) work.failure = failure;
   // Another stream may be reading it.
   if (completion->failure != work.failure) completion->failure = work.failure;
   if (work.failure) {

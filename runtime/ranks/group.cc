@@ -86,19 +86,28 @@ void Group::meet(Word ticket) {
 }
 
 void Group::agree(const std::string& what, Word ticket) {
+  struct Intent {
+    Word place;
+    std::array<char, 80> text;
+  };
   const std::scoped_lock lock(turn_);
-  if (place_of(ticket) != agreed_++) fail("an earlier one did not run, because its step failed");
-  using Text = std::array<char, 80>;
-  Text own{};
-  what.copy(own.data(), own.size() - 1);
-  std::vector<Text> all(transport_->size, own);
+  Intent own{.place = place_of(ticket)};
+  what.copy(own.text.data(), own.text.size());
+  std::vector<Intent> all(transport_->size, own);
   const std::span bytes = std::as_writable_bytes(std::span(all));
   transport_->run(
       {.form = {.op = graph::Op::AllGather}, .count = std::ssize(bytes), .data = bytes.data()});
-  for (size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank] != own)
+  for (size_t rank = 0; const auto& [place, text] : all) {
+    if (place != own.place) {
+      fail(
+          "it is number {} here, and rank {} is at number {}: a step with collectives has failed "
+          "on one of them",
+          own.place, rank, place);
+    }
+    if (text != own.text)
       fail("rank {} issued {} instead", rank,
-           std::string_view(all[rank].data(), strnlen(all[rank].data(), own.size())));
+           std::string_view(text.data(), strnlen(text.data(), text.size())));
+    ++rank;
   }
 }
 

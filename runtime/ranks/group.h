@@ -62,7 +62,6 @@ class Group {
   std::exception_ptr failure_;
   /// Held while the ranks agree.
   std::mutex turn_;
-  graph::Word agreed_ = 0;
   cpu::Executor thread_;
 };
 

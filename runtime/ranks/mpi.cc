@@ -25,8 +25,13 @@ constexpr size_t kMaxErrorString = 256;
 constexpr std::array kReductions = {"ompi_mpi_op_sum", "ompi_mpi_op_prod", "ompi_mpi_op_min",
                                     "ompi_mpi_op_max"};
 
-/// Once a request has been given up, any call that waits for the other ranks could hang.
+/// A request that has been given up cannot be cancelled. Any later call could hang, or complete it
+/// into memory that has been freed.
 std::atomic<bool> gave_up = false;
+
+void refuse_after_giving_up() {
+  if (gave_up) fail("MPI cannot be used again after a collective has timed out or failed in it");
+}
 
 void* symbol(const std::string& name) {
   // Its plug-ins look for its symbols among the global ones.
@@ -103,9 +108,15 @@ class Mpi final : public Transport {
     if (finalized == 0 && !gave_up) attempt("MPI_Comm_free", &ranks_);
   }
 
-  void run(const Call& call) override try { wait_for(start(call)); } catch (const Error&) {
-    gave_up = true;
-    throw;
+  void run(const Call& call) override {
+    refuse_after_giving_up();
+    Handle const request = start(call);
+    try {
+      wait_for(request);
+    } catch (const Error&) {
+      gave_up = true;
+      throw;
+    }
   }
 
  private:
@@ -137,7 +148,7 @@ class Mpi final : public Transport {
     constexpr int kBurst = 32;
     const auto test = reinterpret_cast<int (*)(Handle*, int*, void*)>(symbol("MPI_Test"));
     const auto start = std::chrono::steady_clock::now();
-    for (int done = 0;;) {
+    for (int done = 0;; refuse_after_giving_up()) {
       for (int i = 0; i < kBurst; ++i) {
         if (const int status = test(&request, &done, nullptr); status != 0)
           fail("MPI_Test failed with error {}", status);
@@ -156,6 +167,7 @@ class Mpi final : public Transport {
 
 std::unique_ptr<Transport> open_mpi(std::chrono::milliseconds timeout) {
   if (Launch::from_environment().mpi_ranks == 1) return nullptr;
+  refuse_after_giving_up();
   [[maybe_unused]] static const bool initialized = (initialize(), true);
   Handle ranks = nullptr;
   mpi("MPI_Comm_dup", symbol("ompi_mpi_comm_world"), &ranks);

@@ -26,7 +26,7 @@ assembly_tests = executable(
   kwargs: suite,
 )
 
-executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep], build_by_default: false)
+executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep])
 
 # For scripts/gpu-bundle: all that runs on a real GPU, with one copy of the compiler.
 bundled_objects = []

@@ -124,6 +124,16 @@ TEST_F(Collectives, OfEveryStreamAreRunByAnyCut) {
   EXPECT_THAT(floats(second), Each(total * total));
 }
 
+TEST_F(Collectives, StayRecordedWhileAnOpTakesAValueFromAnotherStream) {
+  const Tensor aside = [] {
+    const StreamGuard guard{Stream()};
+    return full({4}, 10.0) * 2;
+  }();
+  const Tensor x = full({4}, rank + 1.0);
+  group.all_reduce(x);
+  EXPECT_THAT(floats(x + aside), Each(total + 20));
+}
+
 TEST_F(Collectives, ABarrierAndClosingCutFirst) {
   const Tensor x = full({4}, rank + 1.0);
   group.all_reduce(x);

@@ -8,7 +8,9 @@ from launching import GPU, output_of, started
 JOB = Path(__file__).with_name("ddp_job.py")
 
 
-@pytest.mark.parametrize(("ranks", "device"), [(2, "cpu"), (4, "cpu"), pytest.param(2, "cuda", marks=GPU)])
+@pytest.mark.parametrize(
+    ("ranks", "device"), [(2, "cpu"), (4, "cpu"), pytest.param(2, "cuda", marks=GPU)]
+)
 def test_collectives_and_ddp_under_torchrun(ranks, device, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     command = [*torchrun, "--local-addr", "127.0.0.1", "--nproc-per-node", ranks, JOB]

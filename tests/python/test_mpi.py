@@ -27,7 +27,9 @@ def run_job(tmp_path):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_the_suite_passes_on_every_rank(run_job, ranks, device):
-    output = run_job(mpirun(ranks, BUILD / "tests" / "distributed" / "ranks_tests", "--gtest_color=no"), device)
+    output = run_job(
+        mpirun(ranks, BUILD / "tests" / "distributed" / "ranks_tests", "--gtest_color=no"), device
+    )
     assert output.count("[  PASSED  ]") == ranks
     assert "SKIPPED" not in output
 
@@ -54,7 +56,7 @@ def test_the_example_trains_on_two_ranks(run_job):
         ("barrier", "rank 2 issued barrier instead"),
         ("dies", "a rank has not answered in 3000 ms"),
         ("stalls", "a rank has not answered in 3000 ms"),
-        ("dropped", "a rank has not answered in 3000 ms"),
+        ("dropped", r"it is number \d here, and rank 2 is at number \d: a step with"),
     ],
 )
 def test_a_fault_ends_in_an_error_on_every_other_rank(run_job, fault, reason, device):
@@ -62,8 +64,6 @@ def test_a_fault_ends_in_an_error_on_every_other_rank(run_job, fault, reason, de
     for rank in (0, 1):
         error = rf"error: all_reduce by sum of float32\[10\] failed on rank {rank}: {reason}"
         assert re.search(error, output), output
-    if fault == "dropped":
-        assert "failed on rank 2: an earlier one did not run" in output
 
 
 @GPU
