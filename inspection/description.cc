@@ -184,7 +184,7 @@ std::vector<Row> listing_rows(const Json& entries) {
       if (entry != group.front()) rows.back()[0].insert(0, "  ");
     }
     if (group.size() == 1) continue;
-    rows.push_back(Row(rows.front().size()));
+    rows.emplace_back(rows.front().size());
     rows.back().back() = fmt::format("{} graphs that differ only in sizes{}", group.size(),
                                      group.size() > kShown ? "; --json lists them all" : "");
   }

@@ -27,7 +27,7 @@ void Specializer::visit(runtime::ExecutableCache::Entry& entry, runtime::Device&
   }
   if (!(*found)->done) return;
 
-  const std::shared_ptr<Job> job = *found;
+  const std::shared_ptr<Job> job = std::move(*found);
   jobs_.erase(found);
   entry.settled = true;
   counts.kernel_compiles += job->counts.kernel_compiles;

@@ -57,7 +57,7 @@ Gemm::Gemm(int threads, const ProductShape& shape)
   // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
   // less than a call of the library only while it is small.
   const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
-  if (TiledProduct::beats_library() && !(is_dots && rows_ * columns_ * depth_ > kSmallMatrix)) {
+  if (TiledProduct::beats_library() && (!is_dots || rows_ * columns_ * depth_ <= kSmallMatrix)) {
     plan_tiles();
     return;
   }
