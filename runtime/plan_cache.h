@@ -11,11 +11,17 @@ namespace tarry::runtime {
 template <typename Plan>
 class PlanCache {
  public:
-  /// Makes a plan that it lacks from `arguments`. `shape` must tell all of those apart.
+  /// `shape` must tell apart all plans that `make` could return.
+  template <typename Make>
+  std::shared_ptr<const Plan> find_or(const graph::Hash& shape, Make make) {
+    if (const auto* known = plans_.find(shape)) return *known;
+    return plans_.insert(shape, make(), 1);
+  }
+
+  /// Makes a plan that it lacks from `arguments`.
   template <typename... Arguments>
   std::shared_ptr<const Plan> find(const graph::Hash& shape, const Arguments&... arguments) {
-    if (const auto* known = plans_.find(shape)) return *known;
-    return plans_.insert(shape, std::make_shared<const Plan>(arguments...), 1);
+    return find_or(shape, [&] { return std::make_shared<const Plan>(arguments...); });
   }
 
  private:

@@ -17,7 +17,7 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, Target target) : shared_{.threads = threads}, target_(std::move(target)) {}
+  CpuDevice(int threads, Target target) : shared_(threads), target_(std::move(target)) {}
 
   ~CpuDevice() override { close_streams(); }
 

@@ -7,7 +7,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "graph/fail.h"
-#include "runtime/cpu/team.h"
+#include "runtime/cpu/openmp_team.h"
 #include "runtime/device.h"
 
 namespace tarry::runtime::cpu {
@@ -125,25 +125,24 @@ Gemm::Share Gemm::share_at(int64_t number) const {
                       .accumulate = accumulate_}};
 }
 
-void Gemm::run_tiles(const float* lhs, const float* rhs, float* result,
-                     std::byte* workspace) const {
+void Gemm::run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+                     Team& team) const {
   const int64_t each = row_shares_ * column_shares_;
-  const int64_t per_thread = lhs_batch_.numel() * each / threads_;
-  parallel_for(threads_, threads_, [&](int64_t begin, int64_t end) {
-    for (int64_t number = begin * per_thread; number < end * per_thread; ++number) {
+  team.share(lhs_batch_.numel() * each, threads_, [&](int64_t begin, int64_t end, int member) {
+    for (int64_t number = begin; number < end; ++number) {
       const int64_t matrix = number / each;
       auto [top, left, part] = share_at(number % each);
       if (part.rows == 0 || part.columns == 0) continue;
       part.lhs = tiles::Matrix{lhs + position_of(lhs_batch_, matrix), lhs_}.from(top, 0);
       part.rhs = tiles::Matrix{rhs + position_of(rhs_batch_, matrix), rhs_}.from(0, left);
       part.result = result + (matrix * rows_ + top) * columns_ + left;
-      part.run(workspace + begin * (workspace_bytes_ / threads_));
+      part.run(workspace + member * (workspace_bytes_ / threads_));
     }
   });
 }
 
 void Gemm::plan_primitive() {
-  const TeamSize team(threads_);
+  const LibraryThreads threads(threads_);
   dnnl::primitive_attr attributes;
   // oneDNN's own scratchpad belongs to the thread that plans, which is not the one that runs.
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -167,12 +166,13 @@ void Gemm::plan_primitive() {
   workspace_bytes_ = static_cast<int64_t>(plan.scratchpad_desc().get_size());
 }
 
-void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* workspace) const {
+void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+               Team& team) const {
   if (is_tiny()) return run_tiny({lhs, lhs_}, {rhs, rhs_}, result);
-  if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace);
-  const TeamSize team(threads_);
+  if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace, team);
+  const LibraryThreads threads(threads_);
   if (!primitive_) {
-    run_batch(lhs, rhs, result);
+    run_batch(lhs, rhs, result, team);
     return;
   }
   const std::array<const void*, 4> data = {lhs, rhs, result, workspace};
@@ -186,10 +186,10 @@ void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* wor
   if (status != dnnl_success) fail("matmul: oneDNN failed: {}", dnnl_status2str(status));
 }
 
-void Gemm::run_batch(const float* lhs, const float* rhs, float* result) const {
+void Gemm::run_batch(const float* lhs, const float* rhs, float* result, Team& team) const {
   // Inside the team sgemm stays on its thread; a batch of one leaves the team to sgemm.
   std::atomic<dnnl_status_t> failure = dnnl_success;
-  parallel_for(lhs_batch_.numel(), threads_, [&](int64_t begin, int64_t end) {
+  team.share(lhs_batch_.numel(), threads_, [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) {
       const dnnl_status_t status = dnnl_sgemm(
           lhs_.transposed ? 'T' : 'N', rhs_.transposed ? 'T' : 'N', rows_, columns_, depth_, 1,

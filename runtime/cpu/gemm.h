@@ -6,6 +6,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "runtime/cpu/team.h"
 #include "runtime/cpu/tiled_product.h"
 #include "runtime/product.h"
 
@@ -20,7 +21,10 @@ class Gemm {
   /// As a kernel's is counted.
   int64_t cost() const;
   int64_t workspace_bytes() const { return workspace_bytes_; }
-  void run(const float* lhs, const float* rhs, float* result, std::byte* workspace) const;
+  bool wakes_openmp() const { return threads_ > 1 && row_shares_ == 0; }
+  /// The team must be OpenMP's if it wakes that.
+  void run(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+           Team& team) const;
 
  private:
   /// One thread's part of a matrix, with no addresses yet.
@@ -35,8 +39,9 @@ class Gemm {
   void plan_primitive();
   void plan_tiles();
   Share share_at(int64_t number) const;
-  void run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace) const;
-  void run_batch(const float* lhs, const float* rhs, float* result) const;
+  void run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+                 Team& team) const;
+  void run_batch(const float* lhs, const float* rhs, float* result, Team& team) const;
 
   graph::Layout lhs_batch_;
   graph::Layout rhs_batch_;

@@ -8,7 +8,6 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include "graph/graph_proto.h"
-#include "runtime/cpu/team.h"
 
 namespace tarry::runtime::cpu {
 
@@ -20,7 +19,8 @@ constexpr int64_t kCostOfConvolution = 1 << 20;
 
 }  // namespace
 
-Program::Program(proto::Executable stored, Shared& shared) : Executable(std::move(stored)) {
+Program::Program(proto::Executable stored, Shared& shared)
+    : Executable(std::move(stored)), team_(&shared.pool) {
   for (const auto& kernel : message().kernels()) kernels_.push_back(shared.linker.link(kernel));
   steps_.reserve(message().steps_size());
   for (const proto::Executable::Step& step : message().steps()) {
@@ -54,6 +54,7 @@ Program::Product Program::load(const proto::Executable::Gemm& gemm, Shared& shar
   const ProductShape shape = ProductShape::of(gemm);
   auto plan = shared.products.find(shape.hash(), shared.threads, shape);
   cost_ += plan->cost();
+  if (plan->wakes_openmp()) team_ = &shared.openmp;
   workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
   return {.plan = std::move(plan),
           .lhs = MatrixAddress::of(message(), gemm.lhs()),
@@ -69,9 +70,10 @@ Program::Convolution Program::load(const proto::Executable::Convolution& call, S
                              as_span(call.second_sizes()), as_span(call.result_sizes()));
   std::vector<graph::Word> shape = form.attributes();
   for (const Dims& sizes : form.sizes) shape.insert(shape.end(), sizes.begin(), sizes.end());
-  auto plan = shared.convolutions.find(graph::Hash::of(std::as_bytes(std::span(shape))),
-                                       shared.threads, form);
+  auto plan = shared.convolutions.find_or(graph::Hash::of(std::as_bytes(std::span(shape))),
+                                          [&] { return Convolver::plan(shared.threads, form); });
   cost_ += kCostOfConvolution;
+  if (plan->wakes_openmp()) team_ = &shared.openmp;
   workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
   return {.plan = std::move(plan),
           .tensors = {bind(call.first()), bind(call.second()), bind(call.result())},
@@ -93,7 +95,7 @@ void Program::run(std::span<const graph::Word> frame, llvm::function_ref<void()>
                           if (const auto failure = started.at(step.collective).wait())
                             std::rethrow_exception(failure);
                         },
-                        [&](const auto& step) { step.run(frame); });
+                        [&](const auto& step) { step.run(frame, *team_); });
   const llvm::scope_exit settle([&] { wait_for_all(started); });
   for (const auto& step : steps_) {
     std::visit(perform, step);
@@ -116,26 +118,25 @@ std::vector<StepTime> Program::run_timed(std::span<const graph::Word> frame) con
   return times;
 }
 
-void Program::Launch::run(std::span<const graph::Word> frame) const {
+void Program::Launch::run(std::span<const graph::Word> frame, Team& team) const {
   llvm::SmallVector<graph::Word, 64> words;
   for (const Binding& argument : arguments) words.push_back(argument.in(frame));
-  parallel_for(pieces, threads,
-               [&](int64_t begin, int64_t end) { function(words.data(), begin, end); });
+  team.share(pieces, threads,
+             [&](int64_t begin, int64_t end, int) { function(words.data(), begin, end); });
 }
 
-void Program::Product::run(std::span<const graph::Word> frame) const {
+void Program::Product::run(std::span<const graph::Word> frame, Team& team) const {
   plan->run(lhs.in(frame), rhs.in(frame), result.pointer_in<float>(frame),
-            workspace.pointer_in<std::byte>(frame));
+            workspace.pointer_in<std::byte>(frame), team);
 }
 
-void Program::Convolution::run(std::span<const graph::Word> frame) const {
-  plan->run({tensors[0].pointer_in<void>(frame), tensors[1].pointer_in<void>(frame),
-             tensors[2].pointer_in<void>(frame)},
-            workspace.pointer_in<std::byte>(frame));
+void Program::Convolution::run(std::span<const graph::Word> frame, Team& team) const {
+  plan->run(tensors[0].pointer_in<const float>(frame), tensors[1].pointer_in<const float>(frame),
+            tensors[2].pointer_in<float>(frame), workspace.pointer_in<std::byte>(frame), team);
 }
 
-void Program::Copy::run(std::span<const graph::Word> frame) const {
-  parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
+void Program::Copy::run(std::span<const graph::Word> frame, Team& team) const {
+  team.share(bytes, threads, [&](int64_t begin, int64_t end, int) {
     std::memcpy(to.pointer_in<std::byte>(frame) + begin, from.pointer_in<std::byte>(frame) + begin,
                 end - begin);
   });

@@ -10,6 +10,8 @@
 #include "runtime/cpu/convolver.h"
 #include "runtime/cpu/gemm.h"
 #include "runtime/cpu/linker.h"
+#include "runtime/cpu/openmp_team.h"
+#include "runtime/cpu/pool_team.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
 #include "runtime/plan_cache.h"
@@ -20,7 +22,11 @@ namespace tarry::runtime::cpu {
 
 /// What the programs of one device share.
 struct Shared {
+  explicit Shared(int threads) : threads(threads), pool(threads), openmp(threads) {}
+
   int threads;
+  PoolTeam pool;
+  OpenMpTeam openmp;
   Linker linker;
   PlanCache<Gemm> products;
   PlanCache<Convolver> convolutions;
@@ -45,7 +51,7 @@ class Program final : public Executable {
     int64_t pieces;
     int threads;
 
-    void run(std::span<const graph::Word> frame) const;
+    void run(std::span<const graph::Word> frame, Team& team) const;
   };
 
   struct Product {
@@ -55,14 +61,14 @@ class Program final : public Executable {
     Binding result;
     Binding workspace;
 
-    void run(std::span<const graph::Word> frame) const;
+    void run(std::span<const graph::Word> frame, Team& team) const;
   };
 
   struct Convolution {
     std::shared_ptr<const Convolver> plan;
     std::array<Binding, 3> tensors;
     Binding workspace;
-    void run(std::span<const graph::Word> frame) const;
+    void run(std::span<const graph::Word> frame, Team& team) const;
   };
 
   struct Copy {
@@ -71,7 +77,7 @@ class Program final : public Executable {
     int64_t bytes;
     int threads;
 
-    void run(std::span<const graph::Word> frame) const;
+    void run(std::span<const graph::Word> frame, Team& team) const;
   };
 
   /// It calls `after` after each step.
@@ -83,6 +89,7 @@ class Program final : public Executable {
   Copy load(const proto::Executable::Copy& copy, Shared& shared) const;
 
   std::vector<std::shared_ptr<const KernelFunction>> kernels_;
+  Team* team_;
   int64_t workspace_bytes_ = 0;
   int64_t cost_ = 0;
   std::vector<std::variant<Launch, Product, Convolution, Copy, StartStep, AwaitStep>> steps_;

@@ -4,22 +4,13 @@
 #include <array>
 #include <utility>
 
-#ifdef __x86_64__
-#define TARRY_AVX2 [[gnu::target("avx2,fma")]]
-#else
-#define TARRY_AVX2
-#endif
+#include "runtime/cpu/avx2.h"
 
 namespace tarry::runtime::cpu::tiles {
 namespace {
 
-using Vector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
-
 /// Of additions in a register. At twice this, GPT-2's logits stray by more than 1e-3.
 constexpr int64_t kLongestChain = 128;
-
-Vector& vector_at(float* first) { return *reinterpret_cast<Vector*>(first); }
-const Vector& vector_at(const float* first) { return *reinterpret_cast<const Vector*>(first); }
 
 template <bool adds>
 TARRY_AVX2 inline void put(float* to, const Vector& value) {
@@ -28,7 +19,7 @@ TARRY_AVX2 inline void put(float* to, const Vector& value) {
 
 /// Of a square of one vector's width.
 template <bool adds>
-TARRY_AVX2 [[gnu::always_inline]] inline void transpose(const float* from, int64_t from_step,
+[[gnu::always_inline]] TARRY_AVX2 inline void transpose(const float* from, int64_t from_step,
                                                         float* to, int64_t to_step) {
   using Half [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
   // The loads cross the halves of the registers, which no shuffle then has to.
@@ -55,7 +46,7 @@ TARRY_AVX2 [[gnu::always_inline]] inline void transpose(const float* from, int64
 }
 
 template <bool adds>
-TARRY_AVX2 [[gnu::always_inline]] inline void move(Matrix from, int64_t rows, int64_t columns,
+[[gnu::always_inline]] TARRY_AVX2 inline void move(Matrix from, int64_t rows, int64_t columns,
                                                    float* to, int64_t pitch) {
   const int64_t step = from.layout.leading;
   const int64_t whole_rows = from.layout.transposed ? rows / kLanes * kLanes : rows;
@@ -103,17 +94,25 @@ T opaque(T value) {
   return value;
 }
 
-template <int rows, int vectors, bool packed>
+/// How a strip's operands lie. Each has code of its own.
+enum class Lie : uint8_t { kPacked, kStrided, kListed };
+
+template <int rows, int vectors, Lie lie>
 TARRY_AVX2 void multiply_strip(const Strip& strip) {
+  constexpr bool packed = lie == Lie::kPacked;
+  constexpr bool listed = lie == Lie::kListed;
   constexpr int64_t kWidth = vectors * kLanes;
-  const int64_t depth_step = packed ? 1 : strip.lhs.column_step();
+  const int64_t depth_step = packed || listed ? 1 : strip.lhs.column_step();
   const int64_t rhs_step = packed ? kWidth : strip.rhs_step;
   const int64_t result_step = strip.result_step;
   const int64_t end = strip.depth * depth_step;
   const float* lhs[rows];
 #pragma GCC unroll 8
-  for (int i = 0; i < rows; ++i)
-    lhs[i] = packed ? strip.lhs.first + i * kPitch : opaque(strip.lhs.from(i, 0).first);
+  for (int i = 0; i < rows; ++i) {
+    lhs[i] = packed ? strip.lhs.first + i * kPitch
+                    : opaque(strip.lhs_starts != nullptr ? strip.lhs.first + strip.lhs_starts[i]
+                                                         : strip.lhs.from(i, 0).first);
+  }
 
   for (int64_t tile = 0; tile < strip.tiles; ++tile) {
     float* const result = strip.result + tile * kWidth;
@@ -131,11 +130,12 @@ TARRY_AVX2 void multiply_strip(const Strip& strip) {
       Vector sums[rows][vectors] = {};
 #pragma GCC unroll 4
       for (const int64_t stop = std::min(k + kLongestChain * depth_step, end); k != stop;
-           k = packed ? k + 1 : opaque(k + depth_step), rhs += rhs_step) {
+           k = packed || listed ? k + 1 : opaque(k + depth_step), rhs += listed ? 0 : rhs_step) {
+        const float* row = listed ? rhs + strip.rhs_starts[k] : rhs;
 #pragma GCC unroll 16
         for (int i = 0; i < rows * vectors; ++i)
           sums[i / vectors][i % vectors] +=
-              lhs[i / vectors][k] * vector_at(rhs + i % vectors * kLanes);
+              lhs[i / vectors][k] * vector_at(row + i % vectors * kLanes);
       }
 #pragma GCC unroll 16
       for (int i = 0; i < rows * vectors; ++i) {
@@ -147,9 +147,40 @@ TARRY_AVX2 void multiply_strip(const Strip& strip) {
   }
 }
 
-template <int vectors, bool packed, int... fewer>
+template <int vectors, Lie lie, int... fewer>
 constexpr auto by_rows(std::integer_sequence<int, fewer...>) {
-  return std::array{multiply_strip<fewer + 1, vectors, packed>...};
+  return std::array{multiply_strip<fewer + 1, vectors, lie>...};
+}
+
+/// Of the next of some strips, of which the last three share what is left evenly.
+int64_t next_height(int64_t left, int64_t most) {
+  if (left > 2 * most) return std::min(most, (left + 2) / 3);
+  return left > most ? (left + 1) / 2 : left;
+}
+
+template <int count>
+TARRY_AVX2 void add_some_dots(const float* rows, const int32_t* starts, const float* other,
+                              int64_t length, float* sums, int64_t sums_step) {
+  Vector lanes[count] = {};
+  const int64_t whole = length / kLanes * kLanes;
+  for (int64_t k = 0; k < whole; k += kLanes) {
+#pragma GCC unroll 8
+    for (int i = 0; i < count; ++i)
+      lanes[i] += vector_at(rows + starts[i] + k) * vector_at(other + k);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) {
+    Vector v = lanes[i] + __builtin_shufflevector(lanes[i], lanes[i], 4, 5, 6, 7, 0, 1, 2, 3);
+    v += __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5);
+    float sum = v[0] + v[1];
+    for (int64_t k = whole; k < length; ++k) sum += rows[starts[i] + k] * other[k];
+    sums[i * sums_step] += sum;
+  }
+}
+
+template <int... fewer>
+constexpr auto dots_by_count(std::integer_sequence<int, fewer...>) {
+  return std::array{add_some_dots<fewer + 1>...};
 }
 
 TARRY_AVX2 void move_any(bool adds, Matrix from, int64_t rows, int64_t columns, float* to,
@@ -160,16 +191,53 @@ TARRY_AVX2 void move_any(bool adds, Matrix from, int64_t rows, int64_t columns, 
 }  // namespace
 
 void multiply(const Strip& strip) {
-  static constexpr auto kPacked = by_rows<2, true>(std::make_integer_sequence<int, kRows>());
-  static constexpr auto kStrided = by_rows<2, false>(std::make_integer_sequence<int, kRows>());
+  constexpr auto kCounts = std::make_integer_sequence<int, kRows>();
+  static constexpr auto kPacked = by_rows<2, Lie::kPacked>(kCounts);
+  static constexpr auto kStrided = by_rows<2, Lie::kStrided>(kCounts);
+  static constexpr auto kListed = by_rows<2, Lie::kListed>(kCounts);
   const bool packed =
       strip.lhs.layout == graph::MatrixLayout{.leading = kPitch} && strip.rhs_step == kColumns;
-  (packed ? kPacked : kStrided)[strip.rows - 1](strip);
+  (strip.rhs_starts != nullptr ? kListed : packed ? kPacked : kStrided)[strip.rows - 1](strip);
+}
+
+void multiply_all(Strip strip) {
+  // Few rows take tiles of twice the width, so as to have enough sums under way.
+  static constexpr auto kWide =
+      by_rows<4, Lie::kListed>(std::make_integer_sequence<int, 2>());
+  if (strip.rhs_starts != nullptr && strip.rows <= std::ssize(kWide)) {
+    Strip wide = strip;
+    wide.tiles /= 2;
+    wide.panel_step *= 2;
+    kWide[strip.rows - 1](wide);
+    strip.rhs += wide.tiles * wide.panel_step;
+    strip.result += wide.tiles * 2 * kColumns;
+    strip.tiles %= 2;
+  }
+  for (int64_t left = strip.rows; left > 0; left -= strip.rows) {
+    strip.rows = next_height(left, kRows);
+    multiply(strip);
+    strip.result += strip.rows * strip.result_step;
+    if (strip.lhs_starts != nullptr) {
+      strip.lhs_starts += strip.rows;
+    } else {
+      strip.lhs = strip.lhs.from(strip.rows, 0);
+    }
+  }
 }
 
 void multiply_narrow(const Strip& strip) {
-  static constexpr auto kByRows = by_rows<1, false>(std::make_integer_sequence<int, kNarrowRows>());
+  static constexpr auto kByRows =
+      by_rows<1, Lie::kStrided>(std::make_integer_sequence<int, kNarrowRows>());
   kByRows[strip.rows - 1](strip);
+}
+
+void add_dots(const float* rows, std::span<const int32_t> starts, const float* other,
+              int64_t length, float* sums, int64_t sums_step) {
+  static constexpr auto kByCount = dots_by_count(std::make_integer_sequence<int, kNarrowRows>());
+  for (int64_t top = 0, count = 0; top < std::ssize(starts); top += count) {
+    count = next_height(std::ssize(starts) - top, kNarrowRows);
+    kByCount[count - 1](rows, &starts[top], other, length, sums + top * sums_step, sums_step);
+  }
 }
 
 void copy(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "graph/matrix_layout.h"
 
@@ -47,12 +48,22 @@ struct Strip {
   /// Rows of rhs to fetch alongside, so that memory works while the tiles are computed.
   const float* later;
   int64_t later_rows;
+  /// For an operand whose rows are not evenly spaced: where each one starts. Then its elements
+  /// are consecutive, and so are those of lhs.
+  const int32_t* lhs_starts;
+  const int32_t* rhs_starts;
 };
 
 /// For up to kRows rows.
 void multiply(const Strip& strip);
+/// For any number of rows, in strips of about the same height: a low one waits for its own sums.
+void multiply_all(Strip strip);
 /// For up to kNarrowRows rows, in tiles that are kLanes wide.
 void multiply_narrow(const Strip& strip);
+
+/// For each listed row, adds its product with `other` to one of `sums`.
+void add_dots(const float* rows, std::span<const int32_t> starts, const float* other,
+              int64_t length, float* sums, int64_t sums_step);
 
 /// Copies or adds a part of a matrix into rows that are `pitch` apart.
 void copy(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch);

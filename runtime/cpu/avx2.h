@@ -1,0 +1,21 @@
+#pragma once
+
+// What the hand-written inner loops are made of. They compile for any processor, but are chosen
+// only on one with AVX2.
+
+#ifdef __x86_64__
+#define TARRY_AVX2 __attribute__((target("avx2,fma")))
+#else
+#define TARRY_AVX2
+#endif
+
+namespace tarry::runtime::cpu {
+
+using Vector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+
+inline Vector& vector_at(float* first) { return *reinterpret_cast<Vector*>(first); }
+inline const Vector& vector_at(const float* first) {
+  return *reinterpret_cast<const Vector*>(first);
+}
+
+}  // namespace tarry::runtime::cpu
