@@ -53,6 +53,46 @@ LogicalResult transpose_of_product(ir::ViewOp view, PatternRewriter& rewriter) {
   return mlir::success();
 }
 
+/// Some rows or columns of a b -> those of a, by those of b. The gradient of a `cat` is so made
+/// only for the piece that needs it.
+LogicalResult part_of_product(ir::ViewOp view, PatternRewriter& rewriter) {
+  auto product = view.getBase().getDefiningOp<ir::MatmulOp>();
+  if (!product || product.getBase() || !product->hasOneUse() || view.getOffset() ||
+      product.getType().getRank() != 2) {
+    return mlir::failure();
+  }
+  const Layout part = view.getLayout().getValue();
+  if (part.rank() == 0 || part.numel() == product.getType().getNumElements() ||
+      !part.is_injective())
+    return mlir::failure();
+  const int64_t depth = ir::type_of(product.getLhs()).sizes.back();
+  const int64_t width = product.getType().getDimSize(1);
+  const size_t last = part.rank() - 1;
+  const Layout columns{
+      .sizes = {depth, part.sizes[last]}, .strides = {width, 1}, .offset = part.offset % width};
+  if (part.strides[last] != 1 || columns.offset + part.sizes[last] > width) return mlir::failure();
+
+  Layout rows = part;
+  rows.sizes[last] = depth;
+  rows.offset = part.offset / width * depth;
+  for (size_t axis = 0; axis < last; ++axis) {
+    if (part.strides[axis] % width != 0) return mlir::failure();
+    rows.strides[axis] = part.strides[axis] / width * depth;
+  }
+
+  rewriter.setInsertionPoint(product);
+  const mlir::Location loc = product.getLoc();
+  const int64_t height = rows.numel() / depth;
+  const Value lhs = reshaped(ir::ViewOp::create(rewriter, loc, product.getLhs(), rows),
+                             {height, depth}, rewriter);
+  const Value rhs = ir::ViewOp::create(rewriter, loc, product.getRhs(), columns);
+  const Value smaller =
+      ir::MatmulOp::create(rewriter, loc, product.getType().clone({height, part.sizes[last]}), lhs,
+                           rhs, Value(), product.getTf32());
+  rewriter.replaceOp(view, reshaped(smaller, part.sizes, rewriter));
+  return mlir::success();
+}
+
 /// update(base, all of it) -> the values
 LogicalResult update_of_everything(ir::UpdateOp update, PatternRewriter& rewriter) {
   if (!update.getWrite().is_whole()) return mlir::failure();
@@ -208,6 +248,7 @@ LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run) {
   mlir::RewritePatternSet patterns(function.getContext());
   ir::ViewOp::getCanonicalizationPatterns(patterns, function.getContext());
   patterns.add(transpose_of_product)
+      .add(part_of_product)
       .add(update_of_everything)
       .add(permuted_fill)
       .add(covered_fill)

@@ -11,9 +11,10 @@ namespace {
 constexpr int64_t kElementwiseBlock = 2048;
 
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
-/// as the body leaves room for. A column also reads longer runs of each row that way.
+/// as the body leaves room for. A column also reads longer runs of each row that way. A polynomial
+/// is such a chain too.
 int registers_per_value(const KernelPlan& plan) {
-  if (plan.passes.empty()) return 1;
+  if (plan.passes.empty()) return plan.cost > kCostOfFunction ? 2 : 1;
   return plan.cost <= 24 ? 4 : 2;
 }
 

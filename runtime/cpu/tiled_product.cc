@@ -1,7 +1,7 @@
 // Most products go by Goto's scheme:
 //
 //   for each block of columns, and of the depth    pack that block of rhs; it stays in L2
-//     for each block of rows                       pack that block of lhs
+//     for each block of rows                       pack that block of lhs, if it is transposed
 //       for each strip of 6 rows                   they stay in L1
 //         for each 16 columns                      12 vectors of sums stay in registers
 //
@@ -50,7 +50,7 @@ class Blocks {
     const bool crosses_lhs = p_.lhs.layout.transposed && p_.depth > kColumns;
     packs_rhs_ =
         p_.rhs.layout.transposed || (p_.rows > kFew && (reach > kSmallElements || crosses_lhs));
-    packs_lhs_ = packs_rhs_ && p_.depth > kStreams;
+    packs_lhs_ = packs_rhs_ && p_.lhs.layout.transposed && p_.depth > kStreams;
     streams_ = !packs_rhs_ && p_.rows <= kStreamedRows && reach > kStreamedElements;
     depth_ = even_share(p_.depth, streams_ ? kStreams : tiles::kDepth, kLanes);
     columns_ = even_share(p_.columns, kBlockElements / depth_ / kColumns * kColumns, kColumns);

@@ -95,7 +95,12 @@ T opaque(T value) {
 }
 
 /// How a strip's operands lie. Each has code of its own.
-enum class Lie : uint8_t { kPacked, kStrided, kListed };
+enum class Lie : uint8_t {
+  /// The elements of each row of lhs are consecutive, and rhs is packed.
+  kPacked,
+  kStrided,
+  kListed,
+};
 
 template <int rows, int vectors, Lie lie>
 TARRY_AVX2 void multiply_strip(const Strip& strip) {
@@ -109,9 +114,8 @@ TARRY_AVX2 void multiply_strip(const Strip& strip) {
   const float* lhs[rows];
 #pragma GCC unroll 8
   for (int i = 0; i < rows; ++i) {
-    lhs[i] = packed ? strip.lhs.first + i * kPitch
-                    : opaque(strip.lhs_starts != nullptr ? strip.lhs.first + strip.lhs_starts[i]
-                                                         : strip.lhs.from(i, 0).first);
+    lhs[i] = opaque(strip.lhs_starts != nullptr ? strip.lhs.first + strip.lhs_starts[i]
+                                                : strip.lhs.from(i, 0).first);
   }
 
   for (int64_t tile = 0; tile < strip.tiles; ++tile) {
@@ -195,15 +199,13 @@ void multiply(const Strip& strip) {
   static constexpr auto kPacked = by_rows<2, Lie::kPacked>(kCounts);
   static constexpr auto kStrided = by_rows<2, Lie::kStrided>(kCounts);
   static constexpr auto kListed = by_rows<2, Lie::kListed>(kCounts);
-  const bool packed =
-      strip.lhs.layout == graph::MatrixLayout{.leading = kPitch} && strip.rhs_step == kColumns;
+  const bool packed = !strip.lhs.layout.transposed && strip.rhs_step == kColumns;
   (strip.rhs_starts != nullptr ? kListed : packed ? kPacked : kStrided)[strip.rows - 1](strip);
 }
 
 void multiply_all(Strip strip) {
   // Few rows take tiles of twice the width, so as to have enough sums under way.
-  static constexpr auto kWide =
-      by_rows<4, Lie::kListed>(std::make_integer_sequence<int, 2>());
+  static constexpr auto kWide = by_rows<4, Lie::kListed>(std::make_integer_sequence<int, 2>());
   if (strip.rhs_starts != nullptr && strip.rows <= std::ssize(kWide)) {
     Strip wide = strip;
     wide.tiles /= 2;
