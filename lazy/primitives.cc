@@ -2,106 +2,23 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
-#include <optional>
 
 #include "graph/shape_rules.h"
 #include "lazy/devices.h"
 #include "lazy/modes/observing.h"
-#include "lazy/recording/session.h"
+#include "lazy/recorder.h"
 
 namespace tarry::lazy {
 namespace {
 
-using graph::Layout;
 using graph::NodeId;
 using graph::Op;
 using graph::Word;
-
-/// No access is wider than 16 elements, so a coarser step would only tell graphs apart.
-constexpr int64_t kMaxOffsetAlignment = 16;
 
 Dtype widened(Dtype dtype) { return graph::is_half(dtype) ? kFloat32 : dtype; }
 graph::Type widened(const graph::Type& type) {
   return {.dtype = widened(type.dtype), .sizes = type.sizes};
 }
-
-/// Holds the session while the nodes of one op go on the tape.
-class Recorder {
- public:
-  Recorder(std::string_view caller, Session& session, Op op, int64_t numel)
-      : caller_(caller), session_(session), recording_(session_->make_room(op, numel)) {}
-
-  graph::Graph& tape() { return recording_.tape(); }
-  Device place() const { return session_->place(); }
-  void claim(Storage& storage) { session_->hand_over(storage, recording_); }
-
-  NodeId value_of(Storage& storage) {
-    if (storage.session.place() != place()) {
-      fail("{}: the tensors are on different devices: {} and {}", caller_, place().str(),
-           storage.session.place().str());
-    }
-    claim(storage);
-    return recording_.value_of(storage, caller_);
-  }
-  void assign(Storage& storage, NodeId node) {
-    claim(storage);
-    recording_.assign(storage, node);
-  }
-
-  void add_collective(NodeId node) { recording_.add_collective(node); }
-
-  /// The node of `operand` as a value of `type`.
-  NodeId read(const Operand& operand, const graph::Type& type) {
-    if (operand.tensor == nullptr) {
-      const Word word = word_of(operand.value, type.dtype);
-      return tape().add(operand.is_literal ? Op::Constant : Op::Scalar, type.dtype, type.sizes,
-                        graph::operands(), {&word, 1});
-    }
-    TensorImpl& tensor = impl(*operand.tensor, caller_);
-    return converted(read(tensor, type.sizes), type);
-  }
-
-  NodeId converted(NodeId node, const graph::Type& type) {
-    if (tape().node(node).dtype == type.dtype) return node;
-    return tape().add(Op::Convert, type.dtype, type.sizes, graph::operands(node));
-  }
-
-  /// In float32 if it is a 16-bit float.
-  NodeId read_widened(const Tensor& tensor) { return read(tensor, widened(impl(tensor).type())); }
-
-  NodeId read(TensorImpl& tensor) { return read(tensor, tensor.layout.sizes); }
-
-  /// The Offset node of a view that moves, whose amount is then taken out of `layout`.
-  NodeId take_offset(TensorImpl& tensor, Layout& layout) {
-    if (tensor.offset_step == 0 || !tensor.storage->offsets_vary()) return graph::kNone;
-    const int64_t start = layout.span().begin;
-    layout.offset -= start;
-    if (tensor.offset_epoch != recording_.epoch()) {
-      const std::array attributes = {std::gcd(tensor.offset_step, kMaxOffsetAlignment), start};
-      tensor.offset_node = tape().add(Op::Offset, kInt64, {}, graph::operands(), attributes);
-      tensor.offset_epoch = recording_.epoch();
-    }
-    return tensor.offset_node;
-  }
-
- private:
-  NodeId read(TensorImpl& tensor, const Dims& sizes) {
-    const NodeId value = value_of(*tensor.storage);
-    if (tensor.layout.sizes == sizes && tape().has_sizes(value, sizes) &&
-        tensor.layout.is_contiguous()) {
-      return value;
-    }
-    Layout layout = tensor.layout.broadcast(sizes);
-    const NodeId offset = take_offset(tensor, layout);
-    return tape().add_strided(Op::View, tensor.dtype(), sizes, graph::operands(value, offset),
-                              layout);
-  }
-
-  std::string_view caller_;
-  Session::Locked session_;
-  Recording& recording_;
-};
 
 /// A new tensor whose value is the node that `add` records. A graph holds no empty value, so an
 /// empty result records nothing.
@@ -126,14 +43,6 @@ bool allows_tf32(const Session& session, Dtype dtype) {
                                                   : cuda::allow_tf32();
 }
 
-void check_broadcasts_to(std::string_view caller, const Operand& source, const Dims& sizes) {
-  if (source.tensor == nullptr) return;
-  const Dims& from = impl(*source.tensor, caller).layout.sizes;
-  if (graph::broadcast_sizes(caller, sizes, from) != sizes) {
-    fail("{}: the shape {} does not broadcast to {}", caller, from, sizes);
-  }
-}
-
 }  // namespace
 
 Word word_of(Scalar value, Dtype dtype) {
@@ -149,19 +58,22 @@ Word word_of(Scalar value, Dtype dtype) {
 // Tensors with axes decide first, then those without, then numbers. A later kind has a say only if
 // it is of a higher category.
 Dtype promoted_dtype(std::string_view caller, std::initializer_list<Operand> operands) {
-  std::array<std::optional<Dtype>, 3> kinds;
+  Dtype with_axes = kBool;
+  Dtype without_axes = kBool;
+  Dtype of_numbers = kBool;
   for (const Operand& operand : operands) {
-    const TensorImpl* tensor = operand.tensor != nullptr ? &impl(*operand.tensor, caller) : nullptr;
-    const Dtype dtype = tensor != nullptr ? tensor->dtype() : operand.value.dtype();
-    std::optional<Dtype>& kind =
-        tensor == nullptr ? kinds[2] : kinds[tensor->layout.rank() > 0 ? 0 : 1];
-    kind = graph::promote(kind.value_or(dtype), dtype);
+    if (operand.tensor == nullptr) {
+      of_numbers = graph::promote(of_numbers, operand.value.dtype());
+    } else if (const TensorImpl& tensor = impl(*operand.tensor, caller); tensor.layout.rank() > 0) {
+      with_axes = graph::promote(with_axes, tensor.dtype());
+    } else {
+      without_axes = graph::promote(without_axes, tensor.dtype());
+    }
   }
-  Dtype result = kBool;
-  for (const std::optional<Dtype>& kind : kinds) {
-    if (kind && graph::info(*kind).category > graph::info(result).category) result = *kind;
-  }
-  return result;
+  const auto deciding = [](Dtype earlier, Dtype later) {
+    return graph::info(later).category > graph::info(earlier).category ? later : earlier;
+  };
+  return deciding(deciding(with_axes, without_axes), of_numbers);
 }
 
 namespace record {
@@ -174,7 +86,7 @@ Tensor fill(std::string_view caller, Session& session, const Operand& number,
 }
 
 Tensor copy(std::string_view caller, const Tensor& source, const graph::Type& type) {
-  check_broadcasts_to(caller, source, type.sizes);
+  check_broadcasts(caller, impl(source, caller).layout.sizes, type.sizes);
   return fill(caller, impl(source).session(), source, type);
 }
 
@@ -326,31 +238,15 @@ Tensor collective(const graph::Collective& form, const Tensor& buffer,
 void write(std::string_view caller, const Tensor& target, const Operand& source) {
   TensorImpl& view = impl(target, caller);
   Storage& storage = *view.storage;
-  check_broadcasts_to(caller, source, view.layout.sizes);
-  if (!view.layout.is_injective()) {
-    fail(
-        "{}: cannot write through an expanded view, whose elements share memory (sizes {}, "
-        "strides {}); clone() it first",
-        caller, view.layout.sizes, view.layout.strides);
-  }
+  check_write(caller, view.layout,
+              source.tensor != nullptr ? impl(*source.tensor, caller).layout.sizes : Dims());
   if (view.layout.numel() == 0) return;
 
-  std::optional<Recorder> recorder(std::in_place, caller, storage.session, Op::Update,
-                                   view.layout.numel());
-  Recorder& r = *recorder;
-  r.claim(storage);
-  NodeId value = r.read(source, view.type());
-  if (!view.layout.is_reshape_of(storage.numel)) {
-    const NodeId base = r.value_of(storage);
-    Layout layout = view.layout;
-    const NodeId offset = r.take_offset(view, layout);
-    value = r.tape().add_strided(Op::Update, view.dtype(), r.tape().sizes(base),
-                                 {base, value, offset}, layout);
+  {
+    Recorder r(caller, storage.session, Op::Update, view.layout.numel());
+    r.claim(storage);
+    r.write(view, r.read(source, view.type()));
   }
-  ++storage.version;
-  ++storage.writes;
-  r.assign(storage, value);
-  recorder.reset();
   if (is_observed())
     report_primitive(caller, graph::info(Op::Update).name, {&source, 1}, {&target, 1});
 }

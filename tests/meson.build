@@ -41,6 +41,7 @@ device_tests = executable(
   'programs/programs_test.cc',
   'scenarios/autograd_test.cc',
   'scenarios/donation_test.cc',
+  'scenarios/formula_test.cc',
   'scenarios/identity_test.cc',
   'scenarios/modes_test.cc',
   'scenarios/streams_test.cc',

@@ -6,6 +6,7 @@
 #include "lazy/grad_mode.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/ops/standardizing.h"
 
 namespace tarry {
 namespace {
@@ -21,36 +22,23 @@ Tensor shifted(std::string_view caller, const Tensor& input, int64_t dim) {
   return x.numel() == 0 ? x : x - x.amax(dim, /*keepdim=*/true);
 }
 
-struct Standardized {
-  Tensor values;
-  /// Of the input, with the axes kept and no history.
-  Tensor mean;
-  Tensor variance;
-};
-
-/// Zero mean and unit variance over `axes`.
-Standardized standardized(std::string_view caller, const Tensor& input, const Dims& axes,
-                          double eps) {
-  const auto mean = [axes](const Tensor& x) { return x.mean(axes, /*keepdim=*/true); };
-  const Tensor x = lazy::untracked(input, caller);
-  Standardized result{.mean = mean(x)};
-  const Tensor centered = x - result.mean;
-  result.variance = mean(centered * centered);
-  const Tensor scale = Literal(1) / (result.variance + eps).sqrt();
-  result.values = centered * scale;
+/// Only its values have a history.
+lazy::Standardized standardized(std::string_view caller, const Tensor& input, const Dims& axes,
+                                double eps) {
+  lazy::Standardized result = lazy::standardize(caller, lazy::untracked(input, caller), axes, eps);
   if (!lazy::tracks(input)) return result;
   lazy::attach(result.values, {input},
-               [caller, mean, eps, output = Saved(result.values), saved = Saved(scale)](
+               [caller, axes, eps, output = Saved(result.values), saved = Saved(result.scale)](
                    const Tensor& g, size_t) {
                  Tensor y = output.get(caller);
                  Tensor factor = saved.get(caller);
                  if (lazy::grad_enabled()) {
                    // This is the input but for its mean, which nothing here depends on.
                    const Tensor again = lazy::as_input(0, y / factor);
-                   factor = (mean((again - mean(again)).square()) + eps).rsqrt();
+                   factor = lazy::standardize(caller, again, axes, eps).scale;
                    y = lazy::as_output(y);
                  }
-                 return (g - mean(g) - y * mean(g * y)) * factor;
+                 return lazy::standardizing_gradient(caller, g, y, factor, axes);
                });
   return result;
 }
@@ -184,7 +172,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
           const Tensor scale = (running_var.to(input.dtype()) + eps).rsqrt().view(shape);
           return affine(kName, (input - running_mean.view(shape)) * scale, weight, bias, shape);
         }
-        const auto [values, mean, variance] = standardized(kName, input, axes, eps);
+        const auto [values, mean, variance, scale] = standardized(kName, input, axes, eps);
         Tensor y = affine(kName, values, weight, bias, shape);
         if (keeps_statistics && input.numel() > 0) {
           const NoGradGuard no_grad;

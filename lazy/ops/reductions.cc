@@ -42,15 +42,11 @@ Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) 
   if (reduced.from.empty()) return record::copy(caller, x, type);
 
   Dims sizes = reduced.from;
-  for (size_t last = sizes.size(); last > 0; --last) {
-    if (!reduced.axes[last - 1]) continue;
-    size_t first = last;
-    while (first > 0 && reduced.axes[first - 1]) sizes[--first] = 1;
+  lazy::for_each_run(reduced.axes, sizes.size(), [&](size_t first, size_t last) {
+    std::fill(sizes.begin() + first, sizes.begin() + last, 1);
     const bool done = (reduced.axes << (Dims::kMaxRank - first)).none();
     x = record::reduce(caller, op, x, first, last, done ? reduced.result : sizes);
-    if (done) break;
-    last = first + 1;
-  }
+  });
   return x;
 }
 

@@ -3,8 +3,10 @@
 
 #include "lazy/autograd/node.h"
 #include "lazy/creation.h"
+#include "lazy/formula.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/gelu.h"
 #include "lazy/ops/precision.h"
 
 namespace tarry {
@@ -43,27 +45,18 @@ Tensor primitive(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
 
 Tensor below(const lazy::Operand& a, const lazy::Operand& b) { return compare("lt", Op::Lt, a, b); }
 
-Tensor normal_cdf(const Tensor& x) {
-  return ((x * Literal(1 / std::numbers::sqrt2)).erf() + Literal(1)) * Literal(0.5);
+/// `derivative` is a formula.
+template <typename Derivative>
+auto by_formula(std::string_view caller, Derivative derivative) {
+  return [=](const Tensor& g, const Tensor& kept) {
+    return lazy::evaluate(caller, derivative, g, kept);
+  };
 }
 
-Tensor gelu_gradient(const Tensor& g, const Tensor& x) {
-  const Tensor density =
-      (x * x * Literal(-0.5)).exp() * Literal(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return g * (normal_cdf(x) + x * density);
-}
-
-constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr double kGeluCubic = 0.044715;
-
-Tensor gelu_tanh(const Tensor& x) {
-  return (x * (x * x * Literal(kGeluScale * kGeluCubic) + Literal(kGeluScale))).tanh();
-}
-
-Tensor tanh_gelu_gradient(const Tensor& g, const Tensor& x) {
-  const Tensor t = gelu_tanh(x);
-  const Tensor slope = x * x * Literal(3 * kGeluScale * kGeluCubic) + Literal(kGeluScale);
-  return g * (t + Literal(1) + x * (Literal(1) - t * t) * slope) * Literal(0.5);
+template <typename Form>
+Tensor gelu_by(const Tensor& x) {
+  return differentiable("gelu", x, lazy::evaluate("gelu", Form::kValue, lazy::untracked(x, "gelu")),
+                        Keeps::Input, by_formula("gelu", Form::kGradient));
 }
 
 }  // namespace
@@ -103,8 +96,9 @@ Tensor Tensor::sqrt() const {
 }
 
 Tensor Tensor::tanh() const {
-  return primitive(Op::Tanh, *this, Keeps::Output,
-                   [](const Tensor& g, const Tensor& y) { return g * (Literal(1) - y * y); });
+  return primitive(
+      Op::Tanh, *this, Keeps::Output,
+      by_formula("tanh", [](const auto& g, const auto& y) { return g * (Literal(1) - y * y); }));
 }
 
 Tensor Tensor::erf() const {
@@ -207,9 +201,10 @@ Tensor Tensor::expm1() const {
 Tensor Tensor::sigmoid() const {
   return lazy::in_full_precision("sigmoid", {*this}, [](const Tensor& input) {
     const Tensor x = lazy::untracked(input, "sigmoid").to(lazy::floating(input.dtype()));
-    return differentiable(
-        "sigmoid", input, Literal(1) / ((-x).exp() + Literal(1)), Keeps::Output,
-        [](const Tensor& g, const Tensor& y) { return g * y * (Literal(1) - y); });
+    const auto value = [](const auto& of) { return Literal(1) / ((-of).exp() + Literal(1)); };
+    const auto derivative = [](const auto& g, const auto& y) { return g * y * (Literal(1) - y); };
+    return differentiable("sigmoid", input, lazy::evaluate("sigmoid", value, x), Keeps::Output,
+                          by_formula("sigmoid", derivative));
   });
 }
 
@@ -231,11 +226,7 @@ Tensor gelu(const Tensor& x, std::string_view approximate) {
     fail("gelu: approximate is none or tanh, got '{}'", approximate);
   graph::check_domain("gelu", Op::Erf, lazy::impl(x, "gelu").dtype());
   return lazy::in_full_precision("gelu", {x}, [&](const Tensor& input) {
-    const Tensor plain = lazy::untracked(input, "gelu");
-    if (approximate == "none")
-      return differentiable("gelu", input, plain * normal_cdf(plain), Keeps::Input, gelu_gradient);
-    return differentiable("gelu", input, plain * (gelu_tanh(plain) + Literal(1)) * Literal(0.5),
-                          Keeps::Input, tanh_gelu_gradient);
+    return approximate == "none" ? gelu_by<lazy::ExactGelu>(input) : gelu_by<lazy::TanhGelu>(input);
   });
 }
 

@@ -1,17 +1,15 @@
-#include <cmath>
 #include <limits>
 
 #include "graph/fail.h"
-#include "lazy/grad_mode.h"
-#include "lazy/operators.h"
-#include "lazy/ops/precision.h"
+#include "lazy/formula.h"
 #include "lazy/optim.h"
+#include "lazy/optim/adam_update.h"
 #include "lazy/storage_state.h"
 
 namespace tarry::optim {
 namespace {
 
-using lazy::widened;
+using lazy::AdamUpdate;
 
 void check_option(std::string_view caller, std::string_view name, double value,
                   double limit = std::numeric_limits<double>::infinity()) {
@@ -31,25 +29,21 @@ void check(std::string_view caller, const Options& options) {
   }
 }
 
-/// Moves the moments on, and returns what is to be taken from the parameter.
 template <typename Options>
-Tensor adam_change(const Tensor& mean, const Tensor& square, const Tensor& gradient,
-                   const Options& options) {
-  const auto [beta1, beta2] = options.betas;
-  const Tensor g = widened(gradient);
-  mean.add_((g - mean) * (1 - beta1));
-  square.copy_(widened(square) * beta2 + g * g * (1 - beta2));
-
-  // The moment's own count of writes is the step number: a failed cut takes both back together.
-  const auto steps = static_cast<double>(lazy::write_count(mean));
-  const Tensor spread =
-      widened(square).sqrt() * (1 / std::sqrt(1 - std::pow(beta2, steps))) + options.eps;
-  return widened(mean) * (options.lr / (1 - std::pow(beta1, steps))) / spread;
+std::vector<AdamUpdate> adam_updates(std::string_view caller, const std::deque<Options>& groups,
+                                     AdamUpdate::Decay decay) {
+  std::vector<AdamUpdate> updates;
+  updates.reserve(groups.size());
+  for (const Options& options : groups) {
+    check(caller, options);
+    updates.emplace_back(AdamOptions{options.lr, options.betas, options.eps, options.weight_decay},
+                         decay);
+  }
+  return updates;
 }
 
-Tensor with_decay(const Tensor& gradient, const Tensor& parameter, double weight_decay) {
-  return weight_decay == 0 ? gradient : gradient + parameter * weight_decay;
-}
+/// A moment's own count of writes is the step number: a failed cut takes both back together.
+double next_step(const Tensor& mean) { return static_cast<double>(lazy::write_count(mean) + 1); }
 
 }  // namespace
 
@@ -68,12 +62,16 @@ void SGD::step() {
   for (const SGDOptions& options : options_) check("SGD", options);
   for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const SGDOptions& options = options_[group_of(i)];
-    Tensor direction = with_decay(gradient, parameter, options.weight_decay);
-    if (options.momentum != 0) {
-      const Tensor& velocity = state(i, 0);
-      direction = velocity.copy_(velocity * options.momentum + direction);
+    const auto descend = [&](const auto& weight, const auto& g, const auto&... velocity) {
+      auto direction = options.weight_decay == 0 ? g : g + weight * options.weight_decay;
+      ((direction = velocity.copy_(velocity * options.momentum + direction)), ...);
+      weight.sub_(direction * options.lr);
+    };
+    if (options.momentum == 0) {
+      lazy::evaluate("SGD", descend, parameter, gradient);
+    } else {
+      lazy::evaluate("SGD", descend, parameter, gradient, state(i, 0));
     }
-    parameter.sub_(direction * options.lr);
   });
 }
 
@@ -89,13 +87,10 @@ void Adam::add_param_group(const std::vector<Tensor>& parameters, const AdamOpti
 }
 
 void Adam::step() {
-  for (const AdamOptions& options : options_) check("Adam", options);
-  for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
-    const AdamOptions& options = options_[group_of(i)];
+  std::vector<AdamUpdate> updates = adam_updates("Adam", options_, AdamUpdate::Decay::OfGradient);
+  for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const Tensor& mean = state(i, 0);
-    const Tensor& square = state(i, 1);
-    parameter.sub_(
-        adam_change(mean, square, with_decay(gradient, parameter, options.weight_decay), options));
+    updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), next_step(mean));
   });
 }
 
@@ -111,13 +106,10 @@ void AdamW::add_param_group(const std::vector<Tensor>& parameters, const AdamWOp
 }
 
 void AdamW::step() {
-  for (const AdamWOptions& options : options_) check("AdamW", options);
-  for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
-    const AdamWOptions& options = options_[group_of(i)];
+  std::vector<AdamUpdate> updates = adam_updates("AdamW", options_, AdamUpdate::Decay::OfWeights);
+  for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const Tensor& mean = state(i, 0);
-    const Tensor& square = state(i, 1);
-    const Tensor change = adam_change(mean, square, gradient, options);
-    parameter.copy_(parameter * (1 - options.lr * options.weight_decay) - change);
+    updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), next_step(mean));
   });
 }
 

@@ -9,6 +9,29 @@ using graph::kNone;
 using graph::NodeId;
 using graph::Op;
 
+namespace {
+
+/// `renumbered` marks the live nodes, and is left with their new numbers. Adding a node is inlined,
+/// because passing it its arguments takes longer than its work.
+[[gnu::flatten]] void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered,
+                                Step& step) {
+  for (NodeId id = 0; id < renumbered.size(); ++id) {
+    if (renumbered[id] == kNone) continue;
+    graph::Node node = tape.node(id);
+    for (NodeId& operand : node.operands) {
+      if (operand != kNone) operand = renumbered[operand];
+    }
+    std::span<const graph::Word> attributes = tape.attributes(id);
+    if (node.op == Op::Scalar || node.op == Op::Offset) {
+      step.scalars.push_back(attributes.back());
+      attributes = attributes.first(attributes.size() - 1);
+    }
+    renumbered[id] = step.graph.add(node.op, node.dtype, tape.sizes(id), node.operands, attributes);
+  }
+}
+
+}  // namespace
+
 NodeId Recording::value_of(Storage& storage, std::string_view caller) {
   if (storage.is_pending()) return storage.node;
   storage.check_value(caller);
@@ -99,20 +122,7 @@ void Recording::flatten(Step& step) {
   }
   mark_live(step);
 
-  for (NodeId id = 0; id < tape_.size(); ++id) {
-    if (renumbered_[id] == kNone) continue;
-    graph::Node node = tape_.node(id);
-    for (NodeId& operand : node.operands) {
-      if (operand != kNone) operand = renumbered_[operand];
-    }
-    std::span<const graph::Word> attributes = tape_.attributes(id);
-    if (node.op == Op::Scalar || node.op == Op::Offset) {
-      step.scalars.push_back(attributes.back());
-      attributes = attributes.first(attributes.size() - 1);
-    }
-    renumbered_[id] =
-        step.graph.add(node.op, node.dtype, tape_.sizes(id), node.operands, attributes);
-  }
+  copy_live(tape_, renumbered_, step);
 
   input_numbers_.clear();
   for (const Input& input : inputs_) {
