@@ -34,13 +34,14 @@ lowerings_lib = static_library(
 
 python.extension_module(
   '_bridge',
+  'bridge/adam.cc',
   'bridge/arguments.cc',
   'bridge/autocast.cc',
   'bridge/device.cc',
   'bridge/generator.cc',
   'bridge/gloo_transport.cc',
-  'bridge/inference_linear.cc',
   'bridge/interpreter.cc',
+  'bridge/linear.cc',
   'bridge/lowered_kernel.cc',
   'bridge/memory_ops.cc',
   'bridge/module.cc',

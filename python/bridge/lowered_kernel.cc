@@ -49,6 +49,12 @@ bool has_float_tensor(c10::ArrayRef<c10::IValue> values, std::optional<size_t> e
   });
 }
 
+std::vector<int64_t> image_strides(c10::IntArrayRef shape, c10::MemoryFormat format) {
+  if (format == c10::MemoryFormat::ChannelsLast) return c10::get_channels_last_strides_2d(shape);
+  if (format == c10::MemoryFormat::ChannelsLast3d) return c10::get_channels_last_strides_3d(shape);
+  return graph::Layout::dense(std::span(shape.data(), shape.size())).strides.vec();
+}
+
 }  // namespace
 
 LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op,
@@ -154,12 +160,13 @@ at::Tensor LoweredKernel::new_result(Values values, Tensor value) const {
   if (model == values.end() || model->toTensor().is_contiguous()) return to_torch(std::move(value));
 
   const at::Tensor& like = model->toTensor();
+  const std::vector<int64_t> strides = strides_ == Strides::OfImage
+                                           ? image_strides(shape, like.suggest_memory_format())
+                                           : at::infer_dense_strides(shape, like.strides());
+  if (graph::Layout{.sizes = sizes, .strides = strides}.is_contiguous())
+    return to_torch(std::move(value));
   const auto options = at::TensorOptions(torch_device()).dtype(scalar_type_of(value.dtype()));
-  at::Tensor result =
-      strides_ == Strides::OfImage
-          ? like.new_empty(shape, options).resize_(shape, like.suggest_memory_format())
-          : like.new_empty_strided(shape, at::infer_dense_strides(shape, like.strides()), options);
-  if (result.is_contiguous()) return to_torch(std::move(value));
+  at::Tensor result = like.new_empty_strided(shape, strides, options);
   overwrite(result, value);
   return result;
 }

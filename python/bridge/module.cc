@@ -9,6 +9,7 @@
 #include "lazy/recording/session.h"
 #include "lazy/tarry.h"
 #include "lazy/tensor_impl.h"
+#include "python/bridge/adam.h"
 #include "python/bridge/device.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
@@ -37,7 +38,7 @@ std::vector<std::string> register_all(const py::function& handler) {
   library("_", c10::DispatchKey::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFallthrough());
   register_autocast(library("aten", c10::DispatchKey::AutocastPrivateUse1));
-  register_inference_linear(library("aten", c10::DispatchKey::AutogradPrivateUse1));
+  register_linear(library("aten", c10::DispatchKey::AutogradPrivateUse1));
   // These keys resolve a tensor by copying it, so the copy itself must pass them by.
   for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
     library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());
@@ -96,6 +97,7 @@ PYBIND11_MODULE(_bridge, module) {
     for (const std::string& name : names) aten.impl(name.c_str(), unlowered());
   });
   module.def("cut", torch::wrap_pybind_function(cut));
+  module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("device_errors_raised", device_errors_raised);
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", runtime::is_forked);

@@ -18,6 +18,6 @@ std::vector<std::string> register_lowerings(torch::Library& aten);
 void register_autocast(torch::Library& aten);
 
 /// For the device's autograd key.
-void register_inference_linear(torch::Library& aten);
+void register_linear(torch::Library& aten);
 
 }  // namespace tarry::python

@@ -1,3 +1,4 @@
+#include "lazy/ops/gelu.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -8,7 +9,7 @@ using lazy::widened;
 /// A gradient's formula of `g` and one more tensor, which rounds once.
 template <typename Formula>
 Tensor rounded_once(const Tensor& g, const Tensor& other, const Formula& formula) {
-  const Tensor result = formula(widened(g), widened(other));
+  const Tensor result = lazy::evaluate("backward", formula, widened(g), widened(other));
   return result.to(graph::promote(g.dtype(), other.dtype()));
 }
 
@@ -39,22 +40,22 @@ Lowerings activation_lowerings() {
       {"gelu", [](const Tensor& x, std::string_view approximate) { return gelu(x, approximate); }},
       {"gelu_backward",
        [](const Tensor& g, const Tensor& x, std::string_view approximate) {
-         return gradient_through([&](const Tensor& leaf) { return gelu(leaf, approximate); }, x, g);
+         require(graph::is_float(x.dtype()) && (approximate == "none" || approximate == "tanh"));
+         return approximate == "none" ? rounded_once(g, x, lazy::ExactGelu::kGradient)
+                                      : rounded_once(g, x, lazy::TanhGelu::kGradient);
        }},
       {"silu", silu},
       {"silu_backward",
        [](const Tensor& g, const Tensor& x) { return gradient_through(silu, x, g); }},
       {"sigmoid_backward",
        [](const Tensor& gradient, const Tensor& output) {
-         return rounded_once(gradient, output, [](const Tensor& g, const Tensor& y) {
-           return g * (Literal(1) - y) * y;
-         });
+         return rounded_once(gradient, output,
+                             [](const auto& g, const auto& y) { return g * (Literal(1) - y) * y; });
        }},
       {"tanh_backward",
        [](const Tensor& gradient, const Tensor& output) {
-         return rounded_once(gradient, output, [](const Tensor& g, const Tensor& y) {
-           return g * (Literal(1) - y * y);
-         });
+         return rounded_once(gradient, output,
+                             [](const auto& g, const auto& y) { return g * (Literal(1) - y * y); });
        }},
       {"_softmax", along_axis<softmax>},
       {"_log_softmax", along_axis<log_softmax>},

@@ -1,35 +1,25 @@
+#include "lazy/ops/standardizing.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
 namespace {
 
+using lazy::standardizing_gradient;
 using lazy::widened;
 using Three = std::tuple<Tensor, Tensor, Tensor>;
 
 /// The statistics of 16-bit floats are float32, as on a CUDA device.
-struct Moments {
-  Moments(const Tensor& x, const Dims& axes, double eps)
-      : mean(x.mean(axes, /*keepdim=*/true)),
-        centered(x - mean),
-        variance(centered.square().mean(axes, /*keepdim=*/true)),
-        scale((variance + eps).rsqrt()) {}
-
-  Tensor mean;
-  Tensor centered;
-  Tensor variance;
-  Tensor scale;
-};
+lazy::Standardized moments_of(const Tensor& x, const Dims& axes, double eps) {
+  require(graph::is_float(x.dtype()));
+  return lazy::standardize("norm", widened(x), axes, eps);
+}
 
 Tensor affine(Tensor y, const Tensor& weight, const Tensor& bias, const Dims& shape) {
   require((!weight.defined() || weight.numel() == graph::numel(shape)) &&
           (!bias.defined() || bias.numel() == graph::numel(shape)));
-  if (weight.defined()) y = y * weight.reshape(shape);
-  return bias.defined() ? y + bias.reshape(shape) : y;
-}
-
-/// Of standardizing over `axes`, given the gradient of its result `y`.
-Tensor input_gradient(const Tensor& g, const Tensor& y, const Tensor& scale, const Dims& axes) {
-  return (g - g.mean(axes, /*keepdim=*/true) - y * (g * y).mean(axes, /*keepdim=*/true)) * scale;
+  const auto shaped = [&](const Tensor& x) { return x.sizes() == shape ? x : x.reshape(shape); };
+  if (weight.defined()) y = y * shaped(weight);
+  return bias.defined() ? y + shaped(bias) : y;
 }
 
 /// `wanted` is PyTorch's mask of the input's, the weight's and the bias's.
@@ -64,10 +54,9 @@ Three layer_norm_forward(const Tensor& x, const Dims& shape, const Tensor& weigh
           std::equal(shape.begin(), shape.end(), x.sizes().begin() + first));
   require((!weight.defined() || weight.sizes() == shape) &&
           (!bias.defined() || bias.sizes() == shape));
-  const Moments moments(widened(x), axes_between(first, x.dim()), eps);
+  const auto moments = moments_of(x, axes_between(first, x.dim()), eps);
   const Tensor mean = graph::numel(shape) == 0 ? zeros_like(moments.mean) : moments.mean;
-  return {affine(moments.centered * moments.scale, weight, bias, shape).to(x.dtype()), mean,
-          moments.scale};
+  return {affine(moments.values, weight, bias, shape).to(x.dtype()), mean, moments.scale};
 }
 
 Three layer_norm_backward(const Tensor& gradient, const Tensor& x, const Dims& shape,
@@ -76,17 +65,17 @@ Three layer_norm_backward(const Tensor& gradient, const Tensor& x, const Dims& s
   const int64_t first = x.dim() - std::ssize(shape);
   const Tensor g = widened(gradient);
   const Tensor y = (widened(x) - mean) * scale;
-  return gradients(
-      wanted, x,
-      input_gradient(affine(g, weight, {}, shape), y, scale, axes_between(first, x.dim())), g, y,
-      axes_between(0, first), weight.defined() ? weight : bias);
+  return gradients(wanted, x,
+                   standardizing_gradient("norm", affine(g, weight, {}, shape), y, scale,
+                                          axes_between(first, x.dim())),
+                   g, y, axes_between(0, first), weight.defined() ? weight : bias);
 }
 
 Three group_norm_forward(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t samples,
                          int64_t channels, int64_t places, int64_t groups, double eps) {
   require(groups > 0 && channels % groups == 0);
-  const Moments moments(widened(x).reshape({samples, groups, channels / groups * places}), 2, eps);
-  const Tensor y = (moments.centered * moments.scale).view(x.sizes());
+  const auto moments = moments_of(x.reshape({samples, groups, channels / groups * places}), 2, eps);
+  const Tensor y = moments.values.view(x.sizes());
   const Tensor mean = channels * places == 0 ? zeros_like(moments.mean) : moments.mean;
   return {affine(y, weight, bias, channel_shape(x)).to(x.dtype()), mean.squeeze(2),
           moments.scale.squeeze(2)};
@@ -98,8 +87,8 @@ Three group_norm_backward(const Tensor& gradient, const Tensor& x, const Tensor&
   const Dims grouped = {samples, groups, channels / groups * places};
   const Tensor g = widened(gradient);
   const Tensor y = (widened(x).reshape(grouped) - mean.unsqueeze(2)) * scale.unsqueeze(2);
-  const Tensor of_input = input_gradient(affine(g, weight, {}, channel_shape(x)).reshape(grouped),
-                                         y, scale.unsqueeze(2), 2);
+  const Tensor of_input = standardizing_gradient(
+      "norm", affine(g, weight, {}, channel_shape(x)).reshape(grouped), y, scale.unsqueeze(2), 2);
   return gradients(wanted, x, of_input, g, y.view(x.sizes()), all_but_channels(x), weight);
 }
 
@@ -114,8 +103,8 @@ Three batch_norm_forward(const Tensor& x, const Tensor& weight, const Tensor& bi
         (widened(x) - running_mean.view(shape)) * (widened(running_var) + eps).rsqrt().view(shape);
     return {affine(y, weight, bias, shape).to(x.dtype()), zeros(0, y.dtype()), zeros(0, y.dtype())};
   }
-  const Moments moments(widened(x), all_but_channels(x), eps);
-  const Tensor y = affine(moments.centered * moments.scale, weight, bias, shape).to(x.dtype());
+  const auto moments = moments_of(x, all_but_channels(x), eps);
+  const Tensor y = affine(moments.values, weight, bias, shape).to(x.dtype());
   if (running_mean.defined()) {
     require(running_mean.sizes() == Dims(shape[0]) && running_var.sizes() == Dims(shape[0]));
     const double count = static_cast<double>(x.numel()) / static_cast<double>(shape[0]);
@@ -137,7 +126,8 @@ Three batch_norm_backward(const Tensor& gradient, const Tensor& x, const Tensor&
   const Tensor y = (widened(x) - (training ? saved_mean : running_mean).view(shape)) * scale;
   // The weight is one number in each channel, so it can wait until after the means.
   const Tensor factor = affine(scale, weight, {}, shape);
-  return gradients(wanted, x, training ? input_gradient(g, y, factor, axes) : g * factor, g, y,
+  return gradients(wanted, x,
+                   training ? standardizing_gradient("norm", g, y, factor, axes) : g * factor, g, y,
                    axes, weight);
 }
 

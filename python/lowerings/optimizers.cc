@@ -1,3 +1,4 @@
+#include "lazy/formula.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -30,24 +31,32 @@ void adam(const Tensors& parameters, const Tensors& gradients, const Tensors& me
   for (const Tensors* list :
        {&gradients, &means, &squares, amsgrad ? &largest_squares : &squares, &steps})
     require(list->size() == parameters.size());
+  const auto next_moments = [&](const auto& g, const auto& m, const auto& v) {
+    return std::array{m + (g - m) * (1 - beta1), v * beta2 + g * g * (1 - beta2)};
+  };
+  const auto next_weight = [&](const auto& weight, const auto& m, const auto& v, const auto& rate,
+                               const auto& spread_correction) {
+    return weight - m * rate / (v.sqrt() / spread_correction + eps);
+  };
   for (size_t i = 0; i < parameters.size(); ++i) {
     Tensor weight = widened(parameters[i]);
     Tensor g = scaling.direction(gradients[i], maximize);
     if (decay != 0 && !decouples_decay) g = g + weight * decay;
     if (decay != 0 && decouples_decay) weight = weight - lazy::mul("adamw", weight * decay, lr);
-    scaling.commit(means[i], means[i] + (g - means[i]) * (1 - beta1));
-    scaling.commit(squares[i], widened(squares[i]) * beta2 + g * g * (1 - beta2));
+    const auto [mean, square] =
+        lazy::evaluate("adam", next_moments, g, widened(means[i]), widened(squares[i]));
+    scaling.commit(means[i], mean);
+    scaling.commit(squares[i], square);
     if (amsgrad) scaling.commit(largest_squares[i], maximum(largest_squares[i], squares[i]));
 
+    const Tensor step = steps[i].dim() == 0 ? steps[i] : steps[i].view({});
     const auto correction = [&](double beta) {
-      return Literal(1) - full({}, beta, kFloat64).pow(steps[i].view({}));
+      return Literal(1) - full({}, beta, kFloat64).pow(step);
     };
-    const Tensor spread = widened(amsgrad ? largest_squares[i] : squares[i]).sqrt() /
-                              correction(beta2).sqrt().to(g.dtype()) +
-                          eps;
-    scaling.commit(parameters[i],
-                   weight - widened(means[i]) *
-                                lazy::div("adam", lr, correction(beta1)).to(g.dtype()) / spread);
+    const Tensor rate = lazy::div("adam", lr, correction(beta1)).to(g.dtype());
+    scaling.commit(parameters[i], lazy::evaluate("adam", next_weight, weight, widened(means[i]),
+                                                 widened(amsgrad ? largest_squares[i] : squares[i]),
+                                                 rate, correction(beta2).sqrt().to(g.dtype())));
   }
 }
 

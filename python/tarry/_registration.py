@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tarry import _bridge, _cuts, _decompositions, _distributed, _fallback, device
+from tarry import _adam, _bridge, _cuts, _decompositions, _distributed, _fallback, device
 
 
 def _claim_the_backend() -> None:
@@ -56,6 +56,7 @@ def register() -> None:
     unknown_lowerings.extend(_bridge.register(_fallback.serve))
     _bridge.leave_to_python(_decompositions.names_to_register())
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _adam.install()
     _cuts.install()
     _distributed.install()
     _print_from_the_cpu()

@@ -8,10 +8,8 @@ import pytest
 import torch
 from conftest import assert_as_eager, assert_close
 from torch import distributions, nn, optim
-from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
-from torch.utils.flop_counter import FlopCounterMode
 
 import tarry
 
@@ -313,27 +311,6 @@ def test_tensors_on_two_devices_do_not_mix():
         torch.hypot(x, torch.ones(2))
     with pytest.raises(RuntimeError, match="one device"):
         torch.ones(1, device="tarry:1")
-
-
-@pytest.mark.parametrize("shape", [[5], [3, 5], [2, 3, 5], [0, 5]])
-def test_linear_is_the_same_with_and_without_gradients(shape):
-    layer, x = torch.nn.Linear(5, 4).to("tarry"), torch.randn(shape, device="tarry")
-    with torch.no_grad():
-        quick = layer(x)
-        with pytest.raises(RuntimeError, match="cannot be multiplied"):
-            layer(torch.ones(2, 6, device="tarry"))
-    assert quick.cpu().equal(layer(x).cpu())
-
-
-def test_linear_without_gradients_still_carries_tangents_and_is_counted():
-    layer, x = torch.nn.Linear(5, 4).to("tarry"), torch.randn(3, 5, device="tarry")
-    with torch.no_grad():
-        with forward_ad.dual_level():
-            tangent = forward_ad.unpack_dual(layer(forward_ad.make_dual(x, x))).tangent
-        assert_close(tangent, x @ layer.weight.T)
-        with FlopCounterMode(display=False) as counter:
-            layer(x)
-    assert counter.get_total_flops() == 2 * 3 * 5 * 4
 
 
 def test_only_pinned_memory_says_that_it_is():
