@@ -42,7 +42,8 @@ auto gru_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& hid
   const Tensor reset = (x[0] + h[0]).sigmoid();
   const Tensor keep = (x[1] + h[1]).sigmoid();
   const Tensor fresh = (x[2] + reset * h[2]).tanh();
-  return std::tuple(fresh + keep * (hidden - fresh), cat({reset, keep, fresh, hidden, h[2]}, 1));
+  // Backward reads the last part where it came from, so that is one which is kept in any case.
+  return std::tuple(fresh + keep * (hidden - fresh), cat({reset, keep, fresh, h[2], hidden}, 1));
 }
 
 auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias) {
@@ -50,8 +51,8 @@ auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias)
   const Tensor& reset = saved[0];
   const Tensor& keep = saved[1];
   const Tensor of_fresh = g * (Literal(1) - keep) * tanh_slope(saved[2]);
-  const Tensor of_reset = of_fresh * saved[4] * sigmoid_slope(reset);
-  const Tensor of_keep = g * (saved[3] - saved[2]) * sigmoid_slope(keep);
+  const Tensor of_reset = of_fresh * saved[3] * sigmoid_slope(reset);
+  const Tensor of_keep = g * (saved[4] - saved[2]) * sigmoid_slope(keep);
   const Tensor of_input = cat({of_reset, of_keep, of_fresh}, 1);
   const Tensor of_hidden = cat({of_reset, of_keep, of_fresh * reset}, 1);
   return std::tuple(of_input, of_hidden, g * keep, has_bias ? of_input.sum(0) : Tensor(),

@@ -6,7 +6,7 @@ import pickle
 
 import pytest
 import torch
-from conftest import assert_as_eager, assert_close
+from conftest import assert_as_eager, assert_close, start_counting
 from torch import distributions, nn, optim
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
@@ -226,6 +226,21 @@ def test_recurrent_layers_train(kind):
         return y, [weight.grad for weight in layer.parameters()]
 
     assert_as_eager(program)
+
+
+def test_each_step_of_a_gru_keeps_only_its_state_and_its_workspace():
+    cell, x = nn.GRUCell(32, 32).to("tarry"), torch.randn(64, 32).to("tarry")
+
+    def peak(steps):
+        cell.zero_grad()
+        start_counting()
+        hidden = x
+        for _ in range(steps):
+            hidden = cell(x, hidden)
+        hidden.sum().backward()
+        return tarry.max_memory_allocated()
+
+    assert peak(20) - peak(10) < 10 * 7 * x.nbytes
 
 
 def test_a_transformer_layer_trains_and_evaluates():
