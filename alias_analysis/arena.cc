@@ -64,10 +64,6 @@ class Heap {
   int64_t size_ = 0;
 };
 
-int64_t aligned(int64_t bytes) {
-  return (bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
-}
-
 }  // namespace
 
 // Replays the steps against a heap. Placing by size packs a little tighter but is quadratic, and

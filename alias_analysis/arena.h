@@ -7,6 +7,10 @@ namespace tarry::alias {
 
 inline constexpr int64_t kArenaAlignment = 256;
 
+inline int64_t aligned(int64_t bytes) {
+  return (bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
+}
+
 /// Memory that is needed from step `first` to step `last`, both included.
 struct Reservation {
   int first = 0;

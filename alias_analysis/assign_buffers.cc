@@ -5,6 +5,7 @@
 //   3. a dead donor of its size
 //   4. a new buffer, which the temporaries that lead up to it share
 //   5. temporaries: in place, else in a donor that is left, else in the arena
+//   6. the arena's peak: in new buffers, before their outputs are written
 //
 // Nothing here adds a copy: a pair that would need one is simply not made.
 
@@ -14,6 +15,7 @@
 #include <llvm/ADT/DenseSet.h>
 
 #include "alias_analysis/arena.h"
+#include "alias_analysis/lodging.h"
 #include "alias_analysis/passes.h"
 #include "alias_analysis/placement.h"
 #include "mlir_dialect/annotations.h"
@@ -39,6 +41,7 @@ class Assignment {
     pair_by_size();
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) extend_backward(output.get());
     place_temporaries();
+    lodge_temporaries();
     annotate(pack());
     return mlir::success();
   }
@@ -181,16 +184,42 @@ class Assignment {
     }
   }
 
-  int64_t pack() {
+  std::vector<Home*> homes_in(ir::Pool pool) {
     std::vector<Home*> homes;
-    std::vector<Reservation> reservations;
     for (Home& home : placement_.homes()) {
-      if (home.pool != ir::Pool::Arena) continue;
-      homes.push_back(&home);
-      reservations.push_back({.first = home.tenants.begin()->first,
-                              .last = liveness_.death(Placement::last_tenant(home)),
-                              .bytes = home.bytes});
+      if (home.pool == pool) homes.push_back(&home);
     }
+    return homes;
+  }
+
+  std::vector<Reservation> reservations_of(const std::vector<Home*>& homes) const {
+    std::vector<Reservation> reservations;
+    reservations.reserve(homes.size());
+    for (const Home* home : homes) {
+      reservations.push_back({.first = home->tenants.begin()->first,
+                              .last = liveness_.death(Placement::last_tenant(*home)),
+                              .bytes = home->bytes});
+    }
+    return reservations;
+  }
+
+  void lodge_temporaries() {
+    const std::vector<Home*> temporaries = homes_in(ir::Pool::Arena);
+    const std::vector<Home*> outputs = homes_in(ir::Pool::Output);
+    const auto vacancies = llvm::map_to_vector(outputs, [](const Home* home) {
+      return Vacancy{.first = home->tenants.begin()->first, .bytes = home->bytes};
+    });
+    for (const Lodger& lodger : lodge(reservations_of(temporaries), vacancies)) {
+      Home& home = *temporaries[lodger.reservation];
+      home.pool = ir::Pool::Output;
+      home.index = outputs[lodger.vacancy]->index;
+      home.at = lodger.offset;
+    }
+  }
+
+  int64_t pack() {
+    const std::vector<Home*> homes = homes_in(ir::Pool::Arena);
+    std::vector<Reservation> reservations = reservations_of(homes);
     const int64_t bytes = pack_arena(reservations);
     for (auto [home, reservation] : llvm::zip(homes, reservations))
       home->index = reservation.offset;
@@ -213,7 +242,7 @@ class Assignment {
     for (mlir::Operation& step : function_.front().without_terminator()) {
       const auto slots = llvm::map_to_vector(step.getResults(), [&](mlir::Value result) {
         const Home* home = placement_.home_of(result);
-        return mlir::Attribute(builder.getAttr<ir::SlotAttr>(home->pool, home->index));
+        return mlir::Attribute(builder.getAttr<ir::SlotAttr>(home->pool, home->index, home->at));
       });
       step.setAttr(ir::kSlots, builder.getArrayAttr(slots));
     }

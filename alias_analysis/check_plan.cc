@@ -24,11 +24,9 @@ struct Place {
 
 Place place_of(mlir::Value value) {
   const ir::SlotAttr slot = ir::slot_of(value);
-  const bool in_arena = slot.getPool() == ir::Pool::Arena;
-  const int64_t begin = in_arena ? slot.getIndex() : 0;
-  return {.buffer = {slot.getPool(), in_arena ? 0 : slot.getIndex()},
-          .begin = begin,
-          .end = begin + ir::type_of(value).bytes()};
+  return {.buffer = slot.getBuffer(),
+          .begin = slot.getStart(),
+          .end = slot.getStart() + ir::type_of(value).bytes()};
 }
 
 int64_t width_of(mlir::Value tensor) { return graph::info(ir::type_of(tensor).dtype).bytes; }
@@ -78,7 +76,7 @@ class Replay {
         return output.getOwner()->emitError("output ") << number << " was overwritten";
       }
       const bool owns_buffer = pool == ir::Pool::Input
-                                   ? capacity(pool, index) == place_of(output.get()).end
+                                   ? capacity(pool, index) == ir::type_of(output.get()).bytes()
                                    : pool == ir::Pool::Output && index == number;
       if (!owns_buffer) {
         return output.getOwner()->emitError("output ")

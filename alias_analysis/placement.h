@@ -17,6 +17,8 @@ struct Home {
   ir::Pool pool;
   /// The input's or output's number, or the offset in the arena once that is packed.
   int64_t index = 0;
+  /// The offset in that output, for a lodger.
+  int64_t at = 0;
   int64_t bytes = 0;
   /// By time of birth.
   std::map<int, Chain> tenants;

@@ -47,6 +47,7 @@ Json outputs_of(const Entry& entry) {
 
 std::string buffer_text(const Entry& entry, const Message::Argument& buffer) {
   if (buffer.has_input()) return input_text(entry.request.origin, buffer.input());
+  if (buffer.plus() != 0) return fmt::format("output {} at {}", buffer.output(), buffer.plus());
   if (buffer.has_output()) return fmt::format("output {}", buffer.output());
   return fmt::format("the arena at {}", buffer.arena_offset());
 }

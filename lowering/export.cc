@@ -80,6 +80,7 @@ class Exporter {
       return;
     }
     const ir::SlotAttr slot = ir::slot_of(value);
+    argument.set_plus(slot.getAt());
     switch (slot.getPool()) {
       case ir::Pool::Input:
         return argument.set_input(slot.getIndex());

@@ -57,8 +57,12 @@ LogicalResult transpose_of_product(ir::ViewOp view, PatternRewriter& rewriter) {
 /// only for the piece that needs it.
 LogicalResult part_of_product(ir::ViewOp view, PatternRewriter& rewriter) {
   auto product = view.getBase().getDefiningOp<ir::MatmulOp>();
-  if (!product || product.getBase() || !product->hasOneUse() || view.getOffset() ||
-      product.getType().getRank() != 2) {
+  const auto is_same = [&](mlir::Operation* user) {
+    auto other = mlir::dyn_cast<ir::ViewOp>(user);
+    return other && other.getLayout() == view.getLayout() && !other.getOffset();
+  };
+  if (!product || product.getBase() || product.getType().getRank() != 2 ||
+      !llvm::all_of(product->getUsers(), is_same)) {
     return mlir::failure();
   }
   const Layout part = view.getLayout().getValue();
@@ -89,7 +93,8 @@ LogicalResult part_of_product(ir::ViewOp view, PatternRewriter& rewriter) {
   const Value smaller =
       ir::MatmulOp::create(rewriter, loc, product.getType().clone({height, part.sizes[last]}), lhs,
                            rhs, Value(), product.getTf32());
-  rewriter.replaceOp(view, reshaped(smaller, part.sizes, rewriter));
+  for (mlir::Operation* user : llvm::to_vector(product->getUsers()))
+    rewriter.replaceOp(user, reshaped(smaller, part.sizes, rewriter));
   return mlir::success();
 }
 

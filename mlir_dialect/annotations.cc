@@ -141,7 +141,7 @@ mlir::LogicalResult verify_steps(mlir::func::FuncOp function) {
 
 SlotAttr slot_of(mlir::Value value) {
   if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
-    return SlotAttr::get(value.getContext(), Pool::Input, argument.getArgNumber());
+    return SlotAttr::get(value.getContext(), Pool::Input, argument.getArgNumber(), /*at=*/0);
   }
   const auto result = mlir::cast<mlir::OpResult>(value);
   auto slots = result.getOwner()->getAttrOfType<mlir::ArrayAttr>(kSlots);

@@ -58,8 +58,17 @@ def Tarry_Pool : I32Enum<"Pool", "Where a buffer comes from", [
 def Tarry_SlotAttr : AttrDef<Tarry_Dialect, "Slot"> {
   let mnemonic = "slot";
   let summary = "A value's place: an input's buffer, an output's own, or a byte offset in the arena";
-  let parameters = (ins EnumParameter<Tarry_Pool>:$pool, "int64_t":$index);
-  let assemblyFormat = "`<` $pool $index `>`";
+  let description = [{ A temporary may lie `at` some byte of an output that is not yet written. }];
+  let parameters = (ins EnumParameter<Tarry_Pool>:$pool, "int64_t":$index,
+                        DefaultValuedParameter<"int64_t", "0">:$at);
+  let assemblyFormat = "`<` $pool $index (`at` $at^)? `>`";
+  let extraClassDeclaration = [{
+    std::pair<Pool, int64_t> getBuffer() const {
+      return {getPool(), getPool() == Pool::Arena ? 0 : getIndex()};
+    }
+    /// The first byte, in that buffer.
+    int64_t getStart() const { return getAt() + (getPool() == Pool::Arena ? getIndex() : 0); }
+  }];
 }
 
 def Tarry_TilingAttr : AttrDef<Tarry_Dialect, "Tiling"> {

@@ -13,7 +13,7 @@ Binding Binding::of(const proto::Executable& executable,
     case Argument::kInput:
       return {.word = kFirstInputWord + argument.input()};
     case Argument::kOutput:
-      return {.word = first_output + argument.output()};
+      return {.word = first_output + argument.output(), .plus = argument.plus()};
     case Argument::kArenaOffset:
       return {.word = kArenaWord, .plus = argument.arena_offset()};
     case Argument::kCheck:

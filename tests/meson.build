@@ -21,15 +21,17 @@ unit_tests = executable(
   'unit/allocator_test.cc',
   'unit/arena_test.cc',
   'unit/caches_test.cc',
+  'unit/convolver_test.cc',
   'unit/device_test.cc',
   'unit/executor_test.cc',
   'unit/graph_proto_test.cc',
   'unit/layout_test.cc',
   'unit/oracle_test.cc',
   'unit/settings_test.cc',
+  'unit/team_test.cc',
   'unit/tiled_product_test.cc',
   link_with: oracle_lib,
-  dependencies: [internal_dep, gtest],
+  dependencies: [internal_dep, llvm, gtest],
   kwargs: suite,
 )
 

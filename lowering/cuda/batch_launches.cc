@@ -25,20 +25,22 @@ class MemoryHistory {
   void for_each(mlir::Value value, llvm::function_ref<void(Touches&)> visit) {
     if (!ir::is_tensor(value.getType())) return;
     const ir::SlotAttr slot = ir::slot_of(value);
-    if (slot.getPool() != ir::Pool::Arena) return visit(buffers_[slot]);
-    const auto end = split_at(slot.getIndex() + ir::type_of(value).bytes());
-    for (auto stretch = split_at(slot.getIndex()); stretch != end; ++stretch)
+    Stretches& stretches = buffers_[slot.getBuffer()];
+    stretches.try_emplace(0);
+    const auto end = split_at(stretches, slot.getStart() + ir::type_of(value).bytes());
+    for (auto stretch = split_at(stretches, slot.getStart()); stretch != end; ++stretch)
       visit(stretch->second);
   }
 
  private:
-  std::map<int64_t, Touches>::iterator split_at(int64_t offset) {
-    return arena_.try_emplace(offset, std::prev(arena_.upper_bound(offset))->second).first;
+  /// By the offset at which each starts.
+  using Stretches = std::map<int64_t, Touches>;
+
+  static Stretches::iterator split_at(Stretches& stretches, int64_t offset) {
+    return stretches.try_emplace(offset, std::prev(stretches.upper_bound(offset))->second).first;
   }
 
-  llvm::DenseMap<ir::SlotAttr, Touches> buffers_;
-  /// By the offset at which each stretch starts.
-  std::map<int64_t, Touches> arena_ = {{0, {}}};
+  std::map<std::pair<ir::Pool, int64_t>, Stretches> buffers_;
 };
 
 int latest_conflict(mlir::Operation& step, MemoryHistory& history) {

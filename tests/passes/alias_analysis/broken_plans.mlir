@@ -264,3 +264,14 @@ func.func @output_in_a_larger_donor(%x: tensor<4xf32>, %large: tensor<8xf32> {ta
   // expected-error @+1 {{output 0 is not in a buffer of its own}}
   return %0 : tensor<4xf32>
 }
+
+// -----
+
+func.func @lodger_stays_too_long(%x: tensor<4xf32>, %y: tensor<8xf32>) -> tensor<8xf32>
+    attributes {tarry.arena_bytes = 16} {
+  %0 = tarry.copy %x {tarry.slots = [#tarry.slot<output 0 at 16>]} : tensor<4xf32>
+  %1 = tarry.copy %y {tarry.slots = [#tarry.slot<output 0>]} : tensor<8xf32>
+  // expected-error @+1 {{reads operand 0 after it was overwritten}}
+  %2 = tarry.copy %0 {tarry.slots = [#tarry.slot<arena 0>]} : tensor<4xf32>
+  return %1 : tensor<8xf32>
+}

@@ -10,12 +10,27 @@
 // CHECK-NEXT: slot<arena {{0|256}}>
 // CHECK-NEXT: slot<arena [[FIRST]]>
 // CHECK-NEXT: slot<output 0>
-func.func @arena_is_packed_by_live_range(%x: !m) -> !m {
+func.func @arena_is_packed_by_live_range(%x: !m, %v: tensor<4x1xf32>) -> tensor<4x1xf32> {
   %0 = tarry.matmul %x, %x : (!m, !m) -> !m
   %1 = tarry.matmul %0, %x : (!m, !m) -> !m
   %2 = tarry.matmul %1, %x : (!m, !m) -> !m
-  %3 = tarry.matmul %2, %x : (!m, !m) -> !m
-  return %3 : !m
+  %3 = tarry.matmul %2, %v : (!m, tensor<4x1xf32>) -> tensor<4x1xf32>
+  return %3 : tensor<4x1xf32>
+}
+
+// The last temporary is still read while the output is written.
+// CHECK-LABEL: @peak_lodges_in_an_output_that_comes_later
+// CHECK-SAME: tarry.arena_bytes = 256 :
+// CHECK-NEXT: slot<output 0>
+// CHECK-NEXT: slot<output 0 at 256>
+// CHECK-NEXT: slot<arena 0>
+// CHECK-NEXT: slot<output 0>
+func.func @peak_lodges_in_an_output_that_comes_later(%x: !m, %w: tensor<4x20xf32>) -> tensor<4x20xf32> {
+  %0 = tarry.matmul %x, %x : (!m, !m) -> !m
+  %1 = tarry.matmul %0, %x : (!m, !m) -> !m
+  %2 = tarry.matmul %0, %1 : (!m, !m) -> !m
+  %3 = tarry.matmul %2, %w : (!m, tensor<4x20xf32>) -> tensor<4x20xf32>
+  return %3 : tensor<4x20xf32>
 }
 
 // CHECK-LABEL: @temporary_overwrites_a_temporary

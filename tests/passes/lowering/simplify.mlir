@@ -16,6 +16,26 @@ func.func @transpose_of_product(%a: tensor<2x3xf32>, %b: tensor<3x5xf32>) -> ten
   return %1 : tensor<5x2xf32>
 }
 
+// CHECK-LABEL: @part_of_product
+// CHECK-DAG: %[[ROWS:.*]] = tarry.view %arg0 <[2, 3] by [6, 1] at 3>
+// CHECK-DAG: %[[COLUMNS:.*]] = tarry.view %arg1 <[3, 2] by [5, 1] at 3>
+// CHECK: %[[PRODUCT:.*]] = tarry.matmul %[[ROWS]], %[[COLUMNS]]
+// CHECK-NEXT: return %[[PRODUCT]], %[[PRODUCT]] :
+func.func @part_of_product(%a: tensor<4x3xf32>, %b: tensor<3x5xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
+  %0 = tarry.matmul %a, %b : (tensor<4x3xf32>, tensor<3x5xf32>) -> tensor<4x5xf32>
+  %1 = tarry.view %0 <[2, 2] by [10, 1] at 8> : tensor<4x5xf32> -> tensor<2x2xf32>
+  %2 = tarry.view %0 <[2, 2] by [10, 1] at 8> : tensor<4x5xf32> -> tensor<2x2xf32>
+  return %1, %2 : tensor<2x2xf32>, tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @part_that_runs_over_a_row_needs_the_whole
+// CHECK-NEXT: tarry.matmul %arg0, %arg1 :
+func.func @part_that_runs_over_a_row_needs_the_whole(%a: !m, %b: !m) -> !v {
+  %0 = tarry.matmul %a, %b : (!m, !m) -> !m
+  %1 = tarry.view %0 <[4] by [1] at 2> : !m -> !v
+  return %1 : !v
+}
+
 // CHECK-LABEL: @shared_product_is_computed_once
 // CHECK-NEXT: %[[PRODUCT:.*]] = tarry.matmul %arg0, %arg1 :
 // CHECK-NEXT: tarry.view %[[PRODUCT]]
