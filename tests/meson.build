@@ -94,6 +94,7 @@ test(
 
 subdir('passes')
 subdir('cache')
+subdir('endurance')
 subdir('distributed')
 if with_cuda
   subdir('simulator')

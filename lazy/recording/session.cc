@@ -14,9 +14,6 @@ namespace {
 /// The share of the device's memory that dead inputs may hold before they force a cut.
 constexpr int64_t kPinnedShare = 16;
 
-/// It comes in the middle of an op on another stream, whose tape must therefore stay as it is.
-constexpr Cut kHandOver = {.cause = "a use on another stream"};
-
 }  // namespace
 
 Session::Session(Device place, std::unique_ptr<runtime::Device> device, Executables::Setup setup)
@@ -40,13 +37,18 @@ std::vector<int> Session::streams() const {
 }
 
 void Session::move_storage(Storage& storage, int stream) {
-  if (storage.is_pending()) cut(kHandOver, storage.stream);
+  // This is in the middle of an op on another stream, whose tape must stay as it is.
+  if (storage.is_pending()) cut_alone({.cause = "a use on another stream"}, storage.stream);
   recording(storage.stream).let_go(storage);
   storage.stream = stream;
 }
 
 void Session::cut(const Cut& cut, int stream) {
-  if (stream != 0 && &cut != &kHandOver && recording(0).has_collectives()) this->cut(cut, 0);
+  if (stream != 0 && recording(0).has_collectives()) cut_alone(cut, 0);
+  cut_alone(cut, stream);
+}
+
+void Session::cut_alone(const Cut& cut, int stream) {
   Track& own = track(stream);
   Recording& recording = own.recording;
   if (!recording.has_pending()) return;

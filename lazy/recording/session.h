@@ -83,6 +83,7 @@ class Session {
   Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
   Track& add_track(int stream);
   void move_storage(Storage& storage, int stream);
+  void cut_alone(const Cut& cut, int stream);
   void cut_for_size(Recording& recording);
   static proto::Origin origin_of(const Cut& cut, const Track& track);
   void check_donation(const proto::Origin& origin, const runtime::Executable& executable) const;

@@ -12,6 +12,7 @@
 namespace tarry::runtime::cpu {
 
 using Vector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+using Half [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
 
 inline Vector& vector_at(float* first) { return *reinterpret_cast<Vector*>(first); }
 inline const Vector& vector_at(const float* first) {

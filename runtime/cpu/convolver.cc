@@ -11,6 +11,8 @@ namespace {
 using graph::Convolution;
 
 constexpr int64_t kMaxTaps = 256;
+/// Each phase of an image is written an element at a time.
+constexpr int64_t kMaxPhases = 4;
 /// With fewer places than this, too much of a tile is idle.
 constexpr int64_t kLeastPlaces = 32;
 /// Of channels by filters. Beyond it, oneDNN's layouts are worth their copies.
@@ -31,10 +33,9 @@ bool pays_for_winograd(const ConvolutionShape& shape) {
 std::unique_ptr<Convolver> plan_in_tiles(int threads, const Convolution& form) {
   if (!TiledProduct::beats_library() || form.rank() > 2) return nullptr;
   const ConvolutionShape shape(form);
-  if (shape.taps() > kMaxTaps || shape.down.stride * shape.across.stride > kMaxTaps ||
-      shape.places() < kLeastPlaces) {
+  if (shape.taps() > kMaxTaps || shape.places() < kLeastPlaces) return nullptr;
+  if (form.computed == Convolution::kImage && shape.down.stride * shape.across.stride > kMaxPhases)
     return nullptr;
-  }
   if (pays_for_winograd(shape)) {
     if (auto plan = make_winograd_convolver(threads, shape, form.computed); plan->suits())
       return plan;

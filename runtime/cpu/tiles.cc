@@ -21,7 +21,6 @@ TARRY_AVX2 inline void put(float* to, const Vector& value) {
 template <bool adds>
 [[gnu::always_inline]] TARRY_AVX2 inline void transpose(const float* from, int64_t from_step,
                                                         float* to, int64_t to_step) {
-  using Half [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
   // The loads cross the halves of the registers, which no shuffle then has to.
 #pragma GCC unroll 2
   for (int half = 0; half < 2; ++half) {

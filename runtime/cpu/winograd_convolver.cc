@@ -14,8 +14,11 @@
 
 #include "runtime/cpu/winograd_convolver.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/cpu/avx2.h"
@@ -27,6 +30,8 @@ using tiles::kColumns;
 using tiles::kLanes;
 
 constexpr int64_t kPoints = 16;
+constexpr int64_t kTaps = 9;
+constexpr int64_t kCorners = 4;
 
 template <size_t count>
 using Line = std::array<Vector, count>;
@@ -102,9 +107,13 @@ Slide squares_over(int64_t source, int64_t extent, int64_t padding, int64_t taps
   return slide;
 }
 
+Patches patches_of(const ConvolutionShape& s) {
+  return {s.channels, squares_over(s.down.image, s.down.output, s.down.padding, 4),
+          squares_over(s.across.image, s.across.output, s.across.padding, 4), kCorners * s.filters};
+}
+
 /// Alternates two rows, for `count` elements in all.
 TARRY_AVX2 inline void interleave(const float* even, const float* odd, float* to, int64_t count) {
-  using Half [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
   int64_t j = 0;
   for (; j + kLanes <= count; j += kLanes) {
     vector_at(to + j) = __builtin_shufflevector(*reinterpret_cast<const Half*>(even + j / 2),
@@ -123,10 +132,10 @@ class Result final : public BandedConvolver {
         turned_(turned),
         starts_(patches_.starts()) {
     weight_step_ = spaced(shape.filters * shape.channels);
-    common_elements_ = shape.groups * (kPoints + 9) * weight_step_;
+    common_elements_ = shape.groups * group_step();
     scratch_elements_ =
         kPoints * (spaced(shape.channels * kBlock) + spaced(shape.filters * kBlock)) +
-        4 * shape.filters * padded(band_places());
+        kCorners * shape.filters * padded(band_places());
   }
 
   void run(const float* first, const float* second, float* result, std::byte* workspace,
@@ -138,9 +147,9 @@ class Result final : public BandedConvolver {
     for_each_band(turned_ ? second : first, workspace, team, [&](const Band& band) {
       float* const corners = band.scratch;
       for (int64_t j = 0; j < band.places; j += kBlock) {
-        multiply(weights + band.group * (kPoints + 9) * weight_step_, band.planes + j,
+        multiply(weights + band.group * group_step(), band.planes + j,
                  padded(std::min(kBlock, band.places - j)), corners + j,
-                 corners + 4 * filters * pitch);
+                 corners + kCorners * filters * pitch);
       }
       write(corners, band, result + band.matrix * filters * shape_.places());
     });
@@ -150,10 +159,7 @@ class Result final : public BandedConvolver {
   /// The squares whose points are kept at once.
   static constexpr int64_t kBlock = 32;
 
-  static Patches patches_of(const ConvolutionShape& s) {
-    return {s.channels, squares_over(s.down.image, s.down.output, s.down.padding, 4),
-            squares_over(s.across.image, s.across.output, s.across.padding, 4), 4 * s.filters};
-  }
+  int64_t group_step() const { return (kPoints + kTaps) * weight_step_; }
 
   /// Gives each group a matrix for each point, and after those has one for each tap.
   void transform_weight(const float* weight, float* weights, Team& team) const {
@@ -162,15 +168,15 @@ class Result final : public BandedConvolver {
     team.share(shape_.groups * vectors, threads_, [&](int64_t begin, int64_t end, int) {
       for (int64_t piece = begin; piece < end; ++piece) {
         const auto [group, vector] = std::div(piece, vectors);
-        float* const points = weights + group * (kPoints + 9) * weight_step_ + vector * kLanes;
+        float* const points = weights + group * group_step() + vector * kLanes;
         float* const taps = points + kPoints * weight_step_;
         for (int64_t lane = 0; lane < kLanes; ++lane) {
           const int64_t i = std::min(vector * kLanes + lane, count - 1);
           const int64_t pair =
               turned_ ? i % shape_.channels * shape_.filters + i / shape_.channels : i;
-          for (int64_t tap = 0; tap < 9; ++tap)
-            taps[(turned_ ? 8 - tap : tap) * weight_step_ + lane] =
-                weight[(group * count + pair) * 9 + tap];
+          for (int64_t tap = 0; tap < kTaps; ++tap)
+            taps[(turned_ ? kTaps - 1 - tap : tap) * weight_step_ + lane] =
+                weight[(group * count + pair) * kTaps + tap];
         }
         transform_all<points_of_taps>(taps, weight_step_, points, weight_step_, kLanes);
       }
@@ -197,8 +203,8 @@ class Result final : public BandedConvolver {
     }
     const int64_t pitch = padded(band_places());
     for (int64_t filter = 0; filter < shape_.filters; ++filter) {
-      transform_all<outputs_of>(sums + filter * squares, sums_step, corners + 4 * filter * pitch,
-                                pitch, squares);
+      transform_all<outputs_of>(sums + filter * squares, sums_step,
+                                corners + kCorners * filter * pitch, pitch, squares);
     }
   }
 
@@ -208,7 +214,7 @@ class Result final : public BandedConvolver {
     const int64_t columns = patches_.columns();
     const int64_t top = 2 * band.number * patches_.band();
     const int64_t rows = std::min(2 * patches_.band(), shape_.down.output - top);
-    for (int64_t filter = 0; filter < shape_.filters; ++filter, corners += 4 * pitch) {
+    for (int64_t filter = 0; filter < shape_.filters; ++filter, corners += kCorners * pitch) {
       float* to = result + filter * shape_.places() + top * width;
       for (int64_t row = 0; row < rows; ++row, to += width) {
         const float* even = corners + (row & 1) * 2 * pitch + (row >> 1) * columns;
@@ -225,18 +231,16 @@ class Result final : public BandedConvolver {
 class Weight final : public BandedConvolver {
  public:
   Weight(int threads, const ConvolutionShape& s)
-      : BandedConvolver(
-            threads, s,
-            {s.channels, squares_over(s.down.image, s.down.output, s.down.padding, 4),
-             squares_over(s.across.image, s.across.output, s.across.padding, 4), 4 * s.filters}),
+      : BandedConvolver(threads, s, patches_of(s)),
         outputs_(s.filters, squares_over(s.down.output, s.down.output, 0, 2),
                  squares_over(s.across.output, s.across.output, 0, 2), patches_),
         starts_(patches_.starts()),
+        block_(std::min<int64_t>(padded(band_places()), 64)),
         pitch_(padded(s.filters)),
         sums_step_(spaced(s.channels * pitch_)) {
     plan_sums(kPoints * sums_step_);
-    scratch_elements_ = outputs_.elements() + kPoints * spaced(s.channels * kBlock) +
-                        (kPoints + 4) * spaced(kBlock * pitch_);
+    scratch_elements_ = outputs_.elements() + kPoints * spaced(s.channels * block_) +
+                        (kPoints + kCorners) * spaced(block_ * pitch_);
   }
 
   void run(const float* image, const float* output, float* weight, std::byte* workspace,
@@ -245,8 +249,8 @@ class Weight final : public BandedConvolver {
         sum_bands(image, workspace, team, [&](const Band& band, float* sums) {
           outputs_.gather(output + band.matrix * outputs_.source_elements(), band.number,
                           band.scratch);
-          for (int64_t j = 0; j < band.places; j += kBlock) {
-            add(band.planes + j, band.scratch + j, std::min(kBlock, band.places - j), sums,
+          for (int64_t j = 0; j < band.places; j += block_) {
+            add(band.planes + j, band.scratch + j, std::min(block_, band.places - j), sums,
                 band.scratch + outputs_.elements());
           }
         });
@@ -254,23 +258,21 @@ class Weight final : public BandedConvolver {
       for (int64_t piece = begin; piece < end; ++piece) {
         const auto [group, channel] = std::div(piece, shape_.channels);
         write(totals + group * kPoints * sums_step_ + channel * pitch_,
-              weight + (group * shape_.filters * shape_.channels + channel) * 9);
+              weight + (group * shape_.filters * shape_.channels + channel) * kTaps);
       }
     });
   }
 
  private:
-  static constexpr int64_t kBlock = 64;
-
   void add(const float* planes, const float* outputs, int64_t squares, float* sums,
            float* scratch) const {
-    const int64_t image_step = spaced(shape_.channels * kBlock);
-    const int64_t output_step = spaced(kBlock * pitch_);
+    const int64_t image_step = spaced(shape_.channels * block_);
+    const int64_t output_step = spaced(block_ * pitch_);
     float* const corners = scratch + kPoints * image_step;
-    float* const panels = corners + 4 * output_step;
+    float* const panels = corners + kCorners * output_step;
     transform_image(planes, starts_, padded(squares), scratch, image_step);
     const int64_t filter_step = outputs_.channel_elements();
-    for (int64_t corner = 0; corner < 4; ++corner) {
+    for (int64_t corner = 0; corner < kCorners; ++corner) {
       tiles::pack_panels({outputs + outputs_.start_of(0, corner / 2, corner % 2),
                           {.transposed = true, .leading = filter_step}},
                          squares, shape_.filters, corners + corner * output_step, kColumns);
@@ -292,17 +294,19 @@ class Weight final : public BandedConvolver {
 
   /// Of one channel, for every filter.
   void write(const float* totals, float* weight) const {
-    std::array<float, 9 * kLanes> taps;
+    std::array<float, kTaps * kLanes> taps;
     for (int64_t first = 0; first < shape_.filters; first += kLanes) {
       transform_all<taps_of>(totals + first, sums_step_, taps.data(), kLanes, kLanes);
       tiles::copy({taps.data(), {.transposed = true, .leading = kLanes}},
-                  std::min(kLanes, shape_.filters - first), 9, weight + first * shape_.channels * 9,
-                  shape_.channels * 9);
+                  std::min(kLanes, shape_.filters - first), kTaps,
+                  weight + first * shape_.channels * kTaps, shape_.channels * kTaps);
     }
   }
 
   Patches outputs_;
   std::vector<int32_t> starts_;
+  /// The squares whose points are kept at once.
+  int64_t block_;
   /// Of a point's sums, which have a row for each channel and a column for each filter.
   int64_t pitch_;
   int64_t sums_step_;

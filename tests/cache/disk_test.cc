@@ -32,13 +32,6 @@ class Disk : public ScratchCache {
     return metrics::compile_count() == 1;
   }
 
-  int64_t bytes_on_disk() const {
-    int64_t bytes = 0;
-    for (const auto& file : fs::directory_iterator(folder_))
-      bytes += static_cast<int64_t>(file.file_size());
-    return bytes;
-  }
-
   /// The one warning that three steps give.
   std::string only_warning() {
     restart();

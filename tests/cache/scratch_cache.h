@@ -61,6 +61,13 @@ class ScratchCache : public FreshSession {
     return found;
   }
 
+  int64_t bytes_on_disk() const {
+    int64_t bytes = 0;
+    for (const auto& file : fs::directory_iterator(folder_))
+      bytes += static_cast<int64_t>(file.file_size());
+    return bytes;
+  }
+
   static fs::path make_root() {
     std::string name = fs::temp_directory_path() / "tarry-test-XXXXXX";
     return mkdtemp(name.data());

@@ -1,0 +1,7 @@
+endurance_tests = executable(
+  'endurance_tests',
+  'endurance_test.cc',
+  dependencies: [internal_dep, gtest],
+  kwargs: suite,
+)
+test('endurance', endurance_tests, kwargs: on_cpu)
