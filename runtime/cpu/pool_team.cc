@@ -101,7 +101,7 @@ void PoolTeam::work(int member) {
       body_(start_of(chunk, chunks_, pieces_), start_of(chunk + 1, chunks_, pieces_), member);
     }
   }
-  if (done > 0 && (unfinished_ -= done) == 0) waiting_.wake();
+  if (done > 0 && unfinished_.fetch_sub(done) == done) waiting_.wake();
 }
 
 }  // namespace tarry::runtime::cpu
