@@ -2,6 +2,7 @@ project(
   'tarry',
   'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
@@ -18,6 +19,10 @@ add_project_arguments(
   ),
   language: 'cpp',
 )
+# Newer Mesons, such as pip brings, turn these on. Without them, a wheel is the code that is tested.
+if meson.version().version_compare('>= 1.4')
+  add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
 add_project_link_arguments('-fuse-ld=lld', '-Wl,--gc-sections', language: 'cpp')
 
 # What every layer's static library is built with.
@@ -75,18 +80,7 @@ tarry_dep = declare_dependency(
   include_directories: include_directories('include'),
 )
 
-# The run-time path lets a program start without LD_LIBRARY_PATH, from any prefix or from build/.
-import('pkgconfig').generate(
-  name: 'tarry',
-  description: 'A lazy-tensor compiler for training loops',
-  libraries: ['-L${library}', '-Wl,-rpath,${library}', '-ltarry'],
-  extra_cflags: '-I${headers}',
-  variables: {
-    'library': '${prefix}' / get_option('libdir'),
-    'headers': '${prefix}' / get_option('includedir'),
-  },
-  uninstalled_variables: {'library': '${prefix}', 'headers': '${prefix}/include'},
-)
+subdir('packaging')
 
 # It is defined here so that it is built as build/tarry.
 tarry_command = executable(
