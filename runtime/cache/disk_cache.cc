@@ -13,6 +13,16 @@ namespace {
 constexpr int64_t kUnmeasuredShare = 16;
 constexpr size_t kNeighbours = 8;
 
+struct Bit {
+  size_t word;
+  uint64_t mask;
+};
+
+Bit bit_of(const std::string& key, size_t word_count) {
+  const size_t hash = std::hash<std::string>()(key);
+  return {.word = hash / 64 % word_count, .mask = uint64_t{1} << hash % 64};
+}
+
 }  // namespace
 
 void DiskCache::warn(const std::exception& error) {
@@ -86,8 +96,8 @@ void DiskCache::keep(const Request& request) {
 }
 
 void DiskCache::add_to_stock(const std::string& key) {
-  const size_t bit = std::hash<std::string>()(key);
-  stock_[bit / 64 % stock_.size()] |= uint64_t{1} << bit % 64;
+  const Bit bit = bit_of(key, stock_.size());
+  stock_[bit.word] |= bit.mask;
 }
 
 void DiskCache::take_stock() try {
@@ -101,8 +111,8 @@ void DiskCache::take_stock() try {
 }
 
 bool DiskCache::may_hold(const Request& request) const {
-  const size_t bit = std::hash<std::string>()(request.key());
-  return !has_stock_ || (stock_[bit / 64 % stock_.size()] >> bit % 64 & 1) != 0;
+  const Bit bit = bit_of(request.key(), stock_.size());
+  return !has_stock_ || (stock_[bit.word] & bit.mask) != 0;
 }
 
 std::optional<std::string> DiskCache::find_kernel(const std::string& kernel) {
