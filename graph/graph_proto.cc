@@ -33,7 +33,7 @@ class NodeReader {
     switch (info(op_).kind) {
       case Kind::Source:
         expect_attributes(op_ == Op::Constant || op_ == Op::Offset ? 1 : 0);
-        check_domain(name(), op_, type_.dtype);
+        check_source();
         break;
       case Kind::Strided:
         return add_strided();
@@ -42,6 +42,8 @@ class NodeReader {
         expect_type(op_ == Op::Gather ? gather_type(name(), types_[0], types_[1], attributes_[0])
                                       : scatter_type(name(), op_, types_[0], types_[1], types_[2],
                                                      attributes_[0]));
+        if (stored_.caller().find('\0') != std::string::npos)
+          fail("{}: the caller's name has a zero byte", name());
         return graph_.add_indexed(op_, type_, operands_, attributes_[0], stored_.caller());
       case Kind::Product:
         expect_attributes(1);
@@ -75,6 +77,7 @@ class NodeReader {
       default:
         expect_attributes(0);
         check_elementwise(op_, types_, type_);
+        if (op_ == Op::Philox) expect_type({.dtype = kInt64, .sizes = type_.sizes});
     }
     return graph_.add(op_, type_.dtype, type_.sizes, operands_, attributes_);
   }
@@ -103,6 +106,19 @@ class NodeReader {
     }
   }
 
+  void check_source() const {
+    check_domain(name(), op_, type_.dtype);
+    if (op_ == Op::Offset) {
+      expect_type({.dtype = kInt64});
+      if (attributes_[0] < 0) fail("{}: the step {} is negative", name(), attributes_[0]);
+    }
+    // A kernel holds the narrow dtypes in wider registers, and trusts them to be in range.
+    if (op_ == Op::Constant && !is_float(type_.dtype) &&
+        rounded(attributes_[0], type_.dtype) != attributes_[0]) {
+      fail("{}: {} is no value of {}", name(), attributes_[0], type_.dtype);
+    }
+  }
+
   std::vector<Type> attention_results(const Operands& operands,
                                       std::span<const Word> attributes) const {
     std::vector<Type> types;
@@ -125,8 +141,11 @@ class NodeReader {
   NodeId add_strided() {
     const Dims sizes = op_ == Op::View ? type_.sizes : types_[1].sizes;
     expect_attributes(1 + sizes.size());
-    const Layout layout{
-        .sizes = sizes, .strides = attributes_.subspan(1), .offset = attributes_[0]};
+    Layout layout{.sizes = sizes, .strides = attributes_.subspan(1), .offset = attributes_[0]};
+    // No rule bounds the stride of an axis of size one, so nothing may compute with it.
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis] == 1) layout.strides[axis] = 0;
+    }
     if (op_ == Op::View) {
       check_view(types_[0], layout);
       expect_type({.dtype = types_[0].dtype, .sizes = sizes});
@@ -165,7 +184,7 @@ void read_outputs(const proto::Graph& stored, Graph& graph) {
       fail("graph: output {} is not a tensor of the graph", output.node());
     }
     const uint32_t previous = output.has_previous() ? output.previous() : kNone;
-    if (previous != kNone) {
+    if (output.has_previous()) {
       if (previous >= replaced.size() || replaced[previous] ||
           graph.type(graph.inputs()[previous].node).bytes() != graph.type(output.node()).bytes()) {
         fail("graph: output {} cannot replace input {}", output.node(), previous);

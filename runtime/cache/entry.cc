@@ -5,7 +5,7 @@
 #include "graph/fail.h"
 #include "graph/graph_proto.h"
 #include "runtime/cache/envelope.h"
-#include "runtime/executable.h"
+#include "runtime/cache/executable_check.h"
 
 namespace tarry::runtime::cache {
 namespace {
@@ -62,14 +62,7 @@ Entry Entry::parse(std::string_view key, std::string_view file) {
                           .recipe = summary.recipe()},
               .executable = std::move(*body.mutable_executable()),
               .compile_seconds = summary.compile_seconds()};
-  const proto::Executable& executable = entry.executable;
-  if (executable.format_version() != kExecutableFormatVersion) {
-    fail("its executable has format version {}", executable.format_version());
-  }
-  if (std::cmp_not_equal(executable.inputs_size(), entry.request.graph.inputs().size()) ||
-      std::cmp_not_equal(executable.outputs_size(), entry.request.graph.outputs().size())) {
-    fail("its executable is not of its graph");
-  }
+  check_executable(entry.executable, entry.request.graph);
   return entry;
 }
 

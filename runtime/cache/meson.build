@@ -17,4 +17,8 @@ build_id = custom_target(
   build_always_stale: true,
 )
 
-cache_sources = [files('disk_cache.cc', 'entry.cc', 'envelope.cc', 'folder.cc'), entry_proto, build_id]
+cache_sources = [
+  files('disk_cache.cc', 'entry.cc', 'envelope.cc', 'executable_check.cc', 'folder.cc'),
+  entry_proto,
+  build_id,
+]

@@ -120,6 +120,46 @@ TEST_F(Disk, AHitIsComparedWithTheStoredGraph) {
   EXPECT_TRUE(compiles_anew(5));
 }
 
+TEST_F(Disk, AnEntryWithRightChecksumsMustStillMakeSense) {
+  using Message = proto::Executable;
+  step();
+  const fs::path file = files(".graph").at(0);
+  const auto whole = runtime::cache::Entry::parse(file.stem().string(), contents_of(file));
+  const auto launch = [](Message& m) { return m.mutable_steps(0)->mutable_launch(); };
+  const auto argument = [&](Message& m) { return launch(m)->add_arguments(); };
+  const std::vector<std::pair<std::string, std::function<void(Message&)>>> faults = {
+      {"not of its graph", [](Message& m) { m.set_scalar_count(m.scalar_count() + 1); }},
+      {"not of its graph", [](Message& m) { m.mutable_outputs(0)->set_bytes(4); }},
+      {"negative arena", [](Message& m) { m.set_arena_bytes(-1); }},
+      {"donor 7 of 1", [](Message& m) { m.mutable_outputs(0)->set_donor(7); }},
+      {"kernel 7 of 1", [&](Message& m) { launch(m)->set_kernel(7); }},
+      {"joins", [&](Message& m) { launch(m)->set_joins_previous(true); }},
+      {"input 7 of 1", [&](Message& m) { argument(m)->set_input(7); }},
+      {"output 7 of 1", [&](Message& m) { argument(m)->set_output(7); }},
+      {"scalar 7", [&](Message& m) { argument(m)->set_scalar(7); }},
+      {"check 7 of 0", [&](Message& m) { argument(m)->set_check(7); }},
+      {"byte 7 of 0", [&](Message& m) { argument(m)->set_arena_offset(7); }},
+      {"byte 256 of 20",
+       [&](Message& m) {
+         Message::Argument* lodger = argument(m);
+         lodger->set_output(0);
+         lodger->set_plus(256);
+       }},
+      {"copy's byte 3 of 0", [](Message& m) { m.add_steps()->mutable_copy()->set_bytes(4); }},
+      {"input 7 of 1",
+       [](Message& m) { m.add_steps()->mutable_gemm()->mutable_bias()->set_input(7); }},
+      {"collective 0 of 0", [](Message& m) { m.add_steps()->mutable_await(); }},
+      {"no known kind", [](Message& m) { m.add_steps(); }}};
+  for (const auto& [complaint, spoil] : faults) {
+    runtime::cache::Entry entry = whole;
+    spoil(entry.executable);
+    std::ofstream(file) << entry.serialize();
+    EXPECT_THAT([&] { runtime::cache::Entry::parse(file.stem().string(), contents_of(file)); },
+                testing::ThrowsMessage<Error>(HasSubstr(complaint)));
+  }
+  EXPECT_TRUE(compiles_anew());
+}
+
 TEST_F(Disk, ABadEntryIsAMissAndIsReplaced) {
   step(6);
   const std::string foreign = contents_of(files(".graph").at(0));

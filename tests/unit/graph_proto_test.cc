@@ -3,6 +3,7 @@
 #include <functional>
 
 #include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
 
 #include "graph/error.h"
 #include "tests/kernels/captured_step.h"
@@ -47,6 +48,7 @@ TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
       {"negative", [](proto::Graph& g) { g.mutable_nodes(0)->set_sizes(0, -2); }},
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_node(3); }},
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_previous(1); }},
+      {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_previous(kNone); }},
   };
   for (const auto& [complaint, spoil] : faults) {
     proto::Graph stored = to_proto(transposed_exp(true));
@@ -54,6 +56,42 @@ TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
     EXPECT_THAT([&] { from_proto(stored); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(complaint)));
   }
+}
+
+/// Its node 0 is an input of two int32, and its node 1 two int64.
+Graph ending_with(const std::string& nodes) {
+  proto::Graph stored;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(
+      R"(format_version: 1
+         nodes { op: "input" dtype: "int32" sizes: 2 }
+         nodes { op: "iota" dtype: "int64" sizes: 2 } nodes )" +
+          nodes,
+      &stored));
+  return from_proto(stored);
+}
+
+TEST(StoredGraph, IsRefusedIfANodeCouldNotBeLowered) {
+  for (const auto& [complaint, node] : std::vector<std::pair<std::string, std::string>>{
+           {"must be int64[]", R"({ op: "offset" dtype: "int8" attributes: 1 })"},
+           {"must be int64[]", R"({ op: "offset" dtype: "int64" sizes: 2 attributes: 1 })"},
+           {"negative", R"({ op: "offset" dtype: "int64" attributes: -4 })"},
+           {"no value of bool", R"({ op: "constant" dtype: "bool" attributes: 2 })"},
+           {"no value of uint8", R"({ op: "constant" dtype: "uint8" attributes: -1 })"},
+           {"must be int64[2]", R"({ op: "philox" dtype: "int32" sizes: 2 operands: [0, 0, 0] })"},
+           {"zero byte", R"({ op: "gather" dtype: "int32" sizes: 2 operands: [0, 1] attributes: 0
+                              caller: "a\0b" })"}}) {
+    EXPECT_THAT([&] { ending_with(node); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(complaint)));
+  }
+}
+
+TEST(StoredGraph, MayHaveAnyStrideOnAnAxisOfSizeOne) {
+  const auto with_stride = [](int64_t stride) {
+    return ending_with(R"({ op: "input" dtype: "int32" sizes: [1, 2] }
+        nodes { op: "update" dtype: "int32" sizes: 2 operands: [0, 2] attributes: [1, )" +
+                       std::to_string(stride) + ", -1] }");
+  };
+  EXPECT_TRUE(with_stride(INT64_MIN) == with_stride(0));
 }
 
 }  // namespace
