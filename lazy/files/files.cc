@@ -9,6 +9,7 @@
 #include <random>
 #include <system_error>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lazy/creation.h"
@@ -41,6 +42,13 @@ class File {
   }
   void write(const void* from, size_t bytes) {
     check_system(bytes == 0 || std::fwrite(from, bytes, 1, stream_.get()) == 1);
+  }
+  /// Of the file that was opened, even if a save has since put another under its name.
+  uint64_t size() const {
+    struct stat status{};
+    check_system(fstat(fileno(stream_.get()), &status) == 0);
+    if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
+    return status.st_size;
   }
   void sync() {
     check_system(std::fflush(stream_.get()) == 0 && fsync(fileno(stream_.get())) == 0);
@@ -87,7 +95,7 @@ TensorMap load(const std::string& path) try {
   File file(path, "rbe");
   uint64_t header_bytes = 0;
   file.read(&header_bytes, sizeof header_bytes);
-  const uint64_t rest = fs::file_size(path) - sizeof header_bytes;
+  const uint64_t rest = file.size() - sizeof header_bytes;
   if (header_bytes > safetensors::kMaxHeaderBytes) fail("it is not a safetensors file");
   if (header_bytes > rest) fail("it is cut short within its header");
   std::string header(header_bytes, '\0');

@@ -63,17 +63,43 @@ Item parse_item(const std::string& name, const Json& entry, int64_t data_bytes) 
   fail("the tensor '{}': {}", name, error.what());
 }
 
-Json parse_json(std::string_view header) {
+void check_metadata(const Json& entry) {
+  if (entry.is_null() || (entry.is_object() && std::ranges::all_of(entry, &Json::is_string)))
+    return;
+  fail("its {} must map strings to strings", kMetadata);
+}
+
+// Each entry is dropped once it is read. If they were kept, the JSON library would look through all
+// of them again at the end of each.
+std::vector<Item> parse_items(std::string_view header, int64_t data_bytes) {
+  using enum Json::parse_event_t;
+  std::vector<Item> items;
+  std::string name;
   std::set<std::string> names;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth == 1 && event == Json::parse_event_t::key && !names.insert(parsed).second) {
-      fail("the tensor '{}' is there twice", parsed.get<std::string>());
+  std::set<std::string> fields;
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth == 0 && event == array_start) fail("its header is not a JSON object");
+    if ((event == object_start && depth > 1) || (event == array_start && depth > 2))
+      fail("'{}' is nested too deeply", name);
+    if (event == key && depth == 2 && !fields.insert(parsed).second)
+      fail("'{}' has {} twice", name, parsed.dump());
+    if (depth != 1 || event == object_start || event == array_start) return true;
+    if (event == key) {
+      name = parsed;
+      fields.clear();
+      if (!names.insert(name).second) fail("the tensor '{}' is there twice", name);
+      return true;
     }
-    return true;
+    name == kMetadata ? check_metadata(parsed)
+                      : items.push_back(parse_item(name, parsed, data_bytes));
+    return false;
   };
-  Json entries = Json::parse(header, check, /*allow_exceptions=*/false);
-  if (!entries.is_object()) fail("its header is not a JSON object");
-  return entries;
+  // The library would take a zero byte for the end, and not look at what follows.
+  if (header.find('\0') != std::string_view::npos ||
+      !Json::parse(header, take, /*allow_exceptions=*/false).is_object()) {
+    fail("its header is not a JSON object");
+  }
+  return items;
 }
 
 }  // namespace
@@ -99,6 +125,9 @@ std::string lay_out(std::vector<Item>& items) {
   try {
     std::string header = entries.dump();
     header.append(-header.size() % kDataAlignment, ' ');
+    if (header.size() > kMaxHeaderBytes)
+      fail("its header would take {} bytes, and readers refuse over {}", header.size(),
+           kMaxHeaderBytes);
     return header;
   } catch (const Json::type_error&) {
     fail("a name is not UTF-8");
@@ -106,11 +135,7 @@ std::string lay_out(std::vector<Item>& items) {
 }
 
 std::vector<Item> parse(std::string_view header, int64_t data_bytes) {
-  const Json entries = parse_json(header);
-  std::vector<Item> items;
-  for (const auto& [name, entry] : entries.items()) {
-    if (name != kMetadata) items.push_back(parse_item(name, entry, data_bytes));
-  }
+  std::vector<Item> items = parse_items(header, data_bytes);
   std::ranges::sort(items, {},
                     [](const Item& item) { return std::pair(item.offset, item.type.bytes()); });
   int64_t end = 0;

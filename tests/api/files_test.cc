@@ -71,15 +71,33 @@ TEST_F(Files, AFaultIsRefusedWithItsTensorsName) {
            {first + entry("b", "[4294967296, 4294967296]", "[2, 2]"), "shape"},
            {first + entry("b", "[2]", "[2, 4]", "F8_E4M3"), "F8_E4M3"},
            {first + R"("b": 3)", "no dtype"},
+           {first + entry("b", "[[2]]", "[2, 4]"), "nested too deeply"},
+           {first + entry("b", R"([1], "shape": [2])", "[2, 4]"), R"("shape" twice)"},
            {entry("b", "[2]", "[0, 2]") + "," + entry("b", "[2]", "[2, 4]"), "twice"}}) {
     write("{" + entries + "}", "1234");
     EXPECT_REFUSED(load(path_), "load", path_, "'b'", words);
   }
   write("[1", "");
   EXPECT_REFUSED(load(path_), "load", "JSON");
+  write(std::string("{}\0more", 7), "");
+  EXPECT_REFUSED(load(path_), "load", "JSON");
+  write(R"({"__metadata__": {"step": 3}})", "");
+  EXPECT_REFUSED(load(path_), "load", "strings to strings");
+  EXPECT_REFUSED(load("/dev/zero"), "load", "not a regular file");
   std::ofstream(path_) << "PK\3\4 a zip file, as torch.save writes";
   EXPECT_REFUSED(load(path_), "load", "not a safetensors file");
   EXPECT_REFUSED(load(folder_ / "none"), "load", "No such file");
+}
+
+TEST_F(Files, AHeaderOfVeryManyTensorsIsRead) {
+  constexpr int kCount = 100'000;
+  std::string header = R"({"__metadata__": null)";
+  for (int i = 0; i < kCount; ++i) {
+    header +=
+        ",\"" + std::to_string(i) + R"(": {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]})";
+  }
+  write(header + "}", "");
+  EXPECT_EQ(load(path_).size(), kCount);
 }
 
 TEST_F(Files, AFileCutAtAnyByteIsRefused) {
@@ -95,6 +113,7 @@ TEST_F(Files, ASaveThatFailsLeavesTheOldFileAndNoOther) {
   const Tensor faulty = ones({2}).gather(0, tensor({9}));
   EXPECT_REFUSED(save({{"a", faulty}}, path_), "save", "gather");
   EXPECT_REFUSED(save({{"a", Tensor()}}, path_), "save", "'a'");
+  EXPECT_REFUSED(save({{std::string(100'000'000, 'a'), ones({1})}}, path_), "save", "header");
   EXPECT_EQ(load(path_).at("a").item<float>(), 1);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 1);
 }
