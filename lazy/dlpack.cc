@@ -87,7 +87,9 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, std::source_location where) {
 Tensor from_dlpack(DLManagedTensor* source) {
   if (source == nullptr) fail("from_dlpack: the tensor is null");
   const DLTensor& theirs = source->dl_tensor;
-  const Dtype dtype = dtype_of(theirs.dtype);
+  const Dtype wanted = dtype_of(theirs.dtype);
+  // To DLPack any byte is a bool, but Tarry's own are 0 or 1.
+  const Dtype dtype = wanted == kBool ? kUInt8 : wanted;
   const graph::Layout layout = layout_of(theirs);
   lazy::Session& session = lazy::session_of(device_of(theirs.device));
   const graph::Span span = layout.numel() > 0 ? layout.span() : graph::Span();
@@ -106,7 +108,7 @@ Tensor from_dlpack(DLManagedTensor* source) {
   }
   if (!is_dense)
     own.layout = {.sizes = layout.sizes, .strides = layout.strides, .offset = -span.begin};
-  result = result.contiguous();
+  result = result.to(wanted).contiguous();
   if (source->deleter != nullptr) source->deleter(source);
   return result;
 }

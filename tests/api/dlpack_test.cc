@@ -56,6 +56,18 @@ TEST_F(Foreign, ComesInWithAnOffsetAndNegativeStrides) {
   EXPECT_EQ(deleted, 1);
 }
 
+TEST_F(Foreign, HasAnyByteButZeroForTrue) {
+  std::array<uint8_t, 6> bytes = {0, 1, 2, 128, 255, 0};
+  managed.dl_tensor.data = bytes.data();
+  managed.dl_tensor.dtype = {.code = 6, .bits = 8, .lanes = 1};
+  managed.dl_tensor.strides = nullptr;
+  managed.dl_tensor.byte_offset = 0;
+  const Tensor flags = from_dlpack(&managed);
+  EXPECT_EQ(flags.dtype(), kBool);
+  EXPECT_THAT(flags.to_vector<int>(), testing::ElementsAre(0, 1, 1, 1, 1, 0));
+  EXPECT_EQ(flags.sum().item<int64_t>(), 4);
+}
+
 TEST_F(Foreign, StaysItsOwnersIfItIsRefused) {
   managed.dl_tensor.dtype.code = kDLUInt;
   EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "16 bits");
