@@ -12,6 +12,11 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+void pop_context() {
+  CUcontext popped = nullptr;
+  clean_up([&] { driver().cuCtxPopCurrent(&popped); });
+}
+
 }  // namespace
 
 CUdevice device_at(int index) {
@@ -37,9 +42,19 @@ Context::~Context() {
   clean_up([this] { driver().cuDevicePrimaryCtxRelease(device_); });
 }
 
+Context::Current::Current(const Context& context) {
+  driver().cuCtxPushCurrent(context.handle_);
+  try {
+    driver().cuThreadExchangeStreamCaptureMode(&other_mode_);
+  } catch (const Error&) {
+    pop_context();
+    throw;
+  }
+}
+
 Context::Current::~Current() {
-  CUcontext popped = nullptr;
-  clean_up([&] { driver().cuCtxPopCurrent(&popped); });
+  clean_up([this] { driver().cuThreadExchangeStreamCaptureMode(&other_mode_); });
+  pop_context();
 }
 
 Owned<CUstream> Context::make_stream() const {

@@ -25,12 +25,18 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   /// Makes the context current on this thread, and afterwards puts back whichever was.
+  ///
+  /// Meanwhile the thread ignores captures on other threads. By default, waiting or allocating
+  /// would fail during one, and spoil it too, though none of Tarry's streams is part of it.
   class Current {
    public:
-    explicit Current(const Context& context) { driver().cuCtxPushCurrent(context.handle_); }
+    explicit Current(const Context& context);
     ~Current();
     Current(const Current&) = delete;
     Current& operator=(const Current&) = delete;
+
+   private:
+    CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
   };
 
   /// The result must not outlive the context.

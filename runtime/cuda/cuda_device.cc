@@ -1,5 +1,6 @@
 #include "runtime/cuda/cuda_device.h"
 
+#include <atomic>
 #include <utility>
 
 #include "runtime/cuda/assembler.h"
@@ -15,7 +16,10 @@ constexpr int kOldestDriver = 13000;
 constexpr int kOldestCapability = 80;
 
 int count_or_throw() {
-  if (!driver().cuInit.unless(CUDA_ERROR_NO_DEVICE, 0)) return 0;
+  // The toolkit's stub stands in for a driver on machines that only build.
+  const CUresult status = driver().cuInit.attempt(0);
+  if (status == CUDA_ERROR_NO_DEVICE || status == CUDA_ERROR_STUB_LIBRARY) return 0;
+  driver().cuInit.check(status);
   int count = 0;
   driver().cuDeviceGetCount(&count);
   return count;
@@ -77,7 +81,12 @@ class CudaDevice final : public Device {
 int device_count() {
   try {
     return count_or_throw();
-  } catch (const Error&) {
+  } catch (const MissingLibrary&) {
+    return 0;
+  } catch (const Error& error) {
+    static std::atomic<bool> warned = false;
+    if (!warned.exchange(true))
+      fmt::print(stderr, "tarry: warning: no GPU can be used: {}\n", error.what());
     return 0;
   }
 }

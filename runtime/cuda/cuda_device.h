@@ -6,7 +6,8 @@
 
 namespace tarry::runtime::cuda {
 
-/// How many GPUs the driver shows. Zero with no driver, and in a build without CUDA.
+/// How many GPUs the driver shows. Zero with no driver, and in a build without CUDA. A driver that
+/// is there and does not start gives zero too, and one warning.
 int device_count();
 
 /// Throws an error that says what is missing, unless GPU `index` can be used.

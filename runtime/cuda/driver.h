@@ -51,6 +51,7 @@ struct Driver {
   TARRY_FUNCTION(cuModuleGetFunction);
   TARRY_FUNCTION(cuLaunchKernel);
 
+  TARRY_FUNCTION(cuThreadExchangeStreamCaptureMode);
   TARRY_FUNCTION(cuStreamBeginCapture);
   TARRY_FUNCTION(cuStreamEndCapture);
   TARRY_FUNCTION(cuGraphDestroy);

@@ -13,6 +13,7 @@ namespace {
 
 /// What NVIDIA advises for Hopper and later. A plan reserves only what its algorithm uses.
 constexpr uint64_t kMaxWorkspaceBytes = uint64_t{32} << 20;
+/// Of a block from the driver, and of a temporary within the arena or within an output.
 constexpr int64_t kBufferAlignment = 256;
 /// Some algorithms put the batch on a grid's last axis, which ends at 65,535.
 constexpr int64_t kMaxBatch = 1 << 15;
@@ -122,7 +123,7 @@ void Gemm::describe_operation(const Context& context, const ProductShape& shape)
   set(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB, transposition(shape.lhs));
   if (shape.bias) {
     set(setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    // The heuristic goes by this pointer's alignment, and a bias always starts its buffer.
+    // The heuristic goes by this pointer's alignment, and a bias is never read from an offset.
     set_bias(std::bit_cast<const float*>(kBufferAlignment));
   }
 }
@@ -152,7 +153,7 @@ void Gemm::choose(const Context& context, const ProductShape& shape, Call& call)
   if (blas().cublasLtMatmulAlgoGetHeuristic.unless(
           CUBLAS_STATUS_NOT_SUPPORTED, library_, operation_.get(), call.rhs.get(), call.lhs.get(),
           call.result.get(), call.result.get(), handle, 1, &call.choice, &found) &&
-      found > 0) {
+      found > 0 && call.choice.state == CUBLAS_STATUS_SUCCESS) {
     return;
   }
   const std::string refusal =

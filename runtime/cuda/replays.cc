@@ -33,7 +33,7 @@ Owned<CUgraphExec> Replays::capture(CUstream stream, llvm::function_ref<void()> 
   CUgraph handle = nullptr;
   try {
     launch();
-  } catch (const Error&) {
+  } catch (...) {
     // The stream must leave capture whatever happened, and the first failure is the one to tell.
     if (driver().cuStreamEndCapture.attempt(stream, &handle) == CUDA_SUCCESS) {
       context_.own(handle, driver().cuGraphDestroy).reset();

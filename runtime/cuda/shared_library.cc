@@ -17,12 +17,12 @@ SharedLibrary::SharedLibrary(const char* soname, const char* provider) : soname_
   const std::string reason = dlerror();
   // The toolkit's installer does not always put its folder on the loader's path.
   handle_ = open_in(TARRY_CUDA_LIBRARIES);
-  if (handle_ == nullptr) fail("{} is missing ({})", provider, reason);
+  if (handle_ == nullptr) throw MissingLibrary(fmt::format("{} is missing ({})", provider, reason));
 }
 
 void* SharedLibrary::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) fail("{} is too old: it has no {}", soname_, symbol);
+  if (address == nullptr) fail("{} is too old for CUDA 13: it has no {}", soname_, symbol);
   return address;
 }
 

@@ -6,10 +6,15 @@
 
 namespace tarry::runtime::cuda {
 
+class MissingLibrary : public Error {
+ public:
+  using Error::Error;
+};
+
 /// One of NVIDIA's libraries, opened at run time and never closed.
 class SharedLibrary {
  public:
-  /// Throws an error that says what to install: `provider`.
+  /// Throws a MissingLibrary that says what to install: `provider`.
   SharedLibrary(const char* soname, const char* provider);
 
   void* find(const char* symbol) const;

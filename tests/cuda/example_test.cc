@@ -5,6 +5,7 @@
 #include <regex>
 #include <vector>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -32,6 +33,8 @@ class Example : public testing::Test {
     }
   }
   void TearDown() override { fs::remove_all(folder_); }
+
+  const fs::path& folder() const { return folder_; }
 
   Outcome train(const std::string& environment, int epochs = 1) const {
     return run_command(fmt::format("{} '" TRAIN_EXAMPLE "' --epochs {} --data '{}'", environment,
@@ -84,6 +87,16 @@ TEST_F(Example, SaysWhyItPassesOverAGpu) {
   EXPECT_EQ(run.status, 0) << run.output;
   EXPECT_THAT(run.output,
               HasSubstr("running on the CPU, because cuda:0 is not available: it is an sm_75"));
+}
+
+TEST_F(Example, SaysThatADriverIsTooOld) {
+  // Like an old driver, zlib loads and lacks entry points that Tarry needs.
+  Dl_info zlib{};
+  ASSERT_NE(dladdr(dlsym(RTLD_NEXT, "gzopen"), &zlib), 0);
+  fs::create_symlink(zlib.dli_fname, folder() / "libcuda.so.1");
+  const Outcome run = train("TARRY_DEVICE= TARRY_CUDA_LIBRARY_DIR=" + folder().string());
+  EXPECT_EQ(run.status, 0) << run.output;
+  EXPECT_THAT(run.output, HasSubstr("no GPU can be used: libcuda.so.1 is too old for CUDA 13"));
 }
 
 TEST_F(Example, RefusesAGpuThatWasAskedForAndIsNotThere) {

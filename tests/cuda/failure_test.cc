@@ -60,6 +60,40 @@ TEST_F(Failure, TheCacheAlsoMakesRoomForCode) {
   EXPECT_GT(counted([&] { EXPECT_THAT(floats(x.log()), Each(0)); }).calls_to("cuMemFree"), 0);
 }
 
+TEST_F(Failure, AfterAKernelsFaultEveryCallSaysToRestart) {
+  const Tensor earlier = tensor({1.0, 2.0});
+  synchronize();
+  const Tensor later = earlier * 2;
+  mark_step();
+  simulator::fail_call("cuEventSynchronize", CUDA_ERROR_ILLEGAL_ADDRESS);
+  const auto says_so = ThrowsMessage<Error>(
+      AllOf(HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS"), HasSubstr("until the process is restarted")));
+  EXPECT_THAT([] { synchronize(); }, says_so);
+  EXPECT_THAT([&] { floats(later); }, says_so);
+  EXPECT_THAT([&] { floats(earlier); }, says_so);
+  EXPECT_THAT([&] { floats(earlier * 2); }, says_so);
+  EXPECT_THAT([] { tensor({3.0}); }, says_so);
+}
+
+TEST_F(Failure, ADriverThatDoesNotStartIsOneWarning) {
+  testing::internal::CaptureStderr();
+  for (const CUresult status :
+       {CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, CUDA_ERROR_NOT_INITIALIZED}) {
+    simulator::fail_call("cuInit", status);
+    EXPECT_EQ(cuda::device_count(), 0);
+  }
+  EXPECT_EQ(testing::internal::GetCapturedStderr(),
+            "tarry: warning: no GPU can be used: cuda: cuInit failed with "
+            "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH\n");
+}
+
+TEST_F(Failure, AHeuristicWithNoAnswerIsNamed) {
+  const Tensor x = ones({13, 17}) + arange(17);
+  simulator::fail_call("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_THAT([&] { floats(matmul(x, x.t())); },
+              ThrowsMessage<Error>(HasSubstr("no algorithm for [13, 17] by [17, 13]")));
+}
+
 struct Call {
   const char* function;
   int status;
@@ -165,7 +199,7 @@ INSTANTIATE_TEST_SUITE_P(, AfterTheFirstLaunch,
                          testing::Values(CALL(cublasLtMatmul, CUBLAS_STATUS_EXECUTION_FAILED),
                                          CALL(cuLaunchKernel, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
                                          CALL(cuEventRecord, CUDA_ERROR_UNKNOWN, 0, 2),
-                                         CALL(cuEventQuery, CUDA_ERROR_ILLEGAL_ADDRESS, 2)),
+                                         CALL(cuEventQuery, CUDA_ERROR_UNKNOWN, 2)),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -26,6 +26,13 @@ assembly_tests = executable(
   kwargs: suite,
 )
 
+library_tests = executable(
+  'library_tests',
+  'libraries_test.cc',
+  dependencies: [runtime_dep, cuda_headers, gtest],
+  kwargs: suite,
+)
+
 executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep])
 
 # For scripts/gpu-bundle: all that runs on a real GPU, with one copy of the compiler.
@@ -55,4 +62,5 @@ test('cuda-cache', cache_tests, kwargs: on_gpu)
 test('cuda-ops', op_tests, kwargs: on_gpu)
 test('cuda-gpu', gpu_tests, kwargs: on_gpu)
 test('cuda-driver', driver_tests, kwargs: on_gpu)
+test('cuda-libraries', library_tests, kwargs: on_cpu)
 test('cuda-assembly', assembly_tests, kwargs: on_cpu)

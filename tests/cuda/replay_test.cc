@@ -1,5 +1,9 @@
 // What a steady step asks of the driver, and that replaying it changes no result.
 
+#include <thread>
+
+#include <cuda.h>
+
 #include "runtime/cuda/cuda_device.h"
 #include "tests/closeness.h"
 #include "tests/cuda/simulated.h"
@@ -131,6 +135,49 @@ TEST_F(Replay, AHostFarAheadIsHeldBack) {
   // At most 64 pieces of work are queued, with an event at each end.
   EXPECT_LE(calls.calls_to("cuEventCreate"), 2 * 64);
   EXPECT_THAT(floats(total), Each(999 * 1000 / 2));
+}
+
+TEST_F(Replay, AnotherLibrarysCaptureOnAnotherThreadIsNotDisturbed) {
+  CUcontext context = nullptr;
+  CUstream theirs = nullptr;
+  ASSERT_EQ(cuDevicePrimaryCtxRetain(&context, 0), CUDA_SUCCESS);
+  ASSERT_EQ(cuCtxPushCurrent(context), CUDA_SUCCESS);
+  ASSERT_EQ(cuStreamCreate(&theirs, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  ASSERT_EQ(cuStreamBeginCapture(theirs, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  std::thread([] {
+    for (int i = 0; i < 3; ++i) EXPECT_NO_THROW(EXPECT_THAT(floats(ones({12345}) * i), Each(i)));
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    EXPECT_EQ(cuThreadExchangeStreamCaptureMode(&mode), CUDA_SUCCESS);
+    EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  }).join();
+  CUgraph graph = nullptr;
+  EXPECT_EQ(cuStreamEndCapture(theirs, &graph), CUDA_SUCCESS);
+  cuGraphDestroy(graph);
+  cuStreamDestroy(theirs);
+  cuCtxPopCurrent(&context);
+  cuDevicePrimaryCtxRelease(0);
+}
+
+// The simulated cuBLASLt holds each operand to the alignment that its plan was promised.
+TEST_F(Replay, ProductsUseTemporariesThatLieInsideAnOutput) {
+  const CapturedStep step = CapturedStep::of([] {
+    const auto numbers = [](int64_t rows, int64_t columns) {
+      std::vector<float> values(rows * columns);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 3);
+      return tensor(values, {rows, columns});
+    };
+    const Tensor first = matmul(numbers(7, 5), numbers(5, 9));
+    const Tensor second = matmul(numbers(9, 5), numbers(5, 3));
+    return std::vector{matmul(matmul(first, second), numbers(3, 101))};
+  });
+  const auto device = runtime::cuda::make_device(0, /*replay=*/true);
+  lowering::Compiler compiler(device->target());
+  // Donors would take the temporaries first.
+  const lowering::Options options{.donate = false};
+  const proto::Executable executable = compiler.compile(step.graph, options);
+  EXPECT_TRUE(std::ranges::any_of(
+      executable.steps(), [](const auto& each) { return each.gemm().result().plus() > 0; }));
+  EXPECT_TRUE(step.agrees_with_interpreter(step.run(*device, compiler, options)));
 }
 
 TEST_F(Replay, CanBeTurnedOff) {

@@ -37,8 +37,12 @@ struct Library {
     return result;
   }
 
+  bool refuses(const Problem& problem) const {
+    return driver.ledger.refuses_epilogues && problem.description.has_bias();
+  }
+
   std::vector<Algorithm> algorithms(const Problem& problem, const Preference& preference) const {
-    if (driver.ledger.refuses_epilogues && problem.description.has_bias()) return {};
+    if (refuses(problem)) return {};
     return Algorithm::choose(problem, preference);
   }
 };
@@ -199,8 +203,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               int* count) {
   return call("cublasLtMatmulAlgoGetHeuristic", [&](Library& library) {
     if (requested <= 0) violate(Fault::kMatmulRule, "{} algorithms are requested", requested);
-    const std::vector<Algorithm> found = library.algorithms(
-        library.problem(handle, description, {a, b, c, d}), library.preferences.at(preference));
+    const Problem problem = library.problem(handle, description, {a, b, c, d});
+    if (library.refuses(problem)) {
+      // The header lets the call succeed, and tells its caller to look at each result's state.
+      pointee(count) = 1;
+      pointee(results) = {.state = CUBLAS_STATUS_NOT_SUPPORTED};
+      return CUBLAS_STATUS_SUCCESS;
+    }
+    const std::vector<Algorithm> found =
+        library.algorithms(problem, library.preferences.at(preference));
     pointee(count) = std::min(requested, static_cast<int>(found.size()));
     for (int i = 0; i < *count; ++i) {
       pointee(results++) = {.algo = found[i].pack(),

@@ -1,5 +1,6 @@
 #include "tests/simulator/driver/driver.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -43,6 +44,11 @@ std::vector<CUcontext>& Driver::context_stack() {
   }();
   if (pthread_getspecific(key) == nullptr) pthread_setspecific(key, new Stack());
   return *static_cast<Stack*>(pthread_getspecific(key));
+}
+
+CUstreamCaptureMode& Driver::capture_mode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
 }
 
 Context& Driver::context(CUcontext handle) {
@@ -123,9 +129,9 @@ void Driver::check_safe_during_captures() {
   for (const auto& [handle, stream] : streams) {
     if (!stream.capture) continue;
     const Capture& capture = *stream.capture;
-    const bool is_mine = capture.thread == std::this_thread::get_id();
-    if (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
-        (capture.mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL && is_mine)) {
+    const CUstreamCaptureMode laxer = std::max(capture.mode, capture_mode());
+    if (laxer == CU_STREAM_CAPTURE_MODE_GLOBAL || (laxer == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL &&
+                                                   capture.thread == std::this_thread::get_id())) {
       check_not_captured(stream);
     }
   }

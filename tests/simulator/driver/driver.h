@@ -51,6 +51,8 @@ struct Driver {
 
   /// The calling thread's stack of contexts.
   static std::vector<CUcontext>& context_stack();
+  /// Which captures forbid the calling thread the calls that they cannot record.
+  static CUstreamCaptureMode& capture_mode();
   Context& context(CUcontext handle);
   /// The calling thread's context, which must be retained.
   Context& current_context();

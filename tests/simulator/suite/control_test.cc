@@ -77,6 +77,15 @@ TEST_F(Control, AnErrorSticksUntilItIsTaken) {
   EXPECT_OK(cuMemAlloc(&address, 4));
 }
 
+TEST_F(Control, AnInjectedFaultOfAKernelSticksToo) {
+  fail_call("cuCtxSynchronize", CUDA_ERROR_MISALIGNED_ADDRESS);
+  EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_MISALIGNED_ADDRESS);
+  CUdeviceptr address = 0;
+  EXPECT_EQ(cuMemAlloc(&address, 4), CUDA_ERROR_MISALIGNED_ADDRESS);
+  EXPECT_TRUE(take_violations().empty());
+  EXPECT_OK(cuMemAlloc(&address, 4));
+}
+
 TEST_F(Control, AViolationThatNobodyWaitedForFailsTheProcess) {
   CUfunction trap = compile("trap;");
   EXPECT_EXIT(std::exit(launch(stream(), trap, 1, 1, 0)), testing::ExitedWithCode(1),

@@ -266,8 +266,10 @@ TEST_F(Cublas, RacesLikeAKernel) {
 TEST_F(Cublas, TheHeuristicCanRefuseEpilogues) {
   refuse_epilogues(true);
   EXPECT_OK(choose());
+  EXPECT_OK(chosen.state);
   add_bias();
-  EXPECT_EQ(choose(), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_OK(choose());
+  EXPECT_EQ(chosen.state, CUBLAS_STATUS_NOT_SUPPORTED);
   refuse_epilogues(false);
 }
 

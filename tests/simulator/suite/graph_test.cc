@@ -162,6 +162,29 @@ TEST_F(Graphs, OnlyAGlobalCaptureBindsOtherThreads) {
   expect_violation(Fault::kIllegalCapture);
 }
 
+TEST_F(Graphs, AThreadChoosesWhichCapturesBindIt) {
+  CUdeviceptr word = 0;
+  const auto allocate_in = [&](CUstreamCaptureMode mode) {
+    EXPECT_OK(cuThreadExchangeStreamCaptureMode(&mode));
+    EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    const CUresult result = cuMemAlloc(&word, 4);
+    EXPECT_OK(cuThreadExchangeStreamCaptureMode(&mode));
+    return result;
+  };
+  CUcontext context = nullptr;
+  EXPECT_OK(cuCtxGetCurrent(&context));
+  begin(CU_STREAM_CAPTURE_MODE_GLOBAL);
+  std::thread([&] {
+    EXPECT_OK(cuCtxSetCurrent(context));
+    EXPECT_OK(allocate_in(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  }).join();
+  EXPECT_OK(allocate_in(CU_STREAM_CAPTURE_MODE_RELAXED));
+  EXPECT_EQ(allocate_in(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  end(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  expect_violation(Fault::kIllegalCapture);
+}
+
 TEST_F(Graphs, AReplayOverFreedMemoryIsCaught) {
   const CUdeviceptr word = allocate(4);
   begin();

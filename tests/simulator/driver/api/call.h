@@ -22,6 +22,13 @@ enum class Needs : uint8_t {
   kNoCapture,
 };
 
+/// A GPU never gives one of these just once, so neither does a test that asks for it.
+inline bool is_kernel_fault(CUresult status) {
+  return status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_LAUNCH_TIMEOUT ||
+         status == CUDA_ERROR_ASSERT ||
+         (status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
 /// The frame of every function of the driver: it takes the lock, counts the call, fails it if a
 /// test asked for that, and turns a violation into a status. The body may return a status.
 template <class Body>
@@ -29,7 +36,9 @@ CUresult call(std::string_view function, Needs needs, Body body) {
   Driver& driver = Driver::instance();
   const std::scoped_lock lock(driver.mutex);
   if (const auto injected = driver.ledger.count_call(function)) {
-    return static_cast<CUresult>(*injected);
+    const auto status = static_cast<CUresult>(*injected);
+    if (is_kernel_fault(status)) driver.ledger.sticky_status = status;
+    return status;
   }
   if (needs >= Needs::kInit && !driver.is_initialized) return CUDA_ERROR_NOT_INITIALIZED;
   if (needs >= Needs::kContext && driver.ledger.sticky_status != CUDA_SUCCESS) {

@@ -93,6 +93,11 @@ CUgraphExecUpdateResult compare(const Graph& before, const Graph& after) {
 
 extern "C" {
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call("cuThreadExchangeStreamCaptureMode", Needs::kInit,
+              [&](Driver&) { std::swap(pointee(mode), Driver::capture_mode()); });
+}
+
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   return call("cuStreamBeginCapture", Needs::kContext, [&](Driver& driver) {
     Stream& stream = driver.stream(handle);

@@ -1,0 +1,34 @@
+// Tarry's tables against NVIDIA's own files, which the stand-ins could not show to differ.
+
+#include <filesystem>
+#include <tuple>
+
+#include <gtest/gtest.h>
+
+#include "runtime/cuda/blas.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/nccl.h"
+
+namespace tarry::runtime::cuda {
+namespace {
+
+template <typename Table>
+void expect_every_entry_point_in(const char* path) {
+  if (!std::filesystem::exists(path)) GTEST_SKIP() << "there is no " << path;
+  EXPECT_NO_THROW(std::ignore = Table{.library = SharedLibrary(path, path)});
+}
+
+TEST(EntryPoints, AreInTheDriversStub) {
+  expect_every_entry_point_in<Driver>(TARRY_CUDA_LIBRARIES "/stubs/libcuda.so");
+}
+
+TEST(EntryPoints, AreInCublasLt) {
+  expect_every_entry_point_in<Blas>(TARRY_CUDA_LIBRARIES "/libcublasLt.so.13");
+}
+
+TEST(EntryPoints, AreInNccl) {
+  expect_every_entry_point_in<Nccl>(TARRY_CUDA_LIBRARIES "/libnccl.so.2");
+}
+
+}  // namespace
+}  // namespace tarry::runtime::cuda
