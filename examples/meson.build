@@ -2,6 +2,7 @@ dataset_dep = declare_dependency(
   link_with: static_library(
     'dataset',
     'fashion_mnist/dataset.cc',
+    'fashion_mnist/idx_file.cc',
     dependencies: [tarry_dep, fmt, dependency('zlib')],
   ),
   dependencies: [tarry_dep, fmt],
