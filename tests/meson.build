@@ -95,6 +95,7 @@ test(
 subdir('passes')
 subdir('cache')
 subdir('distributed')
+subdir('fuzzers')
 if with_cuda
   subdir('simulator')
   subdir('cuda')

@@ -1,0 +1,26 @@
+// The input is a Graph in protobuf's text format, which has no lengths for a mutation to break.
+
+#include <string>
+
+#include <google/protobuf/text_format.h>
+
+#include "graph/error.h"
+#include "graph/graph_proto.h"
+#include "tests/fuzzers/target.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace tarry;
+  proto::Graph stored;
+  if (!google::protobuf::TextFormat::ParseFromString(std::string(test::as_text(data, size)),
+                                                     &stored))
+    return -1;
+  graph::Graph read;
+  try {
+    read = graph::from_proto(stored);
+  } catch (const Error&) {
+    return 0;
+  }
+  const graph::Graph again = graph::from_proto(graph::to_proto(read));
+  test::require(again == read && again.outline() == read.outline(), "it comes back equal");
+  return 0;
+}
