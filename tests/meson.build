@@ -96,6 +96,7 @@ subdir('passes')
 subdir('cache')
 subdir('endurance')
 subdir('distributed')
+subdir('fuzzers')
 if with_cuda
   subdir('simulator')
   subdir('cuda')
