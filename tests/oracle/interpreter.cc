@@ -31,47 +31,14 @@ struct Around {
   int64_t after;
 };
 
-class Interpreter {
+class Evaluation {
  public:
-  Interpreter(const graph::Graph& graph, std::span<const Value> inputs,
-              std::span<const Word> scalars)
-      : graph_(graph), inputs_(inputs), scalars_(scalars) {}
+  Evaluation(const graph::Graph& graph, NodeId id, std::span<const Value* const> operands)
+      : graph_(graph), id_(id), operands_(operands) {}
 
-  std::vector<Value> run() {
-    for (id_ = 0; id_ < graph_.size(); ++id_) {
-      Value value = evaluate();
-      for (Word& word : value) word = graph::rounded(word, graph_.node(id_).dtype);
-      values_.push_back(std::move(value));
-    }
-    std::vector<Value> outputs;
-    for (const graph::Output& output : graph_.outputs()) outputs.push_back(values_[output.node]);
-    return outputs;
-  }
-
- private:
-  NodeId operand_id(size_t i) const { return graph_.node(id_).operands[i]; }
-  const Value& operand(size_t i) const { return values_[operand_id(i)]; }
-  int64_t attribute(size_t i) const { return graph_.attributes(id_)[i]; }
-  int64_t numel() const { return graph_.type(id_).numel(); }
-  Word combine(Op op, Word a, Word b) const {
-    return compute(op, graph_.node(id_).dtype, graph_.node(id_).dtype, {a, b, 0});
-  }
-
-  template <typename Element>
-  Value tabulate(Element element) const {
-    Value value(numel());
-    for (int64_t i = 0; i < numel(); ++i) value[i] = element(i);
-    return value;
-  }
-
-  Value evaluate() {
+  Value run() const {
     const Op op = graph_.node(id_).op;
     switch (op) {
-      case Op::Input:
-        return inputs_[next_input_++];
-      case Op::Scalar:
-      case Op::Offset:
-        return Value(numel(), scalars_[next_scalar_++]);
       case Op::Constant:
         return Value(numel(), attribute(0));
       case Op::Iota:
@@ -105,6 +72,22 @@ class Interpreter {
       default:
         return map(op);
     }
+  }
+
+ private:
+  NodeId operand_id(size_t i) const { return graph_.node(id_).operands[i]; }
+  const Value& operand(size_t i) const { return *operands_[i]; }
+  int64_t attribute(size_t i) const { return graph_.attributes(id_)[i]; }
+  int64_t numel() const { return graph_.type(id_).numel(); }
+  Word combine(Op op, Word a, Word b) const {
+    return compute(op, graph_.node(id_).dtype, graph_.node(id_).dtype, {a, b, 0});
+  }
+
+  template <typename Element>
+  Value tabulate(Element element) const {
+    Value value(numel());
+    for (int64_t i = 0; i < numel(); ++i) value[i] = element(i);
+    return value;
   }
 
   /// Where element `i` of a View or an Update lies. `offset` numbers its optional operand.
@@ -144,8 +127,8 @@ class Interpreter {
   std::vector<Value> attention_of(NodeId id) const {
     std::vector<Value> operands;
     std::vector<graph::Type> types;
-    for (const NodeId each : graph_.listed(graph_.node(id).operands)) {
-      operands.push_back(values_[each]);
+    for (const NodeId each : sources_of(graph_, id)) {
+      operands.push_back(operand(operands.size()));
       types.push_back(graph_.type(each));
     }
     return attend(graph::Attention::of(graph_.attributes(id)), types, operands);
@@ -198,19 +181,49 @@ class Interpreter {
   }
 
   const graph::Graph& graph_;
-  std::span<const Value> inputs_;
-  std::span<const Word> scalars_;
-  std::vector<Value> values_;
-  NodeId id_ = 0;
-  size_t next_input_ = 0;
-  size_t next_scalar_ = 0;
+  NodeId id_;
+  std::span<const Value* const> operands_;
 };
 
 }  // namespace
 
+std::vector<NodeId> sources_of(const graph::Graph& graph, NodeId id) {
+  const graph::Node& node = graph.node(id);
+  return graph.listed((node.op == Op::Result ? graph.node(node.operands[0]) : node).operands);
+}
+
+Value evaluate(const graph::Graph& graph, NodeId id, std::span<const Value* const> sources) {
+  return Evaluation(graph, id, sources).run();
+}
+
+std::vector<Value> interpret_nodes(const graph::Graph& graph, std::span<const Value> inputs,
+                                   std::span<const Word> scalars, Floats floats) {
+  std::vector<Value> values(graph.size());
+  auto next_input = inputs.begin();
+  auto next_scalar = scalars.begin();
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const graph::Node& node = graph.node(id);
+    if (node.op == Op::Input) {
+      values[id] = *next_input++;
+    } else if (node.op == Op::Scalar || node.op == Op::Offset) {
+      values[id].assign(graph.type(id).numel(), *next_scalar++);
+    } else {
+      std::vector<const Value*> sources;
+      for (const NodeId source : sources_of(graph, id)) sources.push_back(&values[source]);
+      values[id] = evaluate(graph, id, sources);
+    }
+    if (floats == Floats::AllDouble && graph::is_float(node.dtype)) continue;
+    for (Word& word : values[id]) word = graph::rounded(word, node.dtype);
+  }
+  return values;
+}
+
 std::vector<Value> interpret(const graph::Graph& graph, std::span<const Value> inputs,
                              std::span<const Word> scalars) {
-  return Interpreter(graph, inputs, scalars).run();
+  const std::vector<Value> values = interpret_nodes(graph, inputs, scalars);
+  std::vector<Value> outputs;
+  for (const graph::Output& output : graph.outputs()) outputs.push_back(values[output.node]);
+  return outputs;
 }
 
 }  // namespace tarry::oracle

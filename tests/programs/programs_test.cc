@@ -1,48 +1,128 @@
 #include <cstdlib>
+#include <set>
 #include <string>
 
 #include <gtest/gtest.h>
 
 #include "tests/inspection.h"
-#include "tests/programs/random_program.h"
+#include "tests/oracle/estimates.h"
+#include "tests/programs/exact_program.h"
+#include "tests/programs/slopes.h"
+#include "tests/programs/trial.h"
 
 namespace tarry::test {
 namespace {
+
+constexpr size_t kExactStatements = 40;
+constexpr uint64_t kExactBatch = 100;
+constexpr size_t kMixedStatements = 10;
+constexpr uint64_t kMixedBatch = 64;
+constexpr size_t kDifferentiatedStatements = 5;
+constexpr uint64_t kDifferentiatedBatch = 200;
 
 uint64_t setting(const char* name, uint64_t otherwise) {
   const char* text = std::getenv(name);
   return text != nullptr ? std::stoull(text) : otherwise;
 }
 
-/// Leaves out every statement that the failure does not need.
-std::string shortest_failure(Program program, std::string failure) {
-  for (auto i = std::ssize(program); i-- > 0;) {
-    Program shorter = program;
-    shorter.erase(shorter.begin() + i);
-    if (std::optional<std::string> still = first_difference(shorter)) {
-      program = std::move(shorter);
-      failure = std::move(*still);
-    }
-  }
-  return failure;
+auto seeds(uint64_t quick_batch) {
+  const uint64_t first = setting("FIRST_PROGRAM", 0);
+  return testing::Range(first, first + setting("PROGRAMS", quick_batch));
 }
 
-using RandomPrograms = FreshSession;
+class RandomProgram : public FreshSession, public testing::WithParamInterface<uint64_t> {
+ protected:
+  static void expect_no_failure(size_t statements, const Check& check) {
+    const int64_t memory_before = memory_allocated();
+    const Program program = random_program(GetParam(), setting("STATEMENTS", statements));
+    if (const auto failure = shortest_failure(program, check)) ADD_FAILURE() << *failure;
+    EXPECT_EQ(memory_allocated(), memory_before);
+  }
+};
 
-TEST_F(RandomPrograms, AgreeWithEagerExecutionWithOrWithoutDonation) {
-  const int64_t memory_before = memory_allocated();
-  const uint64_t first = setting("FIRST_PROGRAM", 0);
-  for (uint64_t seed = first; seed < first + setting("PROGRAMS", 100); ++seed) {
-    for (const bool donate : {false, true}) {
-      set_donation(donate);
-      const Program program = random_program(seed);
-      if (const std::optional<std::string> failure = first_difference(program)) {
-        FAIL() << "program " << seed << ", donation " << (donate ? "on" : "off") << ":\n"
-               << shortest_failure(program, *failure);
-      }
+class ExactPrograms : public RandomProgram {};
+class MixedPrograms : public RandomProgram {};
+class DifferentiatedPrograms : public RandomProgram {};
+
+TEST_P(ExactPrograms, AgreeWithTheEagerModel) {
+  expect_no_failure(kExactStatements, check_against_eager_model);
+}
+
+TEST_P(MixedPrograms, AgreeWithTheInterpreter) {
+  expect_no_failure(kMixedStatements, check_against_interpreter);
+}
+
+TEST_P(DifferentiatedPrograms, AgreeWithFiniteDifferences) {
+  expect_no_failure(kDifferentiatedStatements, check_against_finite_differences);
+}
+
+INSTANTIATE_TEST_SUITE_P(, ExactPrograms, seeds(kExactBatch), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, MixedPrograms, seeds(kMixedBatch), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, DifferentiatedPrograms, seeds(kDifferentiatedBatch),
+                         testing::PrintToStringParamName());
+
+class QuickBatch : public FreshSession {
+ protected:
+  QuickBatch() {
+    for (uint64_t seed = 0; seed < kMixedBatch; ++seed)
+      steps_.push_back(whole_graph_of(random_program(seed, kMixedStatements)));
+  }
+  const std::vector<CapturedStep>& steps() const { return steps_; }
+
+ private:
+  std::vector<CapturedStep> steps_;
+};
+
+TEST_F(QuickBatch, ReadsResultsOfEveryPrimitiveAndDtype) {
+  std::set<graph::Op> ops;
+  std::set<Dtype> dtypes;
+  for (const CapturedStep& step : steps()) {
+    for (graph::NodeId id = 0; id < step.graph.size(); ++id) ops.insert(step.graph.node(id).op);
+    for (const graph::Output& output : step.graph.outputs())
+      dtypes.insert(step.graph.node(output.node).dtype);
+  }
+  for (const graph::OpInfo& row : graph::kOps) {
+    // A collective needs other ranks, and only the compiler makes an identity.
+    if (row.kind == graph::Kind::Collective || row.op == graph::Op::Identity) continue;
+    EXPECT_TRUE(ops.contains(row.op)) << row.name;
+  }
+  EXPECT_EQ(dtypes.size(), graph::kDtypes.size());
+}
+
+TEST_F(QuickBatch, IsMostlyHeldToTightBounds) {
+  int reads = 0;
+  double tight = 0;
+  for (const CapturedStep& step : steps()) {
+    for (const oracle::Estimate& estimate :
+         oracle::estimate(step.graph, step.inputs, step.scalars)) {
+      ++reads;
+      const auto count = std::ranges::count_if(estimate.error, [](double x) { return x < 1e-3; });
+      tight += static_cast<double>(count) / estimate.error.size();
     }
   }
-  EXPECT_EQ(memory_allocated(), memory_before);
+  RecordProperty("tight", std::to_string(tight / reads));
+  EXPECT_GT(tight / reads, 0.85);
+}
+
+TEST(QuickBatchOfDerivatives, MostlyHasSlopesToCompare) {
+  uint64_t compared = 0;
+  for (uint64_t seed = 0; seed < kDifferentiatedBatch; ++seed)
+    compared += slopes_of(random_program(seed, kDifferentiatedStatements)).has_value();
+  RecordProperty("compared", std::to_string(compared));
+  EXPECT_GT(compared, kDifferentiatedBatch / 2);
+}
+
+TEST(ShortestFailure, KeepsOnlyWhatTheFailureNeeds) {
+  const Program program = random_program(0, 20);
+  const auto check = [&](const Program& tried) -> std::optional<std::string> {
+    const auto first = std::ranges::find(tried, program[3].seed, &Statement::seed);
+    const auto second = std::ranges::find(tried, program[11].seed, &Statement::seed);
+    if (first == tried.end() || second == tried.end() || second->depth < 2) return std::nullopt;
+    return fmt::format("{} statements, of depths {} and {}", tried.size(), first->depth,
+                       second->depth);
+  };
+  EXPECT_EQ(shortest_failure(program, check), "2 statements, of depths 0 and 2");
+  EXPECT_EQ(shortest_failure(random_program(1, 20), check), std::nullopt);
 }
 
 }  // namespace

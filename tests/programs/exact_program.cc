@@ -1,10 +1,11 @@
-#include "tests/programs/random_program.h"
+#include "tests/programs/exact_program.h"
 
 #include <algorithm>
 #include <array>
-#include <random>
 
 #include "graph/fail.h"
+#include "tests/inspection.h"
+#include "tests/programs/dice.h"
 #include "tests/programs/twins.h"
 
 namespace tarry::test {
@@ -13,7 +14,6 @@ namespace {
 using oracle::Eager;
 using oracle::Shape;
 
-constexpr size_t kStatements = 40;
 constexpr int64_t kVariables = 6;
 constexpr int64_t kMaxElements = 5000;
 /// A product of two such values, summed over the longest axis, is still exact in a float.
@@ -37,12 +37,12 @@ const std::vector<BinaryOp>& binary_ops() {
 
 class Runner {
  public:
-  void run(uint64_t statement) {
-    random_.seed(statement);
+  void run(const Statement& statement) {
+    dice_ = Dice(statement.seed);
     const int64_t kind = below(20);
     if (kind < 4) return bind(view_of(variable()));
-    if (kind < 10) return bind(expression(3));
-    if (kind < 16) return write();
+    if (kind < 10) return bind(expression(statement.depth));
+    if (kind < 16) return write(statement.depth - 1);
     if (kind < 17) return drop();
     if (kind < 18) return check(view_of(variable()));
     listing_ += "mark_step();\n";
@@ -58,9 +58,9 @@ class Runner {
   const std::string& listing() const { return listing_; }
 
  private:
-  int64_t below(int64_t bound) { return static_cast<int64_t>(random_() % bound); }
+  int64_t below(int64_t bound) { return dice_.below(bound); }
   int64_t axis_of(const Twin& x) { return below(x.rank()); }
-  int64_t size() { return kSizes[below(kSizes.size())]; }
+  int64_t size() { return dice_.pick(kSizes); }
 
   Twin fresh(const Shape& shape, int64_t low = -9, int64_t high = 10, Dtype dtype = kFloat32) {
     const auto element = [&](const Shape&) { return low + below(high - low); };
@@ -167,10 +167,10 @@ class Runner {
     return std::ranges::all_of(x.values(), [](double value) { return std::abs(value) <= kLimit; });
   }
 
-  void write() {
+  void write(int depth) {
     const Twin whole = variable();
     const Twin target = below(2) == 0 ? whole : view_of(whole);
-    const Twin source = partner(below(2) == 0 ? whole : target, target.shape(), 2);
+    const Twin source = partner(below(2) == 0 ? whole : target, target.shape(), depth);
     if (target.eager.has_repeats()) return;
     const Tensor values = source.lazy.to(target.lazy.dtype());
     const Eager sum = combined(binary_ops()[0], target, source).eager;
@@ -204,26 +204,24 @@ class Runner {
     fail("element {} is {}, not {}", wrong - actual.begin(), *wrong, *right);
   }
 
-  std::mt19937_64 random_;
+  Dice dice_;
   std::array<std::optional<Twin>, kVariables> variables_;
   std::string listing_;
 };
 
 }  // namespace
 
-Program random_program(uint64_t seed) {
-  Program program(kStatements);
-  std::ranges::generate(program, std::mt19937_64(seed));
-  return program;
-}
-
-std::optional<std::string> first_difference(const Program& program) {
-  Runner runner;
-  try {
-    for (const uint64_t statement : program) runner.run(statement);
-    runner.check_all();
-  } catch (const Error& error) {
-    return runner.listing() + error.what();
+std::optional<std::string> check_against_eager_model(const Program& program) {
+  for (const bool donate : {false, true}) {
+    set_donation(donate);
+    Runner runner;
+    try {
+      for (const Statement& statement : program) runner.run(statement);
+      runner.check_all();
+    } catch (const Error& error) {
+      return fmt::format("{}with donation {}: {}", runner.listing(), donate ? "on" : "off",
+                         error.what());
+    }
   }
   return std::nullopt;
 }

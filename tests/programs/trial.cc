@@ -1,0 +1,136 @@
+#include "tests/programs/trial.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <filesystem>
+
+#include "runtime/background.h"
+#include "tests/inspection.h"
+#include "tests/oracle/estimates.h"
+#include "tests/programs/player.h"
+
+namespace tarry::test {
+namespace {
+
+/// A cache on disk that starts empty.
+class ScratchDisk {
+ public:
+  ScratchDisk() {
+    if (mkdtemp(folder_.data()) == nullptr) fail("cannot make {}", folder_);
+    disk_ = std::make_shared<runtime::cache::DiskCache>(runtime::CacheSettings{.folder = folder_});
+  }
+  ~ScratchDisk() {
+    set_donation(true);
+    runtime::Background::for_disk().finish();
+    std::filesystem::remove_all(folder_);
+  }
+
+  /// From now on the session knows only what is in this.
+  void use() const {
+    runtime::Background::for_disk().finish();
+    session().lock()->executables().reset({.disk = disk_});
+  }
+
+ private:
+  std::string folder_ = std::filesystem::temp_directory_path() / "tarry-programs-XXXXXX";
+  std::shared_ptr<runtime::cache::DiskCache> disk_;
+};
+
+std::string text_of(graph::Word word, Dtype dtype) {
+  return graph::is_float(dtype) ? fmt::to_string(std::bit_cast<double>(word))
+                                : fmt::to_string(word);
+}
+
+CapturedStep record(Player& player, const Program& program) {
+  return CapturedStep::of([&] {
+    player.play(program);
+    return player.take_outputs();
+  });
+}
+
+class Trial {
+ public:
+  explicit Trial(const Program& program) : program_(program) {}
+
+  std::optional<std::string> failure() {
+    try {
+      run();
+      return std::nullopt;
+    } catch (const Error& error) {
+      return fmt::format("{}{}: {}", recorder_.listing(), stage_, error.what());
+    }
+  }
+
+ private:
+  void run() {
+    const CapturedStep whole = record(recorder_, program_);
+    estimates_ = oracle::estimate(whole.graph, whole.inputs, whole.scalars);
+
+    const ScratchDisk disk;
+    disk.use();
+    first_ = readings("with cold caches");
+    check_against_estimates();
+
+    const int64_t compiles = counts().compiles.count;
+    check_against_first(readings("with executables from memory"));
+    disk.use();
+    check_against_first(readings("with executables from disk"));
+    if (counts().compiles.count != compiles) fail("a warm run compiled a graph");
+
+    set_donation(false);
+    check_against_first(readings("without donation"));
+  }
+
+  std::vector<oracle::Value> readings(const char* stage) {
+    stage_ = stage;
+    Player player(Player::Mode::Run);
+    player.play(program_);
+    if (player.listing() != recorder_.listing())
+      fail("it went another way than its recording:\n{}", player.listing());
+    return player.readings();
+  }
+
+  void check_against_estimates() const {
+    if (first_.size() != estimates_.size())
+      fail("there are {} reads and {} estimates", first_.size(), estimates_.size());
+    for (size_t read = 0; read < first_.size(); ++read) {
+      const oracle::Estimate& estimate = estimates_[read];
+      for (size_t i = 0; i < estimate.value.size(); ++i) {
+        if (estimate.admits(i, first_[read].at(i))) continue;
+        fail("in {}, element {} is {}, and not within {} of {}", recorder_.names()[read], i,
+             text_of(first_[read][i], estimate.dtype), estimate.error[i],
+             text_of(estimate.value[i], estimate.dtype));
+      }
+    }
+  }
+
+  void check_against_first(const std::vector<oracle::Value>& later) const {
+    for (size_t read = 0; read < first_.size(); ++read) {
+      const auto [now, before] = std::ranges::mismatch(later[read], first_[read]);
+      if (before == first_[read].end()) continue;
+      const Dtype dtype = estimates_[read].dtype;
+      fail("in {}, element {} is {}, and in the first run {}", recorder_.names()[read],
+           before - first_[read].begin(), text_of(*now, dtype), text_of(*before, dtype));
+    }
+  }
+
+  const Program& program_;
+  Player recorder_{Player::Mode::Record};
+  const char* stage_ = "while it was recorded";
+  std::vector<oracle::Estimate> estimates_;
+  std::vector<oracle::Value> first_;
+};
+
+}  // namespace
+
+CapturedStep whole_graph_of(const Program& program) {
+  Player player(Player::Mode::Record);
+  return record(player, program);
+}
+
+std::optional<std::string> check_against_interpreter(const Program& program) {
+  return Trial(program).failure();
+}
+
+}  // namespace tarry::test
