@@ -80,6 +80,7 @@ void Recording::let_go(Storage& storage) {
   input.storage = nullptr;
   input.label = storage.label;
   let_go_[input.buffer.get()] = std::exchange(storage.input, kNone);
+  if (!has_pending()) clear();
 }
 
 void Recording::forget(Storage& storage) {

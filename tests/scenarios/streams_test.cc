@@ -178,5 +178,19 @@ TEST_F(Streams, ThreadsTrainAtOnceOnStreamsOfTheirOwn) {
   for (int i = 1; i <= 4; ++i) EXPECT_EQ(together[i - 1], train(default_stream(), 0.01 * i));
 }
 
+TEST(IdleStream, KeepsNoBufferThatAnotherStreamHasTaken) {
+  const int64_t before = memory_allocated();
+  {
+    const Tensor x = tensor({1.0, 2.0});
+    {
+      const StreamGuard guard((Stream()));
+      x.copy_(x);
+    }
+    x.add_(1);
+    synchronize();
+  }
+  EXPECT_EQ(memory_allocated(), before);
+}
+
 }  // namespace
 }  // namespace tarry::test
