@@ -94,7 +94,7 @@ test('device', device_tests, kwargs: on_cpu)
 test('example', example_tests, depends: train_example, kwargs: on_cpu)
 test(
   'packaging',
-  find_program('packaging/pkg_config_test.sh'),
+  find_program('packaging/install_test.sh'),
   args: [meson.project_source_root(), meson.project_build_root()],
   depends: libtarry,
   timeout: 300,

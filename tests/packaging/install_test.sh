@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: pkg_config_test.sh SOURCE BUILD
+# Usage: install_test.sh SOURCE BUILD
 # Builds the README's program with g++ as a user would: by pkg-config from the build folder, and by
 # pkg-config and by CMake from an installation.
 set -euo pipefail
