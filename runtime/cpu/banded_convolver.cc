@@ -19,7 +19,7 @@ BandedConvolver::BandedConvolver(int threads, const ConvolutionShape& shape, Pat
     : shape_(shape), patches_(std::move(patches)), threads_(threads_for(shape.cost(), threads)) {}
 
 int64_t BandedConvolver::workspace_bytes() const {
-  return (padded(common_elements_) + threads_ * own_elements()) * int64_t{sizeof(float)};
+  return (tiles::padded(common_elements_) + threads_ * own_elements()) * int64_t{sizeof(float)};
 }
 
 bool BandedConvolver::suits() const {
@@ -31,8 +31,8 @@ bool BandedConvolver::suits() const {
 
 BandedConvolver::Band BandedConvolver::gather(const float* source, int64_t matrix, int64_t number,
                                               std::byte* workspace, int member) const {
-  float* const planes =
-      reinterpret_cast<float*>(workspace) + padded(common_elements_) + member * own_elements();
+  float* const planes = reinterpret_cast<float*>(workspace) + tiles::padded(common_elements_) +
+                        member * own_elements();
   return {.group = matrix % shape_.groups,
           .matrix = matrix,
           .number = number,

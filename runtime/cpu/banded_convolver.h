@@ -30,10 +30,6 @@ class BandedConvolver : public Convolver {
 
   BandedConvolver(int threads, const ConvolutionShape& shape, Patches patches);
 
-  /// To whole tiles, which are also whole cache lines.
-  static int64_t padded(int64_t count) {
-    return (count + tiles::kColumns - 1) / tiles::kColumns * tiles::kColumns;
-  }
   int64_t band_places() const { return patches_.band() * patches_.columns(); }
 
   /// In any order.
@@ -54,7 +50,7 @@ class BandedConvolver : public Convolver {
   int64_t scratch_elements_ = 0;
 
  private:
-  int64_t own_elements() const { return patches_.elements() + padded(scratch_elements_); }
+  int64_t own_elements() const { return patches_.elements() + tiles::padded(scratch_elements_); }
   Band gather(const float* source, int64_t matrix, int64_t number, std::byte* workspace,
               int member) const;
 

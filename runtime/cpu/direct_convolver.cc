@@ -169,7 +169,7 @@ class Weight final : public BandedConvolver {
   Weight(int threads, const ConvolutionShape& shape)
       : BandedConvolver(threads, shape, shape.patches_of_image()),
         starts_(patches_.starts()),
-        pitch_(takes_dots() ? shape.filters : padded(shape.filters)) {
+        pitch_(takes_dots() ? shape.filters : tiles::padded(shape.filters)) {
     plan_sums(std::ssize(starts_) * pitch_);
     if (!takes_dots()) scratch_elements_ = std::min(band_places(), tiles::kDepth) * pitch_;
   }

@@ -130,9 +130,8 @@ Patches::Patches(int64_t channels, Slide down, Slide across, const Patches& othe
 
 void Patches::set_band(int64_t band) {
   band_ = band;
-  // With room for a spill, and an odd number of cache lines, so that the planes fall in different
-  // sets.
-  pitch_ = (divideCeilSigned((band_ + overhang_) * columns() + kLanes, kColumns) | 1) * kColumns;
+  // With room for the last vector's spill.
+  pitch_ = tiles::spaced((band_ + overhang_) * columns() + kLanes);
 }
 
 Patches::Plane Patches::plane_of(size_t tap_down, size_t tap_across) const {

@@ -250,7 +250,7 @@ bool TiledProduct::beats_library() {
 int64_t TiledProduct::scratch_bytes() const {
   const int64_t elements =
       Columns::suits(*this) ? Columns(*this).scratch_elements() : Blocks(*this).scratch_elements();
-  return pieces(elements, kColumns) * kColumns * int64_t{sizeof(float)};
+  return tiles::padded(elements) * int64_t{sizeof(float)};
 }
 
 void TiledProduct::run(std::byte* scratch) const {

@@ -19,6 +19,11 @@ inline constexpr int64_t kDepth = 256;
 /// Of packed rows: a cache line longer than it need be, so that they fall in different sets.
 inline constexpr int64_t kPitch = kDepth + 16;
 
+/// To whole tiles, which are also whole cache lines.
+constexpr int64_t padded(int64_t count) { return (count + kColumns - 1) / kColumns * kColumns; }
+/// A step between arrays: an odd number of cache lines, so that they fall in different sets.
+constexpr int64_t spaced(int64_t elements) { return padded(elements) | kColumns; }
+
 struct Matrix {
   const float* first;
   graph::MatrixLayout layout;

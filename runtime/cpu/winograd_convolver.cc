@@ -28,6 +28,8 @@ namespace {
 
 using tiles::kColumns;
 using tiles::kLanes;
+using tiles::padded;
+using tiles::spaced;
 
 constexpr int64_t kPoints = 16;
 constexpr int64_t kTaps = 9;
@@ -96,9 +98,6 @@ TARRY_AVX2 void transform_image(const float* planes, std::span<const int32_t> st
     }
   }
 }
-
-/// A step between arrays, so that they fall in different sets of the cache.
-int64_t spaced(int64_t elements) { return ((elements + kColumns - 1) / kColumns | 1) * kColumns; }
 
 /// What the squares of `extent` outputs meet of a source that is padded by so much.
 Slide squares_over(int64_t source, int64_t extent, int64_t padding, int64_t taps) {
