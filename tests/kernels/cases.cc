@@ -159,6 +159,14 @@ Tensors batched_products(const Dims& shape) {
   return {matmul(a, reals({3, 4, shape[1]}, 2).transpose(1, 2))};
 }
 
+/// No library multiplies these dtypes.
+Tensors generated_products(int64_t depth) {
+  const Tensor a = reals({2, 3, depth}, 1).to(kFloat64);
+  const Tensor b = reals({2, 5, depth}, 2).to(kFloat64);
+  return {matmul(a, b.transpose(1, 2)),
+          matmul(integers({4, depth}, -9, 9, 3), integers({depth, 3}, -9, 9, 4))};
+}
+
 /// Many values go to each place, and the last must stay.
 Tensors overwriting_scatters(const Dims& shape) {
   const Tensor base = reals(shape, 1);
@@ -185,6 +193,8 @@ Tensors convolution(const Dims& image, const Dims& weight, const ConvOptions& op
 std::vector<KernelCase> layer_cases() {
   constexpr Dtype kNoMask = kInt64;
   return {
+      {"product_with_one_term_over", [] { return generated_products(1025); }},
+      {"product_of_prime_depth", [] { return generated_products(4111); }},
       {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},
       {"causal_attention_with_few_keys",
        [] { return attention(300, 131, {.is_causal = true}, kBool); }},
