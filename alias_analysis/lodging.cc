@@ -1,7 +1,6 @@
 #include "alias_analysis/lodging.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <numeric>
 #include <tuple>
@@ -28,7 +27,7 @@ template <typename Key>
 std::vector<size_t> latest_first(size_t count, Key key) {
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), key);
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-key(i), i); });
   return order;
 }
 
