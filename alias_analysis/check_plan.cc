@@ -29,7 +29,7 @@ Place place_of(mlir::Value value) {
           .end = slot.getStart() + ir::type_of(value).bytes()};
 }
 
-int64_t width_of(mlir::Value tensor) { return graph::info(ir::type_of(tensor).dtype).bytes; }
+int64_t width_of(mlir::Value tensor) { return ir::element_bytes(tensor.getType()); }
 
 /// Whether a write to memory that the same step reads can never come before the read.
 bool is_harmless(const ir::Access& read, const ir::Access& write) {

@@ -8,6 +8,7 @@
 
 #include "graph/fail.h"
 #include "lowering/export.h"
+#include "lowering/fused_ops.h"
 #include "lowering/generators.h"
 #include "lowering/import.h"
 #include "lowering/pipeline.h"

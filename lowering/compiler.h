@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "lowering/options.h"
 #include "lowering/size_history.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/counts.h"
@@ -19,14 +20,6 @@ namespace tarry::lowering {
 
 class Backend;
 class Generators;
-
-struct Options {
-  bool donate = true;
-  /// Pass every number to kernels as an argument, and not only those that were seen to vary.
-  bool dynamic_extents = false;
-  /// Let a library add the bias of a product, on a target where one can.
-  bool epilogues = true;
-};
 
 /// It leaves `epilogues` out: an executable without them only ever replaces one that was refused.
 proto::Recipe recipe_of(const runtime::Target& target, const Options& options);

@@ -2,8 +2,6 @@
 
 #include <deque>
 
-#include <llvm/ADT/MapVector.h>
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "mlir_dialect/annotations.h"
@@ -189,41 +187,6 @@ class Exporter {
 
 void export_steps(mlir::func::FuncOp function, const Backend& backend, Message& executable) {
   Exporter(function, backend, executable).run();
-}
-
-std::string fused_ops(ir::KernelOp kernel) {
-  llvm::MapVector<llvm::StringRef, int> counts;
-  for (mlir::Operation& op : *kernel.getBody()) {
-    // Arithmetic on an index that only places an access is not the user's.
-    const auto is_shift = [](mlir::OpOperand& use) {
-      return llvm::TypeSwitch<mlir::Operation*, bool>(use.getOwner())
-          .Case<ir::LoadOp, ir::StoreOp, ir::PositionOp>(
-              [&](auto access) { return llvm::is_contained(access.getShifts(), use.get()); })
-          .Default(false);
-    };
-    const llvm::StringRef name =
-        llvm::TypeSwitch<mlir::Operation*, llvm::StringRef>(&op)
-            .Case([&](ir::MapOp map) {
-              return llvm::all_of(map->getUses(), is_shift) ? "" : map.getFunction();
-            })
-            .Case([](ir::AccumulateOp accumulate) { return accumulate.getFunction(); })
-            .Case([](ir::PositionOp) { return "iota"; })
-            .Case([](ir::LoadOp load) { return load.getGuard() ? "gather" : ""; })
-            .Case([](ir::StoreOp store) {
-              if (store.getAdd()) return "scatter_add";
-              return store.getGuard() ? "scatter" : "";
-            })
-            .Default(llvm::StringRef());
-    if (!name.empty()) ++counts[name];
-  }
-  if (counts.empty()) return kernel.getOps<ir::LoadOp>().empty() ? "fill" : "copy";
-  return llvm::join(
-      llvm::map_to_vector(counts,
-                          [](const auto& entry) {
-                            return entry.first.str() +
-                                   (entry.second > 1 ? " x" + std::to_string(entry.second) : "");
-                          }),
-      ", ");
 }
 
 }  // namespace tarry::lowering

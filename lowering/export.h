@@ -12,7 +12,4 @@ namespace tarry::lowering {
 void export_steps(mlir::func::FuncOp function, const Backend& backend,
                   proto::Executable& executable);
 
-/// What a kernel does, for people to read: "mul x2, exp, sum".
-std::string fused_ops(ir::KernelOp kernel);
-
 }  // namespace tarry::lowering

@@ -2,11 +2,13 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <mlir/IR/BuiltinOps.h>
 
-#include "lowering/compiler.h"
+#include "lowering/options.h"
 #include "lowering/outline.h"
+#include "runtime/target.h"
 
 namespace tarry::lowering {
 

@@ -6,8 +6,7 @@
 //   - A step that is to overwrite a buffer waits for the buffer's other readers. If they wait for
 //     it in turn, it goes first all the same, and alias analysis pays with a copy or a lost pair.
 //   - A collective starts as soon as it can, though never before an earlier one, and is awaited
-//   only
-//     when nothing else is ready. So the first gradients travel while backward makes the rest.
+//     only when nothing else is ready. So the first gradients travel while backward goes on.
 
 #include <array>
 #include <set>

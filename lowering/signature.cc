@@ -1,21 +1,11 @@
 #include "lowering/signature.h"
 
-#include <bit>
-
 #include <llvm/ADT/TypeSwitch.h>
 
 namespace tarry::lowering {
 namespace {
 
 enum Tag : uint8_t { kLoad, kStore, kPosition, kMap, kAccumulate, kCheck, kConstant };
-
-graph::Word word_of(ir::ConstantOp constant) {
-  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(constant.getValue()))
-    return std::bit_cast<graph::Word>(real.getValueAsDouble());
-  const llvm::APInt whole = mlir::cast<mlir::IntegerAttr>(constant.getValue()).getValue();
-  return constant.getType().isUnsignedInteger() ? static_cast<int64_t>(whole.getZExtValue())
-                                                : whole.getSExtValue();
-}
 
 class Reader {
  public:
@@ -78,7 +68,8 @@ class Reader {
         .Case([&](ir::CheckOp) { add(kCheck); })
         .Case([&](ir::ConstantOp constant) {
           add(kConstant, is_number(constant));
-          is_number(constant) ? add_number(word_of(constant)) : add(word_of(constant));
+          const graph::Word word = ir::word_of(constant.getValue());
+          is_number(constant) ? add_number(word) : add(word);
         })
         .DefaultUnreachable("an op of a fusion's body has no signature");
     add(op.getNumOperands());

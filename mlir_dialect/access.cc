@@ -8,7 +8,7 @@ namespace {
 /// Whether the two layouts alone decide how the accesses lie in one buffer.
 bool comparable(const Access& a, const Access& b) {
   return a.exact && b.exact && a.offset == b.offset &&
-         graph::info(type_of(a.tensor).dtype).bytes == graph::info(type_of(b.tensor).dtype).bytes;
+         element_bytes(a.tensor.getType()) == element_bytes(b.tensor.getType());
 }
 
 }  // namespace

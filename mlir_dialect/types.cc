@@ -1,5 +1,7 @@
 #include "mlir_dialect/types.h"
 
+#include <bit>
+
 #include <llvm/Support/ErrorHandling.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -54,6 +56,10 @@ graph::Type type_of(mlir::Type type) {
   return {.dtype = *dtype, .sizes = shaped ? to_dims(shaped.getShape()) : Dims()};
 }
 
+int element_bytes(mlir::Type type) {
+  return graph::info(type_of(mlir::getElementTypeOrSelf(type)).dtype).bytes;
+}
+
 mlir::RankedTensorType tensor_type(mlir::MLIRContext* context, const graph::Type& type) {
   return mlir::RankedTensorType::get(to_array(type.sizes), element_type(context, type.dtype));
 }
@@ -71,6 +77,15 @@ mlir::TypedAttr literal(mlir::Type type, graph::Word word) {
     return mlir::FloatAttr::get(type, std::bit_cast<double>(word));
   }
   return mlir::IntegerAttr::get(type, word);
+}
+
+graph::Word word_of(mlir::TypedAttr literal) {
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(literal)) {
+    return std::bit_cast<graph::Word>(real.getValueAsDouble());
+  }
+  const llvm::APInt whole = mlir::cast<mlir::IntegerAttr>(literal).getValue();
+  return literal.getType().isUnsignedInteger() ? static_cast<int64_t>(whole.getZExtValue())
+                                               : whole.getSExtValue();
 }
 
 graph::Op primitive_named(llvm::StringRef name) {

@@ -18,8 +18,6 @@ using mlir::Value;
 
 constexpr int64_t kLineBytes = 64;
 
-using PointBody = llvm::function_ref<Carried(Point&, Carried)>;
-
 class LoopEmitter {
  public:
   LoopEmitter(ir::KernelOp kernel, mlir::Block& entry, unsigned vector_bits)
@@ -142,7 +140,7 @@ class LoopEmitter {
     for (mlir::Operation& op : *stores_.front()->getBlock()) {
       const std::optional<Elements> run = body_.run_along(op, axis, ahead);
       if (!run) continue;
-      const int64_t bytes = graph::info(ir::type_of(run->type).dtype).bytes;
+      const int64_t bytes = ir::element_bytes(run->type);
       for (int64_t lane = 0; lane < run->consecutive; lane += kLineBytes / bytes)
         emit_prefetch(b_, *run, lane);
     }

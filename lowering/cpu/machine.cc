@@ -3,13 +3,11 @@
 #include <mutex>
 
 #include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
-#include "graph/fail.h"
+#include "lowering/emit/target_machine.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -28,17 +26,7 @@ Machine::Machine(const runtime::Target& target) {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
   });
-  const llvm::Triple triple(target.triple);
-  std::string error;
-  const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (found == nullptr) fail("compile: no code generator for {}: {}", target.name(), error);
-
-  // A product and a sum are never contracted. So a value has the same bits in whichever kernel or
-  // pass computes it, and fusion changes no result.
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  machine_.reset(found->createTargetMachine(triple, target.processor, target.features, options,
-                                            llvm::Reloc::PIC_));
+  machine_ = make_target_machine(target, llvm::Reloc::PIC_);
 
   llvm::LLVMContext context;
   llvm::Module module("probe", context);
@@ -61,17 +49,9 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
     allow_widest_vectors(function);
     function.setDoesNotThrow();
   }
-
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream out(object);
-  llvm::legacy::PassManager passes;
-  if (machine_->addPassesToEmitFile(
-          passes, out, nullptr,
-          as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile)) {
-    fail("compile: LLVM cannot write object code for {}", machine_->getTargetTriple().str());
-  }
-  passes.run(module);
-  return std::string(object);
+  return generate_file(
+      *machine_, module,
+      as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
 }
 
 }  // namespace tarry::lowering::cpu

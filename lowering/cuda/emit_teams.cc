@@ -61,8 +61,6 @@ class TeamEmitter : KernelBuilder {
   }
 
  private:
-  using PointBody = llvm::function_ref<Carried(Point&, Carried)>;
-
   static bool is_multiple(Value count, int64_t factor) {
     const std::optional<int64_t> known = mlir::getConstantIntValue(count);
     return factor == 1 || (known && *known % factor == 0);
@@ -71,7 +69,7 @@ class TeamEmitter : KernelBuilder {
   Value below(Value index, Value bound) { return b.apply(Op::Lt, b.getI1Type(), {index, bound}); }
 
   /// An axis's extent, a vector at a time.
-  Value strides_along(size_t axis) {
+  Value vectors_along(size_t axis) {
     return b.createOrFold<mlir::arith::DivUIOp>(
         body.extent(axis), block.index(axis == axis_ ? tiling_.getLanes() : 1));
   }
@@ -79,7 +77,7 @@ class TeamEmitter : KernelBuilder {
   Value count(bool sequential) {
     Value product = block.index(1);
     for (const size_t axis : fastest_first(plan, axis_, sequential)) {
-      product = b.apply(Op::Mul, {product, strides_along(axis)});
+      product = b.apply(Op::Mul, {product, vectors_along(axis)});
     }
     return product;
   }
@@ -90,7 +88,7 @@ class TeamEmitter : KernelBuilder {
     const bool has_owner = !sequential && tiling_.getOwners() > 1;
     for (const size_t axis : axes) {
       const bool last = axis == axes.back() && !has_owner;
-      at.indices[axis] = last ? number : b.take_digit(number, strides_along(axis));
+      at.indices[axis] = last ? number : b.take_digit(number, vectors_along(axis));
       if (axis != axis_) continue;
       at.indices[axis] = b.apply(Op::Mul, {at.indices[axis], block.index(tiling_.getLanes())});
       at.lanes = lanes_;

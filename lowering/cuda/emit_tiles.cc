@@ -41,7 +41,7 @@ class TileEmitter : KernelBuilder {
   void emit(llvm::ArrayRef<ir::LoadOp> loads) {
     llvm::SmallVector<std::pair<Value, Value>> tiles;
     for (ir::LoadOp load : loads) {
-      const int64_t bytes = graph::info(ir::type_of(load.getType()).dtype).bytes;
+      const int64_t bytes = ir::element_bytes(load.getType());
       tiles.emplace_back(load, block.allocate_shared(kTileSide * kTilePitch * bytes));
     }
     const auto cell = [&](Value load, Value tile, Value along_axis, Value along_across) {

@@ -3,14 +3,13 @@
 #include <mutex>
 
 #include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/Linker/Linker.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include "graph/fail.h"
+#include "lowering/emit/target_machine.h"
 
 // Embedded, so that compiling needs nothing of the toolkit but nvJitLink.
 asm(".pushsection .rodata.libdevice, \"a\"\n"
@@ -57,15 +56,8 @@ PtxMachine::PtxMachine(const std::string& triple) {
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
   });
-  std::string error;
-  const llvm::Target* found = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
-  if (found == nullptr) fail("compile: no code generator for {}: {}", triple, error);
-
-  // As on the CPU, a product and a sum are never contracted, so fusion changes no result.
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  machine_.reset(
-      found->createTargetMachine(llvm::Triple(triple), "sm_80", "+ptx80", options, std::nullopt));
+  machine_ = make_target_machine({.triple = triple, .processor = "sm_80", .features = "+ptx80"},
+                                 std::nullopt);
 }
 
 PtxMachine::~PtxMachine() = default;
@@ -93,15 +85,7 @@ std::string PtxMachine::ptx(llvm::Module& module) {
   module.setDataLayout(machine_->createDataLayout());
   link_libdevice(module);
   tidy(module);
-
-  llvm::SmallString<0> text;
-  llvm::raw_svector_ostream out(text);
-  llvm::legacy::PassManager passes;
-  if (machine_->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
-    fail("compile: LLVM cannot write PTX");
-  }
-  passes.run(module);
-  return std::string(text);
+  return generate_file(*machine_, module, llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace tarry::lowering::cuda

@@ -77,8 +77,7 @@ void ThreadBlock::for_each_piece(llvm::function_ref<void(Value)> body) {
   body(loop.getInductionVar());
 }
 
-// A binary search for the last row that starts at or before this block. With one row it reads
-// nothing.
+// A binary search for the last row that starts at or before this block. A lone row is not read.
 Value ThreadBlock::find_row(Value table, Value rows, Value block, int64_t row_words) {
   const mlir::Type narrow = rows.getType();
   const Value one = b_.integer(narrow, 1);

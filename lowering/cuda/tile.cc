@@ -43,8 +43,6 @@ constexpr int64_t kMaxNarrowIndex = INT32_MAX - (1 << 20);
 int64_t floor2(int64_t n) { return std::bit_floor<uint64_t>(std::max<int64_t>(n, 1)); }
 int64_t ceil2(int64_t n) { return std::bit_ceil<uint64_t>(n); }
 
-int64_t bytes_of(mlir::Type element) { return graph::info(ir::type_of(element).dtype).bytes; }
-
 /// A load or a store.
 struct Touch {
   llvm::ArrayRef<int64_t> strides;
@@ -62,7 +60,7 @@ class Tiler {
         touches_.push_back({.strides = access.getStaticStrides(),
                             .offset = static_cast<int64_t>(access.getOffset()),
                             .shifts = access.getShifts(),
-                            .bytes = bytes_of(access.getArray().getType().getElementType()),
+                            .bytes = ir::element_bytes(access.getArray().getType()),
                             .writes = mlir::isa<ir::StoreOp>(op)});
       });
     }
@@ -168,8 +166,7 @@ class Tiler {
       }
       return team;
     }
-    // The threads that stand side by side should cover 128 bytes of each row, or all of a short
-    // one.
+    // The threads side by side should cover 32 elements of each row, or all of a short one.
     const int64_t wanted_beside = kWarpThreads / lanes_;
     const int64_t beside = std::min(ceil2(plan_.extents[axis_] / lanes_), wanted_beside);
     while (team < std::min(steps_ / 2, kBlockThreads / beside) &&
@@ -203,7 +200,7 @@ class Tiler {
                plan_.passes_before(user->getResult(0)) > plan_.passes_before(value);
       };
       if ((plan_.varies(value) & plan_.sequential).any() && llvm::any_of(op.getUsers(), is_later)) {
-        registers += llvm::divideCeilSigned(bytes_of(value.getType()), 4);
+        registers += llvm::divideCeilSigned(ir::element_bytes(value.getType()), 4);
       }
     }
     return registers;

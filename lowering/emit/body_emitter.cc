@@ -36,13 +36,7 @@ Value BodyEmitter::evaluate(Value value, Point& at) {
 Value BodyEmitter::emit(mlir::Operation* op, Point& at) {
   return llvm::TypeSwitch<mlir::Operation*, Value>(op)
       .Case([&](ir::ConstantOp constant) {
-        const mlir::Type type = held_type(constant.getType());
-        if (auto real = mlir::dyn_cast<mlir::FloatAttr>(constant.getValue()))
-          return b_.real(type, real.getValueAsDouble());
-        const llvm::APInt whole = mlir::cast<mlir::IntegerAttr>(constant.getValue()).getValue();
-        return b_.integer(type, constant.getType().isUnsignedInteger()
-                                    ? static_cast<int64_t>(whole.getZExtValue())
-                                    : whole.getSExtValue());
+        return b_.constant(held_type(constant.getType()), ir::word_of(constant.getValue()));
       })
       .Case([&](ir::MapOp map) {
         const auto operands = llvm::map_to_vector<3>(

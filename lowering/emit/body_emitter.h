@@ -11,8 +11,7 @@
 
 namespace tarry::lowering {
 
-/// Where in its loop nest a kernel stands. A loop copies its parent's point and binds one more
-/// axis.
+/// Where in its loop nest a kernel stands. A loop copies the point and binds one more axis.
 struct Point {
   /// Null for an axis whose loop has not been entered.
   std::array<mlir::Value, Dims::kMaxRank> indices;
@@ -27,6 +26,9 @@ struct Point {
   /// The values of the body that have been emitted here or further out.
   llvm::DenseMap<mlir::Value, mlir::Value> known;
 };
+
+/// What a loop does at each of its points.
+using PointBody = llvm::function_ref<Carried(Point&, Carried)>;
 
 /// What a target promises of the points that it chooses.
 struct Addressing {

@@ -1,5 +1,6 @@
 #include "lowering/emit/lane_builder.h"
 
+#include <bit>
 #include <limits>
 
 #include <llvm/ADT/Sequence.h>
@@ -21,12 +22,12 @@ mlir::Type LaneBuilder::with_lanes(mlir::Type element, int lanes) {
   return lanes == 0 ? element : mlir::VectorType::get({lanes}, element);
 }
 
-Value LaneBuilder::integer(mlir::Type type, int64_t value) {
-  return mlir::arith::ConstantOp::create(*this, ir::literal(type, value));
+Value LaneBuilder::constant(mlir::Type type, graph::Word word) {
+  return mlir::arith::ConstantOp::create(*this, ir::literal(type, word));
 }
 
 Value LaneBuilder::real(mlir::Type type, double value) {
-  return mlir::arith::ConstantOp::create(*this, ir::literal(type, std::bit_cast<int64_t>(value)));
+  return constant(type, std::bit_cast<graph::Word>(value));
 }
 
 Value LaneBuilder::lane_numbers(mlir::Type element, int lanes) {

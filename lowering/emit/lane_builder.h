@@ -6,6 +6,7 @@
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include "graph/dtype_table.h"
 #include "graph/op_table.h"
 
 namespace tarry::lowering {
@@ -21,7 +22,8 @@ class LaneBuilder : public mlir::ImplicitLocOpBuilder {
   /// `element`, or a vector of it unless `lanes` is zero.
   static mlir::Type with_lanes(mlir::Type element, int lanes);
 
-  mlir::Value integer(mlir::Type type, int64_t value);
+  mlir::Value constant(mlir::Type type, graph::Word word);
+  mlir::Value integer(mlir::Type type, int64_t value) { return constant(type, value); }
   mlir::Value integer(int64_t value) { return integer(getI64Type(), value); }
   mlir::Value real(mlir::Type type, double value);
   /// 0, 1, ..., lanes - 1.

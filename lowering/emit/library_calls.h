@@ -4,8 +4,7 @@
 
 namespace tarry::lowering {
 
-/// Replaces each transcendental function by a call for each lane, to C's name for it after
-/// `prefix`.
+/// Replaces each transcendental function by a call for each lane, to `prefix` and C's name for it.
 void call_library(mlir::ModuleOp module, llvm::StringRef prefix);
 
 }  // namespace tarry::lowering

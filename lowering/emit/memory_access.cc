@@ -15,7 +15,7 @@ using mlir::Value;
 
 uint32_t alignment_of(const Elements& elements) {
   const int count = elements.aligned ? std::max(elements.consecutive, 1) : 1;
-  return count * graph::info(ir::type_of(elements.type).dtype).bytes;
+  return count * ir::element_bytes(elements.type);
 }
 
 int lanes_of(const Elements& elements) {

@@ -40,8 +40,7 @@ class Bits {
   Value to_float16(Value real) {
     const Value bits = as_bits(real);
     const Value magnitude = apply<arith::AndIOp>(bits, kMagnitude);
-    // Beside one half, float32's last place is float16's smallest subnormal, so a sum does the
-    // rounding.
+    // Beside one half, float32's last place is float16's smallest subnormal, so a sum rounds it.
     const Value subnormal = apply<arith::SubIOp>(
         as_bits(b_.apply(Op::Add, {as_float(magnitude), b_.real(b_.getF32Type(), 0.5)})),
         0x3F000000);
@@ -90,7 +89,7 @@ mlir::Type shaped_like(mlir::Type element, Value value) {
 }  // namespace
 
 mlir::Type stored_type(mlir::Type element) {
-  const int bytes = graph::info(ir::type_of(element).dtype).bytes;
+  const int bytes = ir::element_bytes(element);
   return bytes < 4 ? mlir::IntegerType::get(element.getContext(), 8 * bytes) : element;
 }
 
