@@ -15,7 +15,14 @@ fail() {
   exit 1
 }
 
-readme_block() { awk -v opening="\`\`\`$1" '/^```$/ && inside { exit } inside; $0 == opening { inside = 1 }' "$source/README.md"; }
+# The README's first block of that kind.
+readme_block() {
+  awk -v opening="\`\`\`$1" '
+    /^```$/ && inside { exit }
+    inside
+    $0 == opening { inside = 1 }
+    END { exit !inside }' "$source/README.md"
+}
 
 expect_library_under() {
   local loaded
@@ -26,7 +33,7 @@ expect_library_under() {
 expect_program_works() {
   expect_library_under "$1" "$2"
   rm -rf "$TARRY_CACHE_DIR"
-  "$2" | diff - <(echo "2 graphs, 1 alias")
+  "$2" | diff - "$scratch/shown"
 }
 
 build_by_pkg_config() {
@@ -44,6 +51,7 @@ cmake_finds() {
 }
 
 readme_block cpp >"$scratch/main.cc"
+readme_block output >"$scratch/shown"
 build_by_pkg_config "$build/meson-uninstalled"
 expect_program_works "$build" "$scratch/main"
 
