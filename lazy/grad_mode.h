@@ -4,16 +4,26 @@
 
 namespace tarry {
 
-/// While it lives, the ops that this thread records have no gradient.
-class TARRY_API NoGradGuard {
+namespace detail {
+
+/// Turns gradients on or off for this thread, while it lives.
+class TARRY_API GradMode {
  public:
-  NoGradGuard();
-  ~NoGradGuard();
-  NoGradGuard(const NoGradGuard&) = delete;
-  NoGradGuard& operator=(const NoGradGuard&) = delete;
+  explicit GradMode(bool enabled);
+  ~GradMode();
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
 
  private:
   bool was_enabled_;
+};
+
+}  // namespace detail
+
+/// While it lives, the ops that this thread records have no gradient.
+class TARRY_API NoGradGuard : detail::GradMode {
+ public:
+  NoGradGuard() : GradMode(false) {}
 };
 
 }  // namespace tarry

@@ -180,7 +180,7 @@ class Engine {
   }
 
   Pass pass_;
-  GradMode grad_mode_;
+  detail::GradMode grad_mode_;
   Edges starts_;
   std::map<uint64_t, Waiting, std::greater<>, Recycled<std::pair<const uint64_t, Waiting>>>
       waiting_;

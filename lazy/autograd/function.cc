@@ -116,7 +116,7 @@ Tensors checkpoint(const std::function<Tensors(const Tensors&)>& function, const
     }
     Tensors outputs;
     {
-      const lazy::GradMode with_gradients(true);
+      const detail::GradMode with_gradients(true);
       const lazy::ReplayedRandomness same_numbers(random);
       const AutocastGuard same_casts(autocast);
       outputs = function(leaves);

@@ -13,15 +13,12 @@ std::atomic<uint64_t> next_sequence = 0;
 
 }  // namespace
 
-NoGradGuard::NoGradGuard() : was_enabled_(std::exchange(grad_mode, false)) {}
-NoGradGuard::~NoGradGuard() { grad_mode = was_enabled_; }
+detail::GradMode::GradMode(bool enabled) : was_enabled_(std::exchange(grad_mode, enabled)) {}
+detail::GradMode::~GradMode() { grad_mode = was_enabled_; }
 
 namespace lazy {
 
 bool grad_enabled() { return grad_mode; }
-
-GradMode::GradMode(bool enabled) : was_enabled_(std::exchange(grad_mode, enabled)) {}
-GradMode::~GradMode() { grad_mode = was_enabled_; }
 
 bool is_leaf(const Tensor& tensor) {
   const std::shared_ptr<Node>& node = impl(tensor).node;

@@ -94,19 +94,6 @@ class Saved {
 };
 
 bool grad_enabled();
-
-/// Turns gradients on or off for this thread, while it lives.
-class GradMode {
- public:
-  explicit GradMode(bool enabled);
-  ~GradMode();
-  GradMode(const GradMode&) = delete;
-  GradMode& operator=(const GradMode&) = delete;
-
- private:
-  bool was_enabled_;
-};
-
 bool is_leaf(const Tensor& tensor);
 
 /// Whether an op on `input`, recorded now, must remember its gradient.
