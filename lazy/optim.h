@@ -12,8 +12,13 @@
 // The updates are PyTorch's. A change to options() holds from the next step on, and compiles
 // nothing: that is how a learning rate follows a schedule.
 
+namespace tarry::lazy {
+class AdamUpdate;
+}
+
 namespace tarry::optim {
 
+/// What the optimizers below share. It is not a base for others.
 class TARRY_API Optimizer {
  public:
   virtual ~Optimizer() = default;
@@ -36,7 +41,11 @@ class TARRY_API Optimizer {
   /// If anything in `state` does not fit, it throws and changes nothing.
   void load_state_dict(const TensorMap& state);
 
- protected:
+ private:
+  friend class SGD;
+  friend class Adam;
+  friend class AdamW;
+
   /// `roles` name the tensors that it keeps for each parameter.
   Optimizer(const std::vector<Tensor>& parameters, std::vector<const char*> roles);
 
@@ -49,8 +58,9 @@ class TARRY_API Optimizer {
   size_t checked(size_t group) const;
   /// It starts at zero when it is first needed, and again if its first step failed.
   const Tensor& state(size_t parameter, size_t role);
+  /// With one update for each group.
+  void step_adam(std::vector<lazy::AdamUpdate> updates);
 
- private:
   std::vector<const char*> roles_;
   std::vector<Tensor> parameters_;
   std::vector<size_t> group_of_;

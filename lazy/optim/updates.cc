@@ -42,8 +42,7 @@ std::vector<AdamUpdate> adam_updates(std::string_view caller, const std::deque<O
   return updates;
 }
 
-/// A moment's own count of writes is the step number: a failed cut takes both back together.
-double next_step(const Tensor& mean) { return static_cast<double>(lazy::write_count(mean) + 1); }
+std::vector<const char*> adam_roles() { return {".exp_avg", ".exp_avg_sq"}; }
 
 }  // namespace
 
@@ -75,8 +74,17 @@ void SGD::step() {
   });
 }
 
+void Optimizer::step_adam(std::vector<AdamUpdate> updates) {
+  for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
+    const Tensor& mean = state(i, 0);
+    // A moment's own count of writes is the step number: a failed cut takes both back together.
+    const auto number = static_cast<double>(lazy::write_count(mean) + 1);
+    updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), number);
+  });
+}
+
 Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options)
-    : Optimizer(parameters, {".exp_avg", ".exp_avg_sq"}), options_{options} {
+    : Optimizer(parameters, adam_roles()), options_{options} {
   check("Adam", options);
 }
 
@@ -86,16 +94,10 @@ void Adam::add_param_group(const std::vector<Tensor>& parameters, const AdamOpti
   options_.push_back(options);
 }
 
-void Adam::step() {
-  std::vector<AdamUpdate> updates = adam_updates("Adam", options_, AdamUpdate::Decay::OfGradient);
-  for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
-    const Tensor& mean = state(i, 0);
-    updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), next_step(mean));
-  });
-}
+void Adam::step() { step_adam(adam_updates("Adam", options_, AdamUpdate::Decay::OfGradient)); }
 
 AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options)
-    : Optimizer(parameters, {".exp_avg", ".exp_avg_sq"}), options_{options} {
+    : Optimizer(parameters, adam_roles()), options_{options} {
   check("AdamW", options);
 }
 
@@ -105,12 +107,6 @@ void AdamW::add_param_group(const std::vector<Tensor>& parameters, const AdamWOp
   options_.push_back(options);
 }
 
-void AdamW::step() {
-  std::vector<AdamUpdate> updates = adam_updates("AdamW", options_, AdamUpdate::Decay::OfWeights);
-  for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
-    const Tensor& mean = state(i, 0);
-    updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), next_step(mean));
-  });
-}
+void AdamW::step() { step_adam(adam_updates("AdamW", options_, AdamUpdate::Decay::OfWeights)); }
 
 }  // namespace tarry::optim
