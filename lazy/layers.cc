@@ -10,6 +10,36 @@
 #include "lazy/operators.h"
 
 namespace tarry::nn {
+namespace {
+
+/// Uniform within `1 / sqrt(inputs)` of zero, where each row of `weight` has that many inputs.
+Tensor initial_values(const Dims& sizes, const Dims& weight) {
+  const int64_t inputs = std::max<int64_t>(graph::product(weight, 1, weight.size()), 1);
+  const double bound = 1 / std::sqrt(static_cast<double>(inputs));
+  return rand(sizes) * (2 * bound) - bound;
+}
+
+}  // namespace
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+  const Dims shape = {out_features, in_features};
+  graph::check_sizes("Linear", shape);
+  weight = register_parameter("weight", initial_values(shape, shape));
+  if (options.bias) bias = register_parameter("bias", initial_values(out_features, shape));
+}
+
+Tensor Linear::forward(const Tensor& x) const { return linear(x, weight, bias); }
+
+LayerNorm::LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options)
+    : options_(options) {
+  graph::check_sizes("LayerNorm", normalized_shape);
+  weight = register_parameter("weight", ones(normalized_shape));
+  bias = register_parameter("bias", zeros(normalized_shape));
+}
+
+Tensor LayerNorm::forward(const Tensor& x) const {
+  return layer_norm(x, weight.sizes(), weight, bias, options_.eps);
+}
 
 Embedding::Embedding(int64_t count, int64_t features) {
   graph::check_sizes("Embedding", {count, features});
@@ -32,13 +62,8 @@ Conv::Conv(int64_t in_channels, int64_t out_channels, const Dims& window,
   Dims shape = {out_channels, in_channels / options.groups};
   for (const int64_t size : window) shape.push_back(size);
   graph::check_sizes("Conv", shape);
-
-  const double bound =
-      1 /
-      std::sqrt(static_cast<double>(std::max<int64_t>(graph::product(shape, 1, shape.size()), 1)));
-  const auto uniform = [&](const Dims& sizes) { return rand(sizes) * (2 * bound) - bound; };
-  weight = register_parameter("weight", uniform(shape));
-  if (with_bias) bias = register_parameter("bias", uniform(out_channels));
+  weight = register_parameter("weight", initial_values(shape, shape));
+  if (with_bias) bias = register_parameter("bias", initial_values(out_channels, shape));
 }
 
 BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options) : options_(options) {

@@ -9,6 +9,40 @@
 
 namespace tarry::nn {
 
+struct LinearOptions {
+  bool bias = true;
+};
+
+class TARRY_API Linear : public Module {
+ public:
+  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
+
+  Tensor forward(const Tensor& x) const;
+  Tensor operator()(const Tensor& x) const { return forward(x); }
+
+  /// [out_features, in_features]
+  Tensor weight;
+  Tensor bias;
+};
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+};
+
+class TARRY_API LayerNorm : public Module {
+ public:
+  explicit LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options = {});
+
+  Tensor forward(const Tensor& x) const;
+  Tensor operator()(const Tensor& x) const { return forward(x); }
+
+  Tensor weight;
+  Tensor bias;
+
+ private:
+  LayerNormOptions options_;
+};
+
 class TARRY_API Embedding : public Module {
  public:
   Embedding(int64_t count, int64_t features);

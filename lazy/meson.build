@@ -47,6 +47,7 @@ lazy_lib = static_library(
   'ops/whole_numbers.cc',
   'ops/windows.cc',
   'optim/adam_update.cc',
+  'optim/clipping.cc',
   'optim/optimizer.cc',
   'optim/schedules.cc',
   'optim/updates.cc',

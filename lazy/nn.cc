@@ -1,19 +1,12 @@
 #include "lazy/nn.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
 #include "graph/fail.h"
-#include "lazy/creation.h"
-#include "lazy/devices.h"
-#include "lazy/functions.h"
-#include "lazy/ops/arithmetic.h"
-#include "lazy/ops/precision.h"
 #include "lazy/storage_state.h"
 
 namespace tarry::nn {
-
 namespace {
 
 using Named = std::vector<std::pair<std::string, Tensor>>;
@@ -158,49 +151,6 @@ void Module::to(Device device) {
     if (const Tensor gradient = parameter.grad(); gradient.defined())
       lazy::name_after(gradient, lazy::impl(parameter), ".grad");
   }
-}
-
-Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
-  graph::check_sizes("Linear", {out_features, in_features});
-  const double bound = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(in_features, 1)));
-  const auto uniform = [&](const Dims& shape) { return rand(shape) * (2 * bound) - bound; };
-  weight = register_parameter("weight", uniform({out_features, in_features}));
-  if (options.bias) bias = register_parameter("bias", uniform({out_features}));
-}
-
-Tensor Linear::forward(const Tensor& x) const { return linear(x, weight, bias); }
-
-LayerNorm::LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options)
-    : options_(options) {
-  graph::check_sizes("LayerNorm", normalized_shape);
-  weight = register_parameter("weight", ones(normalized_shape));
-  bias = register_parameter("bias", zeros(normalized_shape));
-}
-
-Tensor LayerNorm::forward(const Tensor& x) const {
-  return layer_norm(x, weight.sizes(), weight, bias, options_.eps);
-}
-
-Tensor utils::clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm) {
-  if (std::isnan(max_norm) || max_norm < 0) {
-    fail("clip_grad_norm_: max_norm must not be negative, got {}", max_norm);
-  }
-  std::vector<Tensor> gradients;
-  Tensor squares;
-  for (const Tensor& parameter : parameters) {
-    if (!parameter.defined()) fail("clip_grad_norm_: a parameter is undefined");
-    const Tensor gradient = parameter.grad();
-    if (!gradient.defined()) continue;
-    gradients.push_back(gradient);
-    const Tensor own = lazy::widened(gradient).square().sum();
-    squares = squares.defined() ? squares + own : own;
-  }
-  if (!squares.defined()) return zeros({});
-  const DeviceGuard beside_them(squares.device());
-  Tensor norm = squares.sqrt();
-  const Tensor scale = minimum(max_norm / (norm + lazy::Literal(1e-6)), ones({}));
-  for (const Tensor& gradient : gradients) gradient.mul_(scale);
-  return norm;
 }
 
 }  // namespace tarry::nn

@@ -62,41 +62,6 @@ class TARRY_API Module {
   std::shared_ptr<State> state_;
 };
 
-struct LinearOptions {
-  bool bias = true;
-};
-
-class TARRY_API Linear : public Module {
- public:
-  /// Weight and bias start uniform within `1 / sqrt(in_features)` of zero.
-  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
-
-  Tensor forward(const Tensor& x) const;
-  Tensor operator()(const Tensor& x) const { return forward(x); }
-
-  /// [out_features, in_features]
-  Tensor weight;
-  Tensor bias;
-};
-
-struct LayerNormOptions {
-  double eps = 1e-5;
-};
-
-class TARRY_API LayerNorm : public Module {
- public:
-  explicit LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options = {});
-
-  Tensor forward(const Tensor& x) const;
-  Tensor operator()(const Tensor& x) const { return forward(x); }
-
-  Tensor weight;
-  Tensor bias;
-
- private:
-  LayerNormOptions options_;
-};
-
 namespace utils {
 
 /// Scales the gradients so that their joint 2-norm is at most `max_norm`, and returns the norm that
