@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
 
 #include "graph/fail.h"
 #include "lazy/recording/sessions.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/warning.h"
 
 namespace tarry {
 namespace {
@@ -26,7 +26,7 @@ Device choose_default() {
     runtime::cuda::check_usable(own.index());
     return own;
   } catch (const Error& error) {
-    fmt::print(stderr, "tarry: warning: running on the CPU, because {}\n", error.what());
+    runtime::warn("running on the CPU, because {}", error.what());
     return Device::cpu();
   }
 }

@@ -1,6 +1,5 @@
 #include "lazy/distributed/membership.h"
 
-#include <cstdio>
 #include <future>
 #include <utility>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "lazy/stream.h"
 #include "runtime/process.h"
 #include "runtime/ranks/group.h"
+#include "runtime/warning.h"
 
 namespace tarry::lazy {
 namespace {
@@ -20,7 +20,7 @@ void at_the_end(const std::function<void()>& action) {
   try {
     std::async(std::launch::async, action).get();
   } catch (const std::exception& error) {
-    fmt::print(stderr, "tarry: warning: {}\n", error.what());
+    runtime::warn("{}", error.what());
   }
 }
 

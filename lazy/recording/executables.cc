@@ -9,6 +9,7 @@
 #include "inspection/words.h"
 #include "lazy/recording/watchers.h"
 #include "runtime/background.h"
+#include "runtime/warning.h"
 
 namespace tarry::lazy {
 namespace {
@@ -76,7 +77,10 @@ std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash
 /// A known graph at new sizes is quickly made, so it does not wait to hear that the disk lacks it.
 bool Executables::is_worth_looking_for(const Request& request) {
   const graph::Hash outline = request.graph.outline();
-  if (outlines_.find(outline) == nullptr) return outlines_.insert(outline, true, 1);
+  if (outlines_.find(outline) == nullptr) {
+    outlines_.insert(outline, true, 1);
+    return true;
+  }
   if (!setup_.disk->may_hold(request)) return false;
   runtime::Background::for_disk().post([disk = setup_.disk] { disk->take_stock(); });
   return true;
@@ -133,14 +137,15 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
 void Executables::explain(const Request& request) {
   const std::string place = inspection::cut_text(request.origin.cut());
   if (setup_.explain) {
-    fmt::print(stderr, "tarry: compiling {} for {}: {}\n", inspection::short_hash(request.key()),
-               place, why_new(request, /*search_disk=*/true));
+    // If the line cannot be written, fmt::print would throw, and the step be dropped for it.
+    const std::string line =
+        fmt::format("tarry: compiling {} for {}: {}\n", inspection::short_hash(request.key()),
+                    place, why_new(request, /*search_disk=*/true));
+    std::fputs(line.c_str(), stderr);
   } else if (!warned_ && ++compiles_[place] == kCompilesBeforeWarning) {
     warned_ = true;
-    fmt::print(stderr,
-               "tarry: warning: {} has compiled {} graphs. The last: {}. TARRY_EXPLAIN=1 explains "
-               "each one.\n",
-               place, kCompilesBeforeWarning, why_new(request, /*search_disk=*/false));
+    runtime::warn("{} has compiled {} graphs. The last: {}. TARRY_EXPLAIN=1 explains each one.",
+                  place, kCompilesBeforeWarning, why_new(request, /*search_disk=*/false));
   }
 }
 

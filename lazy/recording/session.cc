@@ -1,12 +1,12 @@
 #include "lazy/recording/session.h"
 
-#include <cstdio>
 #include <utility>
 
 #include "graph/fail.h"
 #include "inspection/description.h"
 #include "lazy/recording/despite_errors.h"
 #include "lazy/recording/watchers.h"
+#include "runtime/warning.h"
 
 namespace tarry::lazy {
 namespace {
@@ -104,10 +104,9 @@ void Session::check_donation(const proto::Origin& origin,
 void Session::cut_for_size(Recording& recording) {
   if (!warned_of_size_) {
     warned_of_size_ = true;
-    fmt::print(
-        stderr,
-        "tarry: warning: a recording reached {} nodes and {} bytes of dead inputs, so it was "
-        "cut. Call mark_step() at the end of each step.\n",
+    runtime::warn(
+        "a recording reached {} nodes and {} bytes of dead inputs, so it was cut. Call mark_step() "
+        "at the end of each step.",
         recording.tape().size(), recording.pinned_bytes());
   }
   cut({.cause = "the limit on a recording's size"}, recording.stream());

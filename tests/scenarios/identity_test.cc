@@ -1,8 +1,11 @@
 #include <cmath>
+#include <cstdio>
 #include <numbers>
 #include <thread>
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "tests/inspection.h"
 
@@ -104,6 +107,20 @@ TEST_F(GraphIdentity, ALoopThatNeverCutsIsCutAtARepeatingPlace) {
   EXPECT_THAT(floats(y), testing::Each(-6000));
   EXPECT_GE(metrics::graph_count(), 2);
   EXPECT_LE(metrics::graph_count(), 4);
+}
+
+TEST_F(GraphIdentity, AWarningThatCannotBeWrittenLosesNoStep) {
+  const int terminal = dup(STDERR_FILENO);
+  const int full = open("/dev/full", O_WRONLY);
+  ASSERT_EQ(dup2(full, STDERR_FILENO), STDERR_FILENO);
+  // The tenth new graph from one place earns the warning.
+  for (int length = 2; length < 14; ++length)
+    EXPECT_NO_THROW(EXPECT_THAT(floats(ones({length}) * 2), testing::Each(2)));
+  dup2(terminal, STDERR_FILENO);
+  close(terminal);
+  close(full);
+  EXPECT_NE(std::ferror(stderr), 0);
+  std::clearerr(stderr);
 }
 
 TEST_F(GraphIdentity, IdenticalLayersCompileTheirKernelsOnce) {
