@@ -67,6 +67,8 @@ inline constexpr std::array kDtypes = {
 constexpr const DtypeInfo& info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
 constexpr bool is_float(Dtype dtype) { return info(dtype).category == Category::Float; }
 constexpr bool is_half(Dtype dtype) { return is_float(dtype) && info(dtype).bytes == 2; }
+/// Float32 for a 16-bit float, which is what it is computed in.
+constexpr Dtype widened(Dtype dtype) { return is_half(dtype) ? kFloat32 : dtype; }
 
 std::optional<Dtype> dtype_named(std::string_view name);
 

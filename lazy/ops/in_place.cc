@@ -2,7 +2,6 @@
 
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/precision.h"
 
 namespace tarry {
 namespace lazy {
@@ -122,8 +121,11 @@ const Tensor& Tensor::div_(Scalar other) const {
 }
 
 const Tensor& Tensor::add_(const Tensor& other, Scalar alpha) const {
-  lazy::observed("add_", {*this, other},
-                 [&] { return add_(lazy::mul("add_", lazy::widened(other), alpha)); });
+  lazy::observed("add_", {*this, other}, [&] {
+    // In its own dtype, a narrower `other` could wrap or lose digits.
+    const Dtype dtype = graph::widened(lazy::promoted_dtype("add_", {*this, other}));
+    return add_(lazy::mul("add_", other.to(dtype), alpha));
+  });
   return *this;
 }
 

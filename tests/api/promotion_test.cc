@@ -47,6 +47,13 @@ TEST(Promotion, AScalarIsRoundedLikeTheTensor) {
   EXPECT_TRUE(holds_list(tensor({0.1, 0.2}) == 0.1, {1, 0}, kBool));
 }
 
+TEST(Promotion, AnAddendIsPromotedBeforeItIsScaled) {
+  const Tensor bytes = tensor(std::vector{100, -100}, {2}, kInt8);
+  EXPECT_TRUE(holds_list(zeros({2}).add_(bytes, 2), {200, -200}));
+  EXPECT_TRUE(holds_list(zeros({2}, kInt64).add_(bytes, 300), {30'000, -30'000}, kInt64));
+  EXPECT_EQ(zeros({1}, kFloat64).add_(ones({1}), 0.1).item<double>(), 0.1);
+}
+
 TEST(Promotion, BoolsAddAsOrAndMultiplyAsAnd) {
   const Tensor a = tensor({false, false, true, true});
   const Tensor b = tensor({false, true, false, true});
