@@ -40,6 +40,7 @@ std::vector<Type> Attention::result_types(std::string_view caller,
     expect("mask", mask_operand(), {.dtype = adds_mask ? dtype : kBool, .sizes = scores.sizes});
 
   const Type result{.dtype = dtype, .sizes = {query[0], query[1], query[2], value[3]}};
+  check_sizes(caller, result.sizes);
   if (!backward) return {result};
   expect("gradient", kGradient, result);
   std::vector<Type> gradients(operands.begin(), operands.begin() + kScale);

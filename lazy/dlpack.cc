@@ -92,10 +92,11 @@ Tensor from_dlpack(DLManagedTensor* source) {
   const Dtype dtype = wanted == kBool ? kUInt8 : wanted;
   const graph::Layout layout = layout_of(theirs);
   lazy::Session& session = lazy::session_of(device_of(theirs.device));
-  const graph::Span span = layout.numel() > 0 ? layout.span() : graph::Span();
+  const graph::Span span = layout.span();
   const bool is_dense = layout.is_contiguous();
-  Tensor result = lazy::TensorImpl::blank(
-      session, {.dtype = dtype, .sizes = is_dense ? layout.sizes : Dims(span.end - span.begin)});
+  const Dims copied = is_dense ? layout.sizes : Dims(span.end - span.begin);
+  graph::check_sizes("from_dlpack", copied);
+  Tensor result = lazy::TensorImpl::blank(session, {.dtype = dtype, .sizes = copied});
   lazy::TensorImpl& own = lazy::impl(result);
   if (layout.numel() > 0) {
     if (theirs.data == nullptr) fail("from_dlpack: a tensor of shape {} has no data", layout.sizes);

@@ -56,8 +56,7 @@ Term Term::mean(const Dims& dims) const {
   Term sum(*recorder_, type_);
   sum.node_ = broadcast_to(type_.sizes);
   Dims& sizes = sum.type_.sizes;
-  const AxisSet axes =
-      dims.empty() ? ~AxisSet() : resolve_axes(recorder_->caller(), dims, sizes.size());
+  const AxisSet axes = reduced_axes(recorder_->caller(), dims, sizes.size());
   for_each_run(axes, sizes.size(), [&](size_t first, size_t last) {
     std::fill(sizes.begin() + first, sizes.begin() + last, 1);
     const std::array run = {static_cast<graph::Word>(first), static_cast<graph::Word>(last)};

@@ -13,9 +13,9 @@ namespace {
 
 using graph::NodeId;
 using graph::Op;
+using graph::widened;
 using graph::Word;
 
-Dtype widened(Dtype dtype) { return graph::is_half(dtype) ? kFloat32 : dtype; }
 graph::Type widened(const graph::Type& type) {
   return {.dtype = widened(type.dtype), .sizes = type.sizes};
 }

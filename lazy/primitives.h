@@ -21,6 +21,11 @@ graph::Word word_of(Scalar value, Dtype dtype);
 /// The dtype that an op on `operands` computes in, by PyTorch's rules.
 Dtype promoted_dtype(std::string_view caller, std::initializer_list<Operand> operands);
 
+inline void check_broadcasts(std::string_view caller, const Dims& from, const Dims& to) {
+  if (from != to && graph::broadcast_sizes(caller, to, from) != to)
+    fail("{}: the shape {} does not broadcast to {}", caller, from, to);
+}
+
 namespace record {
 
 /// A new tensor with a number in every element.

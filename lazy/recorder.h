@@ -10,11 +10,6 @@
 
 namespace tarry::lazy {
 
-inline void check_broadcasts(std::string_view caller, const Dims& from, const Dims& to) {
-  if (from != to && graph::broadcast_sizes(caller, to, from) != to)
-    fail("{}: the shape {} does not broadcast to {}", caller, from, to);
-}
-
 inline void check_write(std::string_view caller, const graph::Layout& target, const Dims& source) {
   check_broadcasts(caller, source, target.sizes);
   if (target.is_injective()) return;
@@ -75,7 +70,7 @@ class Recorder {
   /// In float32 if it is a 16-bit float.
   graph::NodeId read_widened(const Tensor& tensor) {
     graph::Type type = impl(tensor).type();
-    if (graph::is_half(type.dtype)) type.dtype = kFloat32;
+    type.dtype = graph::widened(type.dtype);
     return read(tensor, type);
   }
 

@@ -1,5 +1,6 @@
 #include "lazy/tensor.h"
 
+#include "lazy/ops/axes.h"
 #include "lazy/recording/session.h"
 #include "lazy/tensor_impl.h"
 
@@ -15,9 +16,6 @@ int64_t Tensor::dim() const { return std::ssize(impl(*this, "dim").layout.sizes)
 int64_t Tensor::numel() const { return impl(*this, "numel").layout.numel(); }
 bool Tensor::is_contiguous() const { return impl(*this, "is_contiguous").layout.is_contiguous(); }
 
-int64_t Tensor::size(int64_t dim) const {
-  const Dims& sizes = impl(*this, "size").layout.sizes;
-  return sizes[graph::resolve_real_axis("size", dim, sizes.size())];
-}
+int64_t Tensor::size(int64_t dim) const { return lazy::size_along("size", *this, dim); }
 
 }  // namespace tarry

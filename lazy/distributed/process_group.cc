@@ -2,6 +2,7 @@
 #include "lazy/distributed.h"
 #include "lazy/distributed/membership.h"
 #include "lazy/operators.h"
+#include "lazy/ops/axes.h"
 #include "lazy/primitives.h"
 #include "lazy/recording/sessions.h"
 #include "runtime/ranks/mpi.h"
@@ -68,6 +69,7 @@ void ProcessGroup::broadcast(const Tensor& x, int root) const {
 
 Tensor ProcessGroup::all_gather(const Tensor& x) const {
   membership_->check("all_gather", x);
+  lazy::check_room_for_axis("all_gather", x.sizes());
   const Tensor piece = x.detach().unsqueeze(0);
   Dims sizes = piece.sizes();
   sizes[0] = size();

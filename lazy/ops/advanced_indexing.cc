@@ -75,6 +75,7 @@ class Selection {
     Dims result = std::span(sizes.begin(), first_);
     append(result, shape_);
     append(result, std::span(sizes.begin() + first_ + axes_.size(), sizes.end()));
+    graph::check_sizes(caller_, result);
     return result;
   }
 
@@ -126,9 +127,10 @@ std::vector<lazy::Operand> operands_of(const Tensor& x, const std::vector<Tensor
 Tensor Tensor::index(const std::vector<Tensor>& indices, std::source_location where) const {
   return lazy::observed("index", operands_of(*this, indices), [&] {
     const Selection selection("index", *this, indices, where);
+    const Dims sizes = selection.result_sizes();
     const Tensor table = selection.table();
-    return lazy::own_result(lazy::gather_along("index", table, selection.places(table), 1)
-                                .view(selection.result_sizes()));
+    return lazy::own_result(
+        lazy::gather_along("index", table, selection.places(table), 1).view(sizes));
   });
 }
 
@@ -140,9 +142,7 @@ const Tensor& Tensor::index_put_(const std::vector<Tensor>& indices, const Tenso
   lazy::observed(kName, operands, [&] {
     const Selection selection(kName, *this, indices, where);
     const Dims sizes = selection.result_sizes();
-    if (graph::broadcast_sizes(kName, sizes, impl(values, kName).layout.sizes) != sizes) {
-      fail("{}: the shape {} does not broadcast to {}", kName, values.sizes(), sizes);
-    }
+    lazy::check_broadcasts(kName, impl(values, kName).layout.sizes, sizes);
     const Tensor table = selection.table();
     const Tensor places = selection.places(table);
     const Tensor changed =

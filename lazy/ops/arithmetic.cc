@@ -1,6 +1,7 @@
 #include "lazy/ops/arithmetic.h"
 
 #include "lazy/autograd/node.h"
+#include "lazy/creation.h"
 #include "lazy/functions.h"
 #include "lazy/ops/whole_numbers.h"
 
@@ -117,6 +118,11 @@ Tensor select(const Tensor& condition, const Operand& a, const Operand& b) {
     });
     return result;
   });
+}
+
+Tensor with_zero_gradient(const Tensor& x, Tensor y) {
+  if (tracks(x)) attach(y, {x}, [](const Tensor& g, size_t) { return zeros_like(g); });
+  return y;
 }
 
 }  // namespace lazy

@@ -15,6 +15,7 @@ Tensor mul(std::string_view caller, const Operand& a, const Operand& b);
 Tensor div(std::string_view caller, const Operand& a, const Operand& b);
 Tensor compare(std::string_view caller, graph::Op op, const Operand& a, const Operand& b);
 Tensor select(const Tensor& condition, const Operand& a, const Operand& b);
+
 /// For an op that ends in a view of a temporary: a result that is no view to autograd, and so can
 /// have hooks. It is the same buffer.
 inline Tensor own_result(const Tensor& view) { return view.requires_grad() ? view.clone() : view; }

@@ -5,10 +5,20 @@
 
 #include "graph/fail.h"
 #include "graph/shape_rules.h"
+#include "lazy/tensor_impl.h"
 
 namespace tarry::lazy {
 
 using AxisSet = std::bitset<Dims::kMaxRank>;
+
+/// Throws unless `x` has that axis.
+inline size_t axis_of(std::string_view caller, const Tensor& x, int64_t dim) {
+  return graph::resolve_real_axis(caller, dim, impl(x, caller).layout.rank());
+}
+
+inline int64_t size_along(std::string_view caller, const Tensor& x, int64_t dim) {
+  return impl(x, caller).layout.sizes[axis_of(caller, x, dim)];
+}
 
 /// Throws if an axis is out of range or named twice.
 inline AxisSet resolve_axes(std::string_view caller, const Dims& dims, size_t rank) {
@@ -16,6 +26,11 @@ inline AxisSet resolve_axes(std::string_view caller, const Dims& dims, size_t ra
   for (const int64_t dim : dims) axes.set(graph::resolve_axis(caller, dim, rank));
   if (axes.count() != dims.size()) fail("{}: an axis is named twice in {}", caller, dims);
   return axes;
+}
+
+/// The same for a reduction, where none stands for all.
+inline AxisSet reduced_axes(std::string_view caller, const Dims& dims, size_t rank) {
+  return dims.empty() ? ~AxisSet() : resolve_axes(caller, dims, rank);
 }
 
 /// Calls `visit(first, last)` for each run of adjacent axes in the set, from the inside out.
@@ -27,6 +42,13 @@ void for_each_run(const AxisSet& axes, size_t rank, const Visit& visit) {
     while (first > 0 && axes[first - 1]) --first;
     visit(first, last);
   }
+}
+
+/// The shape in which one value for each channel broadcasts against [samples, channels, ...].
+inline Dims per_channel(const Dims& sizes) {
+  Dims shape = sizes[1];
+  while (shape.size() + 1 < sizes.size()) shape.push_back(1);
+  return shape;
 }
 
 /// Throws if a result that has one axis more than `sizes` would have too many.

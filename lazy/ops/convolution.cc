@@ -3,6 +3,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
 #include "lazy/ops/windows.h"
 
@@ -61,9 +62,7 @@ Tensor with_bias(std::string_view caller, const Convolution& form, const Tensor&
   return lazy::in_full_precision(caller, {input, weight, bias}, [&](const Tensor& wide) {
     Tensor y = convolve(caller, form, {wide, lazy::widened(filters), wide});
     if (!bias.defined()) return y;
-    Dims shape = sizes[1];
-    while (shape.size() + 1 < sizes.size()) shape.push_back(1);
-    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(shape));
+    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(lazy::per_channel(sizes)));
   });
 }
 

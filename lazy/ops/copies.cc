@@ -1,5 +1,6 @@
 #include "lazy/autograd/node.h"
 #include "lazy/functions.h"
+#include "lazy/ops/axes.h"
 #include "lazy/storage_state.h"
 
 namespace tarry {
@@ -29,6 +30,8 @@ graph::Type joined_type(const std::vector<Tensor>& tensors, size_t axis) {
       fail("cat: the shapes differ outside axis {}: {} and {}", axis, tensors[0].sizes(), sizes);
     }
     type.sizes[axis] += sizes[axis];
+    // Checked as it grows, the sum cannot wrap.
+    graph::check_sizes("cat", type.sizes);
     type.dtype = graph::promote(type.dtype, tensor.dtype());
   }
   return type;
@@ -54,7 +57,7 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   const std::vector<lazy::Operand> inputs(tensors.begin(), tensors.end());
   return lazy::observed("cat", inputs, [&] {
     if (tensors.empty()) fail("cat: there are no tensors");
-    const size_t axis = graph::resolve_real_axis("cat", dim, impl(tensors[0], "cat").layout.rank());
+    const size_t axis = lazy::axis_of("cat", tensors[0], dim);
     Tensor result = record::fill("cat", impl(tensors[0]).session(), lazy::Literal(0),
                                  joined_type(tensors, axis));
 

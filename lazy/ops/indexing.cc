@@ -51,6 +51,7 @@ Tensor spread(std::string_view caller, const Tensor& index, Dims sizes, size_t a
   Dims line = sizes;
   for (int64_t& size : line) size = 1;
   line[axis] = sizes[axis] = index.numel();
+  graph::check_sizes(caller, sizes);
   return index.view(line).expand(sizes);
 }
 
@@ -58,6 +59,7 @@ Tensor spread(std::string_view caller, const Tensor& index, Dims sizes, size_t a
 
 namespace {
 
+using lazy::axis_of;
 using lazy::gather_along;
 using lazy::impl;
 using lazy::scatter_along;
@@ -71,10 +73,6 @@ Tensor trimmed(Tensor x, const Dims& sizes, size_t skipped = Dims::kMaxRank) {
       x = x.slice(axis, 0, sizes[axis]);
   }
   return x;
-}
-
-size_t axis_of(std::string_view caller, const Tensor& x, int64_t dim) {
-  return graph::resolve_real_axis(caller, dim, impl(x, caller).layout.rank());
 }
 
 Tensor scattered(Op op, const Tensor& base, int64_t dim, const Tensor& index,

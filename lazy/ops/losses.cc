@@ -4,6 +4,7 @@
 #include "lazy/creation.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
 
 namespace tarry {
@@ -22,16 +23,9 @@ Tensor ones_beside(std::string_view caller, const Tensor& like, const Dims& size
                       {.dtype = like.dtype(), .sizes = sizes});
 }
 
-/// The shape in which one value for each class broadcasts against `sizes`.
-Dims class_shape(const Dims& sizes) {
-  Dims shape = sizes[1];
-  while (shape.size() + 1 < sizes.size()) shape.push_back(1);
-  return shape;
-}
-
 /// True at each sample's class. A comparison fuses where a scatter would not.
 Tensor one_hot(const Tensor& labels, const Dims& sizes) {
-  return record::iota(impl(labels).session(), class_shape(sizes)) == labels;
+  return record::iota(impl(labels).session(), lazy::per_channel(sizes)) == labels;
 }
 
 /// Looking each class up in a table of ones gives a sample with a bad label no gradient, and
@@ -112,7 +106,7 @@ Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, con
         Tensor weights;
         Tensor shares = counts.to(scores.dtype());
         if (options.weight.defined()) {
-          weights = options.weight.detach().to(scores.dtype()).view(class_shape(sizes));
+          weights = options.weight.detach().to(scores.dtype()).view(lazy::per_channel(sizes));
           shares = shares * record::gather(caller, weights.expand(sizes), labels, 1);
           losses = select(counts, losses, Literal(0)) * shares;
         }

@@ -5,6 +5,7 @@
 #include "lazy/functions.h"
 #include "lazy/grad_mode.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
 #include "lazy/ops/standardizing.h"
 
@@ -67,15 +68,13 @@ Dims trailing_axes(std::string_view caller, const Tensor& x, const Dims& shape,
   return axes;
 }
 
-/// The shape in which one value for each channel broadcasts against `x`.
+/// The shape that the parameters take against `x`, each of which has one value for each channel.
 Dims channel_shape(std::string_view caller, const Tensor& x, Parameters parameters) {
   const Dims& sizes = lazy::impl(x, caller).layout.sizes;
   graph::check_domain(caller, graph::Op::Sqrt, x.dtype());
   if (sizes.size() < 2) fail("{}: expected [samples, channels, ...], got {}", caller, sizes);
   check_parameters(caller, parameters, sizes[1]);
-  Dims shape = sizes[1];
-  while (shape.size() + 1 < sizes.size()) shape.push_back(1);
-  return shape;
+  return lazy::per_channel(sizes);
 }
 
 Tensor affine(std::string_view caller, Tensor y, const Tensor& weight, const Tensor& bias,

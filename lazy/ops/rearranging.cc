@@ -26,19 +26,17 @@ Tensor diagonals_of(std::string_view caller, const Tensor& x) {
 }  // namespace
 
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
-  const Dims& sizes = impl(*this, "narrow").layout.sizes;
-  const int64_t size = sizes[graph::resolve_real_axis("narrow", dim, sizes.size())];
+  const int64_t size = lazy::size_along("narrow", *this, dim);
   const int64_t first = start < 0 ? start + size : start;
   if (first < 0 || length < 0 || length > size - first) {
     fail("narrow: {} elements from {} on are out of range for axis {} of {}", length, start, dim,
-         sizes);
+         sizes());
   }
   return slice(dim, first, first + length);
 }
 
 std::vector<Tensor> Tensor::split(int64_t length, int64_t dim) const {
-  const Dims& sizes = impl(*this, "split").layout.sizes;
-  const int64_t size = sizes[graph::resolve_real_axis("split", dim, sizes.size())];
+  const int64_t size = lazy::size_along("split", *this, dim);
   if (length <= 0) fail("split: the length must be positive, got {}", length);
   std::vector<Tensor> pieces = {slice(dim, 0, length)};
   for (int64_t start = length; start < size; start += length)
@@ -48,13 +46,12 @@ std::vector<Tensor> Tensor::split(int64_t length, int64_t dim) const {
 
 std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& lengths,
                                              int64_t dim) const {
-  const Dims& sizes = impl(*this, "split").layout.sizes;
-  const int64_t size = sizes[graph::resolve_real_axis("split", dim, sizes.size())];
+  const int64_t size = lazy::size_along("split", *this, dim);
   if (std::ranges::any_of(lengths,
                           [size](int64_t length) { return length < 0 || length > size; }) ||
       std::reduce(lengths.begin(), lengths.end()) != size) {
     fail("split: the lengths [{}] do not add up to axis {} of {}", fmt::join(lengths, ", "), dim,
-         sizes);
+         sizes());
   }
   std::vector<Tensor> pieces;
   pieces.reserve(lengths.size());
@@ -65,11 +62,24 @@ std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& lengths
   return pieces;
 }
 
+std::vector<Tensor> Tensor::chunk(int64_t chunks, int64_t dim) const {
+  const int64_t size = lazy::size_along("chunk", *this, dim);
+  if (chunks <= 0) fail("chunk: the number of chunks must be positive, got {}", chunks);
+  return size == 0 ? std::vector(chunks, slice(dim, 0)) : split((size - 1) / chunks + 1, dim);
+}
+
+std::vector<Tensor> Tensor::unbind(int64_t dim) const {
+  std::vector<Tensor> pieces(lazy::size_along("unbind", *this, dim));
+  for (int64_t i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(dim, i);
+  return pieces;
+}
+
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
   if (tensors.empty()) fail("stack: there are no tensors");
   const Dims& sizes = impl(tensors[0], "stack").layout.sizes;
   lazy::check_room_for_axis("stack", sizes);
-  graph::resolve_axis("stack", dim, sizes.size() + 1);
+  const size_t axis = graph::resolve_axis("stack", dim, sizes.size() + 1);
+  graph::check_sizes("stack", graph::with_inserted(sizes, axis, std::ssize(tensors)));
   std::vector<Tensor> layers;
   for (const Tensor& tensor : tensors) {
     if (impl(tensor, "stack").layout.sizes != sizes)

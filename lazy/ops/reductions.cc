@@ -14,8 +14,7 @@ namespace record = lazy::record;
 /// A reduction's axes, resolved against its operand.
 struct Reduced {
   Reduced(std::string_view caller, const Tensor& x, const Dims& dims, bool keepdim)
-      : from(impl(x, caller).layout.sizes),
-        axes(dims.empty() ? ~lazy::AxisSet() : lazy::resolve_axes(caller, dims, from.size())) {
+      : from(impl(x, caller).layout.sizes), axes(lazy::reduced_axes(caller, dims, from.size())) {
     for (size_t axis = 0; axis < from.size(); ++axis) {
       if (axes[axis]) count *= from[axis];
       kept.push_back(axes[axis] ? 1 : from[axis]);
@@ -37,7 +36,7 @@ Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) 
   if (reduced.count == 0) {
     if (op != Op::Sum && op != Op::Prod)
       fail("{}: cannot reduce an empty axis of {}", caller, reduced.from);
-    return record::fill(caller, lazy::impl(x).session(), Literal(op == Op::Prod ? 1 : 0), type);
+    return record::fill(caller, impl(x).session(), Literal(op == Op::Prod ? 1 : 0), type);
   }
   if (reduced.from.empty()) return record::copy(caller, x, type);
 
@@ -96,7 +95,7 @@ Tensor position_of(std::string_view caller, Op op, const Tensor& input, int64_t 
     }
     const Tensor is_nan = lazy::compare(caller, Op::Ne, x, x);
     const Tensor positions = lazy::select(
-        (x == best) + is_nan, record::iota(lazy::impl(x).session(), line), Literal(reduced.count));
+        (x == best) + is_nan, record::iota(impl(x).session(), line), Literal(reduced.count));
     return reduce(caller, Op::Min, positions, reduced);
   });
 }

@@ -18,8 +18,7 @@ using lazy::Literal;
 /// How many elements go into each result.
 int64_t count_of(std::string_view caller, const Tensor& x, const Dims& dims) {
   const Dims& sizes = impl(x, caller).layout.sizes;
-  const lazy::AxisSet axes =
-      dims.empty() ? ~lazy::AxisSet() : lazy::resolve_axes(caller, dims, sizes.size());
+  const lazy::AxisSet axes = lazy::reduced_axes(caller, dims, sizes.size());
   int64_t count = 1;
   for (size_t axis = 0; axis < sizes.size(); ++axis) count *= axes[axis] ? sizes[axis] : 1;
   return count;
@@ -80,7 +79,7 @@ Tensor Tensor::any(const Dims& dims, bool keepdim) const {
 
 Tensor Tensor::all(const Dims& dims, bool keepdim) const {
   return lazy::observed("all", {*this}, [&] {
-    count_of("all", *this, dims);
+    lazy::resolve_axes("all", dims, impl(*this, "all").layout.rank());
     return logical_not().any(dims, keepdim).logical_not();
   });
 }

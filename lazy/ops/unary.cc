@@ -2,7 +2,6 @@
 #include <numbers>
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
 #include "lazy/formula.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
@@ -60,11 +59,6 @@ Tensor gelu_by(const Tensor& x) {
 }
 
 }  // namespace
-
-Tensor lazy::with_zero_gradient(const Tensor& x, Tensor y) {
-  if (tracks(x)) attach(y, {x}, [](const Tensor& g, size_t) { return zeros_like(g); });
-  return y;
-}
 
 Tensor operator-(const Tensor& x) {
   return lazy::observed("neg", {x}, [&] {

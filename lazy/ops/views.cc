@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "lazy/autograd/node.h"
 #include "lazy/ops/axes.h"
@@ -148,26 +147,6 @@ Tensor Tensor::select(int64_t dim, int64_t index) const {
   }
   layout.offset += (index < 0 ? index + size : index) * layout.strides[axis];
   return view_of(*this, without_axis(layout, axis), size > 1 ? layout.strides[axis] : 0);
-}
-
-std::vector<Tensor> Tensor::chunk(int64_t chunks, int64_t dim) const {
-  const Dims& sizes = impl(*this, "chunk").layout.sizes;
-  const int64_t size = sizes[graph::resolve_real_axis("chunk", dim, sizes.size())];
-  if (chunks <= 0) fail("chunk: the number of chunks must be positive, got {}", chunks);
-  if (size == 0) return std::vector(chunks, slice(dim, 0));
-  const int64_t length = (size - 1) / chunks + 1;
-  std::vector<Tensor> pieces;
-  for (int64_t start = 0; start < size; start += length) {
-    pieces.push_back(slice(dim, start, start + length));
-  }
-  return pieces;
-}
-
-std::vector<Tensor> Tensor::unbind(int64_t dim) const {
-  const Dims& sizes = impl(*this, "unbind").layout.sizes;
-  std::vector<Tensor> pieces(sizes[graph::resolve_real_axis("unbind", dim, sizes.size())]);
-  for (int64_t i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(dim, i);
-  return pieces;
 }
 
 Tensor Tensor::flip(const Dims& dims) const {

@@ -24,7 +24,7 @@ class Division {
     Session& session = impl(a.tensor != nullptr ? *a.tensor : *b.tensor).session();
     const auto prepared = [&](const Operand& x) {
       return record::fill(caller, session, x,
-                          {.dtype = graph::is_half(dtype_) ? kFloat32 : dtype_,
+                          {.dtype = graph::widened(dtype_),
                            .sizes = x.tensor != nullptr ? x.tensor->sizes() : Dims()});
     };
     a_ = prepared(a);

@@ -8,6 +8,7 @@ Pooling::Pooling(std::string_view caller, const Tensor& x, const Dims& window, c
                  const Dims& padding, const Dims& dilation, bool rounds_up) {
   const size_t rank = spatial_rank(caller, x);
   window_ = per_axis(caller, "window", window, rank, 1);
+  graph::check_sizes(caller, window_);
   stride_ = per_axis(caller, "stride", stride.empty() ? window : stride, rank, 1);
   padding_ = per_axis(caller, "padding", padding, rank, 0);
   dilation_ = per_axis(caller, "dilation", dilation, rank, 1);

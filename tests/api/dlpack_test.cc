@@ -68,6 +68,16 @@ TEST_F(Foreign, HasAnyByteButZeroForTrue) {
   EXPECT_EQ(flags.sum().item<int64_t>(), 4);
 }
 
+TEST_F(Foreign, IsHeldToTheLimitsOfATensor) {
+  shape = {int64_t{1} << 24, int64_t{1} << 25};
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "more than 281474976710656");
+  shape = {3, 3};
+  strides = {int64_t{1} << 46, int64_t{1} << 46};
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "more than 281474976710656");
+  managed.dl_tensor.ndim = 9;
+  EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "0 to 8 axes");
+}
+
 TEST_F(Foreign, StaysItsOwnersIfItIsRefused) {
   managed.dl_tensor.dtype.code = kDLUInt;
   EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "16 bits");

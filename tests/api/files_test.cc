@@ -69,6 +69,8 @@ TEST_F(Files, AFaultIsRefusedWithItsTensorsName) {
            {first + entry("b", "[2]", "[2, 18446744073709551615]"), "data_offsets"},
            {first + entry("b", "[-2]", "[2, 4]"), "shape"},
            {first + entry("b", "[4294967296, 4294967296]", "[2, 2]"), "shape"},
+           {first + entry("b", "[0, 281474976710657]", "[2, 2]"), "more than 281474976710656"},
+           {first + entry("b", "[1, 1, 1, 1, 1, 1, 1, 1, 2]", "[2, 4]"), "at most 8"},
            {first + entry("b", "[2]", "[2, 4]", "F8_E4M3"), "F8_E4M3"},
            {first + R"("b": 3)", "no dtype"},
            {first + entry("b", "[[2]]", "[2, 4]"), "nested too deeply"},

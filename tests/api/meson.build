@@ -14,6 +14,7 @@ api_test_sources = files(
   'in_place_test.cc',
   'indexing_test.cc',
   'layers_test.cc',
+  'limits_test.cc',
   'matmul_test.cc',
   'nn_test.cc',
   'optim_test.cc',
