@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -23,6 +24,8 @@ class TARRY_API Dims {
 
   Dims() = default;
   Dims(int64_t value) : values_{value}, size_(1) {}
+  /// Otherwise libtorch's `x.var(false)` would compile, and mean axis 0.
+  Dims(std::same_as<bool> auto) = delete;
   Dims(std::span<const int64_t> values) {
     for (const int64_t value : values) push_back(value);
   }

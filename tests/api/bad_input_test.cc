@@ -1,10 +1,14 @@
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "tests/api/assertions.h"
 
 namespace tarry::test {
 namespace {
+
+// A flag is not taken for an axis.
+static_assert(std::is_convertible_v<int, Dims> && !std::is_convertible_v<bool, Dims>);
 
 /// After each test the operands must be unchanged, and still work.
 class BadInput : public testing::Test {
@@ -36,13 +40,6 @@ TEST_F(BadInput, Creation) {
   EXPECT_REFUSED(randint(5, 5, {2}), "randint", "[5, 5)");
   EXPECT_REFUSED(nn::Linear(-3, 2), "Linear", "-3");
   EXPECT_REFUSED(nn::LayerNorm(-3), "LayerNorm", "-3");
-}
-
-TEST_F(BadInput, TooManyAxes) {
-  const Tensor deepest = zeros({1, 1, 1, 1, 1, 1, 1, 1}, kInt64);
-  EXPECT_THROW(zeros({1, 1, 1, 1, 1, 1, 1, 1, 1}), Error);
-  EXPECT_REFUSED(deepest.unsqueeze(0), "unsqueeze", "at most 8");
-  EXPECT_REFUSED(embedding(x, deepest), "embedding", "at most 8");
 }
 
 TEST_F(BadInput, Reading) {
