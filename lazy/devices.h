@@ -8,7 +8,7 @@
 namespace tarry {
 
 /// Where this thread's new tensors go. Outside every DeviceGuard that is TARRY_DEVICE, or without
-/// that the first GPU, or without one the CPU.
+/// that the first GPU (under `mpirun`, this rank's), or without one the CPU.
 TARRY_API Device current_device();
 
 /// While it lives, the tensors that this thread creates are on `device`. An op always runs where

@@ -9,7 +9,8 @@ namespace tarry::lazy {
 ///
 /// Cutting at the limit exactly would fall at another point of the user's loop each time, and each
 /// of those is a new graph. So every op gets a fingerprint of the 64 ops up to it. The least one
-/// seen between half full and full marks a point of the loop, and the cut waits for it to recur.
+/// seen between half full and full marks a point of the loop, and the cut waits for it to recur,
+/// but only until twice the limit.
 class GrowthLimit {
  public:
   static constexpr int64_t kDefaultNodes = int64_t{1} << 17;

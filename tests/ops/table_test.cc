@@ -24,7 +24,6 @@ constexpr std::array kOtherDtypes = {kBool, kUInt8, kInt8, kInt16, kInt32, kInt6
 
 /// PyTorch takes integers or bools in these, and docs/api.md says that Tarry does not.
 const std::set<std::string> kFloatsOnly = {
-
     "conv1d",         "conv2d",         "conv3d",
     "depthwise_conv", "conv_transpose", "dilated_conv_transpose",
     "max_pool",       "avg_pool",       "wide_pools"};

@@ -15,8 +15,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 /// Keeps a stream from starting its later work, for long enough that work which failed to wait for
-/// it would be over. The simulated GPU needs none of that: it runs nothing until someone waits for
-/// it.
+/// it would be over. The simulated GPU needs no help: it runs nothing until someone waits.
 void hold_back(const Stream& stream) {
   if (stream.device().is_cuda()) return;
   const StreamGuard on(stream);
