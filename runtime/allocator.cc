@@ -44,7 +44,7 @@ void Allocator::deallocate(Block block, int64_t bytes, int stream) {
   stats_.allocated -= bytes;
 }
 
-Block Allocator::arena(int64_t bytes, int stream) {
+Allocator::Loan Allocator::arena(int64_t bytes, int stream) {
   const std::scoped_lock lock(mutex_);
   Pool& pool = pools_[stream];
   if (bytes > pool.arena_bytes) {
@@ -53,7 +53,7 @@ Block Allocator::arena(int64_t bytes, int stream) {
     pool.arena_bytes = size_class(bytes);
   }
   stats_.peak = std::max(stats_.peak, stats_.allocated + bytes);
-  return pool.arena;
+  return {pool.arena, pool.is_lent};
 }
 
 Block Allocator::take(Pool& pool, int64_t block_bytes) {
@@ -106,7 +106,9 @@ void Allocator::retire_arena(Pool& pool) {
 }
 
 void Allocator::retire_arenas() {
-  for (auto& [stream, pool] : pools_) retire_arena(pool);
+  for (auto& [stream, pool] : pools_) {
+    if (!pool.is_lent) retire_arena(pool);
+  }
 }
 
 void Allocator::empty_cache() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -62,11 +63,30 @@ class Allocator {
   /// Throws as allocate() would if not even an empty device has that many bytes.
   void check_within_limit(int64_t bytes) const;
 
-  /// Scratch memory for the step about to be queued, shared with every other step of the stream.
-  /// It counts toward the peak at this size, and not at all between steps.
-  Block arena(int64_t bytes, int stream);
+  /// A stream's arena, which is not released while this lives. Until a step is queued, no wait for
+  /// the device covers it, and another thread may be emptying the cache.
+  class Loan {
+   public:
+    Loan(const Block& block, std::atomic<bool>& is_lent) : block_(block), is_lent_(is_lent) {
+      is_lent_.store(true, std::memory_order_relaxed);
+    }
+    ~Loan() { is_lent_.store(false, std::memory_order_release); }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
 
-  /// Gives back to the device all that no tensor holds.
+    const Block* operator->() const { return &block_; }
+
+   private:
+    const Block& block_;
+    std::atomic<bool>& is_lent_;
+  };
+
+  /// Scratch memory for the step about to be queued, shared with every other step of the stream.
+  /// It counts toward the peak at this size, and not at all between steps. A stream has one loan
+  /// at a time.
+  Loan arena(int64_t bytes, int stream);
+
+  /// Gives back to the device all that no tensor or loan holds. Any thread may call it.
   void release_cache();
 
   MemoryStats stats() const;
@@ -83,6 +103,7 @@ class Allocator {
     std::unordered_map<int64_t, std::vector<Block>> cache;
     Block arena;
     int64_t arena_bytes = 0;
+    std::atomic<bool> is_lent = false;
   };
 
   Block take(Pool& pool, int64_t block_bytes);

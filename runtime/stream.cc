@@ -27,9 +27,9 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
     known->ticket = std::max(known->ticket, source.ticket);
   };
   const auto wait_for_use = [this](Mark use) { follow(use); };
-  const Block arena = device_.allocator().arena(executable->scratch_bytes(), number_);
-  std::ranges::for_each(arena.visits, wait_for_use);
-  run.frame[kArenaWord] = std::bit_cast<graph::Word>(arena.data);
+  const Allocator::Loan arena = device_.allocator().arena(executable->scratch_bytes(), number_);
+  std::ranges::for_each(arena->visits, wait_for_use);
+  run.frame[kArenaWord] = std::bit_cast<graph::Word>(arena->data);
   for (size_t i = 0; i < inputs.size(); ++i) {
     run.frame.push_back(std::bit_cast<graph::Word>(inputs[i]->data()));
     if (executable->overwrites_input(i)) inputs[i]->for_each_use(wait_for_use);

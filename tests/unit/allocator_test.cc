@@ -50,10 +50,10 @@ TEST_F(CachingAllocator, GivesABlockBackToItsStreamWithTheVisitsOfOthers) {
     visited.add_use({.stream = 2, .ticket = 7});
   }
   EXPECT_NE(Buffer(allocator, 1000, 2).data(), block);
-  const Block again = allocator.arena(1000, 1);
-  EXPECT_EQ(again.data, block);
-  ASSERT_EQ(again.visits.size(), 1);
-  EXPECT_EQ(again.visits[0].ticket, 7);
+  const Allocator::Loan again = allocator.arena(1000, 1);
+  EXPECT_EQ(again->data, block);
+  ASSERT_EQ(again->visits.size(), 1);
+  EXPECT_EQ(again->visits[0].ticket, 7);
 }
 
 TEST_F(CachingAllocator, CountsTheBytesAskedFor) {
@@ -68,11 +68,21 @@ TEST_F(CachingAllocator, CountsTheBytesAskedFor) {
 }
 
 TEST_F(CachingAllocator, CountsTheArenaOnlyInThePeakAndAtItsPlannedSize) {
-  const std::byte* large = allocator.arena(5000, 0).data;
+  const std::byte* large = allocator.arena(5000, 0)->data;
   allocator.reset_peak();
-  EXPECT_EQ(allocator.arena(200, 0).data, large);
+  EXPECT_EQ(allocator.arena(200, 0)->data, large);
   EXPECT_EQ(allocator.stats().allocated, 0);
   EXPECT_EQ(allocator.stats().peak, 200);
+}
+
+TEST_F(CachingAllocator, ReleasesNoArenaWhoseStepIsStillToBeQueued) {
+  {
+    const Allocator::Loan arena = allocator.arena(5000, 0);
+    allocator.release_cache();
+    EXPECT_TRUE(memory.blocks.contains(arena->data));
+  }
+  allocator.release_cache();
+  EXPECT_THAT(memory.blocks, testing::IsEmpty());
 }
 
 TEST_F(CachingAllocator, EmptiesItsCacheBeforeItGivesUp) {
