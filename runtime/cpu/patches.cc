@@ -77,14 +77,17 @@ TARRY_AVX2 inline void clear(const Job& job, graph::Span elements) {
 TARRY_AVX2 void fill(const Job& job, int64_t left, const Slide& across) {
   const int64_t width = across.places;
   const int64_t step = across.step;
-  const auto extent = static_cast<int32_t>(across.extent);
+  const int64_t extent = across.extent;
+  // The masks count columns from `left`, since a column's own number need not fit in a lane.
+  const auto begin = static_cast<int32_t>(std::clamp<int64_t>(-left, 0, INT32_MAX));
+  const auto end = static_cast<int32_t>(std::clamp<int64_t>(extent - left, 0, INT32_MAX));
   clear(job, {.end = job.inside.begin * width});
   // From right to left, since a row's last vector spills over into the next row.
   for (int64_t j = (width - 1) / kLanes * kLanes; j >= 0; j -= kLanes) {
     const int64_t first = left + j * step;
-    const Mask columns = Mask{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<int32_t>(first);
-    const Mask low = (columns >= 0) & (columns < extent);
-    const Mask high = (columns + 8 >= 0) & (columns + 8 < extent);
+    const Mask columns = Mask{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<int32_t>(j * step);
+    const Mask low = (columns >= begin) & (columns < end);
+    const Mask high = (columns + 8 >= begin) & (columns + 8 < end);
     if (step == 1) {
       copy_stripe(job, width, j,
                   [=](const float* row) TARRY_AVX2 { return load(row + first, low); });

@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include "runtime/cpu/direct_convolver.h"
 #include "runtime/cpu/library_convolver.h"
@@ -141,6 +142,33 @@ TEST_F(Convolvers, AreExactOverSeveralBandsAndBatches) {
   expect_exact(
       make_direct_convolver,
       form_of(1, 1, 24, 17, {{.image = 131, .taps = 5, .stride = 2, .padding = 2}, across}));
+}
+
+TEST_F(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
+  constexpr int64_t kFar = INT32_MAX;
+  constexpr int64_t kPlaces = 32;
+  for (const int64_t stride : {1, 2, 3}) {
+    const int64_t length = kFar + kPlaces * stride;
+    const Convolution form =
+        form_of(1, 1, 1, 1, {{.image = length, .taps = 2, .stride = stride, .dilation = kFar}});
+    // Only the pages that are touched take memory.
+    void* const pages = mmap(nullptr, length * sizeof(float), PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) GTEST_SKIP() << "the system does not overcommit memory";
+    auto* const image = static_cast<float*>(pages);
+    for (int64_t place = 0; place < kPlaces; ++place) {
+      image[place * stride] = 1;
+      image[kFar + place * stride] = 2;
+    }
+    const std::array weight = {1.0F, 10.0F};
+    const auto plan = make_direct_convolver(1, ConvolutionShape(form), Convolution::kOutput);
+    std::vector<std::byte> workspace(plan->workspace_bytes());
+    std::vector<float> output(kPlaces);
+    PoolTeam team(1);
+    plan->run(image, weight.data(), output.data(), workspace.data(), team);
+    EXPECT_EQ(output, std::vector<float>(kPlaces, 21)) << "with a stride of " << stride;
+    munmap(pages, length * sizeof(float));
+  }
 }
 
 TEST_F(Convolvers, WinogradIsAsCloseToFloat64AsTheLibrary) {
