@@ -4,11 +4,11 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/format.h>
 #include <pthread.h>
 #include <sched.h>
 
 #include "runtime/process.h"
+#include "runtime/warning.h"
 
 namespace tarry::runtime {
 namespace {
@@ -67,7 +67,7 @@ void Background::work() {
     try {
       std::exchange(job, {})();
     } catch (const std::exception& error) {
-      fmt::print(stderr, "tarry: warning: work in the background failed: {}\n", error.what());
+      warn("work in the background failed: {}", error.what());
     }
     lock.lock();
     jobs_.pop_front();

@@ -1,10 +1,10 @@
 #include "runtime/cache/disk_cache.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "graph/fail.h"
 #include "runtime/cache/envelope.h"
+#include "runtime/warning.h"
 
 namespace tarry::runtime::cache {
 namespace {
@@ -25,16 +25,15 @@ Bit bit_of(const std::string& key, size_t word_count) {
 
 }  // namespace
 
-void DiskCache::warn(const std::exception& error) {
+void DiskCache::warn_once(const std::exception& error) {
   if (warned_.exchange(true)) return;
-  fmt::print(stderr, "tarry: warning: compiled graphs are not being kept in {}: {}\n",
-             settings_.folder, error.what());
+  warn("compiled graphs are not being kept in {}: {}", settings_.folder, error.what());
 }
 
 std::optional<Folder> DiskCache::open() try {
   return Folder::open(settings_);
 } catch (const Error& error) {
-  warn(error);
+  warn_once(error);
   return std::nullopt;
 }
 
@@ -48,7 +47,7 @@ auto DiskCache::read(const std::string& name, Parse parse, bool is_use)
   if (is_use && !settings_.read_only) folder->touch(name);
   return parsed;
 } catch (const Refused& error) {
-  warn(error);
+  warn_once(error);
   return std::nullopt;
 } catch (const std::exception&) {
   return std::nullopt;
@@ -70,7 +69,7 @@ void DiskCache::write(const std::string& name, const std::string& contents) try 
   allowance_ -= std::ssize(contents);
   folder.write(name, contents);
 } catch (const std::exception& error) {
-  warn(error);
+  warn_once(error);
 }
 
 std::optional<proto::Executable> DiskCache::find(const Request& request) {
@@ -107,7 +106,7 @@ void DiskCache::take_stock() try {
   }
   has_stock_ = true;
 } catch (const Error& error) {
-  warn(error);
+  warn_once(error);
 }
 
 bool DiskCache::may_hold(const Request& request) const {
@@ -130,7 +129,7 @@ std::vector<Request> DiskCache::neighbours(const Request& request) {
   try {
     if (const std::optional<Folder> folder = open()) listed = list_graphs(*folder);
   } catch (const Error& error) {
-    warn(error);
+    warn_once(error);
   }
   const std::string hash = request.graph.hash().hex();
   std::ranges::sort(listed, {}, [&](const Listed& each) {

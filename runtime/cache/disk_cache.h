@@ -44,7 +44,7 @@ class DiskCache {
   void write(const std::string& name, const std::string& contents);
   std::optional<Folder> open();
   void add_to_stock(const std::string& key);
-  void warn(const std::exception& error);
+  void warn_once(const std::exception& error);
 
   CacheSettings settings_;
   std::atomic<bool> warned_ = false;

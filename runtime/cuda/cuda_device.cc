@@ -8,6 +8,7 @@
 #include "runtime/cuda/device_memory.h"
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/program.h"
+#include "runtime/warning.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -85,8 +86,7 @@ int device_count() {
     return 0;
   } catch (const Error& error) {
     static std::atomic<bool> warned = false;
-    if (!warned.exchange(true))
-      fmt::print(stderr, "tarry: warning: no GPU can be used: {}\n", error.what());
+    if (!warned.exchange(true)) warn("no GPU can be used: {}", error.what());
     return 0;
   }
 }

@@ -31,15 +31,22 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
     : Executable(std::move(message)), replays_(context) {
   int64_t workspace = 0;
   for (const proto::Executable::Step& step : this->message().steps()) {
-    if (step.has_launch()) add(step.launch(), modules, context.resident_blocks());
-    if (step.has_copy()) add(step.copy());
-    if (step.has_collective()) steps_.emplace_back(StartStep(this->message(), step.collective()));
-    if (step.has_await()) steps_.emplace_back(AwaitStep{step.await().collective()});
-    if (!step.has_gemm()) continue;
-    const ProductShape shape = ProductShape::of(step.gemm());
-    auto plan = plans.find(shape.hash(), context, library, shape);
-    workspace = std::max(workspace, plan->workspace_bytes());
-    add(step.gemm(), std::move(plan));
+    if (step.has_launch()) {
+      add(step.launch(), modules, context.resident_blocks());
+    } else if (step.has_gemm()) {
+      const ProductShape shape = ProductShape::of(step.gemm());
+      auto plan = plans.find(shape.hash(), context, library, shape);
+      workspace = std::max(workspace, plan->workspace_bytes());
+      add(step.gemm(), std::move(plan));
+    } else if (step.has_copy()) {
+      add(step.copy());
+    } else if (step.has_collective()) {
+      steps_.emplace_back(StartStep(this->message(), step.collective()));
+    } else if (step.has_await()) {
+      steps_.emplace_back(AwaitStep{step.await().collective()});
+    } else {
+      fail("executable: it has a step that a GPU cannot run");
+    }
   }
   workspace_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
   add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, kRowAlignment)));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/warning.h"
+
 namespace tarry::runtime::cuda {
 
 CUgraphExec Replays::find(const graph::Hash& addresses, CUstream stream,
@@ -18,8 +20,7 @@ CUgraphExec Replays::find(const graph::Hash& addresses, CUstream stream,
       graph = capture(stream, launch);
     } catch (const Error& error) {
       cannot_capture_ = true;
-      fmt::print(stderr, "tarry: warning: a step will run without a CUDA graph: {}\n",
-                 error.what());
+      warn("a step will run without a CUDA graph: {}", error.what());
     }
   }
   // With no capture left to replay, only time can earn the next.

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "graph/fail.h"
+#include "runtime/warning.h"
 
 namespace tarry::runtime::cuda {
 
@@ -74,7 +75,7 @@ void clean_up(const Action& action) {
   try {
     action();
   } catch (const Error& error) {
-    fmt::print(stderr, "tarry: warning: {}\n", error.what());
+    warn("{}", error.what());
   }
 }
 

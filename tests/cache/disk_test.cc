@@ -2,8 +2,10 @@
 
 #include <set>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "runtime/cache/envelope.h"
 #include "tests/cache/scratch_cache.h"
@@ -153,6 +155,16 @@ TEST_F(Disk, AnEntryWithRightChecksumsMustStillMakeSense) {
   EXPECT_TRUE(compiles_anew());
 }
 
+TEST_F(Disk, AnEntryWithAStepThatTheDeviceLacksIsAMiss) {
+  if (!current_device().is_cuda()) GTEST_SKIP() << "the CPU has every kind of step";
+  step();
+  const fs::path file = files(".graph").at(0);
+  auto entry = runtime::cache::Entry::parse(file.stem().string(), contents_of(file));
+  entry.executable.add_steps()->mutable_convolution();
+  std::ofstream(file) << entry.serialize();
+  EXPECT_TRUE(compiles_anew());
+}
+
 TEST_F(Disk, ABadEntryIsAMissAndIsReplaced) {
   step(6);
   const std::string foreign = contents_of(files(".graph").at(0));
@@ -220,6 +232,19 @@ TEST_F(Disk, AFolderThatCannotBeMadeIsOneWarning) {
 TEST_F(Disk, ABoundThatNothingFitsIsOneWarning) {
   settings_.max_bytes = 100;
   EXPECT_THAT(only_warning(), HasSubstr("TARRY_CACHE_SIZE"));
+}
+
+TEST_F(Disk, AWarningThatCannotBePrintedDropsNoStep) {
+  settings_.max_bytes = 100;
+  restart();
+  const int before = dup(STDERR_FILENO);
+  const int unwritable = open("/dev/null", O_RDONLY);
+  dup2(unwritable, STDERR_FILENO);
+  EXPECT_NO_THROW(step());
+  dup2(before, STDERR_FILENO);
+  std::clearerr(stderr);
+  close(unwritable);
+  close(before);
 }
 
 TEST_F(Disk, NoRoomIsOneWarningAndLeavesNoPart) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -12,6 +11,7 @@
 
 #include "runtime/background.h"
 #include "tests/inspection.h"
+#include "tests/scratch_folder.h"
 
 namespace tarry::test {
 
@@ -39,7 +39,6 @@ class ScratchCache : public FreshSession {
   ~ScratchCache() override {
     set_donation(true);
     runtime::Background::for_disk().finish();
-    fs::remove_all(root_);
   }
 
   /// Forgets the executables in memory, as a new process would have.
@@ -68,12 +67,8 @@ class ScratchCache : public FreshSession {
     return bytes;
   }
 
-  static fs::path make_root() {
-    std::string name = fs::temp_directory_path() / "tarry-test-XXXXXX";
-    return mkdtemp(name.data());
-  }
-
-  fs::path root_ = make_root();
+  ScratchFolder scratch_;
+  fs::path root_ = scratch_.path();
   fs::path folder_ = root_ / "cache";
   runtime::CacheSettings settings_{.folder = folder_};
   Cache cache_{folder_};
