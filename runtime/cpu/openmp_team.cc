@@ -1,5 +1,7 @@
 #include "runtime/cpu/openmp_team.h"
 
+#include <llvm/Support/Compiler.h>
+
 // Debian's oneDNN and PyTorch both run on libgomp, but Clang compiles `#pragma omp` for another
 // runtime. Calling libgomp's stable ABI directly keeps one team under either compiler.
 extern "C" {
@@ -19,8 +21,16 @@ void OpenMpTeam::share_out(int64_t pieces, Body body) {
     if (member < pieces)
       body(start_of(member, members, pieces), start_of(member + 1, members, pieces), member);
   };
+  // ThreadSanitizer cannot see libgomp's barriers, so it is told of them.
+  const auto enter = [](void* data) {
+    TsanHappensAfter(data);
+    (*static_cast<decltype(share)*>(data))();
+    TsanHappensBefore(data);
+  };
+  TsanHappensBefore(&share);
   // Always all of them: libgomp ends and starts threads whenever the size of its team changes.
-  GOMP_parallel([](void* data) { (*static_cast<decltype(share)*>(data))(); }, &share, size_, 0);
+  GOMP_parallel(enter, &share, size_, 0);
+  TsanHappensAfter(&share);
 }
 
 LibraryThreads::LibraryThreads(int threads) : previous_(omp_get_max_threads()) {
