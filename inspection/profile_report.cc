@@ -5,7 +5,6 @@
 
 #include "graph/fail.h"
 #include "inspection/words.h"
-#include "runtime/counts.h"
 
 namespace tarry::inspection {
 namespace {

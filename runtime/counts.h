@@ -7,21 +7,9 @@
 
 #include "graph/hash.h"
 #include "runtime/executable.h"
+#include "runtime/timings.h"
 
 namespace tarry::runtime {
-
-/// Something that happened a number of times, and took time.
-struct Timed {
-  int64_t count = 0;
-  double seconds = 0;
-
-  void add(double more_seconds) { *this += {.count = 1, .seconds = more_seconds}; }
-  Timed& operator+=(const Timed& other) {
-    count += other.count;
-    seconds += other.seconds;
-    return *this;
-  }
-};
 
 /// What has happened on one device since the last clear.
 struct Counts {

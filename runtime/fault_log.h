@@ -18,7 +18,7 @@ class FaultLog {
     faults_.push_back({.ticket = ticket, .failure = std::move(fault)});
   }
 
-  /// Throws the first fault up to `ticket`, and forgets all of them.
+  /// Throws the first fault up to `ticket`, and forgets the others up to there.
   void report(uint64_t ticket) {
     if (faults_.empty() || faults_.front().ticket > ticket) return;
     const std::exception_ptr first = faults_.front().failure;

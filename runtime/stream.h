@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,7 +10,6 @@
 
 #include "runtime/allocator.h"
 #include "runtime/buffer.h"
-#include "runtime/counts.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
 #include "runtime/timings.h"
@@ -37,7 +37,7 @@ class Stream {
                              std::span<const BufferRef> inputs,
                              std::span<const graph::Word> scalars, Profiling profiling = {});
 
-  /// `data` may be reused as soon as this returns.
+  /// `data` is not empty, and may be reused as soon as this returns.
   virtual BufferRef upload(std::span<const std::byte> data) = 0;
 
   /// Copies memory of the device that belongs to another library, and is done with it on return.

@@ -17,6 +17,19 @@ inline double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+/// Something that happened a number of times, and took time.
+struct Timed {
+  int64_t count = 0;
+  double seconds = 0;
+
+  void add(double more_seconds) { *this += {.count = 1, .seconds = more_seconds}; }
+  Timed& operator+=(const Timed& other) {
+    count += other.count;
+    seconds += other.seconds;
+    return *this;
+  }
+};
+
 /// How long one step of a run took, or several steps that ran as one.
 struct StepTime {
   int first_step = 0;

@@ -7,8 +7,8 @@
 
 // Every file of the cache, with its numbers little-endian:
 //
-//   | "TARRYCCH" | version: 4 | summary's size: 4 | summary's checksum: 8 | body's: 8 | summary |
-//   body |
+//   | "TARRYCCH" | version | summary's size | summary's checksum | body's | summary | body |
+//     8 bytes      4         4                8                    8
 //
 // A checksum is XXH3, seeded by the file's key. So a file under another's name fails it too.
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 #include "runtime/stream.h"
 
 namespace tarry::runtime::cpu {

@@ -2,8 +2,7 @@
 //
 //   output  [filters, places]           = weight  [filters, channels x taps]  patches of the image
 //   image   [channels, places]          = weight' [channels, filters x taps]  patches of the output
-//   weight' [channels x taps, filters] += patches of the image                output' [places,
-//   filters]
+//   weight' [channels x taps, filters] += patches of the image  output' [places, filters]
 //
 // Under a stride, the image's elements fall in *phases* by their remainders, and each phase is met
 // by taps of its own.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/allocator.h"
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 
 namespace tarry::runtime::cpu {
 

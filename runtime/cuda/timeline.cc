@@ -59,8 +59,7 @@ void Timeline::report_times(const Work& work, CUevent end) {
   work.on_timed(seconds);
 }
 
-// A piece that was begun and never ended may have left a copy on the stream, with no event after
-// it.
+// A piece that was begun and never ended may have left a copy on the stream, with no event.
 void Timeline::drain() {
   driver().cuStreamSynchronize(stream_);
   ring_.release_until(ring_.head());

@@ -52,7 +52,7 @@ class Timeline {
   CUevent event_after(uint64_t ticket) const;
   bool has_finished(uint64_t ticket);
   void wait(uint64_t ticket);
-  /// Throws the first fault or failure up to `ticket`, and forgets all of them.
+  /// Throws the first fault or failure up to `ticket`, and forgets the others up to there.
   void report(uint64_t ticket) { faults_.report(ticket); }
 
  private:

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 #include "runtime/ranks/transport.h"
 
 namespace tarry::runtime {
@@ -19,7 +19,7 @@ class Group {
  public:
   /// Work on the group's thread.
   struct Pending {
-    cpu::Executor* thread = nullptr;
+    Executor* thread = nullptr;
     std::shared_ptr<const Completion> completion;
     /// What a GPU's stream waits for.
     std::shared_ptr<void> event;
@@ -62,7 +62,7 @@ class Group {
   std::exception_ptr failure_;
   /// Held while the ranks agree.
   std::mutex turn_;
-  cpu::Executor thread_;
+  Executor thread_;
 };
 
 }  // namespace tarry::runtime

@@ -1,4 +1,4 @@
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 
 #include <atomic>
 #include <future>
@@ -7,7 +7,7 @@
 
 #include "graph/error.h"
 
-namespace tarry::runtime::cpu {
+namespace tarry::runtime {
 namespace {
 
 TEST(Executor, ReturnsBeforeTheWorkIsDoneAndKeepsItsOrder) {
@@ -56,4 +56,4 @@ TEST(Executor, PoisonsOnlyTheTaskThatThrowsAndReportsItOnce) {
 }
 
 }  // namespace
-}  // namespace tarry::runtime::cpu
+}  // namespace tarry::runtime

@@ -11,9 +11,9 @@
 #include "runtime/buffer.h"
 #include "runtime/fault_log.h"
 
-namespace tarry::runtime::cpu {
+namespace tarry::runtime {
 
-/// The thread that runs a stream's work, in order, while the caller records the next step.
+/// A thread that runs tasks in order while the caller goes on: a CPU stream's, or a group's.
 class Executor {
  public:
   /// A task throws if what it wrote is unusable. It returns a fault that spoils nothing, or null.
@@ -36,7 +36,7 @@ class Executor {
   void wait(uint64_t ticket);
   /// For a wait that the user asked for. See Interruptible.
   void wait_interruptibly(uint64_t ticket);
-  /// Throws the first fault or failure up to `ticket`, and forgets all of them.
+  /// Throws the first fault or failure up to `ticket`, and forgets the others up to there.
   void report(uint64_t ticket);
 
  private:
@@ -65,4 +65,4 @@ class Executor {
   std::thread thread_;
 };
 
-}  // namespace tarry::runtime::cpu
+}  // namespace tarry::runtime

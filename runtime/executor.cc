@@ -1,11 +1,11 @@
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "runtime/process.h"
 
-namespace tarry::runtime::cpu {
+namespace tarry::runtime {
 namespace {
 
 /// A caller this far ahead sleeps until half of it has run, so that it wakes seldom.
@@ -122,4 +122,4 @@ void Executor::perform(Queued next, std::unique_lock<std::mutex>& lock) {
   }
 }
 
-}  // namespace tarry::runtime::cpu
+}  // namespace tarry::runtime
