@@ -9,6 +9,7 @@
 #include "inspection/difference.h"
 #include "inspection/graph_text.h"
 #include "inspection/html_report.h"
+#include "inspection/tables.h"
 #include "lowering/compiler.h"
 #include "runtime/background.h"
 #include "runtime/cpu/cpu_device.h"

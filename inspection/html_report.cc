@@ -7,7 +7,7 @@
 #include <llvm/Support/raw_ostream.h>
 
 #include "graph/fail.h"
-#include "inspection/description.h"
+#include "inspection/tables.h"
 
 namespace tarry::inspection {
 namespace {
@@ -41,7 +41,7 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
-/// A first cell that is among `links` leads to that graph.
+/// A first cell that is among `links`, indented or not, leads to that graph.
 std::string table(const std::vector<Row>& rows, bool has_headings,
                   const std::set<std::string>& links = {}) {
   std::string html = "<div class=\"wide\"><table>\n";
@@ -50,8 +50,9 @@ std::string table(const std::vector<Row>& rows, bool has_headings,
     for (const std::string& cell : row) {
       const bool first = &cell == row.data();
       const bool heading = has_headings ? &row == rows.data() : first;
-      const std::string text = first && links.contains(cell)
-                                   ? fmt::format("<a href=\"#g{0}\">{0}</a>", escaped(cell))
+      const std::string hash = llvm::StringRef(cell).ltrim().str();
+      const std::string text = first && links.contains(hash)
+                                   ? fmt::format("<a href=\"#g{0}\">{0}</a>", escaped(hash))
                                    : escaped(cell);
       html += fmt::format("<{0}>{1}</{0}>", heading ? "th" : "td", text);
     }

@@ -7,6 +7,7 @@ inspection_lib = static_library(
   'html_report.cc',
   'profile_report.cc',
   'system_info.cc',
+  'tables.cc',
   'words.cc',
   cpp_args: '-DTARRY_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [lowering_dep, json, llvm, dnnl],

@@ -18,7 +18,7 @@ using inspection::Json;
 
 Json gather() {
   const runtime::Settings settings = runtime::Settings::from_environment();
-  runtime::cuda::Survey cuda = runtime::cuda::survey();
+  const runtime::cuda::Survey cuda = runtime::cuda::survey();
 
   Json devices = Json::array({{{"device", "cpu"},
                                {"target", runtime::cpu::host_target().processor},
@@ -37,11 +37,12 @@ Json gather() {
       {"protobuf", google::protobuf::internal::VersionString(GOOGLE_PROTOBUF_VERSION)}};
   for (const auto& [library, version] : cuda.versions) libraries[library] = version;
 
+  std::vector<std::string> missing = cuda.missing;
   const runtime::CacheSettings& cache = settings.cache;
   try {
     if (cache.enabled) runtime::cache::Folder::open(cache);
   } catch (const Error& error) {
-    cuda.missing.push_back(fmt::format("the cache cannot be used: {}", error.what()));
+    missing.push_back(fmt::format("the cache cannot be used: {}", error.what()));
   }
   const char* mode = cache.read_only ? "read-only" : "on";
   return {{"version", TARRY_VERSION},
@@ -52,7 +53,7 @@ Json gather() {
            {{"folder", cache.folder},
             {"mode", cache.enabled ? mode : "off"},
             {"max_bytes", cache.max_bytes}}},
-          {"missing", cuda.missing}};
+          {"missing", missing}};
 }
 
 }  // namespace

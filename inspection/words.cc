@@ -1,7 +1,7 @@
 #include "inspection/words.h"
 
 #include <algorithm>
-#include <array>
+#include <map>
 
 #include <llvm/Support/JSON.h>
 
@@ -69,6 +69,20 @@ std::string input_name(const proto::Origin& origin, size_t input) {
 std::string input_text(const proto::Origin& origin, size_t input) {
   const std::string name = input_name(origin, input);
   return name.empty() ? fmt::format("input {}", input) : fmt::format("input {} ({})", input, name);
+}
+
+std::string reason_for(const std::string& verdict) {
+  static const std::map<std::string, std::string> reasons = {
+      {"donated_to_itself", "it holds its own next value"},
+      {"donated_by_data_flow", "it holds an output that is computed from it"},
+      {"donated_by_size", "it holds an unrelated output of its size"},
+      {"still_reachable", "a tensor, a view or a saved activation still holds it"},
+      {"donation_off", "donation is off (TARRY_DONATE=0)"},
+      {"no_output_left", "no output of its size is left to take it"},
+      {"would_need_copy", "it is still read after the output of its size is written"},
+  };
+  const auto found = reasons.find(verdict);
+  return found != reasons.end() ? found->second : printable(verdict);
 }
 
 std::string step_text(const proto::Executable& executable, int step) {

@@ -35,6 +35,8 @@ std::string printable(std::string_view name);
 std::string input_name(const proto::Origin& origin, size_t input);
 /// "input 3", "input 3 (head.weight)"
 std::string input_text(const proto::Origin& origin, size_t input);
+/// Why an input has that verdict.
+std::string reason_for(const std::string& verdict);
 
 /// What a kernel does, or a product's sizes, or a copy's.
 std::string step_text(const proto::Executable& executable, int step);

@@ -119,6 +119,13 @@ TEST_F(ChangingShapes, ASecondRunFindsEverySizeOnTheDisk) {
   EXPECT_EQ(metrics::compile_count(), 0);
 }
 
+TEST_F(ChangingShapes, TheReportLinksToEachOfAGroup) {
+  for (const int64_t rows : {3, 4}) step(rows, 31);
+  ASSERT_THAT(cache_.hashes(), SizeIs(2));
+  for (const std::string& hash : cache_.hashes())
+    EXPECT_THAT(cache_.report(), HasSubstr("href=\"#g" + hash.substr(0, 8)));
+}
+
 TEST_F(ChangingShapes, TheListingGroupsThem) {
   step(3, 30);
   EXPECT_THAT(floats(tensor({1.0F, 1.0F}).exp()), Each(FloatNear(2.718F, 1e-3)));
