@@ -25,7 +25,7 @@ struct Traffic {
 };
 
 struct Counters {
-  /// Calls into the three libraries, by name without a version: "cuMemAlloc", "cublasLtMatmul".
+  /// Calls into any library but NCCL, by name without a version: "cuMemAlloc", "cublasLtMatmul".
   std::map<std::string, uint64_t, std::less<>> calls;
   /// Kernels and matrix products put on a stream directly: neither captured nor replayed.
   uint64_t launches = 0;
@@ -85,8 +85,8 @@ struct Violation {
 };
 
 /// Returns the violations since the last call. If there are any, it clears the sticky error and
-/// drops the work that is still pending. A process that ends
-/// with a violation that nobody took exits with a failure.
+/// drops the work that is still pending. A process that ends with a violation that nobody took
+/// exits with a failure.
 std::vector<Violation> take_violations();
 
 /// The PTX of each module that is loaded now, oldest first.

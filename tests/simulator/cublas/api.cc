@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <mutex>
 #include <vector>
 
@@ -78,8 +77,6 @@ cublasStatus_t call(std::string_view function, Body body) {
 Value value_of(const void* buffer, size_t bytes) {
   return {&pointee(static_cast<const std::byte*>(buffer)), bytes};
 }
-
-uint64_t address_of(const void* pointer) { return std::bit_cast<uint64_t>(pointer); }
 
 Scale scale_of(Driver& driver, const Description& description, const void* pointer) {
   const Allocation* allocation = driver.memory.find(address_of(pointer));

@@ -22,7 +22,6 @@ struct Clock {
   void include(const Clock& other) {
     for (const auto& [track, number] : other.latest) include(track, number);
   }
-  bool operator==(const Clock&) const = default;
 };
 
 }  // namespace simulator

@@ -26,8 +26,8 @@ struct Context {
   Stream legacy_stream;
 };
 
-/// The state of all three libraries. Every call holds the mutex from start to end, and work runs on
-/// the thread that waits for it.
+/// The state that all the libraries share. Every call holds the mutex from start to end, and work
+/// runs on the thread that waits for it.
 struct Driver {
   /// Never destroyed, since static destructors call into it.
   static Driver& instance();

@@ -112,8 +112,6 @@ EXPORT(GetLinkedCubin, (nvJitLinkHandle link, void* cubin), get_cubin(link, cubi
 EXPORT_GETTER(GetLinkedCubinSize, size_t*)
 EXPORT_GETTER(GetErrorLogSize, size_t*)
 EXPORT_GETTER(GetErrorLog, char*)
-EXPORT_GETTER(GetInfoLogSize, size_t*)
-EXPORT_GETTER(GetInfoLog, char*)
 
 nvJitLinkResult nvJitLinkVersion(unsigned* major, unsigned* minor) {
   return forward("nvJitLinkVersion", major, minor);

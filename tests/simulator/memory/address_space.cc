@@ -1,6 +1,5 @@
 #include "tests/simulator/memory/address_space.h"
 
-#include <bit>
 #include <iterator>
 
 #include <sys/mman.h>
@@ -31,7 +30,7 @@ Allocation* AddressSpace::allocate(int device, uint64_t bytes) {
 
   Allocation allocation{.size = bytes, .device = device, .data = static_cast<std::byte*>(data)};
   if (device == kHost) {
-    allocation.address = std::bit_cast<uint64_t>(data);
+    allocation.address = address_of(data);
     poison_once(allocation);
   } else {
     allocation.address = next_device_address_ + kAlignment;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -10,6 +11,8 @@ namespace simulator {
 
 /// The owner of pinned memory, in place of a device's index.
 constexpr int kHost = -1;
+
+inline uint64_t address_of(const void* pointer) { return std::bit_cast<uint64_t>(pointer); }
 
 struct Allocation {
   uint64_t address = 0;

@@ -1,4 +1,3 @@
-#include <bit>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -68,8 +67,6 @@ ncclResult_t submit(const Collective& call, ncclComm_t handle, cudaStream_t stre
   });
 }
 
-uint64_t address(const void* pointer) { return std::bit_cast<uint64_t>(pointer); }
-
 }  // namespace
 
 extern "C" {
@@ -125,28 +122,29 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* error) {
 
 ncclResult_t ncclAllReduce(const void* send, void* receive, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t handle, cudaStream_t stream) {
-  return submit({Collective::kAllReduce, address(send), address(receive), count, type, reduction},
-                handle, stream);
+  return submit(
+      {Collective::kAllReduce, address_of(send), address_of(receive), count, type, reduction},
+      handle, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* send, void* receive, size_t count, ncclDataType_t type,
                                ncclRedOp_t reduction, ncclComm_t handle, cudaStream_t stream) {
   return submit(
-      {Collective::kReduceScatter, address(send), address(receive), count, type, reduction}, handle,
-      stream);
+      {Collective::kReduceScatter, address_of(send), address_of(receive), count, type, reduction},
+      handle, stream);
 }
 
 ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type,
                            ncclComm_t handle, cudaStream_t stream) {
-  return submit({Collective::kAllGather, address(send), address(receive), count, type}, handle,
-                stream);
+  return submit({Collective::kAllGather, address_of(send), address_of(receive), count, type},
+                handle, stream);
 }
 
 ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type,
                            int root, ncclComm_t handle, cudaStream_t stream) {
   return submit(
-      {Collective::kBroadcast, address(send), address(receive), count, type, ncclSum, root}, handle,
-      stream);
+      {Collective::kBroadcast, address_of(send), address_of(receive), count, type, ncclSum, root},
+      handle, stream);
 }
 
 }  // extern "C"

@@ -43,9 +43,7 @@ TEST_F(DriverApi, TheCurrentContextIsPerThread) {
 
 TEST_F(DriverApi, DevicesMeetOnlyThroughCopies) {
   CUfunction read = compile("ld.global.b32 %r0, [%in];");
-  CUcontext first = nullptr;
   CUcontext second = nullptr;
-  EXPECT_OK(cuCtxGetCurrent(&first));
   EXPECT_OK(cuDevicePrimaryCtxRetain(&second, 1));
   EXPECT_OK(cuCtxPushCurrent(second));
   const CUdeviceptr far = allocate(4);
@@ -58,7 +56,7 @@ TEST_F(DriverApi, DevicesMeetOnlyThroughCopies) {
 
   const CUdeviceptr near = allocate(4);
   EXPECT_OK(cuStreamWaitEvent(stream(), filled, 0));
-  EXPECT_OK(cuMemcpyPeerAsync(near, first, far, second, 4, stream()));
+  EXPECT_OK(cuMemcpyDtoDAsync(near, far, 4, stream()));
   EXPECT_EQ(download(near, 1), Words{8});
   EXPECT_OK(launch(stream(), read, 1, 1, 0, far));
   expect_violation(Fault::kOutOfBounds, "out of reach of device 0");

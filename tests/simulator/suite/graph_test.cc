@@ -70,30 +70,6 @@ TEST_F(Graphs, EachReplayReadsPinnedMemoryAfresh) {
   EXPECT_EQ(counters().uploads, 2U);
 }
 
-TEST_F(Graphs, AnUpdateChangesLaterLaunchesOnly) {
-  CUfunction increment = compile(kIncrement);
-  const CUdeviceptr counts = upload(Words{0, 0});
-  begin();
-  EXPECT_OK(launch(stream(), increment, 1, 1, counts));
-  CUgraphExec graph = instantiate();
-  EXPECT_OK(cuGraphLaunch(graph, stream()));
-
-  CUgraphExecUpdateResultInfo info{};
-  begin();
-  EXPECT_OK(launch(stream(), increment, 1, 1, counts + 4));
-  EXPECT_OK(cuGraphExecUpdate(graph, end(), &info));
-  EXPECT_OK(cuGraphLaunch(graph, stream()));
-  EXPECT_EQ(download(counts, 2), (Words{1, 1}));
-
-  begin();
-  EXPECT_EQ(cuGraphExecUpdate(graph, end(), &info), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
-  EXPECT_EQ(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
-  begin();
-  EXPECT_OK(cuMemsetD32Async(counts, 0, 1, stream()));
-  EXPECT_EQ(cuGraphExecUpdate(graph, end(), &info), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
-  EXPECT_EQ(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED);
-}
-
 TEST_F(Graphs, BranchesAreOrderedByTheirEventsAlone) {
   CUfunction increment = compile(kIncrement);
   const CUdeviceptr count = upload(Words{0});

@@ -68,27 +68,6 @@ void replay(Driver& driver, ExecutableGraph& executable, Stream& stream) {
   executable.last_launch = stream.clock;
 }
 
-CUgraphExecUpdateResult compare(const Graph& before, const Graph& after) {
-  if (before.nodes.size() != after.nodes.size()) return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-  const auto is_copy = [](const Work& work) {
-    return work.kind != Work::kKernel && work.kind != Work::kFill;
-  };
-  for (size_t i = 0; i < before.nodes.size(); ++i) {
-    const Graph::Node& was = before.nodes[i];
-    const Graph::Node& now = after.nodes[i];
-    if (was.branch != now.branch || was.follows != now.follows) {
-      return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-    }
-    if (was.work->kind != now.work->kind) {
-      return is_copy(*was.work) && is_copy(*now.work)
-                 ? CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
-                 : CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
-    }
-    if (was.work->device != now.work->device) return CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED;
-  }
-  return CU_GRAPH_EXEC_UPDATE_SUCCESS;
-}
-
 }  // namespace
 
 extern "C" {
@@ -155,17 +134,6 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     check_not_captured(stream);
     ++driver.ledger.counters.graph_launches;
     replay(driver, executable, stream);
-  });
-}
-
-CUresult cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphExecUpdateResultInfo* info) {
-  return call("cuGraphExecUpdate", Needs::kContext, [&](Driver& driver) {
-    Graph& current = driver.executable_graphs.at(handle).graph;
-    const Graph& replacement = driver.graphs.at(graph);
-    pointee(info) = {.result = compare(current, replacement)};
-    if (info->result != CU_GRAPH_EXEC_UPDATE_SUCCESS) return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
-    current.nodes = replacement.nodes;
-    return CUDA_SUCCESS;
   });
 }
 

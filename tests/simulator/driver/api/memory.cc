@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -10,8 +9,6 @@
 
 namespace simulator {
 namespace {
-
-uint64_t address_of(const void* pointer) { return std::bit_cast<uint64_t>(pointer); }
 
 uint64_t free_bytes(Driver& driver) {
   const uint64_t total = driver.settings.memory_bytes;
@@ -175,18 +172,6 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return call("cuMemcpyDtoDAsync", Needs::kContext, [&](Driver& driver) {
     if (bytes == 0) return;
     submit_copy(driver, stream, {.kind = Work::kDeviceCopy, .name = "a copy"}, to, from, bytes);
-  });
-}
-
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
-                           CUcontext from_context, size_t bytes, CUstream stream) {
-  return call("cuMemcpyPeerAsync", Needs::kContext, [&](Driver& driver) {
-    if (bytes == 0) return;
-    check_not_captured(driver.stream(stream));
-    driver.memory.reach(to, bytes, driver.context(to_context).device);
-    driver.memory.reach(from, bytes, driver.context(from_context).device);
-    submit_copy(driver, stream, {.kind = Work::kDeviceCopy, .name = "a peer copy"}, to, from,
-                bytes);
   });
 }
 
