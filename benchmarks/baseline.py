@@ -6,13 +6,14 @@ import json
 import operator
 import time
 from collections.abc import Callable
+from typing import Any
 
 import method
 import torch
 from models import WORKLOADS, Workload
 from safetensors.torch import save_file
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.flop_counter import FlopCounterMode, conv_flop_count
 
 
 def least_seconds(action: Callable[[], object], device: str) -> float:
@@ -40,11 +41,21 @@ def peak_bandwidth(device: str) -> float:
     return float(2 * large.nbytes / least_seconds(lambda: large.mul_(1), device))
 
 
+def flops_of_convolution_gradients(
+    gradient: list[int], x: list[int], weight: list[int], *rest: Any, **_: Any
+) -> int:
+    """Each costs what the convolution does. PyTorch counts the weight's as if it had no groups."""
+    *_options, transposed, _output_padding, _groups, wanted = rest
+    return int(sum(wanted[:2]) * conv_flop_count(x, weight, gradient, transposed))
+
+
 def flops_of_step(workload: Workload) -> int:
     """Of its products and convolutions. Attention counts with its masked half."""
     with torch.device("meta"):
         model, batch = workload.model(), workload.batch()
-    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+    rules = {torch.ops.aten.convolution_backward: flops_of_convolution_gradients}
+    counter = FlopCounterMode(display=False, custom_mapping=rules)
+    with counter, sdpa_kernel(SDPBackend.MATH):
         model(batch[0]).sum().backward()
     return int(counter.get_total_flops()) * workload.micro_batches
 

@@ -27,7 +27,7 @@ def is_available(runner: str, options: argparse.Namespace) -> bool:
     if runner == "xla" and (options.device != "cpu" or not options.xla_python):
         return False
     source = {
-        "tarry": "import tarry.device",
+        "tarry": "from tarry import mark_step",
         "jax": f"import jax; jax.devices({options.device!r})",
         "xla": "import torch_xla",
     }.get(runner, f"import torch; torch.ones(1, device={options.device!r})")

@@ -1,4 +1,4 @@
-"""How each runner is timed. train.cc does the same."""
+"""How each runner in Python is timed. train.cc has the same warm-up and rounds."""
 
 import argparse
 import collections

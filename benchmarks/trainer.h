@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
-#include <utility>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include <fmt/format.h>
@@ -29,15 +31,21 @@ class Trainer {
   /// From a file of baseline.py, where a parameter goes by its shape and its place among those of
   /// that shape.
   void start_from(const TensorMap& start) {
+    const auto entry = [&](const std::string& name) {
+      if (!start.contains(name))
+        throw std::runtime_error(
+            fmt::format("the start is not this workload's: it has no '{}'", name));
+      return start.at(name);
+    };
     const NoGradGuard no_grad;
     std::map<std::string, int> seen;
     for (const Tensor& parameter : model_->parameters()) {
       const std::string shape = fmt::to_string(fmt::join(parameter.sizes(), "x"));
-      parameter.copy_(start.at(fmt::format("{}#{}", shape, seen[shape]++)));
+      parameter.copy_(entry(fmt::format("{}#{}", shape, seen[shape]++)));
     }
     for (size_t i = 0; i < batches_.size(); ++i) {
-      batches_[i] = {.input = start.at(fmt::format("input{}", i)),
-                     .target = start.at(fmt::format("target{}", i))};
+      batches_[i] = {.input = entry(fmt::format("input{}", i)),
+                     .target = entry(fmt::format("target{}", i))};
     }
   }
 
