@@ -33,10 +33,13 @@ struct Settings {
 std::vector<int64_t> read_tokens(const std::string& path, int64_t vocabulary) {
   std::ifstream file(path);
   std::vector<int64_t> ids;
-  for (int64_t id = 0; file >> id && id >= 0 && id < vocabulary;) ids.push_back(id);
-  if (!file.eof() || !file.fail() || ids.empty()) {
-    throw std::runtime_error(fmt::format("{}: token {} is not a number from 0 to {}", path,
-                                         ids.size() + 1, vocabulary - 1));
+  while (ids.empty() || !(file >> std::ws).eof()) {
+    int64_t id = 0;
+    if (!(file >> id) || id < 0 || id >= vocabulary) {
+      throw std::runtime_error(fmt::format("{}: token {} is not a number from 0 to {}", path,
+                                           ids.size() + 1, vocabulary - 1));
+    }
+    ids.push_back(id);
   }
   return ids;
 }

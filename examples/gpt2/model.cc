@@ -12,8 +12,15 @@ Config Config::read(const std::filesystem::path& path) try {
   std::ifstream file(path);
   if (!file) throw std::runtime_error("it cannot be read");
   const nlohmann::json json = nlohmann::json::parse(file);
-  if (json.value("activation_function", "gelu_new") != "gelu_new")
-    throw std::runtime_error("its activation is not gelu_new");
+  // The weights of a variant would load, and give other logits.
+  const nlohmann::json assumed = {{"activation_function", "gelu_new"},
+                                  {"scale_attn_weights", true},
+                                  {"scale_attn_by_inverse_layer_idx", false},
+                                  {"tie_word_embeddings", true}};
+  for (const auto& [key, value] : assumed.items()) {
+    if (json.contains(key) && json.at(key) != value)
+      throw std::runtime_error(fmt::format("its {} is not {}", key, value.dump()));
+  }
   return {.vocabulary = json.at("vocab_size"),
           .positions = json.at("n_positions"),
           .width = json.at("n_embd"),

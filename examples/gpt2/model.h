@@ -17,6 +17,7 @@ struct Config {
   int64_t heads;
   int64_t layers;
   double epsilon;
+  /// The residual branches' rate, which here serves the embeddings and attention too.
   double dropout;
 
   /// From a config.json as `transformers` writes it.

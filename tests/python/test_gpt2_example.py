@@ -1,5 +1,6 @@
 """The GPT-2 example beside `transformers`."""
 
+import json
 import re
 import subprocess
 import sys
@@ -76,11 +77,20 @@ def test_a_run_learns_and_resumes_to_the_same_losses(gpt2, tiny, precision):
     assert whole[-1] < whole[0] / 2
 
 
+def test_a_variant_that_would_give_other_logits_is_refused(gpt2, tiny):
+    config = tiny / "config.json"
+    variant = json.loads(config.read_text()) | {"scale_attn_by_inverse_layer_idx": True}
+    config.write_text(json.dumps(variant))
+    refusal = gpt2(tiny, "--length", 8, "--logits", tiny / "logits", status=1)
+    assert "its scale_attn_by_inverse_layer_idx is not false" in refusal
+
+
 def test_bad_files_are_named(gpt2, tiny):
     refusal = gpt2(tiny, "--length", 8, "--checkpoint", tiny / "model.safetensors", status=1)
     assert "is no checkpoint" in refusal
-    (tiny / "tokens.txt").write_text("1 2 50")
-    assert "token 3 is not a number from 0 to 49" in gpt2(tiny, status=1)
+    for last in ["50", "-", "9" * 30]:
+        (tiny / "tokens.txt").write_text(f"1 2 {last}")
+        assert "token 3 is not a number from 0 to 49" in gpt2(tiny, status=1)
     weights = tiny / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1])
     assert "transformer.wte.weight" in gpt2(tiny, status=1)
