@@ -3,8 +3,9 @@
 #include <fstream>
 
 #include <gmock/gmock.h>
-#include <unistd.h>
 #include <zlib.h>
+
+#include "tests/scratch_folder.h"
 
 namespace fashion_mnist {
 namespace {
@@ -14,11 +15,7 @@ using namespace std::string_literals;
 
 class DataFiles : public testing::Test {
  protected:
-  DataFiles() {
-    fs::create_directory(folder);
-    write("train-labels-idx1-ubyte", labels);
-  }
-  ~DataFiles() override { fs::remove_all(folder); }
+  DataFiles() { write("train-labels-idx1-ubyte", labels); }
 
   void write(const std::string& name, const std::string& bytes) const {
     std::ofstream(folder / name, std::ios::binary) << bytes;
@@ -38,7 +35,8 @@ class DataFiles : public testing::Test {
                 testing::ThrowsMessage<std::exception>(testing::HasSubstr(message)));
   }
 
-  const fs::path folder = fs::temp_directory_path() / ("tarry-data-" + std::to_string(getpid()));
+  const tarry::test::ScratchFolder scratch;
+  const fs::path folder = scratch.path();
   /// Two images of one row and two columns.
   const std::string images = "\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x02\0\xff\x33\0"s;
   const std::string labels = "\0\0\x08\x01\0\0\0\x02\x09\x03"s;

@@ -1,13 +1,12 @@
 // Runs the example's executable, as a user does.
 
-#include <cstdlib>
-#include <filesystem>
 #include <string>
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
 #include "tests/command.h"
+#include "tests/scratch_folder.h"
 
 namespace fashion_mnist {
 namespace {
@@ -48,12 +47,10 @@ TEST(Example, TheCnnReachesNinetyOnePercent) {
 }
 
 TEST(Example, G7_ASecondRunCompilesNothingAndScoresTheSame) {
-  std::string folder = std::filesystem::temp_directory_path() / "tarry-test-XXXXXX";
-  const std::string environment =
-      std::string("TARRY_CACHE=on TARRY_CACHE_DIR=") + mkdtemp(folder.data());
+  const tarry::test::ScratchFolder cache;
+  const std::string environment = "TARRY_CACHE=on TARRY_CACHE_DIR=" + cache.path().string();
   const nlohmann::json cold = last_line(train("--epochs 2 --json", environment));
   const nlohmann::json warm = last_line(train("--epochs 2 --json", environment));
-  std::filesystem::remove_all(folder);
   EXPECT_GT(cold.at("compile_count"), 0);
   EXPECT_EQ(warm.at("compile_count"), 0);
   for (const char* figure : {"test_accuracy", "graph_count", "alias_count"})
