@@ -22,10 +22,14 @@ c10::Stream torch_stream(int number) {
   return c10::Stream(c10::Stream::UNSAFE, torch_device(), number);
 }
 
-void synchronize_stream(const c10::Stream& stream) {
+int number_of(const c10::Stream& stream) {
   TORCH_CHECK(stream.id() >= 0 && stream.id() < runtime::kMaxStreams, "tarry: there is no stream ",
               stream.id());
-  const auto number = static_cast<int>(stream.id());
+  return static_cast<int>(stream.id());
+}
+
+void synchronize_stream(const c10::Stream& stream) {
+  const int number = number_of(stream);
   waiting(
       "synchronize()",
       [&] {
@@ -88,9 +92,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return getNewStream(device, 0);
   }
   c10::Stream exchangeStream(c10::Stream stream) const override {
-    TORCH_CHECK(stream.id() >= 0 && stream.id() < runtime::kMaxStreams,
-                "tarry: there is no stream ", stream.id());
-    return torch_stream(std::exchange(current_stream_number, static_cast<int>(stream.id())));
+    return torch_stream(std::exchange(current_stream_number, number_of(stream)));
   }
   void waitStream(const c10::Stream&, const c10::Stream&) const override {}
   void synchronizeStream(const c10::Stream& stream) const override { synchronize_stream(stream); }

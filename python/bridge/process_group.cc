@@ -89,9 +89,9 @@ class Backend final : public c10d::Backend {
   }
 
   Work reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
+    const bool keeps_result = is_root(options.rootRank);
     return in_place(tensors, [&](const Tensor& x) {
-      group_->all_reduce(options.rootRank == getRank() ? x : x.clone(),
-                         reduction_of(options.reduceOp));
+      group_->all_reduce(keeps_result ? x : x.clone(), reduction_of(options.reduceOp));
     });
   }
 
@@ -103,7 +103,7 @@ class Backend final : public c10d::Backend {
 
   Work gather(std::vector<Tensors>& outputs, Tensors& inputs,
               const c10d::GatherOptions& options) override {
-    if (options.rootRank != getRank()) return gathered({}, only(inputs));
+    if (!is_root(options.rootRank)) return gathered({}, only(inputs));
     return allgather(outputs, inputs, {});
   }
 
@@ -166,6 +166,12 @@ class Backend final : public c10d::Backend {
         if (tensor.is_cpu()) store(tensor, x);
       }
     });
+  }
+
+  bool is_root(int64_t root) const {
+    TORCH_CHECK_VALUE(root >= 0 && root < getSize(), "tarry: there is no rank ", root, " among ",
+                      getSize());
+    return root == getRank();
   }
 
   void check_list(const Tensors& list, const at::Tensor& piece) const {

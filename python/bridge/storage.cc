@@ -1,13 +1,15 @@
 #include "python/bridge/storage.h"
 
 #include <atomic>
+#include <vector>
 
 #include <ATen/EmptyTensor.h>
 
 #include "lazy/creation.h"
 #include "lazy/primitives.h"
 #include "lazy/recording/sessions.h"
-#include "python/bridge/transfers.h"
+#include "lazy/transfer.h"
+#include "python/bridge/interpreter.h"
 
 namespace tarry::python {
 namespace {
@@ -33,6 +35,16 @@ int64_t offset_step(const graph::Layout& layout, int64_t storage_size) {
   const bool in_rows =
       layout.rank() > 1 && layout.strides[0] > 0 && layout.offset % layout.strides[0] == 0;
   return in_rows ? layout.strides[0] : 1;
+}
+
+/// The same bytes as another type, cut or padded with zeros. It goes through the host.
+Tensor reinterpreted(const Tensor& elements, const graph::Type& type) {
+  constexpr const char* kCall = "a view as another dtype";
+  std::vector<std::byte> bytes(type.bytes());
+  const std::span held =
+      std::span(bytes).first(std::min(type.bytes(), lazy::impl(elements).type().bytes()));
+  if (!held.empty()) waiting(kCall, [&] { lazy::read_storage(elements, 0, held, kCall); });
+  return detail::upload(bytes.data(), type.numel(), type.dtype, type.sizes);
 }
 
 }  // namespace

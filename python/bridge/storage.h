@@ -30,7 +30,7 @@ inline Cell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage()
 std::optional<Dtype> dtype_of(c10::ScalarType type);
 c10::ScalarType scalar_type_of(Dtype dtype);
 
-/// Whether lazy_view() can take it. Another is only ever moved as bytes.
+/// Whether lazy_view() can take it. Any other tensor is only ever moved as bytes.
 bool is_computable(const at::Tensor& tensor);
 /// Whether its elements are those of its storage, each once, in any order.
 bool covers_storage(const at::Tensor& tensor);

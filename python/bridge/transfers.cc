@@ -5,7 +5,6 @@
 #include <ATen/ops/zeros.h>
 
 #include "lazy/creation.h"
-#include "lazy/recording/session.h"
 #include "lazy/tensor_impl.h"
 #include "lazy/transfer.h"
 #include "python/bridge/interpreter.h"
@@ -105,10 +104,6 @@ void copy_from_host(const at::Tensor& target, const at::Tensor& source) {
   elements = upload(bytes, computable ? graph::Type{.dtype = *dtype_of(target.scalar_type()),
                                                     .sizes = target.numel()}
                                       : graph::Type{.dtype = kUInt8, .sizes = count});
-}
-
-Tensor reinterpreted(const Tensor& elements, const graph::Type& type) {
-  return upload(download(elements, 0, type.bytes(), "a view as another dtype"), type);
 }
 
 }  // namespace tarry::python

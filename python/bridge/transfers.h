@@ -2,7 +2,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "graph/shape_rules.h"
 #include "lazy/tensor.h"
 
 // Between the host's tensors and the device's. Bytes move whatever their dtype.
@@ -18,8 +17,5 @@ void copy_from_host(const at::Tensor& target, const at::Tensor& source);
 
 /// A new tensor with the elements of one on the host, which must be computable.
 Tensor uploaded(const at::Tensor& source);
-
-/// The same bytes as another type, cut or padded with zeros. It goes through the host.
-Tensor reinterpreted(const Tensor& elements, const graph::Type& type);
 
 }  // namespace tarry::python

@@ -49,6 +49,10 @@ def check_collectives(rank, size, device):
     assert_close(x[0], -everyones.sum(0)[rank])
     with pytest.raises(ValueError, match="is not"):
         dist.all_gather_into_tensor(x, own())
+    with pytest.raises(ValueError, match=f"no rank {size} among"):
+        dist.reduce(own(), size)
+    with pytest.raises(ValueError, match=f"no rank {size} among"):
+        dist.gather(own(), dst=size)
 
 
 def check_objects_and_groups(rank, size):
@@ -131,7 +135,7 @@ def check_training(rank, size, spare=False, **options):
 def everything():
     dist.init_process_group("tarry")
     rank, size = dist.get_rank(), dist.get_world_size()
-    assert tarry._bridge.device_name() in ("cpu", f"cuda:{rank}")
+    assert torch.tarry.get_device_name() in ("cpu", f"cuda:{rank}")
     for device in ("tarry", "cpu"):
         check_collectives(rank, size, device)
     check_objects_and_groups(rank, size)
