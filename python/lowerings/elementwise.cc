@@ -1,4 +1,5 @@
 #include "lazy/ops/whole_numbers.h"
+#include "python/lowerings/fitting.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -116,18 +117,6 @@ Tensor add_combined(const Tensor& x, const Tensor& a, const Tensor& b, const Val
 Tensor sign_bit(const Tensor& x) {
   const Tensor real = graph::is_float(x.dtype()) ? lazy::widened(x) : x.to(kFloat32);
   return (real < 0) | (Literal(1) / real < 0);
-}
-
-/// As PyTorch has it: an unsigned dtype also takes the negatives that wrap into it.
-bool fits(Scalar number, Dtype dtype) {
-  const auto real = number.to<double>();
-  if (dtype == kBool || (dtype == kInt64 && number.dtype() != kFloat32)) return true;
-  if (graph::is_float(dtype)) {
-    return !std::isfinite(real) || std::isfinite(std::bit_cast<double>(
-                                       graph::rounded(std::bit_cast<graph::Word>(real), dtype)));
-  }
-  const double half = std::ldexp(1, 8 * graph::info(dtype).bytes - 1);
-  return dtype == kUInt8 ? std::abs(real) < 2 * half : real >= -half && real < half;
 }
 
 Tensor filled(const Tensor& x, const Value& value) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "python/lowerings/fitting.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -41,6 +42,7 @@ template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&) const>
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Value& source) {
   graph::resolve_axis("scatter", dim, x.dim());
   if (index.numel() == 0) return x;
+  require(source.tensor.defined() || fits(source.number, x.dtype()));
   const Tensor values =
       source.tensor.defined() ? source.tensor : full(index.sizes(), source.number, x.dtype());
   return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values)).view(x.sizes());
@@ -52,6 +54,7 @@ Tensor scatter_slices(const Tensor& x, int64_t dim, const Tensor& index, const T
   const Tensor base = with_axis(x);
   const size_t axis = graph::resolve_real_axis("index_add", dim, base.dim());
   require(source.dtype() == x.dtype());
+  if (alpha && x.dtype() != kBool && !graph::is_float(x.dtype())) alpha = alpha->to<int64_t>();
   const Tensor values = with_axis(scaled({source}, alpha).tensor.to(x.dtype()));
   const std::string_view name = op == graph::Op::Scatter ? "index_copy" : "index_add";
   return lazy::scatter_along(name, op, base,
@@ -82,7 +85,7 @@ Tensor concatenate(Tensors tensors, int64_t dim) {
   return tensors.empty() ? zeros(0, dtype) : cat(tensors, dim).to(dtype);
 }
 
-/// The result is not known until it is written, so `out` gives the dtype.
+/// Only the `out=` form reaches a device, and `out` gives the dtype.
 Tensor range(Scalar start, Scalar end, Scalar step, const Tensor& out) {
   const bool is_whole = !graph::is_float(out.dtype());
   const bool is_exact = out.dtype() == kInt64;
@@ -128,8 +131,11 @@ Lowerings indexing_lowerings() {
       {"flip", [](const Tensor& x, const Dims& dims) { return x.flip(dims); }},
       {"tril", [](const Tensor& x, int64_t diagonal) { return x.tril(diagonal); }},
       {"triu", [](const Tensor& x, int64_t diagonal) { return x.triu(diagonal); }},
-      {"constant_pad_nd", [](const Tensor& x, const std::vector<int64_t>& amounts,
-                             Scalar value) { return pad(x, amounts, value); }},
+      {"constant_pad_nd",
+       [](const Tensor& x, const std::vector<int64_t>& amounts, Scalar value) {
+         require(fits(value, x.dtype()));
+         return pad(x, amounts, value);
+       }},
       {"arange.start_out", range},
   };
 }

@@ -1,3 +1,4 @@
+#include "python/lowerings/channels.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -38,8 +39,7 @@ Tensor class_loss_gradient(const Tensor& g, const Tensor& scores, const Tensor& 
   const Tensor labels = scores.dim() == 1 ? target.view(1) : target;
   const Tensor each = -(reduction_of(reduction) == Reduction::Mean ? g / total : g) *
                       shares(labels, weight, ignored, scores.dtype());
-  Dims classes = batch.size(1);
-  while (std::ssize(classes) + 1 < batch.dim()) classes.push_back(1);
+  const Dims classes = channel_shape(batch);
   // Looking the labels up reports a bad one, even when nobody keeps the loss.
   const Tensor counts = (labels != ignored).unsqueeze(1);
   const Tensor picked = lazy::select(counts, labels.unsqueeze(1), Literal(0));

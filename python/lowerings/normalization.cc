@@ -1,4 +1,5 @@
 #include "lazy/ops/standardizing.h"
+#include "python/lowerings/channels.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -38,14 +39,6 @@ Dims axes_between(int64_t first, int64_t last) {
   for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
   return axes;
 }
-
-Dims channel_shape(const Tensor& x) {
-  Dims shape = x.size(1);
-  while (std::ssize(shape) + 1 < x.dim()) shape.push_back(1);
-  return shape;
-}
-
-Dims all_but_channels(const Tensor& x) { return graph::with_erased(axes_between(0, x.dim()), 1); }
 
 Three layer_norm_forward(const Tensor& x, const Dims& shape, const Tensor& weight,
                          const Tensor& bias, double eps) {

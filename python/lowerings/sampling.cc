@@ -1,5 +1,3 @@
-#include <map>
-
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -24,13 +22,27 @@ Tensor uniform(const Tensor& x, double from, double to) {
   return where(drawn == full({}, to, x.dtype()), full({}, from, x.dtype()), drawn);
 }
 
+/// The dtype holds every whole number of so many bits.
+int exact_bits(Dtype dtype) {
+  switch (dtype) {
+    case kBool:
+      return 1;
+    case kUInt8:
+    case kBFloat16:
+      return 8;
+    case kFloat16:
+      return 11;
+    case kFloat32:
+      return 24;
+    case kFloat64:
+      return 53;
+    default:
+      return 8 * graph::info(dtype).bytes - 1;
+  }
+}
+
 Tensor whole_numbers(const Tensor& x, int64_t from, std::optional<int64_t> to) {
-  const graph::DtypeInfo& row = graph::info(x.dtype());
-  int bits = x.dtype() == kUInt8 ? 8 : 8 * row.bytes - 1;
-  if (x.dtype() == kBool) bits = 1;
-  if (graph::is_float(x.dtype()))
-    bits = std::map<Dtype, int>{{kBFloat16, 8}, {kFloat16, 11}, {kFloat32, 24}, {kFloat64, 53}}.at(
-        x.dtype());
+  const int bits = exact_bits(x.dtype());
   const int64_t end = bits == 63 ? INT64_MAX : int64_t{1} << bits;
   require(graph::is_float(x.dtype()) ||
           (to.value_or(end) <= end &&
@@ -50,7 +62,7 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
   const Tensor rates = lazy::widened(weights);
   Tensor drawn;
   if (count == 1 || replacement) {
-    Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
+    const Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
     const Tensor each = rates.unsqueeze(-2).expand(sizes);
     drawn = (each / exponential_like(each)).argmax(-1);
   } else {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "python/lowerings/channels.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -31,8 +32,6 @@ auto convolution_gradients(const Tensor& g, const Tensor& x, const Tensor& weigh
     return convolve(input, filters, {}, stride, padding, dilation, transposed, output_padding,
                     groups);
   };
-  Dims all_but_channels = 0;
-  for (int64_t axis = 2; axis < g.dim(); ++axis) all_but_channels.push_back(axis);
   return std::tuple(
       wanted[0] != 0
           ? gradient_through([&](const Tensor& leaf) { return forward(leaf, weight); }, x, g)
@@ -40,7 +39,7 @@ auto convolution_gradients(const Tensor& g, const Tensor& x, const Tensor& weigh
       wanted[1] != 0
           ? gradient_through([&](const Tensor& leaf) { return forward(x, leaf); }, weight, g)
           : Tensor(),
-      wanted[2] != 0 ? g.sum(all_but_channels) : Tensor());
+      wanted[2] != 0 ? g.sum(all_but_channels(g)) : Tensor());
 }
 
 /// Pooling takes a single sample without its axis too.

@@ -76,6 +76,14 @@ def test_narrow_integers_are_promoted_before_they_can_wrap():
     assert_as_eager(program)
 
 
+def test_a_coefficient_of_whole_numbers_loses_its_fraction_first():
+    def program(device):
+        x = torch.tensor([1, 0], device=device)
+        return x.index_add(0, x, x + 3, alpha=1.5)
+
+    assert_as_eager(program)
+
+
 def test_whole_numbers_give_reals_of_the_default_dtype():
     torch.set_default_dtype(torch.float64)
     try:
@@ -292,6 +300,8 @@ MISTAKES = [
     lambda x: x.gather(1, x),
     lambda x: x.new_empty(-1),
     lambda x: x.byte().fill_(300),
+    lambda x: x.byte().scatter(0, x.long(), 300),
+    lambda x: nn.functional.pad(x.byte(), (1, 0), value=300),
     lambda x: x.half().masked_fill(x > 0, -1e9),
     lambda x: x.byte().random_(-5, 5),
     lambda x: x[0, 1:].add_(x[0, :-1]),
