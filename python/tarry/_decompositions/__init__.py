@@ -10,6 +10,7 @@ from torch._ops import OpOverload
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
     images,
     losses,
+    rewrites,
     sampling,
     scans,
     selection,

@@ -17,6 +17,8 @@ from tarry._decompositions.table import aten, decomposes, gradient_through, requ
 
 # An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
+# Its matrix grows with the square of the length. Past so many elements, the op goes to the CPU.
+_LARGEST_MATRIX = 2**26
 
 
 @functools.lru_cache(maxsize=256)
@@ -24,6 +26,8 @@ def _taps(axis_map: AxisMap, dtype: torch.dtype, transposed: bool) -> tuple[Tens
     """For each result, the places that it reads and their weights. Spare taps repeat the first."""
     op, rank, axis, length, arguments = axis_map
     shape = [length if other == axis else 1 for other in range(rank)]
+    results = op(torch.zeros(1, 1, *shape, dtype=dtype, device="cpu"), *arguments).numel()
+    require(length * max(length, results) <= _LARGEST_MATRIX)
     identity = torch.eye(length, dtype=dtype, device="cpu").view(length, 1, *shape)
     matrix = op(identity, *arguments).flatten(1)
     matrix = matrix if transposed else matrix.T
@@ -40,7 +44,9 @@ def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) ->
     for dim, axis_map in enumerate(axis_maps, x.dim() - len(axis_maps)):
         places, weights = (each.to(x.device) for each in _taps(axis_map, x.dtype, transposed))
         picked = x.index_select(dim, places.flatten()).unflatten(dim, places.shape)
-        x = (picked * weights.view(*weights.shape, *[1] * (x.dim() - dim - 1))).sum(dim + 1)
+        weights = weights.view(*weights.shape, *[1] * (x.dim() - dim - 1))
+        # A spare tap's zero would make a NaN of an infinity.
+        x = torch.where(weights == 0, weights, picked * weights).sum(dim + 1)
     return x.to(dtype)
 
 

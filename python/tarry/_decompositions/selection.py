@@ -7,32 +7,6 @@ from tarry._decompositions.scans import Parts, scan
 from tarry._decompositions.table import aten, decomposes, positions, require
 
 
-@decomposes(aten.equal.default)
-def equal(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and bool((a == b).all())
-
-
-@decomposes(aten._assert_async.default, aten._assert_async.msg)
-def assert_true(truth: Tensor, _: str = "") -> None:
-    require(truth)
-
-
-@decomposes(aten._efficientzerotensor.default)
-def zeros(sizes: list[int], **options: object) -> Tensor:
-    return aten.zeros.default(sizes, **options)
-
-
-@decomposes(aten.roll.default)
-def roll(x: Tensor, shifts: list[int], dims: list[int]) -> Tensor:
-    if not dims:
-        return roll(x.flatten(), shifts, [0]).view(x.shape)
-    for amount, dim in zip(shifts, dims, strict=True):
-        length = x.size(dim)
-        shift = amount % max(length, 1)
-        x = torch.cat([x.narrow(dim, length - shift, shift), x.narrow(dim, 0, length - shift)], dim)
-    return x
-
-
 @decomposes(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
 def searchsorted(
     ordered: Tensor,
@@ -43,7 +17,8 @@ def searchsorted(
     sorter: Tensor | None = None,
 ) -> Tensor:
     require(side in (None, "right") or (side == "left" and not right))
-    sought = torch.as_tensor(values, device=ordered.device)
+    dtype = torch.result_type(ordered, values)
+    sought = torch.as_tensor(values, dtype=dtype, device=ordered.device)
     require(ordered.dim() == 1 or (sought.dim() and sought.shape[:-1] == ordered.shape[:-1]))
     ordered = ordered if sorter is None else ordered.gather(-1, sorter)
     lines = sought.flatten() if ordered.dim() == 1 else sought
@@ -55,6 +30,15 @@ def searchsorted(
         is_past = last > lines if right or side == "right" else last >= lines
         found = torch.where(is_past | (further > length), found, further)
     return found.view(sought.shape).to(torch.int if out_int32 else torch.long)
+
+
+@decomposes(aten.bucketize.Scalar)
+def bucketize(
+    value: float, ordered: Tensor, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """PyTorch's decomposition rounds the number to the default dtype."""
+    require(ordered.dim() == 1)
+    return searchsorted(ordered, value, out_int32, right)
 
 
 @decomposes(aten.repeat_interleave.Tensor)
@@ -173,17 +157,3 @@ def index_reduce(
     require(reduce != "sum" and places.numel() == values.size(dim))
     index = places.view(positions(values, dim).shape).expand(values.shape)
     return scatter_reduce(lines, dim, index, values, reduce, include_self).view(x.shape)
-
-
-@decomposes(aten.addbmm.default)
-def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    require(a.dim() == b.dim() == 3 and a.shape[::2] == b.shape[:2])
-    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
-
-
-@decomposes(aten.fill_.Scalar, aten.zero_.default)
-def fill_expanded_(x: Tensor, value: float = 0) -> Tensor:
-    """The lowering takes every other tensor."""
-    require(0 in x.stride() and x.numel())
-    x[tuple(0 if stride == 0 else slice(None) for stride in x.stride())].fill_(value)
-    return x

@@ -3,12 +3,9 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, floating, require
 
@@ -197,16 +194,3 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 @decomposes(aten.hardshrink_backward.default, aten.softshrink_backward.default)
 def shrink_gradient(g: Tensor, x: Tensor, threshold: float) -> Tensor:
     return torch.where(x.abs() <= threshold, 0, g)
-
-
-def _add_linspace(op: OpOverload) -> None:
-    @decomposes(op)
-    def linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
-        """For integers, the kernel drops the fractions of the ends first."""
-        if not (options.get("dtype") or torch.float).is_floating_point:
-            start, end = (x.trunc() if isinstance(x, Tensor) else int(x) for x in (start, end))
-        return decomposition_table[op](start, end, steps, **options)
-
-
-for _overload in ["Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor"]:
-    _add_linspace(getattr(aten.linspace, _overload))
