@@ -5,14 +5,14 @@ from tarry import _before_loading  # noqa: F401
 # isort: split
 from tarry import _registration, cache, metrics
 from tarry._cuts import mark_step, set_automatic_cuts
-from tarry._diagnostics import donation_guard, no_compile_guard, pending_graph
-from tarry._fallback import FallbackError, FallbackWarning, set_fallback_allowed
-from tarry.device import (
+from tarry._device import (
     max_memory_allocated,
     memory_allocated,
     reset_peak_memory_stats,
     synchronize,
 )
+from tarry._diagnostics import donation_guard, no_compile_guard, pending_graph
+from tarry._fallback import FallbackError, FallbackWarning, set_fallback_allowed
 
 __all__ = [
     "FallbackError",

@@ -14,7 +14,7 @@ def pending_graph(tensor: torch.Tensor) -> str:
 
 
 @contextmanager
-def no_compile_guard(allow_disk: bool = False) -> Iterator[None]:
+def no_compile_guard(*, allow_disk: bool = False) -> Iterator[None]:
     """Within it, a cut by this thread raises if its graph is new, and says what is new about it."""
     guard = _bridge.NoCompileGuard(allow_disk)
     try:

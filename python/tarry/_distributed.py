@@ -18,7 +18,7 @@ def _close_all() -> None:
 
 
 def _make_backend(store: "dist.Store", rank: int, size: int, timeout: timedelta) -> object:
-    # Joining waits for the other ranks, which may be waiting for what this one has recorded.
+    # Gloo waits here for the other ranks, which may be waiting for what this rank has recorded.
     _bridge.cut("a new process group")
     return _bridge.make_backend(dist.ProcessGroupGloo(store, rank, size, timeout), timeout)
 

@@ -7,6 +7,8 @@ import os
 import torch
 import transformers
 
+__all__ = ["TrainingArguments"]
+
 
 class TrainingArguments(transformers.TrainingArguments):
     @functools.cached_property

@@ -5,6 +5,20 @@ from typing import Any
 
 from tarry import _bridge, _fallback
 
+__all__ = [
+    "alias_count",
+    "clear_all",
+    "clear_counters",
+    "clear_metrics",
+    "compile_count",
+    "counter_value",
+    "executed_fallback_ops",
+    "graph_count",
+    "kernel_compile_count",
+    "metric_data",
+    "metrics_report",
+]
+
 
 def _figures() -> Any:
     return json.loads(_bridge.metrics_report(True))

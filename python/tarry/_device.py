@@ -1,4 +1,4 @@
-"""This is `torch.tarry`. Each name means what it means in `torch.cuda`."""
+"""This is `torch.tarry`. A name that `torch.cuda` has too means the same here."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
@@ -7,7 +7,7 @@ import torch
 
 from tarry import _bridge
 
-Device: TypeAlias = torch.device | str | int | None
+_Device: TypeAlias = torch.device | str | int | None
 
 # Without it, torch.utils.checkpoint would not replay the random numbers.
 _initialized = True
@@ -33,35 +33,35 @@ def current_device() -> int:
     return 0
 
 
-def set_device(device: Device) -> None:
+def set_device(device: _Device) -> None:
     index = torch.device(device).index if isinstance(device, (str, torch.device)) else device
     torch.accelerator.set_device_index(index or 0)
 
 
-def device(device: Device) -> AbstractContextManager[None]:
+def device(device: _Device) -> AbstractContextManager[None]:
     set_device(device)
     return nullcontext()
 
 
-def get_device_name(device: Device = None) -> str:
+def get_device_name(device: _Device = None) -> str:
     """Where the graphs run: "cpu" or "cuda:N", as TARRY_DEVICE chooses."""
     return _bridge.device_name()
 
 
-def synchronize(device: Device = None) -> None:
+def synchronize(device: _Device = None) -> None:
     """Cuts every stream, and waits."""
     torch.accelerator.synchronize(device)
 
 
-def memory_allocated(device: Device = None) -> int:
+def memory_allocated(device: _Device = None) -> int:
     return int(torch.accelerator.memory_allocated(device))
 
 
-def max_memory_allocated(device: Device = None) -> int:
+def max_memory_allocated(device: _Device = None) -> int:
     return int(torch.accelerator.max_memory_allocated(device))
 
 
-def reset_peak_memory_stats(device: Device = None) -> None:
+def reset_peak_memory_stats(device: _Device = None) -> None:
     torch.accelerator.reset_peak_memory_stats(device)
 
 
@@ -84,11 +84,11 @@ def initial_seed() -> int:
     return int(_bridge.default_generator().initial_seed())
 
 
-def get_rng_state(device: Device = None) -> torch.Tensor:
+def get_rng_state(device: _Device = None) -> torch.Tensor:
     return _bridge.default_generator().get_state()
 
 
-def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
+def set_rng_state(new_state: torch.Tensor, device: _Device = None) -> None:
     _bridge.default_generator().set_state(new_state)
 
 
@@ -105,7 +105,7 @@ def set_allow_tf32(allow: bool) -> None:
     _bridge.set_allow_tf32(allow)
 
 
-def Stream(device: Device = None, priority: int = 0) -> torch.Stream:
+def Stream(device: _Device = None, priority: int = 0) -> torch.Stream:
     return torch.Stream("tarry")
 
 
@@ -113,7 +113,7 @@ def Event(enable_timing: bool = False, **options: Any) -> torch.Event:
     return torch.Event("tarry", enable_timing=enable_timing, **options)
 
 
-def current_stream(device: Device = None) -> torch.Stream:
+def current_stream(device: _Device = None) -> torch.Stream:
     return torch.accelerator.current_stream(device)
 
 
