@@ -1,10 +1,10 @@
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include <gmock/gmock.h>
 
 #include "tests/api/assertions.h"
+#include "tests/scratch_folder.h"
 
 namespace tarry::test {
 namespace {
@@ -13,20 +13,14 @@ namespace fs = std::filesystem;
 
 class Files : public testing::Test {
  protected:
-  ~Files() override { fs::remove_all(folder_); }
-
   void write(const std::string& header, const std::string& data) const {
     const uint64_t size = header.size();
     std::ofstream(path_) << std::string(reinterpret_cast<const char*>(&size), sizeof size) << header
                          << data;
   }
 
-  static fs::path make_folder() {
-    std::string name = fs::temp_directory_path() / "tarry-test-XXXXXX";
-    return mkdtemp(name.data());
-  }
-
-  fs::path folder_ = make_folder();
+  ScratchFolder scratch_;
+  fs::path folder_ = scratch_.path();
   std::string path_ = folder_ / "model.safetensors";
 };
 
