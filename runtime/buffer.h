@@ -3,21 +3,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <memory>
 
 #include "runtime/allocator.h"
+#include "runtime/completion.h"
 
 namespace tarry::runtime {
-
-/// How one piece of queued work ended.
-struct Completion {
-  int stream = 0;
-  /// Its place in the stream.
-  uint64_t ticket = 0;
-  /// Set, before the ticket is reached, if what it wrote must not be used.
-  std::exception_ptr failure;
-};
 
 /// A block of device memory. Whoever holds a reference can reach it, so a buffer that only a cut
 /// holds is a donor.

@@ -25,11 +25,11 @@ Executor::~Executor() {
 }
 
 std::shared_ptr<const Completion> Executor::submit(Task task) {
-  auto completion = std::make_shared<Completion>(Completion{.stream = stream_});
   std::unique_lock lock(mutex_);
   if (submitted_ - finished_ >= kMaxRunAhead) wait(submitted_ - kMaxRunAhead / 2, lock);
+  auto completion = std::make_shared<Completion>(stream_, submitted_ + 1);
   queue_.push_back({.task = std::move(task), .completion = completion});
-  completion->ticket = ++submitted_;
+  ++submitted_;
   lock.unlock();
   work_arrived_.notify_one();
   return completion;
@@ -42,8 +42,8 @@ std::shared_ptr<const Completion> Executor::submit_brief(Task task) {
     return submit(std::move(task));
   }
   // One thread submits at a time, so nothing can be queued behind it meanwhile.
-  auto completion = std::make_shared<Completion>(Completion{.stream = stream_});
-  completion->ticket = ++submitted_;
+  auto completion = std::make_shared<Completion>(stream_, submitted_ + 1);
+  ++submitted_;
   perform({.task = std::move(task), .completion = completion}, lock);
   return completion;
 }
@@ -109,7 +109,8 @@ void Executor::perform(Queued next, std::unique_lock<std::mutex>& lock) {
   try {
     fault = next.task();
   } catch (...) {
-    fault = next.completion->failure = std::current_exception();
+    fault = std::current_exception();
+    next.completion->fail(fault);
   }
   next = {};
 

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "runtime/buffer.h"
+#include "runtime/completion.h"
 #include "runtime/fault_log.h"
 
 namespace tarry::runtime {

@@ -6,8 +6,6 @@
 #include <exception>
 #include <utility>
 
-#include "runtime/buffer.h"
-
 namespace tarry::runtime {
 
 /// What went wrong in a stream's finished work, until someone who waited for that work is told.
@@ -22,7 +20,7 @@ class FaultLog {
   void report(uint64_t ticket) {
     if (faults_.empty() || faults_.front().ticket > ticket) return;
     const std::exception_ptr first = faults_.front().failure;
-    std::erase_if(faults_, [&](const Completion& fault) { return fault.ticket <= ticket; });
+    std::erase_if(faults_, [&](const Fault& fault) { return fault.ticket <= ticket; });
     std::rethrow_exception(first);
   }
 
@@ -30,7 +28,12 @@ class FaultLog {
   /// A loop that never reads must not pile them up.
   static constexpr size_t kMaxFaults = 64;
 
-  std::deque<Completion> faults_;
+  struct Fault {
+    uint64_t ticket;
+    std::exception_ptr failure;
+  };
+
+  std::deque<Fault> faults_;
 };
 
 }  // namespace tarry::runtime

@@ -50,7 +50,7 @@ void CpuStream::download(const Buffer& buffer, int64_t offset, std::span<std::by
   if (buffer.writer) {
     executor_->wait_interruptibly(buffer.writer->ticket);
     executor_->report(buffer.writer->ticket);
-    if (buffer.writer->failure) std::rethrow_exception(buffer.writer->failure);
+    if (const auto failure = buffer.writer->failure()) std::rethrow_exception(failure);
   }
   std::copy_n(buffer.data() + offset, to.size(), to.begin());
 }
@@ -83,7 +83,7 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
                         std::unique_lock(cores_, std::try_to_lock).owns_lock();
   Executor::Task task = [this, run = std::move(run)]() mutable -> std::exception_ptr {
     for (const auto& need : run.needs) {
-      if (need->failure) std::rethrow_exception(need->failure);
+      if (const auto failure = need->failure()) std::rethrow_exception(failure);
     }
     std::vector<graph::Word> statuses(run.executable->check_count());
     run.frame[kStatusesWord] = std::bit_cast<graph::Word>(statuses.data());

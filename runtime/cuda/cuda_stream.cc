@@ -67,7 +67,7 @@ void CudaStream::download(const Buffer& buffer, int64_t offset, std::span<std::b
   const Context::Current current(context_);
   timeline_.wait(buffer.writer->ticket);
   timeline_.report(buffer.writer->ticket);
-  if (buffer.writer->failure) std::rethrow_exception(buffer.writer->failure);
+  if (const auto failure = buffer.writer->failure()) std::rethrow_exception(failure);
   if (to.empty()) return;
   driver().cuMemcpyDtoHAsync(to.data(), std::bit_cast<CUdeviceptr>(buffer.data()) + offset,
                              to.size(), side_stream_.get());
@@ -132,7 +132,8 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
   Timeline::Work work{
       .executable = run.executable, .statuses = statuses, .needs = std::move(run.needs)};
   // Work on poisoned inputs is not queued. Retiring it passes the failure on.
-  if (std::ranges::any_of(work.needs, [](const auto& need) { return need->failure != nullptr; })) {
+  if (std::ranges::any_of(work.needs,
+                          [](const auto& need) { return need->failure() != nullptr; })) {
     return timeline_.end(std::move(work));
   }
 

@@ -66,17 +66,19 @@ void Timeline::drain() {
 }
 
 std::shared_ptr<const Completion> Timeline::end(Work work) {
-  Queued& queued = queue_.emplace_back(Queued{.work = std::move(work),
-                                              .completion = std::make_shared<Completion>(),
-                                              .event = std::move(spare_events_.back()),
-                                              .ring_head = ring_.head()});
+  Queued& queued =
+      queue_.emplace_back(Queued{.work = std::move(work),
+                                 .completion = std::make_shared<Completion>(number_, tickets_ + 1),
+                                 .event = std::move(spare_events_.back()),
+                                 .ring_head = ring_.head()});
   spare_events_.pop_back();
+  ++tickets_;
   try {
     driver().cuEventRecord(queued.event.get(), stream_);
   } catch (const Error&) {
     give_up_on(queued.work);
   }
-  *queued.completion = {.stream = number_, .ticket = ++tickets_, .failure = queued.work.failure};
+  queued.completion->fail(queued.work.failure);
   return queued.completion;
 }
 
@@ -116,11 +118,10 @@ bool Timeline::retire_oldest(bool wait) {
   }
 
   for (const auto& need : work.needs) {
-    if (!work.failure) work.failure = need->failure;
+    if (!work.failure) work.failure = need->failure();
   }
   if (const auto failure = wait_for_all(work.collectives); !work.failure) work.failure = failure;
-  // Another stream may be reading it.
-  if (completion->failure != work.failure) completion->failure = work.failure;
+  completion->fail(work.failure);
   if (work.failure) {
     faults_.add(completion->ticket, work.failure);
   } else if (const auto fault =

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/buffer.h"
+#include "runtime/completion.h"
 #include "runtime/cuda/staging_ring.h"
 #include "runtime/executable.h"
 #include "runtime/fault_log.h"

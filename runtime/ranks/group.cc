@@ -35,7 +35,7 @@ struct OpenGroups {
 
 std::exception_ptr Group::Pending::wait() const {
   thread->wait(completion->ticket);
-  return completion->failure;
+  return completion->failure();
 }
 
 Group& Group::add(std::unique_ptr<Group> group) {

@@ -48,8 +48,8 @@ TEST(Executor, PoisonsOnlyTheTaskThatThrowsAndReportsItOnce) {
   const auto failed = executor.submit([]() -> std::exception_ptr { throw Error("lost"); });
   const auto after = executor.submit([] { return nullptr; });
   executor.wait(after->ticket);
-  EXPECT_TRUE(failed->failure);
-  EXPECT_FALSE(after->failure);
+  EXPECT_TRUE(failed->failure());
+  EXPECT_FALSE(after->failure());
   EXPECT_NO_THROW(executor.report(before->ticket));
   EXPECT_THROW(executor.report(after->ticket), Error);
   EXPECT_NO_THROW(executor.report(after->ticket));
