@@ -63,7 +63,4 @@ class TARRY_API Cache {
   std::string folder_;
 };
 
-/// The devices, the libraries' versions, the cache's place, and what is missing.
-TARRY_API std::string system_info(Format format = Format::Text);
-
 }  // namespace tarry

@@ -16,4 +16,4 @@ inspection_lib = static_library(
 
 inspection_dep = declare_dependency(link_with: inspection_lib, dependencies: [lowering_dep, json])
 
-public_headers += files('cache.h', 'format.h')
+public_headers += files('cache.h', 'format.h', 'system_info.h')

@@ -1,10 +1,11 @@
+#include "inspection/system_info.h"
+
 #include <google/protobuf/stubs/common.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <llvm/Config/llvm-config.h>
 
 #include "graph/fail.h"
-#include "inspection/cache.h"
 #include "inspection/words.h"
 #include "runtime/cache/entry.h"
 #include "runtime/cache/folder.h"

@@ -8,6 +8,7 @@
 #include "graph/error.h"
 #include "inspection/cache.h"
 #include "inspection/format.h"
+#include "inspection/system_info.h"
 #include "lazy/autograd.h"
 #include "lazy/control.h"
 #include "lazy/convolution.h"

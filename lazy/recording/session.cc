@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "graph/fail.h"
-#include "inspection/description.h"
+#include "inspection/words.h"
 #include "lazy/recording/despite_errors.h"
 #include "lazy/recording/watchers.h"
 #include "runtime/warning.h"
