@@ -27,6 +27,8 @@ Linker::Linker() {
   // Kernels have no static initialisers, so they need no platform; they do call into libm.
   jit_ = checked(
       llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
+  jit_->getExecutionSession().setErrorReporter(
+      [this](llvm::Error error) { cause_ = llvm::toString(std::move(error)); });
 }
 
 Linker::~Linker() = default;
@@ -45,7 +47,13 @@ std::shared_ptr<const KernelFunction> Linker::link(const proto::Executable::Kern
         delete dead;
       });
   check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(kernel.code())));
-  *function = checked(jit_->lookup(library, kKernelSymbol)).toPtr<KernelFunction>();
+  cause_.clear();
+  auto address = jit_->lookup(library, kKernelSymbol);
+  if (!address && !cause_.empty()) {
+    llvm::consumeError(address.takeError());
+    fail("cannot load a kernel: {}", cause_);
+  }
+  *function = checked(std::move(address)).toPtr<KernelFunction>();
   linked_[kernel.hash()] = function;
   return function;
 }

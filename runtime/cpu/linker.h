@@ -28,6 +28,8 @@ class Linker {
   std::shared_ptr<const KernelFunction> link(const proto::Executable::Kernel& kernel);
 
  private:
+  /// Why the last lookup failed. Its own error says only that it did.
+  std::string cause_;
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   std::recursive_mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const KernelFunction>> linked_;

@@ -9,6 +9,7 @@ gpu_tests = executable('gpu_tests', 'devices_test.cc', dependencies: [internal_d
 driver_tests = executable(
   'driver_tests',
   'efficiency_test.cc',
+  'every_call_test.cc',
   'example_test.cc',
   'failure_test.cc',
   'replay_test.cc',

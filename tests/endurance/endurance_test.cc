@@ -6,6 +6,11 @@
 #include <malloc.h>
 
 #include "tests/cache/scratch_cache.h"
+#include "tests/endurance/trainer.h"
+
+// A sanitizer brings a heap of its own.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
 
 namespace tarry::test {
 namespace {
@@ -16,6 +21,8 @@ int64_t heap_bytes() {
   synchronize();
   runtime::Background::for_compiles().finish();
   runtime::Background::for_disk().finish();
+  if (__sanitizer_get_current_allocated_bytes != nullptr)
+    return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
@@ -34,25 +41,6 @@ int64_t machine_code_bytes() {
   }
   return bytes;
 }
-
-struct Trainer {
-  nn::Linear hidden{8, 16};
-  nn::Linear head{16, 4};
-  optim::AdamW optimizer{{hidden.weight, hidden.bias, head.weight, head.bias}};
-
-  void step(int64_t batch) {
-    cross_entropy(head(hidden(randn({batch, 8})).relu()), randint(0, 4, {batch})).backward();
-    optimizer.step();
-    optimizer.zero_grad();
-    mark_step();
-  }
-
-  std::vector<std::vector<float>> weights() const {
-    std::vector<std::vector<float>> all;
-    for (const Tensor& parameter : optimizer.parameters()) all.push_back(floats(parameter));
-    return all;
-  }
-};
 
 using Endurance = ScratchCache;
 
@@ -117,37 +105,6 @@ TEST_F(Endurance, ATensorMayHaveMoreElementsThanAnInt32Counts) {
               testing::ElementsAre(2, 9));
   x = {};
   allocator().release_cache();
-}
-
-TEST_F(Endurance, EachAllocationOfAStepMayFailAndNothingIsLost) {
-  const int64_t capacity = allocator().limit();
-  int failures = 0;
-  const auto train = [&](bool starved) {
-    manual_seed(1);
-    Trainer trainer;
-    mark_step();
-    // The first step also makes the optimizer's state.
-    for (int step = 0; step < 2; ++step) {
-      const auto before = trainer.weights();
-      for (int64_t room = starved ? 0 : capacity / 2;; room += 64) {
-        allocator().release_cache();
-        allocator().set_limit(allocator().stats().reserved + room);
-        manual_seed(step);
-        try {
-          trainer.step(40);
-          break;
-        } catch (const Error& error) {
-          ++failures;
-          EXPECT_THAT(error.what(), testing::HasSubstr("out of memory"));
-          EXPECT_EQ(trainer.weights(), before);
-        }
-      }
-      allocator().set_limit(capacity);
-    }
-    return trainer.weights();
-  };
-  EXPECT_EQ(train(true), train(false));
-  EXPECT_GT(failures, 8);
 }
 
 }  // namespace

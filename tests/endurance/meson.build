@@ -1,6 +1,7 @@
 endurance_tests = executable(
   'endurance_tests',
   'endurance_test.cc',
+  'faults_test.cc',
   dependencies: [internal_dep, gtest],
   kwargs: suite,
 )
