@@ -4,7 +4,15 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=custom',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    # On a Debian without dpkg-dev, Meson would choose lib64, where pkg-config and CMake do not look.
+    'libdir=lib',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -22,6 +30,10 @@ add_project_arguments(
 # Newer Mesons, such as pip brings, turn these on. Without them, a wheel is the code that is tested.
 if meson.version().version_compare('>= 1.4')
   add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
+if get_option('b_sanitize') != 'none'
+  # UBSan would read the bytes before a kernel, to learn its type.
+  add_project_arguments('-gline-tables-only', '-fno-sanitize=function', language: 'cpp')
 endif
 add_project_link_arguments('-fuse-ld=lld', '-Wl,--gc-sections', language: 'cpp')
 

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Usage: install_test.sh SOURCE BUILD
-# Builds the README's program with g++ as a user would: by pkg-config from the build folder, and by
-# pkg-config and by CMake from an installation.
+# Builds the README's program as a user would, with $CXX or else g++: by pkg-config from the build
+# folder, and by pkg-config and by CMake from an installation.
 set -euo pipefail
 source=$1
 build=$2
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset LD_LIBRARY_PATH
+export CXX=${CXX:-g++}
 export TARRY_DEVICE=cpu TARRY_CACHE=on TARRY_CACHE_DIR=$scratch/cache
 
 fail() {
@@ -39,7 +40,7 @@ expect_program_works() {
 build_by_pkg_config() {
   local flags
   read -ra flags < <(PKG_CONFIG_PATH=$1 pkg-config "${@:2}" --cflags --libs tarry)
-  g++ -std=c++20 -Wall -Wextra -Werror "$scratch/main.cc" "${flags[@]}" -o "$scratch/main"
+  $CXX -std=c++20 -Wall -Wextra -Werror "$scratch/main.cc" "${flags[@]}" -o "$scratch/main"
 }
 
 cmake_finds() {
@@ -65,7 +66,7 @@ build_by_pkg_config "$library_folder/pkgconfig" --define-variable=prefix="$prefi
 expect_program_works "$prefix" "$scratch/main"
 
 readme_block cmake >"$scratch/CMakeLists.txt"
-CXX=g++ cmake -G Ninja -S "$scratch" -B "$scratch/cmake" -DCMAKE_PREFIX_PATH="$prefix"
+cmake -G Ninja -S "$scratch" -B "$scratch/cmake" -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build "$scratch/cmake"
 expect_program_works "$prefix" "$scratch/cmake/main"
 

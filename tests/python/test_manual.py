@@ -103,7 +103,8 @@ def build(source, program):
         env=os.environ | {"PKG_CONFIG_PATH": str(BUILD / "meson-uninstalled")},
         text=True,
     )
-    command = ["g++", "-std=c++20", "-Wall", "-Werror", "-x", "c++", "-", *shlex.split(flags)]
+    compiler = shlex.split(os.environ.get("CXX", "g++"))
+    command = [*compiler, "-std=c++20", "-Wall", "-Werror", "-x", "c++", "-", *shlex.split(flags)]
     subprocess.run([*command, "-o", program], input=source, text=True, check=True)
 
 
