@@ -49,6 +49,7 @@ device_tests = executable(
   'programs/programs_test.cc',
   'programs/slopes.cc',
   'programs/trial.cc',
+  'programs/twin_ranks.cc',
   'scenarios/autograd_test.cc',
   'scenarios/donation_test.cc',
   'scenarios/formula_test.cc',
@@ -105,6 +106,7 @@ subdir('cache')
 subdir('endurance')
 subdir('distributed')
 subdir('fuzzers')
+subdir('sanitizers')
 if with_cuda
   subdir('simulator')
   subdir('cuda')

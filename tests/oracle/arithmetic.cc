@@ -109,4 +109,9 @@ Word compute(Op op, Dtype from, Dtype to, const std::array<Word, 3>& operands) {
   return static_cast<Word>(on_integers(op, a, b, c));
 }
 
+Op combiner_of(const graph::Collective& form) {
+  constexpr std::array kByReduction = {Op::Add, Op::Mul, Op::Minimum, Op::Maximum};
+  return form.reduces() ? kByReduction.at(form.parameter) : Op::Maximum;
+}
+
 }  // namespace tarry::oracle

@@ -144,6 +144,7 @@ class Estimator {
     const Kind kind = graph::info(op()).kind;
     if (kind == Kind::Source || op() == Op::More) return;
     if (graph::is_elementwise(op())) return bound_map();
+    if (kind == Kind::Collective) return bound_collective();
     if (kind == Kind::Attention || op() == Op::Result) return bound_attention();
     if (kind == Kind::Indexed && !is_exact(sources_[1])) return give_up();
 
@@ -207,6 +208,16 @@ class Estimator {
         error = error_on_floats(op(), from, dtype(), a, b);
         if (op() == Op::Add) error += error_of_accumulator(i, a, b);
       }
+    }
+  }
+
+  void bound_collective() {
+    const Op combiner = oracle::combiner_of({.op = op(), .parameter = graph_.attributes(id_)[0]});
+    for (size_t i = 0; i < numel(); ++i) {
+      const Interval x = element(sources_[0], i);
+      errors_[id_][i] = graph::is_float(dtype()) && std::isfinite(x.error)
+                            ? error_on_floats(combiner, dtype(), dtype(), x, x)
+                            : x.error;
     }
   }
 

@@ -69,6 +69,11 @@ class Evaluation {
       case Op::Max:
       case Op::Min:
         return reduce(combiner_of(op));
+      case Op::AllReduce:
+      case Op::Broadcast:
+      case Op::AllGather:
+      case Op::ReduceScatter:
+        return with_twin(oracle::combiner_of({.op = op, .parameter = attribute(0)}));
       default:
         return map(op);
     }
@@ -169,6 +174,10 @@ class Evaluation {
       }
       return total;
     });
+  }
+
+  Value with_twin(Op combiner) const {
+    return tabulate([&](int64_t i) { return combine(combiner, operand(0)[i], operand(0)[i]); });
   }
 
   Value map(Op op) const {

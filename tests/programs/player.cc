@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "lazy/autograd/node.h"
+#include "tests/programs/twin_ranks.h"
 
 namespace tarry::test {
 namespace {
@@ -19,6 +20,11 @@ constexpr auto kLaterLengths = std::to_array<int64_t>({18, 11});
 const Stream& side_stream(int64_t number) {
   static const std::array<Stream, 2> streams = {Stream(), Stream()};
   return streams[number];
+}
+
+const distributed::ProcessGroup& ranks() {
+  static const distributed::ProcessGroup group = twin_ranks();
+  return group;
 }
 
 /// Whether autograd refuses a write through it.
@@ -117,7 +123,7 @@ void Player::run(const Statement& statement) {
 }
 
 void Player::act(int depth) {
-  const int64_t kind = dice_.below(mode_ == Mode::Differentiate ? 13 : 20);
+  const int64_t kind = dice_.below(mode_ == Mode::Differentiate ? 13 : 21);
   if (kind < 2) {
     bind(expressions_.view_of(variable()));
   } else if (kind < 8) {
@@ -134,8 +140,10 @@ void Player::act(int depth) {
     variables_[slot] = {};
   } else if (kind < 18) {
     read(expressions_.view_of(variable()));
-  } else {
+  } else if (kind < 20) {
     cut();
+  } else {
+    communicate(depth);
   }
 }
 
@@ -212,6 +220,28 @@ void Player::train(int depth) {
   }
   if (dice_.one_in(3) && x.value.grad().defined())
     bind(term(x.value.grad().detach(), "{}.grad().detach()", x.text));
+}
+
+void Player::communicate(int depth) {
+  using enum distributed::ReduceOp;
+  const Term x = expressions_.view_of(variable());
+  const distributed::ReduceOp op = dice_.pick(std::array{Sum, Sum, Product, Min});
+  const int64_t kind = lazy::impl(x.value).layout.is_injective() ? dice_.below(5) : dice_.below(2);
+  if (kind == 0) {
+    const Term y = expressions_.derived(x, depth - 1);
+    bind(term(ranks().all_gather(y.value)[-1], "ranks.all_gather({})[-1]", y.text));
+  } else if (kind == 1) {
+    const Dims pieces = graph::with_inserted(x.value.sizes(), 0, ranks().size());
+    const Term y = expressions_.operand(x, pieces, depth - 1);
+    bind(term(ranks().reduce_scatter(y.value, op), "ranks.reduce_scatter({}, ReduceOp({}))", y.text,
+              fmt::underlying(op)));
+  } else if (kind == 2) {
+    note("ranks.broadcast({});", x.text);
+    ranks().broadcast(x.value);
+  } else {
+    note("ranks.all_reduce({}, ReduceOp({}));", x.text, fmt::underlying(op));
+    ranks().all_reduce(x.value, op);
+  }
 }
 
 void Player::backward(const Term& y) {

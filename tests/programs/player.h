@@ -11,7 +11,7 @@
 namespace tarry::test {
 
 /// Plays a program that may use all of Tarry: any op and dtype, in-place updates, backward passes,
-/// autocast, streams, loops and sizes that change.
+/// collectives, autocast, streams, loops and sizes that change.
 class Player {
  public:
   enum class Mode : uint8_t {
@@ -44,6 +44,7 @@ class Player {
   void act(int depth);
   void write(int depth);
   void train(int depth);
+  void communicate(int depth);
   void backward(const Term& y);
   bool backward(const Term& y, const Term& start, bool retains);
   Term gradient_of(const Term& y, const Term& x);

@@ -82,8 +82,9 @@ TEST_F(QuickBatch, ReadsResultsOfEveryPrimitiveAndDtype) {
       dtypes.insert(step.graph.node(output.node).dtype);
   }
   for (const graph::OpInfo& row : graph::kOps) {
-    // A collective needs other ranks, and only the compiler makes an identity.
-    if (row.kind == graph::Kind::Collective || row.op == graph::Op::Identity) continue;
+    // Only the compiler makes an identity, and on a GPU the rank is on its own.
+    if (row.op == graph::Op::Identity) continue;
+    if (row.kind == graph::Kind::Collective && current_device().is_cuda()) continue;
     EXPECT_TRUE(ops.contains(row.op)) << row.name;
   }
   EXPECT_EQ(dtypes.size(), graph::kDtypes.size());
@@ -110,6 +111,11 @@ TEST(QuickBatchOfDerivatives, MostlyHasSlopesToCompare) {
     compared += slopes_of(random_program(seed, kDifferentiatedStatements)).has_value();
   RecordProperty("compared", std::to_string(compared));
   EXPECT_GT(compared, kDifferentiatedBatch / 2);
+}
+
+TEST(Slopes, AreNotComparedWhereAHugeValueSwallowsTheStep) {
+  for (const uint64_t seed : {153080, 189171})
+    EXPECT_FALSE(slopes_of(random_program(seed, kDifferentiatedStatements))) << seed;
 }
 
 TEST(ShortestFailure, KeepsOnlyWhatTheFailureNeeds) {

@@ -15,17 +15,22 @@ using Values = std::vector<oracle::Value>;
 
 constexpr double kStep = 1e-7;
 
-/// A float that does may cross many stairs of a `floor` in one step, which then look like a slope.
-bool moves_too_fast(const graph::Graph& graph, const Values& before, const Values& after) {
-  const auto is_slow = [](graph::Word from, graph::Word to) {
-    return from == to || std::abs(std::bit_cast<double>(to) - std::bit_cast<double>(from)) < 0.01;
-  };
+/// Whether finite differences can follow a float. One that moves fast may cross many stairs of a
+/// `floor` in one step, which then look like a slope. What is added to a huge one does not move it.
+bool can_follow(graph::Word before, graph::Word after) {
+  const auto from = std::bit_cast<double>(before);
+  const auto to = std::bit_cast<double>(after);
+  if (std::isfinite(from) && from + kStep == from) return false;
+  return before == after || std::abs(to - from) < 0.01;
+}
+
+bool can_follow_all(const graph::Graph& graph, const Values& before, const Values& after) {
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
     if (graph::is_float(graph.node(id).dtype) &&
-        !std::ranges::equal(before[id], after[id], is_slow))
-      return true;
+        !std::ranges::equal(before[id], after[id], can_follow))
+      return false;
   }
-  return false;
+  return true;
 }
 
 }  // namespace
@@ -49,7 +54,7 @@ std::optional<Slopes> slopes_of(const Program& program) {
   };
   const Values values = values_at(0);
   const Values next = values_at(1);
-  if (moves_too_fast(step.graph, values, next)) return std::nullopt;
+  if (!can_follow_all(step.graph, values, next)) return std::nullopt;
   const double result = output(values, 0);
   const double derivative = output(values, 1);
   const double below = (result - output(values_at(-1), 0)) / kStep;

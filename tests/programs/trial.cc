@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
-#include <filesystem>
 
 #include "runtime/background.h"
 #include "tests/inspection.h"
 #include "tests/oracle/estimates.h"
 #include "tests/programs/player.h"
+#include "tests/scratch_folder.h"
 
 namespace tarry::test {
 namespace {
@@ -16,14 +15,9 @@ namespace {
 /// A cache on disk that starts empty.
 class ScratchDisk {
  public:
-  ScratchDisk() {
-    if (mkdtemp(folder_.data()) == nullptr) fail("cannot make {}", folder_);
-    disk_ = std::make_shared<runtime::cache::DiskCache>(runtime::CacheSettings{.folder = folder_});
-  }
   ~ScratchDisk() {
     set_donation(true);
     runtime::Background::for_disk().finish();
-    std::filesystem::remove_all(folder_);
   }
 
   /// From now on the session knows only what is in this.
@@ -33,8 +27,9 @@ class ScratchDisk {
   }
 
  private:
-  std::string folder_ = std::filesystem::temp_directory_path() / "tarry-programs-XXXXXX";
-  std::shared_ptr<runtime::cache::DiskCache> disk_;
+  ScratchFolder folder_;
+  std::shared_ptr<runtime::cache::DiskCache> disk_ =
+      std::make_shared<runtime::cache::DiskCache>(runtime::CacheSettings{.folder = folder_.path()});
 };
 
 std::string text_of(graph::Word word, Dtype dtype) {
