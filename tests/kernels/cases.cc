@@ -223,6 +223,19 @@ std::vector<KernelCase> layer_cases() {
   };
 }
 
+/// Their last vector holds one element, and the elements after it must stay as they are.
+Tensors writes_that_end_in_one_lane() {
+  Tensors written;
+  for (const Dtype dtype : {kBool, kUInt8, kInt8, kInt16, kInt32, kFloat16, kBFloat16}) {
+    const Tensor x = tensor(draw({2, 3, 24}, 1, 9, 0), {2, 3, 24}, dtype);
+    const Tensor window = x[0].slice(1, 0, 17);
+    window.add_(window);
+    x[1].slice(1, 0, 9).copy_(integers({3, 9}, 0, 3));
+    written.push_back(x);
+  }
+  return written;
+}
+
 }  // namespace
 
 std::vector<KernelCase> kernel_cases() {
@@ -258,6 +271,7 @@ std::vector<KernelCase> kernel_cases() {
                        .record = std::bind_front(record, shape)});
     }
   }
+  cases.push_back({.name = "lone_lanes", .record = writes_that_end_in_one_lane});
   return cases;
 }
 
