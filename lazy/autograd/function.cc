@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "lazy/autograd.h"
 #include "lazy/autograd/engine.h"
@@ -28,6 +29,38 @@ std::vector<bool> tracked_among(const Tensors& inputs) {
   std::vector<bool> tracked;
   for (const Tensor& input : inputs) tracked.push_back(lazy::tracks(input));
   return tracked;
+}
+
+/// What the gradient of an input must be like.
+struct Wanted {
+  Dims shape;
+  Device device;
+};
+
+std::vector<std::optional<Wanted>> wanted_by(const Tensors& inputs) {
+  std::vector<std::optional<Wanted>> wanted(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (lazy::tracks(inputs[i])) wanted[i] = {inputs[i].sizes(), inputs[i].device()};
+  }
+  return wanted;
+}
+
+void check_gradients(std::string_view name, const Tensors& gradients,
+                     const std::vector<std::optional<Wanted>>& wanted) {
+  if (gradients.size() != wanted.size())
+    fail("{}: backward gave {} gradients for {} inputs", name, gradients.size(), wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const std::optional<Wanted>& input = wanted[i];
+    if (!input || !gradients[i].defined()) continue;
+    if (gradients[i].sizes() != input->shape) {
+      fail("{}: the gradient of input {} has the shape {}, and the input {}", name, i,
+           gradients[i].sizes(), input->shape);
+    }
+    if (gradients[i].device() != input->device) {
+      fail("{}: the gradient of input {} is on {}, and the input on {}", name, i,
+           gradients[i].device().str(), input->device.str());
+    }
+  }
 }
 
 Tensors without_gradients(const std::function<Tensors()>& compute) {
@@ -83,21 +116,11 @@ Tensors Function::operator()(const Tensors& inputs) const {
     context.state_->places = places_of(std::exchange(context.state_->handles, {}), ends);
     context.state_->output_count = outputs.size();
 
-    std::vector<Dims> shapes;
-    for (const Tensor& input : inputs) shapes.push_back(input.defined() ? input.sizes() : Dims());
     return with_history(name, std::move(outputs), inputs,
-                        [name = name, backward = backward, context, shapes](const Tensors& given) {
+                        [name = name, backward = backward, context,
+                         wanted = wanted_by(inputs)](const Tensors& given) {
                           Tensors gradients = backward(context, given);
-                          if (gradients.size() != shapes.size())
-                            fail("{}: backward gave {} gradients for {} inputs", name,
-                                 gradients.size(), shapes.size());
-                          for (size_t i = 0; i < shapes.size(); ++i) {
-                            if (!gradients[i].defined() || !context.needs_input_grad(i) ||
-                                gradients[i].sizes() == shapes[i])
-                              continue;
-                            fail("{}: the gradient of input {} has the shape {}, and the input {}",
-                                 name, i, gradients[i].sizes(), shapes[i]);
-                          }
+                          check_gradients(name, gradients, wanted);
                           return gradients;
                         });
   });

@@ -52,8 +52,12 @@ Tensor broadcast_product(std::string_view caller, const Tensor& a, const Tensor&
     fail("{}: the leading sizes do not broadcast: {} by {}", caller, left, right);
   }
   const Dims batch = graph::broadcast_sizes(caller, leading(left, 2), leading(right, 2));
-  return product(caller, a.expand(followed_by(batch, {-1, -1})),
-                 b.expand(followed_by(batch, {-1, -1})));
+  const auto batched = [&](const Tensor& operand) {
+    const Dims sizes = followed_by(batch, {operand.size(-2), operand.size(-1)});
+    graph::check_sizes(caller, sizes);
+    return operand.expand(sizes);
+  };
+  return product(caller, batched(a), batched(b));
 }
 
 }  // namespace

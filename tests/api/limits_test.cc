@@ -74,6 +74,7 @@ TEST(Limits, NoOpGrowsATensorToMore) {
   EXPECT_REFUSED(column + row, "add", kTooLarge);
   EXPECT_REFUSED(where(column > 0, row, row), "where", kTooLarge);
   EXPECT_REFUSED(column.matmul(row), "matmul", kTooLarge);
+  EXPECT_REFUSED(vast({kSide, 1, 1, 1}).matmul(vast({kSide + 1, 1, 1})), "matmul", kTooLarge);
   EXPECT_REFUSED(linear(column, row.t()), "linear", kTooLarge);
   EXPECT_REFUSED(cat({largest, ones({1})}), "cat", kTooLarge);
   EXPECT_REFUSED(stack({largest, largest}), "stack", kTooLarge);

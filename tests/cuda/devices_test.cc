@@ -42,6 +42,19 @@ TEST_F(Devices, EveryDtypeAndLayoutMakesTheRoundTrip) {
   }
 }
 
+TEST_F(Devices, AFunctionMustGiveAGradientOnItsInputsDevice) {
+  using autograd::Context;
+  using autograd::Tensors;
+  const autograd::Function stray{
+      .name = "stray",
+      .forward = [](Context&, const Tensors& inputs) { return Tensors{inputs[0] * 2}; },
+      .backward = [](const Context&, const Tensors& given) { return Tensors{given[0].to("cpu")}; }};
+  const Tensor x = ones({2}).requires_grad_();
+  EXPECT_THAT([&] { stray({x})[0].sum().backward(); },
+              ThrowsMessage<Error>(HasSubstr("stray: the gradient of input 0 is on cpu")));
+  EXPECT_FALSE(x.grad().defined());
+}
+
 TEST_F(Devices, ATensorLargerThanThePinnedRingArrivesWhole) {
   std::vector<int64_t> values(5'000'011);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int64_t>(i * 7);
