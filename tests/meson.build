@@ -24,6 +24,7 @@ unit_tests = executable(
   'unit/convolver_test.cc',
   'unit/device_test.cc',
   'unit/executor_test.cc',
+  'unit/gemm_test.cc',
   'unit/graph_proto_test.cc',
   'unit/layout_test.cc',
   'unit/oracle_test.cc',

@@ -18,6 +18,10 @@ constexpr int64_t kShallowDepth = 16;
 /// So few multiply-adds are done before a tile is packed or a library is called.
 constexpr int64_t kTinyProduct = 64;
 constexpr int64_t kSmallMatrix = 1 << 13;
+/// The primitive adds up to 1,024 terms in one chain, whose rounding is coarser than PyTorch's.
+/// Where no operand is transposed, sgemm is about as quick on slices of this depth. A transposed
+/// one can cost it three times as much, and so keeps the primitive.
+constexpr int64_t kSliceDepth = 256;
 /// The primitive is planned in 32-bit arithmetic, which traps on sizes that overflow it.
 constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
 /// A library's multiply-adds run this many times faster than a kernel's operations.
@@ -63,6 +67,7 @@ Gemm::Gemm(int threads, const ProductShape& shape)
   }
   const int64_t largest = std::max({shape.lhs.reach, shape.rhs.reach, rows_ * columns_});
   if (lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || largest > kMaxPlannedElements) return;
+  if (is_sliced()) return;
   try {
     plan_primitive();
   } catch (const dnnl::error& error) {
@@ -80,6 +85,12 @@ int64_t Gemm::cost() const {
 
 bool Gemm::is_tiny() const {
   return lhs_batch_.numel() == 1 && rows_ * columns_ * depth_ <= kTinyProduct;
+}
+
+bool Gemm::is_sliced() const {
+  // A slice would not pay for its call if the result were small, or a vector.
+  return depth_ > kSliceDepth && !lhs_.transposed && !rhs_.transposed && rows_ > 1 &&
+         columns_ > 1 && rows_ * columns_ >= kSmallMatrix;
 }
 
 void Gemm::run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const {
@@ -186,15 +197,27 @@ void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* wor
   if (status != dnnl_success) fail("matmul: oneDNN failed: {}", dnnl_status2str(status));
 }
 
+dnnl_status_t Gemm::run_sgemm(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const {
+  const int64_t slices = is_sliced() ? (depth_ + kSliceDepth - 1) / kSliceDepth : 1;
+  dnnl_status_t status = dnnl_success;
+  for (int64_t slice = 0; slice < slices && status == dnnl_success; ++slice) {
+    const auto [begin, end] = share_of(depth_, 1, slice, slices);
+    status =
+        dnnl_sgemm(lhs_.transposed ? 'T' : 'N', rhs_.transposed ? 'T' : 'N', rows_, columns_,
+                   end - begin, 1, lhs.from(0, begin).first, lhs_.leading, rhs.from(begin, 0).first,
+                   rhs_.leading, accumulate_ || slice > 0 ? 1 : 0, result, columns_);
+  }
+  return status;
+}
+
 void Gemm::run_batch(const float* lhs, const float* rhs, float* result, Team& team) const {
   // Inside the team sgemm stays on its thread; a batch of one leaves the team to sgemm.
   std::atomic<dnnl_status_t> failure = dnnl_success;
   team.share(lhs_batch_.numel(), threads_, [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) {
-      const dnnl_status_t status = dnnl_sgemm(
-          lhs_.transposed ? 'T' : 'N', rhs_.transposed ? 'T' : 'N', rows_, columns_, depth_, 1,
-          lhs + position_of(lhs_batch_, i), lhs_.leading, rhs + position_of(rhs_batch_, i),
-          rhs_.leading, accumulate_ ? 1 : 0, result + i * rows_ * columns_, columns_);
+      const dnnl_status_t status =
+          run_sgemm({lhs + position_of(lhs_batch_, i), lhs_},
+                    {rhs + position_of(rhs_batch_, i), rhs_}, result + i * rows_ * columns_);
       if (status != dnnl_success) failure = status;
     }
   });

@@ -35,12 +35,14 @@ class Gemm {
   };
 
   bool is_tiny() const;
+  bool is_sliced() const;
   void run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const;
   void plan_primitive();
   void plan_tiles();
   Share share_at(int64_t number) const;
   void run_tiles(const float* lhs, const float* rhs, float* result, std::byte* workspace,
                  Team& team) const;
+  dnnl_status_t run_sgemm(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const;
   void run_batch(const float* lhs, const float* rhs, float* result, Team& team) const;
 
   graph::Layout lhs_batch_;

@@ -1,0 +1,65 @@
+#include "runtime/cpu/gemm.h"
+
+#include <algorithm>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "runtime/cpu/openmp_team.h"
+
+namespace tarry::runtime::cpu {
+namespace {
+
+constexpr int kThreads = 2;
+constexpr int64_t kSide = 96;
+/// No whole number of slices or blocks.
+constexpr int64_t kDepth = 2101;
+
+MatrixShape dense(int64_t rows, int64_t columns) {
+  return {
+      .rows = rows, .columns = columns, .matrix = {.leading = columns}, .reach = rows * columns};
+}
+
+/// The product of two matrices whose rows and columns are `row` and `column`, over a result of
+/// ones.
+std::vector<float> deep_product(const std::vector<float>& row, const std::vector<float>& column,
+                                bool accumulate) {
+  std::vector<float> lhs;
+  std::vector<float> rhs;
+  for (int64_t i = 0; i < kSide; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
+  for (const float value : column) rhs.insert(rhs.end(), kSide, value);
+  const Gemm gemm(
+      kThreads,
+      {.lhs = dense(kSide, kDepth), .rhs = dense(kDepth, kSide), .accumulate = accumulate});
+  std::vector<float> result(kSide * kSide, 1);
+  std::vector<std::byte> workspace(gemm.workspace_bytes());
+  OpenMpTeam team(kThreads);
+  gemm.run(lhs.data(), rhs.data(), result.data(), workspace.data(), team);
+  return result;
+}
+
+TEST(Gemm, AddsEachTermOfADeepProductOnce) {
+  std::vector<float> row;
+  std::vector<float> column;
+  float sum = 0;
+  for (int64_t k = 0; k < kDepth; ++k) {
+    row.push_back(static_cast<float>(1 + k % 7));
+    column.push_back(static_cast<float>(1 + k % 11));
+    sum += row.back() * column.back();
+  }
+  EXPECT_EQ(deep_product(row, column, false), std::vector<float>(kSide * kSide, sum));
+  EXPECT_EQ(deep_product(row, column, true), std::vector<float>(kSide * kSide, sum + 1));
+}
+
+TEST(Gemm, LosesNoMoreThanOneShortChainOfTermsToALargeOne) {
+  // Adding one to this changes nothing.
+  constexpr float kLarge = 1 << 24;
+  constexpr float kChain = 256;
+  const std::vector<float> ones(kDepth, 1);
+  std::vector<float> row = ones;
+  row.front() = kLarge;
+  EXPECT_GE(std::ranges::min(deep_product(row, ones, false)), kLarge + kDepth - kChain);
+}
+
+}  // namespace
+}  // namespace tarry::runtime::cpu
