@@ -6,6 +6,8 @@
 
 #include <oneapi/dnnl/dnnl_debug.h>
 
+#include <llvm/Support/MathExtras.h>
+
 #include "graph/fail.h"
 #include "runtime/cpu/openmp_team.h"
 #include "runtime/device.h"
@@ -39,7 +41,7 @@ dnnl::memory::desc describe(int64_t rows, int64_t columns, graph::MatrixLayout l
 /// One of `shares` nearly equal stretches of `length`, each of whole units.
 graph::Span share_of(int64_t length, int64_t unit, int64_t share, int64_t shares) {
   const auto start = [&](int64_t number) {
-    return std::min(length, (length + unit - 1) / unit * number / shares * unit);
+    return std::min(length, llvm::divideCeilSigned(length, unit) * number / shares * unit);
   };
   return {.begin = start(share), .end = start(share + 1)};
 }
@@ -66,8 +68,8 @@ Gemm::Gemm(int threads, const ProductShape& shape)
     return;
   }
   const int64_t largest = std::max({shape.lhs.reach, shape.rhs.reach, rows_ * columns_});
-  if (lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || largest > kMaxPlannedElements) return;
-  if (is_sliced()) return;
+  const bool suits_sgemm = lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || is_sliced();
+  if (suits_sgemm || largest > kMaxPlannedElements) return;
   try {
     plan_primitive();
   } catch (const dnnl::error& error) {
@@ -198,7 +200,7 @@ void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* wor
 }
 
 dnnl_status_t Gemm::run_sgemm(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const {
-  const int64_t slices = is_sliced() ? (depth_ + kSliceDepth - 1) / kSliceDepth : 1;
+  const int64_t slices = is_sliced() ? llvm::divideCeilSigned(depth_, kSliceDepth) : 1;
   dnnl_status_t status = dnnl_success;
   for (int64_t slice = 0; slice < slices && status == dnnl_success; ++slice) {
     const auto [begin, end] = share_of(depth_, 1, slice, slices);
