@@ -4,8 +4,8 @@
 #include "lazy/autograd/node.h"
 #include "lazy/formula.h"
 #include "lazy/functions.h"
+#include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/gelu.h"
 #include "lazy/ops/precision.h"
 
 namespace tarry {
@@ -90,9 +90,7 @@ Tensor Tensor::sqrt() const {
 }
 
 Tensor Tensor::tanh() const {
-  return primitive(
-      Op::Tanh, *this, Keeps::Output,
-      by_formula("tanh", [](const auto& g, const auto& y) { return g * (Literal(1) - y * y); }));
+  return primitive(Op::Tanh, *this, Keeps::Output, by_formula("tanh", lazy::kTanhGradient));
 }
 
 Tensor Tensor::erf() const {
@@ -196,9 +194,8 @@ Tensor Tensor::sigmoid() const {
   return lazy::in_full_precision("sigmoid", {*this}, [](const Tensor& input) {
     const Tensor x = lazy::untracked(input, "sigmoid").to(lazy::floating(input.dtype()));
     const auto value = [](const auto& of) { return Literal(1) / ((-of).exp() + Literal(1)); };
-    const auto derivative = [](const auto& g, const auto& y) { return g * y * (Literal(1) - y); };
     return differentiable("sigmoid", input, lazy::evaluate("sigmoid", value, x), Keeps::Output,
-                          by_formula("sigmoid", derivative));
+                          by_formula("sigmoid", lazy::kSigmoidGradient));
   });
 }
 

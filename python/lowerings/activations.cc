@@ -1,4 +1,4 @@
-#include "lazy/ops/gelu.h"
+#include "lazy/ops/activation_formulas.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -48,15 +48,9 @@ Lowerings activation_lowerings() {
       {"silu_backward",
        [](const Tensor& g, const Tensor& x) { return gradient_through(silu, x, g); }},
       {"sigmoid_backward",
-       [](const Tensor& gradient, const Tensor& output) {
-         return rounded_once(gradient, output,
-                             [](const auto& g, const auto& y) { return g * (Literal(1) - y) * y; });
-       }},
+       [](const Tensor& g, const Tensor& y) { return rounded_once(g, y, lazy::kSigmoidGradient); }},
       {"tanh_backward",
-       [](const Tensor& gradient, const Tensor& output) {
-         return rounded_once(gradient, output,
-                             [](const auto& g, const auto& y) { return g * (Literal(1) - y * y); });
-       }},
+       [](const Tensor& g, const Tensor& y) { return rounded_once(g, y, lazy::kTanhGradient); }},
       {"_softmax", along_axis<softmax>},
       {"_log_softmax", along_axis<log_softmax>},
       {"_softmax_backward_data",

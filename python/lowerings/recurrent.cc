@@ -1,17 +1,18 @@
 // The cells of nn.LSTM and nn.GRU, after their products. A workspace is whatever backward needs.
 
+#include "lazy/ops/activation_formulas.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
 namespace {
 
+using lazy::kSigmoidGradient;
+using lazy::kTanhGradient;
+
 Tensors gates_of(const Tensor& products, const Tensor& bias, int64_t count) {
   require(products.dim() == 2 && products.size(1) % count == 0);
   return (bias.defined() ? products + bias : products).chunk(count, 1);
 }
-
-Tensor sigmoid_slope(const Tensor& y) { return y * (Literal(1) - y); }
-Tensor tanh_slope(const Tensor& y) { return Literal(1) - y * y; }
 
 auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& cell,
                const Tensor& input_bias, const Tensor& hidden_bias) {
@@ -26,12 +27,12 @@ auto lstm_cell_gradients(const Tensor& of_hidden, const Tensor& of_next, const T
                          const Tensor& next, const Tensor& workspace, bool has_bias) {
   const Tensors opened = workspace.chunk(4, 1);
   const Tensor g = of_hidden.defined() ? of_hidden : zeros_like(next);
-  Tensor total = g * opened[3] * tanh_slope(next.tanh());
+  Tensor total = kTanhGradient(g * opened[3], next.tanh());
   if (of_next.defined()) total = total + of_next;
-  const Tensor gates =
-      cat({total * opened[2] * sigmoid_slope(opened[0]), total * cell * sigmoid_slope(opened[1]),
-           total * opened[0] * tanh_slope(opened[2]), g * next.tanh() * sigmoid_slope(opened[3])},
-          1);
+  const Tensor gates = cat(
+      {kSigmoidGradient(total * opened[2], opened[0]), kSigmoidGradient(total * cell, opened[1]),
+       kTanhGradient(total * opened[0], opened[2]), kSigmoidGradient(g * next.tanh(), opened[3])},
+      1);
   return std::tuple(gates, total * opened[1], has_bias ? gates.sum(0) : Tensor());
 }
 
@@ -50,9 +51,9 @@ auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias)
   const Tensors saved = workspace.chunk(5, 1);
   const Tensor& reset = saved[0];
   const Tensor& keep = saved[1];
-  const Tensor of_fresh = g * (Literal(1) - keep) * tanh_slope(saved[2]);
-  const Tensor of_reset = of_fresh * saved[3] * sigmoid_slope(reset);
-  const Tensor of_keep = g * (saved[4] - saved[2]) * sigmoid_slope(keep);
+  const Tensor of_fresh = kTanhGradient(g * (Literal(1) - keep), saved[2]);
+  const Tensor of_reset = kSigmoidGradient(of_fresh * saved[3], reset);
+  const Tensor of_keep = kSigmoidGradient(g * (saved[4] - saved[2]), keep);
   const Tensor of_input = cat({of_reset, of_keep, of_fresh}, 1);
   const Tensor of_hidden = cat({of_reset, of_keep, of_fresh * reset}, 1);
   return std::tuple(of_input, of_hidden, g * keep, has_bias ? of_input.sum(0) : Tensor(),

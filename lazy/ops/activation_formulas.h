@@ -4,9 +4,18 @@
 
 #include "lazy/formula.h"
 
-// The two forms of GELU, as formulas: of `x`, and of a gradient and `x`.
+// The formulas that C++ ops and PyTorch's lowerings share: of a gradient `g`, and of an
+// activation's input `x` or its output `y`.
 
 namespace tarry::lazy {
+
+inline constexpr auto kSigmoidGradient = [](const auto& g, const auto& y) {
+  return g * (Literal(1) - y) * y;
+};
+
+inline constexpr auto kTanhGradient = [](const auto& g, const auto& y) {
+  return g * (Literal(1) - y * y);
+};
 
 struct ExactGelu {
   static constexpr auto kNormalCdf = [](const auto& x) {
