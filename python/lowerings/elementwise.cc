@@ -61,13 +61,13 @@ Tensor power(const Value& base, const Value& exponent) {
   if (!exponent.tensor.defined()) return base.tensor.pow(exponent.number);
   auto [x, n] = promoted(base, exponent);
   if (graph::is_float(x.dtype())) return x.pow(n);
-  // By squaring. Past six bits of exponent, only a base of -1, 0 or 1 has a power that fits.
-  const Tensor is_unit = x.abs() == 1;
-  const Tensor is_past = (n < 0) | ((n > 63) & (x % 2 == 0));
+  const Tensor is_fraction = (n < 0) & (x.abs() != 1);
+  // By squaring, for every bit but a sign, so that a power which does not fit wraps.
+  const int bits = 8 * graph::info(x.dtype()).bytes - (x.dtype() == kUInt8 ? 0 : 1);
   Tensor result = ones({}, x.dtype());
-  for (int bit = 0; bit < 6; ++bit, x = x * x)
-    result = where((n & (1 << bit)) != 0, result * x, result);
-  return lazy::select(is_past & ~is_unit, Literal(0), result);
+  for (int bit = 0; bit < bits; ++bit, x = x * x)
+    result = where((n & (int64_t{1} << bit)) != 0, result * x, result);
+  return lazy::select(is_fraction, Literal(0), result);
 }
 
 Tensor clamp(const Tensor& x, const MaybeValue& least, const MaybeValue& most) {

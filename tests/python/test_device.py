@@ -84,6 +84,14 @@ def test_a_coefficient_of_whole_numbers_loses_its_fraction_first():
     assert_as_eager(program)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64])
+def test_a_whole_power_that_does_not_fit_wraps(dtype):
+    limits = torch.iinfo(dtype)
+    bases = torch.tensor([-3, -2, -1, 0, 1, 2, 3, 7, limits.min, limits.max]).to(dtype)
+    exponents = torch.tensor([-3, -2, 0, 1, 5, 63, 64, 65, 100, limits.min, limits.max]).to(dtype)
+    assert_as_eager(lambda device: bases.to(device)[:, None] ** exponents.to(device))
+
+
 def test_whole_numbers_give_reals_of_the_default_dtype():
     torch.set_default_dtype(torch.float64)
     try:
