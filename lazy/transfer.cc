@@ -9,6 +9,7 @@
 #include "lazy/devices.h"
 #include "lazy/recording/sessions.h"
 #include "lazy/tensor_impl.h"
+#include "runtime/cpu/host_memory.h"
 
 namespace tarry {
 namespace {
@@ -51,10 +52,19 @@ class Reading {
   bool was_pending_;
 };
 
+/// An expanded view, or a GPU's tensor, can have more elements than the host could hold.
+void check_host_holds(int64_t bytes, const Cut& call) {
+  static const int64_t capacity = runtime::cpu::host_capacity();
+  if (bytes > capacity)
+    fail("{}: out of memory: the values take {} bytes, and the host has {}", call.cause, bytes,
+         capacity);
+}
+
 template <typename T>
 void download(const Tensor& tensor, Dtype same_as_host, std::vector<T>& values, const Cut& call) {
   const lazy::TensorImpl& self = lazy::impl(tensor, "read");
   if (self.layout.numel() == 0) return;
+  check_host_holds(self.layout.numel() * int64_t{sizeof(T)}, call);
   const Reading source(*self.storage, call);
   const graph::DtypeInfo& dtype = graph::info(self.dtype());
   const graph::Span span = self.layout.span();

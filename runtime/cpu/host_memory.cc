@@ -35,7 +35,7 @@ void HostMemory::release(const std::vector<std::byte*>& blocks) {
   for (std::byte* block : blocks) std::free(block);
 }
 
-int64_t HostMemory::capacity() const {
+int64_t host_capacity() {
   int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const char* path :
        {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {

@@ -5,6 +5,9 @@
 
 namespace tarry::runtime::cpu {
 
+/// Physical memory, or the container's limit. Linux would grant more and then kill the process.
+int64_t host_capacity();
+
 class HostMemory final : public Memory {
  public:
   /// A thread whose work may use the memory. It lasts as long as this does.
@@ -12,8 +15,7 @@ class HostMemory final : public Memory {
 
   std::byte* allocate(int64_t bytes) override;
   void release(const std::vector<std::byte*>& blocks) override;
-  /// Physical memory, or the container's limit. Linux would grant more and then kill the process.
-  int64_t capacity() const override;
+  int64_t capacity() const override { return host_capacity(); }
 
  private:
   std::mutex mutex_;

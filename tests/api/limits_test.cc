@@ -49,6 +49,12 @@ TEST(Limits, ATensorMayHaveTheMostElements) {
   EXPECT_EQ(ones({}).expand({kMost})[kMost - 1].item<float>(), 1);
 }
 
+TEST(Limits, NoReadIsLargerThanTheHostsMemory) {
+  const Tensor x = vast({kMost});
+  EXPECT_REFUSED(x.to_vector<float>(), "to_vector()", "out of memory", "1125899906842624 bytes");
+  EXPECT_EQ(x.slice(0, 0, 3).to_vector<float>(), std::vector<float>(3, 0));
+}
+
 TEST(Limits, NoTensorIsMadeWithMore) {
   const Dims shape = {kSide, kSide + 1};
   EXPECT_REFUSED(zeros(shape), "zeros", kTooLarge);
