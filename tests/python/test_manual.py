@@ -1,4 +1,15 @@
-"""Runs the manual's samples, and follows its links. CONTRIBUTING.md has the rules for a block."""
+"""Runs the manual's samples, and follows its links and paths.
+
+Each sample runs on the CPU, in a new folder with an empty cache. Fenced blocks with no prose
+between them go together, in one of these forms:
+
+cpp or python     It must print nothing. C++ with no `main` is the body of one.
+... then output   What it prints, standard error included. `...` matches anything.
+... then console  Commands that run it, as `./main` or `main.py`.
+console           Each line that starts with `$ ` is run, and its output is compared. `tarry`,
+                  `build/`, `scripts/` and `tests/` are at hand.
+sh or text        Not run. `sh` is only for commands that install, build, download or take long.
+"""
 
 import doctest
 import os
@@ -93,7 +104,7 @@ def steps_of(sample):
             assert any(file in command for command, _ in steps), f"no command runs {file}"
             return steps
         case kinds:
-            pytest.fail(f"CONTRIBUTING.md has no rule for {kinds}")
+            pytest.fail(f"a sample cannot have the form {kinds}")
 
 
 def build(source, program):
