@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <string>
 #include <string_view>
@@ -24,6 +25,15 @@ struct Traffic {
   uint64_t distinct_sectors = 0;
 };
 
+/// Matmuls, by the dtype of their operands.
+struct MatmulCounts {
+  uint64_t float32 = 0;
+  uint64_t bfloat16 = 0;
+  uint64_t float16 = 0;
+
+  bool operator==(const MatmulCounts&) const = default;
+};
+
 struct Counters {
   /// Calls into any library but NCCL, by name without a version: "cuMemAlloc", "cublasLtMatmul".
   std::map<std::string, uint64_t, std::less<>> calls;
@@ -36,6 +46,12 @@ struct Counters {
   uint64_t allocations = 0;
   /// Synchronize calls, copies to pageable memory, and waits for an event that was not complete.
   uint64_t host_waits = 0;
+  /// Successful calls of cublasLtMatmul, captured ones included.
+  MatmulCounts matmul_calls;
+  /// Matmuls that have run, directly or in a graph, so wait for the stream first.
+  MatmulCounts matmul_runs;
+  /// Epilogues that cuBLASLt's heuristic turned down, and calls that cublasLtMatmul did.
+  uint64_t matmul_refusals = 0;
   Traffic loads;
   Traffic stores;
 
@@ -59,6 +75,23 @@ size_t set_memory_limit(size_t bytes);
 
 /// While set, cuBLASLt's heuristic finds no algorithm for a product that has an epilogue.
 void refuse_epilogues(bool refuse);
+
+/// The calls to which cublasLtMatmul answers CUBLAS_STATUS_NOT_SUPPORTED, though the heuristic gave
+/// their algorithm. A refused call queues nothing, and does not spoil a capture.
+struct MatmulRefusals {
+  static constexpr uint32_t kAll = std::numeric_limits<uint32_t>::max();
+
+  /// Those with one of the first so many of the heuristic's results. It has four.
+  uint32_t first_algorithms = 0;
+  /// Those with an epilogue.
+  bool epilogues = false;
+};
+
+/// Holds until the next call. `{}` refuses nothing.
+void refuse_matmuls(MatmulRefusals refusals);
+
+/// Sets whether a matmul that may use TensorFloat-32 does, and returns what it was.
+bool use_tf32(bool use);
 
 enum class Fault : uint8_t {
   kUnknownInstruction,
@@ -91,5 +124,13 @@ std::vector<Violation> take_violations();
 
 /// The PTX of each module that is loaded now, oldest first.
 std::vector<std::string> loaded_ptx();
+
+// These are for Python's ctypes. A dtype is "float32", "bfloat16" or "float16", and any other
+// counts as -1.
+extern "C" {
+int64_t simulator_matmul_calls(const char* dtype);
+int64_t simulator_matmul_runs(const char* dtype);
+void simulator_reset_counters();
+}
 
 }  // namespace simulator

@@ -12,13 +12,15 @@ namespace {
 constexpr uint64_t kSeal = 0xA160'0000'0000'0000 | CUBLAS_VERSION;
 constexpr uint32_t kWidestAccess = 16;
 constexpr uint32_t kWorkspaceAlignment = 256;
+/// How many partial sums each algorithm keeps in its workspace for an element of D.
+constexpr std::array<uint64_t, 4> kPartialSums = {1, 4, 2, 0};
 
 /// The widest access that a distance in bytes allows.
 uint32_t access_width(uint64_t bytes) { return 1U << std::countr_zero(bytes | kWidestAccess); }
 
 uint32_t stride_alignment(const Layout& layout) {
   const int64_t strides = layout.leading | (layout.batch > 1 ? layout.batch_stride : 0);
-  return access_width(sizeof(float) * strides);
+  return access_width(layout.element_bytes() * strides);
 }
 
 uint32_t transforms_of(const Problem& problem) {
@@ -35,25 +37,32 @@ void check_pointer(std::string_view name, uint64_t address, uint32_t alignment) 
 }  // namespace
 
 std::vector<Algorithm> Algorithm::choose(const Problem& problem, const Preference& preference) {
-  if (std::ranges::min(preference.alignments) < sizeof(float)) return {};
-  Algorithm plain;
-  plain.seal_ = kSeal;
-  plain.pointer_alignments_ = preference.alignments;
+  Algorithm next;
+  next.seal_ = kSeal;
+  next.pointer_alignments_ = preference.alignments;
   for (const Matrix matrix : kMatrices) {
-    plain.stride_alignments_[matrix] =
-        std::min(preference.alignments[matrix], stride_alignment(problem.layouts[matrix]));
+    const Layout& layout = problem.layouts[matrix];
+    if (preference.alignments[matrix] < layout.element_bytes()) return {};
+    next.stride_alignments_[matrix] =
+        std::min(preference.alignments[matrix], stride_alignment(layout));
   }
   // There is no preference for the bias: the heuristic goes by the pointer that it sees.
-  plain.bias_alignment_ = std::max<uint32_t>(access_width(problem.description.bias), sizeof(float));
-  plain.epilogue_ = problem.description.epilogue;
-  plain.compute_type_ = problem.description.compute_type;
-  plain.transforms_ = transforms_of(problem);
-  if (preference.max_workspace_bytes == 0) return {plain};
+  next.bias_alignment_ = std::max<uint32_t>(access_width(problem.description.bias),
+                                            problem.bias_layout().element_bytes());
+  next.epilogue_ = problem.description.epilogue;
+  next.compute_type_ = problem.description.compute_type;
+  next.transforms_ = transforms_of(problem);
+  next.operand_type_ = problem.layouts[kA].type;
+  next.result_type_ = problem.layouts[kD].type;
 
-  Algorithm split = plain;
-  split.workspace_bytes_ =
-      std::min(preference.max_workspace_bytes, sizeof(float) * problem.m() * problem.n());
-  return {split, plain};
+  std::vector<Algorithm> algorithms;
+  for (const uint64_t partial_sums : kPartialSums) {
+    next.workspace_bytes_ = std::min(preference.max_workspace_bytes,
+                                     partial_sums * sizeof(float) * problem.m() * problem.n());
+    algorithms.push_back(next);
+    ++next.rank_;
+  }
+  return algorithms;
 }
 
 Algorithm Algorithm::unpack(const cublasLtMatmulAlgo_t& packed) {
@@ -72,6 +81,10 @@ void Algorithm::check(const Problem& problem, const Operands& operands) const {
       transforms_of(problem) != transforms_) {
     violate(Fault::kMatmulRule, CUDA_ERROR_NOT_SUPPORTED,
             "the algorithm was chosen for another epilogue, compute type or transposition");
+  }
+  if (problem.layouts[kA].type != operand_type_ || problem.layouts[kD].type != result_type_) {
+    violate(Fault::kMatmulRule, CUDA_ERROR_NOT_SUPPORTED,
+            "the algorithm was chosen for matrices of other types");
   }
   for (const Matrix matrix : kMatrices) {
     check_pointer(std::string(1, letter(matrix)), operands.addresses[matrix],

@@ -13,6 +13,11 @@
 namespace simulator::cublas {
 namespace {
 
+/// No manual rules out a bias on such a matmul, but releases of the library have refused it.
+bool has_unit_extent(const Problem& problem) {
+  return std::min({problem.m(), problem.n(), problem.k()}) == 1;
+}
+
 /// Guarded by the driver's lock.
 struct Library {
   Driver& driver = Driver::instance();
@@ -36,12 +41,19 @@ struct Library {
     return result;
   }
 
-  bool refuses(const Problem& problem) const {
-    return driver.ledger.refuses_epilogues && problem.description.has_bias();
+  bool heuristic_refuses(const Problem& problem) const {
+    return problem.description.has_bias() &&
+           (driver.ledger.refuses_epilogues || has_unit_extent(problem));
+  }
+
+  bool matmul_refuses(const Problem& problem, const Algorithm& algorithm) const {
+    const MatmulRefusals& refusals = driver.ledger.matmul_refusals;
+    return algorithm.rank() < refusals.first_algorithms ||
+           (problem.description.has_bias() && (refusals.epilogues || has_unit_extent(problem)));
   }
 
   std::vector<Algorithm> algorithms(const Problem& problem, const Preference& preference) const {
-    if (refuses(problem)) return {};
+    if (heuristic_refuses(problem)) return {};
     return Algorithm::choose(problem, preference);
   }
 };
@@ -90,6 +102,26 @@ Scale scale_of(Driver& driver, const Description& description, const void* point
     violate(Fault::kMatmulRule, "the pointer mode is device, but {} is not a float there", pointer);
   }
   return {.address = address_of(pointer)};
+}
+
+/// The library looks for null pointers at the call, even one that is captured and never runs.
+void check_not_null(const Product& product) {
+  const auto check = [](std::string_view name, uint64_t address) {
+    if (address == 0) violate(Fault::kMatmulRule, "{} is null", name);
+  };
+  const Description& description = product.problem.description;
+  check("A", product.operands.addresses[kA]);
+  check("B", product.operands.addresses[kB]);
+  check("D", product.operands.addresses[kD]);
+  if (description.has_bias()) check("the bias", description.bias);
+  if (product.scratch_bytes != 0) check("the workspace", product.operands.workspace);
+}
+
+void tally(MatmulCounts& counts, const Problem& problem) {
+  const uint32_t type = problem.layouts[kA].type;
+  if (type == CUDA_R_32F) ++counts.float32;
+  if (type == CUDA_R_16BF) ++counts.bfloat16;
+  if (type == CUDA_R_16F) ++counts.float16;
 }
 
 }  // namespace
@@ -201,7 +233,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   return call("cublasLtMatmulAlgoGetHeuristic", [&](Library& library) {
     if (requested <= 0) violate(Fault::kMatmulRule, "{} algorithms are requested", requested);
     const Problem problem = library.problem(handle, description, {a, b, c, d});
-    if (library.refuses(problem)) {
+    if (library.heuristic_refuses(problem)) {
+      ++library.driver.ledger.counters.matmul_refusals;
       // The header lets the call succeed, and tells its caller to look at each result's state.
       pointee(count) = 1;
       pointee(results) = {.state = CUBLAS_STATUS_NOT_SUPPORTED};
@@ -239,7 +272,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     const std::vector<Algorithm> candidates =
         packed != nullptr ? std::vector{Algorithm::unpack(*packed)}
                           : library.algorithms(problem, {.max_workspace_bytes = workspace_bytes});
-    if (candidates.empty()) return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (candidates.empty() || library.matmul_refuses(problem, candidates.front())) {
+      ++driver.ledger.counters.matmul_refusals;
+      return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    const bool allows_tf32 = problem.description.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32;
     const Product product{.problem = problem,
                           .operands = {{address_of(a), address_of(b), address_of(c), address_of(d)},
                                        address_of(workspace),
@@ -247,13 +284,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                           .alpha = scale_of(driver, problem.description, alpha),
                           .beta = scale_of(driver, problem.description, beta),
                           .scratch_bytes = candidates.front().workspace_bytes(),
+                          .uses_tf32 = allows_tf32 && driver.settings.uses_tf32 != 0,
                           .device = driver.current_context().device};
     candidates.front().check(problem, product.operands);
+    check_not_null(product);
 
-    driver.submit(stream,
-                  {.name = fmt::format("a matrix product of {} x {} x {}", problem.m(), problem.n(),
-                                       problem.k()),
-                   .run = [&memory = driver.memory, product] { return product.run(memory); }});
+    const auto run = [&driver, product] {
+      tally(driver.ledger.counters.matmul_runs, product.problem);
+      return product.run(driver.memory);
+    };
+    driver.submit(stream, {.name = fmt::format("a matrix product of {} x {} x {}", problem.m(),
+                                               problem.n(), problem.k()),
+                           .run = run});
+    tally(driver.ledger.counters.matmul_calls, problem);
     return CUBLAS_STATUS_SUCCESS;
   });
 }

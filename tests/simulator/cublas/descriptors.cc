@@ -1,5 +1,6 @@
 #include "tests/simulator/cublas/descriptors.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>
@@ -29,7 +30,6 @@ void check_description(const Description& description) {
     not_simulated("compute type", description.compute_type);
   }
   if (description.scale_type != CUDA_R_32F) not_simulated("scale type", description.scale_type);
-  if (description.bias_type != CUDA_R_32F) not_simulated("bias type", description.bias_type);
   if (description.pointer_mode != CUBLASLT_POINTER_MODE_HOST &&
       description.pointer_mode != CUBLASLT_POINTER_MODE_DEVICE) {
     not_simulated("pointer mode", description.pointer_mode);
@@ -43,9 +43,44 @@ void check_description(const Description& description) {
   if (description.bias_batch_stride < 0) violate(Fault::kMatmulRule, "the bias stride is negative");
 }
 
+/// A row of the table of types in cublasLtMatmul's manual. The scales are float32 in each.
+struct Types {
+  int32_t compute;
+  /// Of A and B.
+  uint32_t operands;
+  /// Of C, D and the bias.
+  uint32_t result;
+
+  bool operator==(const Types&) const = default;
+};
+
+constexpr std::array kSupportedTypes = {
+    Types{CUBLAS_COMPUTE_32F, CUDA_R_16BF, CUDA_R_16BF},
+    Types{CUBLAS_COMPUTE_32F, CUDA_R_16BF, CUDA_R_32F},
+    Types{CUBLAS_COMPUTE_32F, CUDA_R_16F, CUDA_R_16F},
+    Types{CUBLAS_COMPUTE_32F, CUDA_R_16F, CUDA_R_32F},
+    Types{CUBLAS_COMPUTE_32F, CUDA_R_32F, CUDA_R_32F},
+    Types{CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F, CUDA_R_32F},
+};
+
+void check_types(const Problem& problem) {
+  const Description& description = problem.description;
+  const auto& [a, b, c, d] = problem.layouts;
+  const Types types{description.compute_type, a.type, d.type};
+  if (a.type != b.type || c.type != d.type || std::ranges::count(kSupportedTypes, types) == 0) {
+    violate(Fault::kMatmulRule, CUDA_ERROR_NOT_SUPPORTED,
+            "compute type {} does not take A, B, C and D of types {}, {}, {} and {}", types.compute,
+            a.type, b.type, c.type, d.type);
+  }
+  if (description.has_bias() && description.bias_type != Description::kTypeOfD &&
+      std::cmp_not_equal(description.bias_type, d.type)) {
+    violate(Fault::kMatmulRule, CUDA_ERROR_NOT_SUPPORTED,
+            "the bias is of type {}, but D is of type {}", description.bias_type, d.type);
+  }
+}
+
 void check_layout(Matrix matrix, const Layout& layout) {
   constexpr uint64_t kMaxExtent = std::numeric_limits<int32_t>::max();
-  if (layout.type != CUDA_R_32F) not_simulated("data type", layout.type);
   if (layout.order != CUBLASLT_ORDER_COL) not_simulated("order", layout.order);
   if (layout.rows == 0 || layout.columns == 0 || layout.rows > kMaxExtent ||
       layout.columns > kMaxExtent) {
@@ -86,7 +121,7 @@ void Layout::set(cublasLtMatrixLayoutAttribute_t attribute, Value value) {
 }
 
 uint64_t Layout::span_bytes() const {
-  return sizeof(float) * (((batch - 1) * batch_stride) + ((columns - 1) * leading) + rows);
+  return element_bytes() * (((batch - 1) * batch_stride) + ((columns - 1) * leading) + rows);
 }
 
 AddressSet Layout::elements(uint64_t address) const {
@@ -94,8 +129,8 @@ AddressSet Layout::elements(uint64_t address) const {
   for (int64_t index = 0; index < batch; ++index) {
     for (uint64_t column = 0; column < columns; ++column) {
       const uint64_t begin =
-          address + (sizeof(float) * ((index * batch_stride) + (column * leading)));
-      ranges.push_back({begin, begin + (sizeof(float) * rows)});
+          address + (element_bytes() * ((index * batch_stride) + (column * leading)));
+      ranges.push_back({begin, begin + (element_bytes() * rows)});
     }
   }
   return AddressSet(std::move(ranges));
@@ -149,8 +184,17 @@ bool Problem::transposes(Matrix matrix) const {
          (matrix == kB && description.transform_b == CUBLAS_OP_T);
 }
 
+Layout Problem::bias_layout() const {
+  return {.type = layouts[kD].type,
+          .rows = m(),
+          .columns = 1,
+          .batch = layouts[kD].batch,
+          .batch_stride = description.bias_batch_stride};
+}
+
 void Problem::check() const {
   check_description(description);
+  check_types(*this);
   const std::array<std::pair<uint64_t, uint64_t>, 4> shapes = {
       {{m(), k()}, {k(), n()}, {m(), n()}, {m(), n()}}};
   for (const Matrix matrix : kMatrices) {
@@ -164,7 +208,8 @@ void Problem::check() const {
               columns);
     }
   }
-  if (layouts[kD].elements(0).bytes() != sizeof(float) * m() * n() * layouts[kD].batch) {
+  const Layout& d = layouts[kD];
+  if (d.elements(0).bytes() != d.element_bytes() * m() * n() * d.batch) {
     violate(Fault::kMatmulRule, "the matrices of D's batch overlap");
   }
 }

@@ -21,7 +21,7 @@ enum Matrix : uint8_t { kA, kB, kC, kD };
 constexpr std::array kMatrices = {kA, kB, kC, kD};
 constexpr char letter(Matrix matrix) { return static_cast<char>('A' + matrix); }
 
-/// A batch of column-major float32 matrices. Distances are in elements.
+/// A batch of column-major matrices. Distances are in elements.
 struct Layout {
   uint32_t type = CUDA_R_32F;
   int32_t order = CUBLASLT_ORDER_COL;
@@ -32,6 +32,7 @@ struct Layout {
   int64_t batch_stride = 0;
 
   void set(cublasLtMatrixLayoutAttribute_t attribute, Value value);
+  uint64_t element_bytes() const { return type == CUDA_R_32F ? 4 : 2; }
   /// From the first element to just past the last.
   uint64_t span_bytes() const;
   /// The elements themselves, without the gaps between columns and between matrices.
@@ -40,6 +41,8 @@ struct Layout {
 };
 
 struct Description {
+  static constexpr int32_t kTypeOfD = -1;
+
   int32_t compute_type = CUBLAS_COMPUTE_32F;
   int32_t scale_type = CUDA_R_32F;
   int32_t pointer_mode = CUBLASLT_POINTER_MODE_HOST;
@@ -48,7 +51,7 @@ struct Description {
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   uint64_t bias = 0;
   int64_t bias_batch_stride = 0;
-  int32_t bias_type = CUDA_R_32F;
+  int32_t bias_type = kTypeOfD;
 
   void set(cublasLtMatmulDescAttributes_t attribute, Value value);
   bool has_bias() const { return epilogue == CUBLASLT_EPILOGUE_BIAS; }
@@ -57,7 +60,7 @@ struct Description {
 struct Preference {
   uint64_t max_workspace_bytes = 0;
   std::array<uint32_t, 4> alignments = {256, 256, 256, 256};
-  /// No algorithm here has a reduction scheme, so every mask allows them all.
+  /// No algorithm here rounds a partial sum, so every mask allows them all.
   uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
 
   void set(cublasLtMatmulPreferenceAttributes_t attribute, Value value);
@@ -72,6 +75,8 @@ struct Problem {
   uint64_t m() const { return layouts[kD].rows; }
   uint64_t n() const { return layouts[kD].columns; }
   uint64_t k() const { return transposes(kA) ? layouts[kA].rows : layouts[kA].columns; }
+  /// The bias, as one column for each matrix of the batch.
+  Layout bias_layout() const;
 
   /// Fails if the descriptors break a rule, disagree, or ask for something that is not simulated.
   void check() const;

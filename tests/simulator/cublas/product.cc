@@ -6,6 +6,7 @@
 #include <cmath>
 #include <vector>
 
+#include "graph/half_floats.h"
 #include "tests/simulator/memory/poison.h"
 #include "tests/simulator/violation_error.h"
 
@@ -14,13 +15,25 @@ namespace {
 
 /// One matrix of a batch, as the product sees it after any transposition.
 struct View {
-  float* data = nullptr;
+  std::byte* data = nullptr;
+  uint32_t type = CUDA_R_32F;
   uint64_t row_stride = 1;
   uint64_t column_stride = 0;
   uint64_t batch_stride = 0;
 
-  float& at(uint64_t index, uint64_t row, uint64_t column) const {
-    return data[(index * batch_stride) + (row * row_stride) + (column * column_stride)];
+  /// Calls `use` with a reference to the element, in its own type.
+  auto visit(uint64_t index, uint64_t row, uint64_t column, const auto& use) const {
+    const uint64_t at = (index * batch_stride) + (row * row_stride) + (column * column_stride);
+    if (type == CUDA_R_16BF) return use(reinterpret_cast<tarry::graph::BFloat16*>(data)[at]);
+    if (type == CUDA_R_16F) return use(reinterpret_cast<tarry::graph::Float16*>(data)[at]);
+    return use(reinterpret_cast<float*>(data)[at]);
+  }
+  float load(uint64_t index, uint64_t row, uint64_t column) const {
+    return visit(index, row, column,
+                 [](auto element) { return static_cast<float>(static_cast<double>(element)); });
+  }
+  void store(uint64_t index, uint64_t row, uint64_t column, float value) const {
+    visit(index, row, column, [&]<class T>(T& element) { element = T(value); });
   }
 };
 
@@ -30,6 +43,7 @@ struct Arguments {
   View bias;
   float alpha = 0;
   float beta = 0;
+  bool uses_tf32 = false;
 };
 
 /// Rounds to TF32's ten bits of fraction, with ties away from zero.
@@ -40,7 +54,8 @@ float to_tf32(float value) {
 }
 
 // A panel of A's rows is packed so that the sums for one column of D stay in vector registers. Each
-// element is one chain of fused multiply-adds in the order of k, whatever the shape.
+// element is one chain of fused multiply-adds in the order of k, whatever the shape. The chain is
+// in float32, and a 16-bit result is rounded once, after the bias.
 constexpr uint64_t kPanelRows = 64;
 using Strip = std::array<float, kPanelRows>;
 
@@ -57,27 +72,26 @@ Strip sum_panel(std::span<const Strip> panel, const float* column) {
 void multiply(const Problem& problem, const Arguments& arguments, uint64_t index) {
   const auto& [a, b, c, d] = arguments.matrices;
   const uint64_t depth = problem.k();
-  const bool rounds = problem.description.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32;
-  const auto input = [&](float value) { return rounds ? to_tf32(value) : value; };
+  const auto input = [&](float value) { return arguments.uses_tf32 ? to_tf32(value) : value; };
 
   std::vector<float> columns(depth * problem.n());
   for (uint64_t j = 0; j < problem.n(); ++j) {
-    for (uint64_t k = 0; k < depth; ++k) columns[(j * depth) + k] = input(b.at(index, k, j));
+    for (uint64_t k = 0; k < depth; ++k) columns[(j * depth) + k] = input(b.load(index, k, j));
   }
 
   std::vector<Strip> panel(depth);
   for (uint64_t top = 0; top < problem.m(); top += kPanelRows) {
     const uint64_t rows = std::min(kPanelRows, problem.m() - top);
     for (uint64_t k = 0; k < depth; ++k) {
-      for (uint64_t i = 0; i < rows; ++i) panel[k][i] = input(a.at(index, top + i, k));
+      for (uint64_t i = 0; i < rows; ++i) panel[k][i] = input(a.load(index, top + i, k));
     }
     for (uint64_t j = 0; j < problem.n(); ++j) {
       const Strip sums = sum_panel(panel, &columns[j * depth]);
       for (uint64_t i = 0; i < rows; ++i) {
         float result = arguments.alpha * sums[i];
-        if (c.data != nullptr) result += arguments.beta * c.at(index, top + i, j);
-        if (arguments.bias.data != nullptr) result += arguments.bias.at(index, top + i, 0);
-        d.at(index, top + i, j) = result;
+        if (c.data != nullptr) result += arguments.beta * c.load(index, top + i, j);
+        if (arguments.bias.data != nullptr) result += arguments.bias.load(index, top + i, 0);
+        d.store(index, top + i, j, result);
       }
     }
   }
@@ -96,7 +110,8 @@ Footprint Product::run(AddressSpace& memory) const {
   const auto view = [&](const Layout& layout, uint64_t address, AddressSet& touched) {
     std::byte* data = memory.bytes(address, layout.span_bytes(), device).data();
     touched.add(layout.elements(address));
-    return View{.data = reinterpret_cast<float*>(data),
+    return View{.data = data,
+                .type = layout.type,
                 .column_stride = static_cast<uint64_t>(layout.leading),
                 .batch_stride = static_cast<uint64_t>(layout.batch_stride)};
   };
@@ -107,19 +122,15 @@ Footprint Product::run(AddressSpace& memory) const {
   };
   const auto scale = [&](Scale given) {
     if (given.address == 0) return given.value;
-    return *view({.rows = 1, .columns = 1}, given.address, footprint.reads).data;
+    return view({.rows = 1, .columns = 1}, given.address, footprint.reads).load(0, 0, 0);
   };
 
-  Arguments arguments{.alpha = scale(alpha), .beta = scale(beta)};
+  Arguments arguments{.alpha = scale(alpha), .beta = scale(beta), .uses_tf32 = uses_tf32};
   arguments.matrices[kA] = matrix(kA, footprint.reads);
   arguments.matrices[kB] = matrix(kB, footprint.reads);
   arguments.matrices[kD] = matrix(kD, footprint.writes);
   if (problem.description.has_bias()) {
-    const Layout bias{.rows = problem.m(),
-                      .columns = 1,
-                      .batch = problem.layouts[kD].batch,
-                      .batch_stride = problem.description.bias_batch_stride};
-    arguments.bias = view(bias, problem.description.bias, footprint.reads);
+    arguments.bias = view(problem.bias_layout(), problem.description.bias, footprint.reads);
   }
   if (arguments.beta != 0) {
     const bool is_in_place = operands.addresses[kC] == operands.addresses[kD];

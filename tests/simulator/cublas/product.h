@@ -24,6 +24,8 @@ struct Product {
   Scale beta;
   /// The part of the workspace that the algorithm uses. It is left poisoned.
   uint64_t scratch_bytes = 0;
+  /// Whether A and B are rounded to TensorFloat-32 as they are read.
+  bool uses_tf32 = false;
   int device = 0;
 
   Footprint run(AddressSpace& memory) const;

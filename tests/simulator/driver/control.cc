@@ -15,6 +15,13 @@ auto with_driver(Body body) {
   return body(driver);
 }
 
+int64_t count_of(const MatmulCounts& counts, std::string_view dtype) {
+  if (dtype == "float32") return counts.float32;
+  if (dtype == "bfloat16") return counts.bfloat16;
+  if (dtype == "float16") return counts.float16;
+  return -1;
+}
+
 }  // namespace
 
 Counters counters() {
@@ -45,6 +52,15 @@ void refuse_epilogues(bool refuse) {
   with_driver([&](Driver& driver) { driver.ledger.refuses_epilogues = refuse; });
 }
 
+void refuse_matmuls(MatmulRefusals refusals) {
+  with_driver([&](Driver& driver) { driver.ledger.matmul_refusals = refusals; });
+}
+
+bool use_tf32(bool use) {
+  return with_driver(
+      [&](Driver& driver) { return std::exchange(driver.settings.uses_tf32, use ? 1 : 0) != 0; });
+}
+
 std::vector<Violation> take_violations() {
   return with_driver([](Driver& driver) {
     // On a GPU, nothing that was queued behind a fault ever runs.
@@ -65,5 +81,11 @@ std::vector<std::string> loaded_ptx() {
     return texts;
   });
 }
+
+int64_t simulator_matmul_calls(const char* dtype) {
+  return count_of(counters().matmul_calls, dtype);
+}
+int64_t simulator_matmul_runs(const char* dtype) { return count_of(counters().matmul_runs, dtype); }
+void simulator_reset_counters() { reset_counters(); }
 
 }  // namespace simulator

@@ -25,6 +25,7 @@ struct Ledger {
   Counters counters;
   std::vector<Failure> failures;
   bool refuses_epilogues = false;
+  MatmulRefusals matmul_refusals;
   std::vector<Violation> violations;
   /// The status of the first violation that has not been taken.
   CUresult sticky_status = CUDA_SUCCESS;

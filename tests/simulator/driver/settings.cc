@@ -33,6 +33,7 @@ Settings Settings::from_environment() {
   read_variable("SIMULATED_GPU_SM_COUNT", settings.sm_count);
   read_variable("SIMULATED_GPU_MEMORY", settings.memory_bytes);
   read_variable("SIMULATED_GPU_SEED", settings.seed);
+  read_variable("SIMULATED_GPU_TF32", settings.uses_tf32);
   return settings;
 }
 

@@ -12,6 +12,8 @@ struct Settings {
   int sm_count = 132;
   uint64_t memory_bytes = uint64_t{8} << 30;
   uint64_t seed = 1;
+  /// Zero for a cuBLASLt that computes in float32 even where TensorFloat-32 is allowed.
+  int uses_tf32 = 1;
 
   /// Ends the process if a variable is not a number.
   static Settings from_environment();

@@ -1,15 +1,28 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
+#include <set>
+#include <utility>
 
 #include <cublasLt.h>
 
+#include "graph/half_floats.h"
 #include "tests/simulator/suite/gpu_fixture.h"
 
 namespace simulator {
 namespace {
 
 using Floats = std::vector<float>;
+using tarry::graph::BFloat16;
+using tarry::graph::Float16;
+
+/// Calls `use` with a zero of the host's type for a CUDA one.
+auto with_element(cudaDataType type, const auto& use) {
+  if (type == CUDA_R_16BF) return use(BFloat16(0));
+  if (type == CUDA_R_16F) return use(Float16(0));
+  return use(0.0F);
+}
 
 /// A batch of column-major matrices of small whole numbers, so that products are exact.
 struct Matrix {
@@ -18,6 +31,7 @@ struct Matrix {
   int leading = rows;
   int batch = 1;
   int64_t stride = 0;
+  cudaDataType type = CUDA_R_32F;
   Floats values;
   CUdeviceptr address = 0;
   cublasLtMatrixLayout_t layout = nullptr;
@@ -41,6 +55,7 @@ class Cublas : public GpuFixture {
     d = place({70, 3});
   }
   void TearDown() override {
+    refuse_matmuls({});
     EXPECT_OK(cublasLtMatmulPreferenceDestroy(preference));
     EXPECT_OK(cublasLtMatmulDescDestroy(description));
     EXPECT_OK(cublasLtDestroy(handle));
@@ -51,8 +66,10 @@ class Cublas : public GpuFixture {
     while (matrix.values.size() < matrix.at(matrix.batch - 1, matrix.rows, matrix.columns - 1)) {
       matrix.values.push_back(static_cast<float>((++filled * 7 % 11) - 5));
     }
-    matrix.address = upload(matrix.values);
-    EXPECT_OK(cublasLtMatrixLayoutCreate(&matrix.layout, CUDA_R_32F, matrix.rows, matrix.columns,
+    matrix.address = with_element(matrix.type, [&]<class T>(T) {
+      return upload(std::vector<T>(matrix.values.begin(), matrix.values.end()));
+    });
+    EXPECT_OK(cublasLtMatrixLayoutCreate(&matrix.layout, matrix.type, matrix.rows, matrix.columns,
                                          matrix.leading));
     EXPECT_OK(cublasLtMatrixLayoutSetAttribute(matrix.layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
                                                &matrix.batch, sizeof matrix.batch));
@@ -60,6 +77,12 @@ class Cublas : public GpuFixture {
                                                CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                                                &matrix.stride, sizeof matrix.stride));
     return matrix;
+  }
+  void place_all(cudaDataType operands, cudaDataType result, int m = 70, int n = 3, int k = 5) {
+    a = place({.rows = m, .columns = k, .type = operands});
+    b = place({.rows = k, .columns = n, .type = operands});
+    c = place({.rows = m, .columns = n, .type = result});
+    d = place({.rows = m, .columns = n, .type = result});
   }
   template <class T>
   void describe(cublasLtMatmulDescAttributes_t attribute, T value) const {
@@ -70,7 +93,7 @@ class Cublas : public GpuFixture {
     EXPECT_OK(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value));
   }
   void add_bias() {
-    bias = place({d.rows, 1});
+    bias = place({.rows = d.rows, .columns = 1, .type = d.type});
     describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address);
   }
@@ -80,6 +103,15 @@ class Cublas : public GpuFixture {
     return cublasLtMatmulAlgoGetHeuristic(handle, description, a.layout, b.layout, c.layout,
                                           d.layout, preference, 1, &chosen, &count);
   }
+  std::vector<cublasLtMatmulHeuristicResult_t> choose_up_to(int requested) const {
+    std::vector<cublasLtMatmulHeuristicResult_t> results(requested);
+    int count = 0;
+    EXPECT_OK(cublasLtMatmulAlgoGetHeuristic(handle, description, a.layout, b.layout, c.layout,
+                                             d.layout, preference, requested, results.data(),
+                                             &count));
+    results.resize(count);
+    return results;
+  }
   cublasStatus_t multiply(const float* scales) const {
     return cublasLtMatmul(handle, description, &scales[0], a.pointer(), a.layout, b.pointer(),
                           b.layout, &scales[1], c.pointer(), c.layout, d.pointer(), d.layout,
@@ -87,7 +119,15 @@ class Cublas : public GpuFixture {
   }
   cublasStatus_t multiply() const { return multiply(alpha_beta.data()); }
 
-  Floats result() const { return download<float>(d.address, d.values.size()); }
+  Floats result() const {
+    return with_element(d.type, [&]<class T>(T zero) {
+      std::vector<T> elements(d.values.size(), zero);
+      cuMemcpyDtoHAsync(elements.data(), d.address, elements.size() * sizeof(T), stream());
+      Floats values;
+      for (const T element : elements) values.push_back(static_cast<double>(element));
+      return values;
+    });
+  }
   Floats by_plain_loop(bool transposes_a = false, bool transposes_b = false) const {
     Floats expected = d.values;
     for (int index = 0; index < d.batch; ++index) {
@@ -98,9 +138,11 @@ class Cublas : public GpuFixture {
             sum += a.values[transposes_a ? a.at(index, k, i) : a.at(index, i, k)] *
                    b.values[transposes_b ? b.at(index, j, k) : b.at(index, k, j)];
           }
-          expected[d.at(index, i, j)] = (alpha_beta[0] * sum) +
-                                        (alpha_beta[1] * c.values[c.at(index, i, j)]) +
-                                        (bias.values.empty() ? 0 : bias.values[i]);
+          const float exact = (alpha_beta[0] * sum) +
+                              (alpha_beta[1] * c.values[c.at(index, i, j)]) +
+                              (bias.values.empty() ? 0 : bias.values[i]);
+          expected[d.at(index, i, j)] =
+              with_element(d.type, [&]<class T>(T) { return static_cast<double>(T(exact)); });
         }
       }
     }
@@ -156,7 +198,7 @@ TEST_F(Cublas, DoesNotReadCWhenBetaIsZero) {
   expect_right();
 }
 
-TEST_F(Cublas, Tf32DropsBits) {
+TEST_F(Cublas, Tf32DropsBitsWhereTheLibraryUsesIt) {
   alpha_beta = {1, 0};
   a = place({.rows = 1, .columns = 1, .values = {1 + 0x3p-12F}});
   b = place({.rows = 1, .columns = 1, .values = {1}});
@@ -166,6 +208,9 @@ TEST_F(Cublas, Tf32DropsBits) {
   EXPECT_OK(choose());
   EXPECT_OK(multiply());
   EXPECT_EQ(result(), Floats{1 + 0x1p-10F});
+  EXPECT_TRUE(use_tf32(false));
+  expect_right();
+  use_tf32(true);
 }
 
 TEST_F(Cublas, AReplayReadsScalesFromTheDevice) {
@@ -271,6 +316,175 @@ TEST_F(Cublas, TheHeuristicCanRefuseEpilogues) {
   EXPECT_OK(choose());
   EXPECT_EQ(chosen.state, CUBLAS_STATUS_NOT_SUPPORTED);
   refuse_epilogues(false);
+}
+
+TEST_F(Cublas, TakesEachRowOfTheTableOfTypes) {
+  for (const cudaDataType operands : {CUDA_R_16BF, CUDA_R_16F}) {
+    for (const cudaDataType result : {operands, CUDA_R_32F}) {
+      place_all(operands, result);
+      add_bias();
+      describe(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{-1});
+      expect_right();
+      describe(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, result);
+      d = c;
+      expect_right();
+    }
+  }
+}
+
+TEST_F(Cublas, TypesOutsideTheTableAreCaught) {
+  const auto expect_caught = [&](std::string_view words) {
+    EXPECT_EQ(choose(), CUBLAS_STATUS_NOT_SUPPORTED);
+    expect_violation(Fault::kMatmulRule, words);
+  };
+  for (const auto& [operands, result] :
+       {std::pair(CUDA_R_32F, CUDA_R_16BF), std::pair(CUDA_R_16F, CUDA_R_16BF)}) {
+    place_all(operands, result);
+    expect_caught("does not take");
+  }
+  for (Matrix* odd : {&b, &c}) {
+    place_all(CUDA_R_16BF, CUDA_R_16BF);
+    *odd = place({odd->rows, odd->columns});
+    expect_caught("does not take");
+  }
+  place_all(CUDA_R_16BF, CUDA_R_32F);
+  add_bias();
+  describe(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_16BF);
+  expect_caught("the bias is of type");
+  describe(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, CUBLAS_COMPUTE_32F_FAST_TF32);
+  expect_caught("does not take");
+}
+
+TEST_F(Cublas, SumsInFloat32AndRoundsOnce) {
+  // Above 256, bfloat16 holds only even numbers, so each 1 would be lost to an earlier rounding.
+  alpha_beta = {1, 0};
+  place_all(CUDA_R_16BF, CUDA_R_16BF, 2, 2, 2);
+  a = place({.rows = 2, .columns = 2, .type = CUDA_R_16BF, .values = {256, 256, 1, 1}});
+  b = place({.rows = 2, .columns = 2, .type = CUDA_R_16BF, .values = {1, 1, 1, 1}});
+  add_bias();
+  describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, upload(std::vector{BFloat16(1), BFloat16(0)}));
+  EXPECT_OK(choose());
+  EXPECT_OK(multiply());
+  EXPECT_EQ(result(), (Floats{258, 256, 258, 256}));
+}
+
+TEST_F(Cublas, SixteenBitMatricesNeedOnlyTheirElementsAligned) {
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t{2});
+  EXPECT_EQ(choose(), CUBLAS_STATUS_NOT_SUPPORTED);
+  place_all(CUDA_R_16F, CUDA_R_16F, 7, 3, 5);
+  const size_t bytes = 2 * a.values.size();
+  const CUdeviceptr shifted = allocate(bytes + 2) + 2;
+  EXPECT_OK(cuMemcpyDtoDAsync(shifted, a.address, bytes, stream()));
+  a.address = shifted;
+  expect_right();
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t{4});
+  EXPECT_OK(choose());
+  EXPECT_EQ(multiply(), CUBLAS_STATUS_NOT_SUPPORTED);
+  expect_violation(Fault::kMatmulRule, "aligned to 4 bytes");
+}
+
+TEST_F(Cublas, AnAlgorithmKeepsToItsTypes) {
+  EXPECT_OK(choose());
+  place_all(CUDA_R_16BF, CUDA_R_32F);
+  EXPECT_EQ(multiply(), CUBLAS_STATUS_NOT_SUPPORTED);
+  expect_violation(Fault::kMatmulRule, "of other types");
+}
+
+TEST_F(Cublas, TheHeuristicGivesSeveralAlgorithms) {
+  const auto without_workspace = choose_up_to(2);
+  ASSERT_EQ(without_workspace.size(), 2U);
+  EXPECT_NE(std::memcmp(&without_workspace[0].algo, &without_workspace[1].algo, sizeof chosen.algo),
+            0);
+
+  workspace_bytes = 1 << 16;
+  workspace = allocate(workspace_bytes);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{workspace_bytes});
+  std::set<size_t> needs;
+  for (const cublasLtMatmulHeuristicResult_t& candidate : choose_up_to(8)) {
+    chosen = candidate;
+    needs.insert(chosen.workspaceSize);
+    d = place({70, 3});
+    EXPECT_OK(multiply());
+    EXPECT_EQ(result(), by_plain_loop());
+  }
+  EXPECT_EQ(needs.size(), 4U);
+}
+
+TEST_F(Cublas, AMatmulCanRefuseWhatTheHeuristicGave) {
+  const auto accepted = [&] {
+    std::vector<bool> answers;
+    for (const cublasLtMatmulHeuristicResult_t& candidate : choose_up_to(4)) {
+      chosen = candidate;
+      const cublasStatus_t status = multiply();
+      answers.push_back(status == CUBLAS_STATUS_SUCCESS);
+      EXPECT_TRUE(answers.back() || status == CUBLAS_STATUS_NOT_SUPPORTED);
+    }
+    return answers;
+  };
+  refuse_matmuls({.first_algorithms = MatmulRefusals::kAll});
+  EXPECT_EQ(accepted(), std::vector(4, false));
+  EXPECT_EQ(counters().matmul_refusals, 4U);
+  EXPECT_EQ(result(), d.values);
+  refuse_matmuls({.first_algorithms = 2});
+  EXPECT_EQ(accepted(), (std::vector{false, false, true, true}));
+  refuse_matmuls({.epilogues = true});
+  EXPECT_EQ(accepted(), std::vector(4, true));
+  add_bias();
+  EXPECT_EQ(accepted(), std::vector(4, false));
+}
+
+TEST_F(Cublas, RefusesABiasWhereAnExtentIsOne) {
+  for (const auto& [m, n, k] : {std::array{1, 4, 4}, std::array{4, 1, 4}, std::array{4, 4, 1}}) {
+    place_all(CUDA_R_32F, CUDA_R_32F, 4, 4, 4);
+    add_bias();
+    EXPECT_OK(choose());
+    place_all(CUDA_R_32F, CUDA_R_32F, m, n, k);
+    EXPECT_EQ(multiply(), CUBLAS_STATUS_NOT_SUPPORTED);
+    EXPECT_OK(choose());
+    EXPECT_EQ(chosen.state, CUBLAS_STATUS_NOT_SUPPORTED);
+    describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
+    bias = {};
+    expect_right();
+  }
+}
+
+TEST_F(Cublas, CountsMatmulsByTheirOperands) {
+  for (const cudaDataType operands : {CUDA_R_16BF, CUDA_R_16BF, CUDA_R_16F}) {
+    place_all(operands, CUDA_R_32F);
+    expect_right();
+  }
+  EXPECT_EQ(counters().matmul_calls, (MatmulCounts{.bfloat16 = 2, .float16 = 1}));
+  EXPECT_EQ(simulator_matmul_calls("bfloat16"), 2);
+  EXPECT_EQ(simulator_matmul_runs("float16"), 1);
+  EXPECT_EQ(simulator_matmul_runs("float32"), 0);
+  EXPECT_EQ(simulator_matmul_runs("bf16"), -1);
+  simulator_reset_counters();
+  EXPECT_EQ(counters().matmul_runs, MatmulCounts{});
+}
+
+TEST_F(Cublas, ACaptureThatIsNeverLaunchedHasNoEffect) {
+  const auto candidates = choose_up_to(2);
+  refuse_matmuls({.first_algorithms = 1});
+  a.address = 256;
+  CUgraph graph = nullptr;
+  EXPECT_OK(cuStreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  chosen = candidates[0];
+  EXPECT_EQ(multiply(), CUBLAS_STATUS_NOT_SUPPORTED);
+  chosen = candidates[1];
+  EXPECT_OK(multiply());
+  EXPECT_OK(cuStreamEndCapture(stream(), &graph));
+  EXPECT_OK(cuGraphDestroy(graph));
+  EXPECT_EQ(result(), d.values);
+  EXPECT_EQ(counters().launches, 0U);
+  EXPECT_EQ(counters().matmul_calls, MatmulCounts{.float32 = 1});
+  EXPECT_EQ(counters().matmul_runs, MatmulCounts{});
+}
+
+TEST_F(Cublas, ANullPointerIsCaughtAtTheCall) {
+  EXPECT_OK(choose());
+  b.address = 0;
+  EXPECT_EQ(multiply(), CUBLAS_STATUS_INVALID_VALUE);
+  expect_violation(Fault::kMatmulRule, "B is null");
 }
 
 }  // namespace

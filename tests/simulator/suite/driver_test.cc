@@ -114,6 +114,18 @@ TEST_F(DriverApi, OnlyImagesForTheDeviceLoad) {
   EXPECT_EQ(cuModuleGetFunction(&kernel, load(kernel_ptx("")), "other"), CUDA_ERROR_NOT_FOUND);
 }
 
+TEST_F(DriverApi, AKernelIsFoundByItsOwnNameOnly) {
+  for (const std::string name : {"add", "_2", "Exp_sum_bf16_0"}) {
+    std::string ptx = kernel_ptx("st.global.b32 [%mine], 7;");
+    CUmodule module = load(ptx.replace(ptx.find(" k(") + 1, 1, name));
+    CUfunction missing = nullptr;
+    EXPECT_EQ(cuModuleGetFunction(&missing, module, "kernel"), CUDA_ERROR_NOT_FOUND);
+    const CUdeviceptr out = upload(Words{0});
+    EXPECT_OK(launch(stream(), function(module, name), 1, 1, out));
+    EXPECT_EQ(download(out, 1), Words{7});
+  }
+}
+
 TEST_F(DriverApi, LocalMemoryIsWhatTheAssemblerReports) {
   const auto local_bytes = [](std::string_view body) {
     int bytes = -1;
