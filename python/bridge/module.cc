@@ -16,6 +16,7 @@
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
+#include "runtime/cuda/library_folders.h"
 #include "runtime/process.h"
 #include "tools/command.h"
 
@@ -102,6 +103,9 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", runtime::is_forked);
   module.def("set_allow_tf32", cuda::set_allow_tf32);
+  module.def("add_cuda_library_folder", [](const std::string& folder) {
+    runtime::cuda::library_folders().emplace_back(folder);
+  });
   module.def("device_name", [] { return current_device().str(); });
   module.def("command", command);
   define_inspection(module);

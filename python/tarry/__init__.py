@@ -3,7 +3,7 @@
 from tarry import _before_loading  # noqa: F401
 
 # isort: split
-from tarry import _registration, cache, metrics
+from tarry import _nvidia_packages, _registration, cache, metrics
 from tarry._cuts import mark_step, set_automatic_cuts
 from tarry._device import (
     max_memory_allocated,
@@ -31,4 +31,5 @@ __all__ = [
     "synchronize",
 ]
 
+_nvidia_packages.register()
 _registration.register()

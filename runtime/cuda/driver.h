@@ -9,6 +9,9 @@ namespace tarry::runtime::cuda {
 template <>
 std::string name_of(CUresult status);
 
+template <>
+inline constexpr std::optional<CUresult> kOutOfMemoryStatus<CUresult> = CUDA_ERROR_OUT_OF_MEMORY;
+
 /// All that Tarry calls in the driver.
 struct Driver {
   SharedLibrary library{"libcuda.so.1", "NVIDIA's driver"};

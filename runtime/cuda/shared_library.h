@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "graph/fail.h"
@@ -13,9 +14,13 @@ class MissingLibrary : public Error {
 };
 
 /// One of NVIDIA's libraries, opened at run time and never closed.
+///
+/// The copy in TARRY_CUDA_LIBRARY_DIR comes first, then one that the process holds or the loader
+/// finds, then those in library_folders(), and last the toolkit's.
 class SharedLibrary {
  public:
-  /// Throws a MissingLibrary that says what to install: `provider`.
+  /// Throws a MissingLibrary that says what to install: `provider`. A wrong
+  /// TARRY_CUDA_LIBRARY_DIR is a plain Error, since installing would not mend it.
   SharedLibrary(const char* soname, const char* provider);
 
   void* find(const char* symbol) const;
@@ -34,6 +39,10 @@ class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
+
+/// The status that is thrown as an OutOfMemory. A library that has one defines it for its own type.
+template <typename Status>
+inline constexpr std::optional<Status> kOutOfMemoryStatus = std::nullopt;
 
 template <typename Signature>
 class Function;
@@ -60,7 +69,7 @@ class Function<Status(Arguments...)> {
   void check(Status status) const {
     if (status == Status()) return;
     const std::string message = fmt::format("cuda: {} failed with {}", name_, name_of(status));
-    if (message.ends_with("OUT_OF_MEMORY")) throw OutOfMemory(message);
+    if (status == kOutOfMemoryStatus<Status>) throw OutOfMemory(message);
     throw Error(message);
   }
 

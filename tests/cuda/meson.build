@@ -30,6 +30,7 @@ assembly_tests = executable(
 library_tests = executable(
   'library_tests',
   'libraries_test.cc',
+  'library_search_test.cc',
   dependencies: [runtime_dep, cuda_headers, gtest],
   kwargs: suite,
 )
