@@ -1,7 +1,11 @@
 #include "lazy/dlpack.h"
 
+#include <bit>
+#include <memory>
+
 #include <dlpack/dlpack.h>
 
+#include "lazy/dlpack_abi.h"
 #include "lazy/recording/sessions.h"
 #include "lazy/tensor_impl.h"
 #include "lazy/transfer.h"
@@ -9,8 +13,10 @@
 namespace tarry {
 namespace {
 
-/// kDLBool, which headers before DLPack 0.8 lack.
-constexpr uint8_t kBoolCode = 6;
+using lazy::dlpack::kBoolCode;
+using lazy::dlpack::VersionedTensor;
+
+constexpr uintptr_t kDataAlignment = 256;
 
 DLDataType dlpack_type(Dtype dtype) {
   uint8_t code = graph::is_float(dtype) ? kDLFloat : kDLInt;
@@ -55,38 +61,48 @@ graph::Layout layout_of(const DLTensor& tensor) {
   return layout;
 }
 
+/// What a lent tensor points into, in either of DLPack's forms.
+template <typename Managed>
 struct Loan {
-  DLManagedTensor managed;
+  Managed managed{};
   graph::Layout layout;
   runtime::BufferRef buffer;
 };
 
-}  // namespace
-
-DLManagedTensor* to_dlpack(const Tensor& tensor, std::source_location where) {
+template <typename Managed>
+Managed* lend(const Tensor& tensor, const std::source_location& where) {
   const lazy::TensorImpl& self = lazy::impl(tensor, "to_dlpack");
-  auto loan = std::make_unique<Loan>(
-      Loan{.managed = {.dl_tensor = {.device = {.device_type = kDLCPU}}}, .layout = self.layout});
-  if (tensor.numel() > 0) loan->buffer = lazy::ready_buffer(tensor, "to_dlpack()", where);
+  auto loan = std::make_unique<Loan<Managed>>();
+  loan->layout = self.layout;
+  uintptr_t first = 0;
+  if (tensor.numel() > 0) {
+    loan->buffer = lazy::ready_buffer(tensor, "to_dlpack()", where);
+    first = std::bit_cast<uintptr_t>(loan->buffer->data()) +
+            self.layout.offset * graph::info(self.dtype()).bytes;
+  }
   const Device device = tensor.device();
-  loan->managed = {
-      .dl_tensor = {.data = loan->buffer ? loan->buffer->data() +
-                                               self.layout.offset * graph::info(self.dtype()).bytes
-                                         : nullptr,
-                    .device = {.device_type = device.is_cuda() ? kDLCUDA : kDLCPU,
-                               .device_id = std::max(device.index(), 0)},
-                    .ndim = static_cast<int>(self.layout.rank()),
-                    .dtype = dlpack_type(self.dtype()),
-                    .shape = loan->layout.sizes.begin(),
-                    .strides = loan->layout.strides.begin()},
-      .manager_ctx = loan.get(),
-      .deleter = [](DLManagedTensor* managed) { delete static_cast<Loan*>(managed->manager_ctx); }};
+  loan->managed.dl_tensor = {.data = std::bit_cast<void*>(first - first % kDataAlignment),
+                             .device = {.device_type = device.is_cuda() ? kDLCUDA : kDLCPU,
+                                        .device_id = std::max(device.index(), 0)},
+                             .ndim = static_cast<int>(self.layout.rank()),
+                             .dtype = dlpack_type(self.dtype()),
+                             .shape = loan->layout.sizes.begin(),
+                             .strides = loan->layout.strides.begin(),
+                             .byte_offset = first % kDataAlignment};
+  loan->managed.manager_ctx = loan.get();
+  loan->managed.deleter = [](Managed* lent) {
+    delete static_cast<Loan<Managed>*>(lent->manager_ctx);
+  };
   return &loan.release()->managed;
 }
 
-Tensor from_dlpack(DLManagedTensor* source) {
-  if (source == nullptr) fail("from_dlpack: the tensor is null");
-  const DLTensor& theirs = source->dl_tensor;
+struct CallDeleter {
+  void operator()(auto* managed) const {
+    if (managed->deleter != nullptr) managed->deleter(managed);
+  }
+};
+
+Tensor copy_of(const DLTensor& theirs) {
   const Dtype wanted = dtype_of(theirs.dtype);
   // To DLPack any byte is a bool, but Tarry's own are 0 or 1.
   const Dtype dtype = wanted == kBool ? kUInt8 : wanted;
@@ -109,9 +125,38 @@ Tensor from_dlpack(DLManagedTensor* source) {
   }
   if (!is_dense)
     own.layout = {.sizes = layout.sizes, .strides = layout.strides, .offset = -span.begin};
-  result = result.to(wanted).contiguous();
-  if (source->deleter != nullptr) source->deleter(source);
+  return result.to(wanted).contiguous();
+}
+
+}  // namespace
+
+DLManagedTensor* to_dlpack(const Tensor& tensor, std::source_location where) {
+  return lend<DLManagedTensor>(tensor, where);
+}
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor, std::source_location where) {
+  auto* lent = lend<VersionedTensor>(tensor, where);
+  // Clones and recorded ops share the buffer, and would all see a write.
+  lent->flags = VersionedTensor::kReadOnly;
+  return reinterpret_cast<DLManagedTensorVersioned*>(lent);
+}
+
+Tensor from_dlpack(DLManagedTensor* source) {
+  if (source == nullptr) fail("from_dlpack: the tensor is null");
+  Tensor result = copy_of(source->dl_tensor);
+  CallDeleter()(source);
   return result;
+}
+
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* source) {
+  if (source == nullptr) fail("from_dlpack: the tensor is null");
+  const std::unique_ptr<VersionedTensor, CallDeleter> owned(
+      reinterpret_cast<VersionedTensor*>(source));
+  if (owned->major_version != VersionedTensor::kMajorVersion) {
+    fail("from_dlpack: expected DLPack {}.x, got {}.{}", VersionedTensor::kMajorVersion,
+         owned->major_version, owned->minor_version);
+  }
+  return copy_of(owned->dl_tensor);
 }
 
 }  // namespace tarry

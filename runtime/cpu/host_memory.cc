@@ -10,7 +10,8 @@
 namespace tarry::runtime::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
+/// DLPack asks for this, so a lent tensor needs no offset unless it is a view.
+constexpr int64_t kAlignment = 256;
 constexpr int64_t kHugePage = int64_t{2} << 20;
 
 }  // namespace
@@ -23,7 +24,7 @@ std::shared_ptr<Executor> HostMemory::add_executor(int stream) {
 std::byte* HostMemory::allocate(int64_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* block = nullptr;
-  if (posix_memalign(&block, huge ? kHugePage : kCacheLine, bytes) != 0) return nullptr;
+  if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes) != 0) return nullptr;
   // A matrix product walks columns, which on small pages is a TLB miss for every row.
   if (huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);

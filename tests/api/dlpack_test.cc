@@ -1,10 +1,13 @@
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 
+#include "lazy/dlpack_abi.h"
 #include "tests/api/assertions.h"
 
 namespace tarry::test {
 namespace {
+
+using lazy::dlpack::VersionedTensor;
 
 TEST(DLPack, EachDtypeAndAnyStridesGoOutAndComeBack) {
   for (const Dtype dtype :
@@ -31,6 +34,28 @@ TEST(DLPack, LentMemoryIsNeitherDonatedNorReused) {
   const Tensor back = from_dlpack(loan);
   EXPECT_EQ(memory_allocated(), lent);
   EXPECT_TRUE(holds_list(back, {1, 2}));
+}
+
+TEST(DLPack, DataIsAlignedAndTheOffsetLeadsToTheFirstElement) {
+  for (int count = 100; count < 108; ++count) {
+    const Tensor x = arange(count).to(kFloat32);
+    for (const auto& [start, offset] : {std::pair(0, 0), {3, 12}, {64, 0}, {65, 4}}) {
+      DLManagedTensor* loan = to_dlpack(x.slice(0, start, count));
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(loan->dl_tensor.data) % 256, 0);
+      EXPECT_EQ(loan->dl_tensor.byte_offset, offset);
+      EXPECT_EQ(from_dlpack(loan)[0].item<int>(), start);
+    }
+  }
+}
+
+TEST(DLPack, TheVersionedFormIsLentReadOnlyAndComesBack) {
+  const Tensor view = arange(6).view({2, 3}).t()[1];
+  DLManagedTensorVersioned* loan = to_dlpack_versioned(view);
+  const auto& fields = *reinterpret_cast<VersionedTensor*>(loan);
+  EXPECT_EQ(fields.major_version, 1);
+  EXPECT_EQ(fields.flags, 1);
+  EXPECT_EQ(fields.dl_tensor.byte_offset, 8);
+  EXPECT_THAT(from_dlpack_versioned(loan).to_vector<int>(), testing::ElementsAre(1, 4));
 }
 
 class Foreign : public testing::Test {
@@ -76,6 +101,25 @@ TEST_F(Foreign, IsHeldToTheLimitsOfATensor) {
   EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "more than 281474976710656");
   managed.dl_tensor.ndim = 9;
   EXPECT_REFUSED(from_dlpack(&managed), "from_dlpack", "0 to 8 axes");
+}
+
+TEST_F(Foreign, InTheVersionedFormIsDeletedWhateverItsVersion) {
+  VersionedTensor versioned{
+      .minor_version = 9,
+      .manager_ctx = &deleted,
+      .deleter = [](VersionedTensor* self) { ++*static_cast<int*>(self->manager_ctx); },
+      .flags = VersionedTensor::kReadOnly,
+      .dl_tensor = managed.dl_tensor};
+  auto* source = reinterpret_cast<DLManagedTensorVersioned*>(&versioned);
+  EXPECT_THAT(from_dlpack_versioned(source).add_(1).to_vector<int>(),
+              testing::ElementsAre(4, 3, 2, 7, 6, 5));
+  EXPECT_THAT(elements, testing::ElementsAre(0, 1, 2, 3, 4, 5, 6));
+  EXPECT_EQ(deleted, 1);
+
+  versioned.major_version = 2;
+  EXPECT_REFUSED(from_dlpack_versioned(source), "from_dlpack", "expected DLPack 1.x, got 2.9");
+  EXPECT_EQ(deleted, 2);
+  EXPECT_REFUSED(from_dlpack_versioned(nullptr), "from_dlpack", "null");
 }
 
 TEST_F(Foreign, StaysItsOwnersIfItIsRefused) {
