@@ -88,13 +88,15 @@ void download(const Tensor& tensor, Dtype same_as_host, std::vector<T>& values, 
   });
 }
 
-Tensor upload_to(Session& session, const graph::Type& type, const std::byte* elements) {
+Tensor upload_to(Session& session, const graph::Type& type, const std::byte* elements,
+                 const std::shared_ptr<const std::byte>& pinned = nullptr) {
   Tensor result = lazy::TensorImpl::blank(session, type);
   if (type.numel() > 0) {
     const Session::Locked locked = session.lock();
-    lazy::impl(result).storage->buffer = session.device()
-                                             .stream(lazy::stream_number(session.place()))
-                                             .upload({elements, static_cast<size_t>(type.bytes())});
+    runtime::Stream& stream = session.device().stream(lazy::stream_number(session.place()));
+    const std::span data(elements, type.bytes());
+    lazy::impl(result).storage->buffer =
+        pinned ? stream.upload_pinned(data, pinned) : stream.upload(data);
   }
   return result;
 }
@@ -135,6 +137,12 @@ Tensor detail::upload(const std::vector<Scalar>& values, Dtype dtype, const Dims
   for (size_t i = 0; i < values.size(); ++i)
     row.store(&elements[i * row.bytes], lazy::word_of(values[i], dtype));
   return upload(elements.data(), values.size(), dtype, shape);
+}
+
+Tensor lazy::upload_pinned(const graph::Type& type, const std::byte* elements,
+                           const std::shared_ptr<const std::byte>& pinned) {
+  graph::check_sizes("tensor", type.sizes);
+  return upload_to(session_of(current_device()), type, elements, pinned);
 }
 
 std::vector<std::byte> lazy::elements_of(const Tensor& tensor, const char* call,

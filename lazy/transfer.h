@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <source_location>
 #include <span>
 #include <vector>
@@ -9,6 +10,11 @@
 #include "runtime/buffer.h"
 
 namespace tarry::lazy {
+
+/// A new tensor on the current device, from `elements` within a `pinned` block of its streams. They
+/// must not change before the next read or synchronize().
+Tensor upload_pinned(const graph::Type& type, const std::byte* elements,
+                     const std::shared_ptr<const std::byte>& pinned);
 
 /// A tensor's bytes in row-major order. It is a read, by the user's `call`.
 std::vector<std::byte> elements_of(const Tensor& tensor, const char* call,

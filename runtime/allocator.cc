@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include "graph/fail.h"
@@ -21,6 +23,23 @@ int64_t size_class(int64_t bytes) {
   return (bytes + step - 1) / step * step;
 }
 
+/// Takes the lowest block that is accepted out of a heap.
+std::optional<Block> pop_lowest(std::vector<Block>& heap, const BlockFilter& accepts) {
+  std::optional<Block> found;
+  // The blocks that are turned down gather past the heap's end, and then join it again.
+  size_t size = heap.size();
+  while (size > 0 && !found) {
+    std::ranges::pop_heap(std::span(heap).first(size--), std::greater(), &Block::data);
+    if (accepts && !accepts(heap[size])) continue;
+    found = std::move(heap[size]);
+    heap.erase(heap.begin() + size);
+  }
+  while (size < heap.size()) {
+    std::ranges::push_heap(std::span(heap).first(++size), std::greater(), &Block::data);
+  }
+  return found;
+}
+
 }  // namespace
 
 Allocator::~Allocator() {
@@ -28,10 +47,10 @@ Allocator::~Allocator() {
   empty_cache();
 }
 
-Block Allocator::allocate(int64_t bytes, int stream) {
+Block Allocator::allocate(int64_t bytes, int stream, const BlockFilter& accepts) {
   if (bytes == 0) return {};
   const std::scoped_lock lock(mutex_);
-  Block block = take(pools_[stream], size_class(bytes));
+  Block block = take(pools_[stream], size_class(bytes), accepts);
   stats_.allocated += bytes;
   stats_.peak = std::max(stats_.peak, stats_.allocated);
   return block;
@@ -56,14 +75,10 @@ Allocator::Loan Allocator::arena(int64_t bytes, int stream) {
   return {pool.arena, pool.is_lent};
 }
 
-Block Allocator::take(Pool& pool, int64_t block_bytes) {
-  if (auto found = pool.cache.find(block_bytes);
-      found != pool.cache.end() && !found->second.empty()) {
-    std::ranges::pop_heap(found->second, std::greater(), &Block::data);
-    Block block = std::move(found->second.back());
-    found->second.pop_back();
+Block Allocator::take(Pool& pool, int64_t block_bytes, const BlockFilter& accepts) {
+  if (std::optional<Block> cached = pop_lowest(pool.cache[block_bytes], accepts)) {
     cached_bytes_ -= block_bytes;
-    return block;
+    return std::move(*cached);
   }
   // Sizes that keep changing would otherwise leave a block of each behind.
   if (cached_bytes_ > most_in_use_ + kCacheSlack) empty_cache();

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -34,6 +35,9 @@ struct Block {
   std::vector<Mark> visits;
 };
 
+/// Says whether a cached block will do. An empty one takes any.
+using BlockFilter = std::function<bool(const Block&)>;
+
 struct MemoryStats {
   /// Held by tensors.
   int64_t allocated = 0;
@@ -57,7 +61,7 @@ class Allocator {
   Allocator& operator=(const Allocator&) = delete;
 
   /// Throws if the bytes cannot be had even after emptying the cache.
-  Block allocate(int64_t bytes, int stream);
+  Block allocate(int64_t bytes, int stream, const BlockFilter& accepts = {});
   void deallocate(Block block, int64_t bytes, int stream);
 
   /// Throws as allocate() would if not even an empty device has that many bytes.
@@ -106,7 +110,7 @@ class Allocator {
     std::atomic<bool> is_lent = false;
   };
 
-  Block take(Pool& pool, int64_t block_bytes);
+  Block take(Pool& pool, int64_t block_bytes, const BlockFilter& accepts = {});
   void give_back(Pool& pool, Block block, int64_t block_bytes);
   [[noreturn]] void refuse(int64_t bytes) const;
   void retire_arena(Pool& pool);

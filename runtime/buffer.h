@@ -14,9 +14,9 @@ namespace tarry::runtime {
 /// holds is a donor.
 class Buffer {
  public:
-  Buffer(Allocator& allocator, int64_t bytes, int stream = 0)
+  Buffer(Allocator& allocator, int64_t bytes, int stream = 0, const BlockFilter& accepts = {})
       : allocator_(allocator),
-        block_(allocator.allocate(bytes, stream)),
+        block_(allocator.allocate(bytes, stream, accepts)),
         bytes_(bytes),
         own_use_{.stream = stream} {}
   ~Buffer() { allocator_.deallocate(std::move(block_), bytes_, own_use_.stream); }

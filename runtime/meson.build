@@ -18,6 +18,7 @@ runtime_cuda = files(
   'cuda/module_cache.cc',
   'cuda/nccl.cc',
   'cuda/nccl_group.cc',
+  'cuda/pinned_memory.cc',
   'cuda/program.cc',
   'cuda/replays.cc',
   'cuda/shared_library.cc',

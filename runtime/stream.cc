@@ -1,6 +1,7 @@
 #include "runtime/stream.h"
 
 #include <bit>
+#include <new>
 #include <utility>
 
 #include "runtime/device.h"
@@ -57,8 +58,19 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
   return outputs;
 }
 
-BufferRef Stream::new_buffer(int64_t bytes) {
-  auto buffer = std::make_shared<Buffer>(device_.allocator(), bytes, number_);
+std::shared_ptr<std::byte> Stream::allocate_pinned(int64_t bytes) {
+  static constexpr std::align_val_t kCacheLine{64};
+  return {static_cast<std::byte*>(operator new(bytes, kCacheLine)),
+          [](std::byte* block) { operator delete(block, kCacheLine); }};
+}
+
+BufferRef Stream::upload_pinned(std::span<const std::byte> data,
+                                const std::shared_ptr<const std::byte>&) {
+  return upload(data);
+}
+
+BufferRef Stream::new_buffer(int64_t bytes, const BlockFilter& accepts) {
+  auto buffer = std::make_shared<Buffer>(device_.allocator(), bytes, number_, accepts);
   buffer->for_each_use([this](Mark use) { follow(use); });
   return buffer;
 }

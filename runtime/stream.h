@@ -20,6 +20,8 @@ class Device;
 
 /// Of one device. The first is its default.
 inline constexpr int kMaxStreams = 32;
+/// One more stream, on which nothing is recorded. A GPU copies every stream's uploads on it.
+inline constexpr int kUploadStream = kMaxStreams;
 
 /// An ordered queue of work on one device. Calls return once their work is queued; a caller that
 /// runs too far ahead of the device is held back.
@@ -39,6 +41,15 @@ class Stream {
 
   /// `data` is not empty, and may be reused as soon as this returns.
   virtual BufferRef upload(std::span<const std::byte> data) = 0;
+
+  /// Host memory that upload_pinned() can read in place. It is page-locked where the device gains
+  /// by that. Any thread may call this, and the result may outlive the device.
+  virtual std::shared_ptr<std::byte> allocate_pinned(int64_t bytes);
+
+  /// Like upload(), for `data` within a `block` from allocate_pinned(). The caller may let go of
+  /// the block at once, but must not change `data` before its next download() or synchronize().
+  virtual BufferRef upload_pinned(std::span<const std::byte> data,
+                                  const std::shared_ptr<const std::byte>& block);
 
   /// Copies memory of the device that belongs to another library, and is done with it on return.
   virtual BufferRef import(const std::byte* address, int64_t bytes) = 0;
@@ -76,9 +87,10 @@ class Stream {
   /// Makes this stream's later work start after that piece of another's.
   virtual void wait_for(Stream& other, uint64_t ticket) = 0;
 
+  Device& device() const { return device_; }
   int number() const { return number_; }
   /// This stream's next work may write to it.
-  BufferRef new_buffer(int64_t bytes);
+  BufferRef new_buffer(int64_t bytes, const BlockFilter& accepts = {});
   /// Any thread may call it.
   void add_run_time(double seconds);
 
@@ -88,7 +100,7 @@ class Stream {
   Device& device_;
   int number_;
   /// The last ticket of each other stream that this one has waited for.
-  std::array<uint64_t, kMaxStreams> followed_{};
+  std::array<uint64_t, kUploadStream + 1> followed_{};
   mutable std::mutex times_mutex_;
   Timed run_times_;
 };

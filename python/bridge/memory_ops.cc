@@ -101,7 +101,7 @@ void copy_on_device(const at::Tensor& source, const at::Tensor& target) {
   }
 }
 
-at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool) try {
+at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool non_blocking) try {
   TORCH_CHECK(at::is_expandable_to(source.sizes(), target.sizes()), "output with shape ",
               target.sizes(), " doesn't match the broadcast shape ",
               at::infer_size(source.sizes(), target.sizes()));
@@ -109,7 +109,7 @@ at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool) t
   const OnCurrentStream on_stream;
   if (target.device().type() != kDeviceType) return target.copy_(to_host(source, "cpu()"));
   source.device().type() == kDeviceType ? copy_on_device(source, target)
-                                        : copy_from_host(target, source.cpu());
+                                        : copy_from_host(target, source.cpu(), non_blocking);
   return target;
 } catch (const Error& error) {
   raise(error);

@@ -8,6 +8,7 @@
 #include "lazy/tensor_impl.h"
 #include "lazy/transfer.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
 
 namespace tarry::python {
@@ -32,6 +33,19 @@ at::Tensor download(const Tensor& elements, int64_t offset, int64_t count, const
 
 Tensor upload(const at::Tensor& dense, const graph::Type& type) {
   return detail::upload(dense.const_data_ptr(), type.numel(), type.dtype, type.sizes);
+}
+
+graph::Type type_of(const at::Tensor& computable) {
+  return {.dtype = *dtype_of(computable.scalar_type()),
+          .sizes = std::span(computable.sizes().data(), computable.dim())};
+}
+
+/// The device reads a dense, pinned source in place, so the host copies nothing.
+Tensor uploaded_without_blocking(const at::Tensor& source) {
+  const auto block = pinned_block(source.storage().data());
+  if (!block || !source.is_contiguous()) return uploaded(source);
+  return lazy::upload_pinned(type_of(source),
+                             static_cast<const std::byte*>(source.const_data_ptr()), block);
 }
 
 /// `bytes`, seen as `like` sees its own storage from `first` on.
@@ -80,11 +94,10 @@ c10::Scalar first_element(const at::Tensor& tensor) {
 Tensor uploaded(const at::Tensor& source) {
   if (!is_computable(source))
     fail("a tensor of {} is not computed on this device", c10::toString(source.scalar_type()));
-  return upload(source.contiguous(), {.dtype = *dtype_of(source.scalar_type()),
-                                      .sizes = std::span(source.sizes().data(), source.dim())});
+  return upload(source.contiguous(), type_of(source));
 }
 
-void copy_from_host(const at::Tensor& target, const at::Tensor& source) {
+void copy_from_host(const at::Tensor& target, const at::Tensor& source, bool non_blocking) {
   const bool computable = is_computable(target);
   if (computable && (!covers_storage(target) || target.numel() == 0)) {
     return overwrite(target,
@@ -94,7 +107,7 @@ void copy_from_host(const at::Tensor& target, const at::Tensor& source) {
   Tensor& elements = cell_of(target).elements;
   if (computable && target.is_contiguous() && source.dtype() == target.dtype() &&
       source.sizes() == target.sizes() && is_computable(source)) {
-    elements = uploaded(source);
+    elements = non_blocking ? uploaded_without_blocking(source) : uploaded(source);
     return;
   }
   const auto count = static_cast<int64_t>(target.storage().nbytes());

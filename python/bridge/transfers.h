@@ -12,8 +12,9 @@ namespace tarry::python {
 at::Tensor to_host(const at::Tensor& tensor, const char* call);
 c10::Scalar first_element(const at::Tensor& tensor);
 
-/// `source` is on the host. It broadcasts, and is converted.
-void copy_from_host(const at::Tensor& target, const at::Tensor& source);
+/// `source` is on the host. It broadcasts, and is converted. With `non_blocking`, a pinned source
+/// may still be read after this returns, as in PyTorch.
+void copy_from_host(const at::Tensor& target, const at::Tensor& source, bool non_blocking = false);
 
 /// A new tensor with the elements of one on the host, which must be computable.
 Tensor uploaded(const at::Tensor& source);

@@ -50,6 +50,7 @@ class Context {
             }};
   }
 
+  CUdevice device() const { return device_; }
   /// How many blocks the GPU can run at once, at most.
   int64_t resident_blocks() const { return resident_blocks_; }
 

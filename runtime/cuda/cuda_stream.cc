@@ -1,11 +1,14 @@
 #include "runtime/cuda/cuda_stream.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <utility>
 
+#include "runtime/cuda/pinned_memory.h"
 #include "runtime/cuda/program.h"
+#include "runtime/device.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -34,7 +37,56 @@ CudaStream::~CudaStream() {
 }
 
 BufferRef CudaStream::upload(std::span<const std::byte> data) {
-  BufferRef buffer = new_buffer(std::ssize(data));
+  return upload_stream().copy_through_ring(data);
+}
+
+std::shared_ptr<std::byte> CudaStream::allocate_pinned(int64_t bytes) {
+  return allocate_page_locked(context_, bytes);
+}
+
+BufferRef CudaStream::upload_pinned(std::span<const std::byte> data,
+                                    const std::shared_ptr<const std::byte>& block) {
+  return upload_stream().copy_in_place(data, block);
+}
+
+CudaStream& CudaStream::upload_stream() const {
+  return static_cast<CudaStream&>(device().stream(kUploadStream));
+}
+
+uint64_t CudaStream::begin_upload() {
+  if (timeline_.last_ticket() != at_this_round_) {
+    at_previous_round_ = std::exchange(at_this_round_, timeline_.last_ticket());
+  }
+  return std::max(at_previous_round_, timeline_.last_retired());
+}
+
+BufferRef CudaStream::new_upload_buffer(int64_t bytes) {
+  std::array<uint64_t, kUploadStream + 1> may_follow{};
+  for (Stream* made : device().streams()) {
+    auto& stream = static_cast<CudaStream&>(*made);
+    may_follow[stream.number()] = stream.begin_upload();
+  }
+  return new_buffer(bytes, [&](const Block& block) {
+    return std::ranges::all_of(block.visits,
+                               [&](Mark use) { return use.ticket <= may_follow[use.stream]; });
+  });
+}
+
+BufferRef CudaStream::copy_in_place(std::span<const std::byte> data,
+                                    std::shared_ptr<const std::byte> block) {
+  BufferRef buffer = new_upload_buffer(std::ssize(data));
+  const std::scoped_lock lock(mutex_);
+  const Context::Current current(context_);
+  timeline_.begin(0);
+  driver().cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(buffer->data()), data.data(), data.size(),
+                             stream_);
+  buffer->writer = timeline_.end({.source = std::move(block)});
+  last_upload_ = last_pinned_upload_ = buffer->writer->ticket;
+  return buffer;
+}
+
+BufferRef CudaStream::copy_through_ring(std::span<const std::byte> data) {
+  BufferRef buffer = new_upload_buffer(std::ssize(data));
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
   for (size_t done = 0; done < data.size(); done += kUploadPieceBytes) {
@@ -46,6 +98,7 @@ BufferRef CudaStream::upload(std::span<const std::byte> data) {
     Timeline::Work work;
     if (buffer->writer) work.needs = {buffer->writer};
     buffer->writer = timeline_.end(std::move(work));
+    last_upload_ = buffer->writer->ticket;
   }
   return buffer;
 }
@@ -63,6 +116,10 @@ BufferRef CudaStream::import(const std::byte* address, int64_t bytes) {
 }
 
 void CudaStream::download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) {
+  // In PyTorch any read ends the copies before it, and programs then refill their pinned memory.
+  CudaStream& uploads = upload_stream();
+  uploads.wait(uploads.last_pinned_upload_);
+
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
   timeline_.wait(buffer.writer->ticket);
@@ -75,12 +132,28 @@ void CudaStream::download(const Buffer& buffer, int64_t offset, std::span<std::b
 }
 
 bool CudaStream::is_ready(const Buffer& buffer) {
+  CudaStream& uploads = upload_stream();
+  return uploads.has_finished(uploads.last_pinned_upload_) && has_finished(buffer.writer->ticket);
+}
+
+bool CudaStream::has_finished(uint64_t ticket) {
+  if (ticket <= timeline_.last_retired()) return true;
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
-  return timeline_.has_finished(buffer.writer->ticket);
+  return timeline_.has_finished(ticket);
+}
+
+void CudaStream::wait(uint64_t ticket) {
+  if (ticket <= timeline_.last_retired()) return;
+  const std::scoped_lock lock(mutex_);
+  const Context::Current current(context_);
+  timeline_.wait(ticket);
 }
 
 void CudaStream::synchronize() {
+  CudaStream& uploads = upload_stream();
+  uploads.wait(uploads.last_upload_);
+
   const std::scoped_lock lock(mutex_);
   const Context::Current current(context_);
   timeline_.wait(timeline_.last_ticket());
@@ -96,6 +169,7 @@ void CudaStream::report(uint64_t ticket) {
 
 void CudaStream::wait_for(Stream& other, uint64_t ticket) {
   auto& theirs = static_cast<CudaStream&>(other);
+  if (ticket <= theirs.timeline_.last_retired()) return;
   const std::scoped_lock lock(theirs.mutex_);
   const Context::Current current(context_);
   if (CUevent event = theirs.timeline_.event_after(ticket))

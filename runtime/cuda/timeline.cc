@@ -132,6 +132,7 @@ bool Timeline::retire_oldest(bool wait) {
   ring_.release_until(ring_head);
   std::ranges::move(work.marks, std::back_inserter(spare_events_));
   spare_events_.push_back(std::move(event));
+  retired_ = completion->ticket;
   queue_.pop_front();
   return true;
 }

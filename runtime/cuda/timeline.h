@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <exception>
@@ -26,6 +27,8 @@ class Timeline {
     /// Null for an upload.
     std::shared_ptr<const Executable> executable;
     std::span<const graph::Word> statuses;
+    /// The pinned block that an upload reads in place.
+    std::shared_ptr<const std::byte> source;
     /// If one of these failed, so does this.
     std::vector<std::shared_ptr<const Completion>> needs;
     /// So it does if one of these does.
@@ -48,6 +51,8 @@ class Timeline {
   std::shared_ptr<const Completion> end(Work work);
 
   uint64_t last_ticket() const { return tickets_; }
+  /// The last piece that is known to be done. Any thread may ask at any time.
+  uint64_t last_retired() const { return retired_; }
   /// Null if the work is known to be done.
   CUevent event_after(uint64_t ticket) const;
   bool has_finished(uint64_t ticket);
@@ -79,6 +84,7 @@ class Timeline {
   std::vector<Owned<CUevent>> spare_events_;
   FaultLog faults_;
   uint64_t tickets_ = 0;
+  std::atomic<uint64_t> retired_ = 0;
 };
 
 }  // namespace tarry::runtime::cuda

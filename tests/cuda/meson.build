@@ -13,6 +13,7 @@ driver_tests = executable(
   'example_test.cc',
   'failure_test.cc',
   'replay_test.cc',
+  'upload_test.cc',
   cpp_args: example_path,
   link_with: oracle_lib,
   dependencies: [internal_dep, simulator_dep, cuda_headers, dependency('zlib'), gtest],

@@ -132,8 +132,8 @@ TEST_F(Replay, AHostFarAheadIsHeldBack) {
       mark_step();
     }
   });
-  // At most 64 pieces of work are queued, with an event at each end.
-  EXPECT_LE(calls.calls_to("cuEventCreate"), 2 * 64);
+  // At most 64 steps are queued, with an event at each end, and 64 uploads, with one each.
+  EXPECT_LE(calls.calls_to("cuEventCreate"), 2 * 64 + 64);
   EXPECT_THAT(floats(total), Each(999 * 1000 / 2));
 }
 

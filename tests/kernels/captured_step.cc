@@ -6,10 +6,10 @@
 namespace tarry::test {
 namespace {
 
-oracle::Value download(runtime::Stream& stream, const runtime::Buffer& buffer, Dtype dtype) {
+oracle::Value download(runtime::Device& device, const runtime::Buffer& buffer, Dtype dtype) {
   const graph::DtypeInfo& info = graph::info(dtype);
   std::vector<std::byte> bytes(buffer.bytes());
-  stream.download(buffer, 0, bytes);
+  device.writer_of(buffer).download(buffer, 0, bytes);
   oracle::Value value;
   for (size_t at = 0; at < bytes.size(); at += info.bytes) value.push_back(info.load(&bytes[at]));
   return value;
@@ -38,7 +38,7 @@ CapturedStep CapturedStep::of(const std::function<std::vector<Tensor>()>& record
 
   CapturedStep captured{.graph = step.graph, .scalars = step.scalars};
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    captured.inputs.push_back(download(session().device().stream(), *step.inputs[i],
+    captured.inputs.push_back(download(session().device(), *step.inputs[i],
                                        step.graph.node(step.graph.inputs()[i].node).dtype));
   }
   return captured;
@@ -56,8 +56,7 @@ std::vector<oracle::Value> CapturedStep::run(runtime::Device& device, lowering::
   std::vector<oracle::Value> outputs;
   outputs.reserve(buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i) {
-    outputs.push_back(
-        download(device.stream(), *buffers[i], graph.node(graph.outputs()[i].node).dtype));
+    outputs.push_back(download(device, *buffers[i], graph.node(graph.outputs()[i].node).dtype));
   }
   return outputs;
 }

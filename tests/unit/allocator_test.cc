@@ -41,6 +41,20 @@ TEST_F(CachingAllocator, ReusesABlockForACloseSize) {
   EXPECT_EQ(allocator.stats().system_allocations, 1);
 }
 
+TEST_F(CachingAllocator, GivesTheLowestBlockThatIsAccepted) {
+  std::vector<std::byte*> cached(5);
+  for (std::byte*& block : cached) block = allocator.allocate(1000, 0).data;
+  for (std::byte* block : cached) allocator.deallocate({.data = block}, 1000, 0);
+  std::ranges::sort(cached);
+
+  const auto take = [&](const BlockFilter& accepts) {
+    return allocator.allocate(1000, 0, accepts).data;
+  };
+  EXPECT_EQ(take([&](const Block& block) { return block.data > cached[1]; }), cached[2]);
+  EXPECT_THAT(cached, testing::Not(testing::Contains(take([](const Block&) { return false; }))));
+  for (const int index : {0, 1, 3, 4}) EXPECT_EQ(take({}), cached[index]);
+}
+
 TEST_F(CachingAllocator, GivesABlockBackToItsStreamWithTheVisitsOfOthers) {
   const std::byte* block = nullptr;
   {

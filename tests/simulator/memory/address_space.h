@@ -18,8 +18,8 @@ struct Allocation {
   uint64_t address = 0;
   uint64_t size = 0;
   int device = kHost;
-  /// Pinned memory that has a device pointer.
-  bool mapped = false;
+  /// What cuMemHostAlloc was given for pinned memory.
+  unsigned flags = 0;
   bool freed = false;
   bool poisoned = false;
   /// Where the bytes really are.

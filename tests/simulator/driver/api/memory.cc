@@ -123,7 +123,7 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
     Allocation* allocation = driver.memory.allocate(kHost, bytes);
     if (allocation == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
     ++driver.ledger.counters.allocations;
-    allocation->mapped = (flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0;
+    allocation->flags = flags;
     pointee(pointer) = allocation->data;
     return CUDA_SUCCESS;
   });
@@ -134,10 +134,18 @@ CUresult cuMemFreeHost(void* pointer) {
               [&](Driver& driver) { free_block(driver, address_of(pointer), true); });
 }
 
+CUresult cuMemHostGetFlags(unsigned* flags, void* pointer) {
+  return call("cuMemHostGetFlags", Needs::kContext, [&](Driver& driver) {
+    if (!is_pinned(driver, pointer, 1)) return CUDA_ERROR_INVALID_VALUE;
+    pointee(flags) = driver.memory.reach(address_of(pointer), 1).flags;
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned flags) {
   return call("cuMemHostGetDevicePointer", Needs::kContext, [&](Driver& driver) {
     if (flags != 0) violate(Fault::kMisuse, "the flags must be 0");
-    if (!driver.memory.reach(address_of(pointer), 1).mapped) {
+    if ((driver.memory.reach(address_of(pointer), 1).flags & CU_MEMHOSTALLOC_DEVICEMAP) == 0) {
       violate(Fault::kMisuse, "{} was not allocated with CU_MEMHOSTALLOC_DEVICEMAP", pointer);
     }
     pointee(address) = address_of(pointer);
