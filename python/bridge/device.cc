@@ -3,6 +3,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <torch/version.h>
 
 #include "lazy/control.h"
 #include "lazy/functions.h"
@@ -94,7 +95,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const override {
     return torch_stream(std::exchange(current_stream_number, number_of(stream)));
   }
+#if TORCH_VERSION_MINOR >= 16
   void waitStream(const c10::Stream&, const c10::Stream&) const override {}
+#endif
   void synchronizeStream(const c10::Stream& stream) const override { synchronize_stream(stream); }
   void synchronizeDevice(c10::DeviceIndex) const override {
     waiting("synchronize()", [] { synchronize(); }, /*is_read=*/false);

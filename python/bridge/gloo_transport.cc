@@ -26,8 +26,9 @@ class Gloo final : public runtime::Transport {
     if (call.form.op == Op::Broadcast) {
       gloo_.broadcast(whole, {.rootRank = call.form.parameter})->wait();
     } else if (call.form.op == Op::AllGather) {
-      at::Tensor own = whole[0].chunk(size)[rank].clone();
-      gloo_.all_gather_single(whole[0], own)->wait();
+      std::vector<std::vector<at::Tensor>> pieces = {whole[0].chunk(size)};
+      std::vector<at::Tensor> own = {pieces[0][rank].clone()};
+      gloo_.allgather(pieces, own)->wait();
     } else {
       gloo_.allreduce(whole, {.reduceOp = kReductions.at(call.form.parameter)})->wait();
     }

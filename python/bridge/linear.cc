@@ -6,6 +6,7 @@
 #include <ATen/ops/linear_native.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
+#include <torch/version.h>
 
 #include "lazy/functions.h"
 #include "python/bridge/device.h"
@@ -82,6 +83,16 @@ class LinearBackward final : public torch::autograd::Node {
   SavedVariable weight_;
 };
 
+auto new_node(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+#if TORCH_VERSION_MINOR >= 13
+  return c10::make_intrusive<LinearBackward>(x, weight, bias);
+#else
+  // PyTorch's deleter frees a long chain of nodes without recursion.
+  return std::shared_ptr<LinearBackward>(new LinearBackward(x, weight, bias),
+                                         torch::autograd::deleteNode);
+#endif
+}
+
 bool fits(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
   const c10::ScalarType dtype = x.scalar_type();
   return c10::isFloatingType(dtype) && is_plain(x, dtype) && is_plain(weight, dtype) &&
@@ -100,8 +111,7 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight,
     return at::native::linear(x, weight, given_bias);
   const OnCurrentStream on_stream;
   at::Tensor y = to_torch(tarry::linear(lazy_view(x), lazy_view(weight), lazy_or_undefined(bias)));
-  if (is_tracked)
-    torch::autograd::set_history(y, c10::make_intrusive<LinearBackward>(x, weight, bias));
+  if (is_tracked) torch::autograd::set_history(y, new_node(x, weight, bias));
   return y;
 } catch (const Error& error) {
   raise(error);

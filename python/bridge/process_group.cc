@@ -3,6 +3,7 @@
 #include <pybind11/chrono.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
+#include <torch/version.h>
 
 #include "lazy/control.h"
 #include "lazy/distributed/membership.h"
@@ -107,8 +108,13 @@ class Backend final : public c10d::Backend {
     return allgather(outputs, inputs, {});
   }
 
+#if TORCH_VERSION_MINOR >= 14
   Work all_gather_single(at::Tensor& output, at::Tensor& input,
                          const c10d::AllgatherOptions&) override {
+#else
+  Work _allgather_base(at::Tensor& output, at::Tensor& input,
+                       const c10d::AllgatherOptions&) override {
+#endif
     check_pieces(output, input, getSize());
     return recorded({output}, input.is_cpu(),
                     [&] { store(output, group_->all_gather(value_of(input))); });
@@ -124,8 +130,13 @@ class Backend final : public c10d::Backend {
     });
   }
 
+#if TORCH_VERSION_MINOR >= 14
   Work reduce_scatter_single(at::Tensor& output, at::Tensor& input,
                              const c10d::ReduceScatterOptions& options) override {
+#else
+  Work _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                            const c10d::ReduceScatterOptions& options) override {
+#endif
     check_pieces(input, output, getSize());
     return recorded({output}, input.is_cpu(), [&] {
       store(output, group_->reduce_scatter(value_of(input).reshape({getSize(), output.numel()}),
