@@ -4,6 +4,7 @@
 
 #include "tests/closeness.h"
 #include "tests/inspection.h"
+#include "tests/scenarios/library_workspace.h"
 
 namespace tarry::test {
 namespace {
@@ -162,9 +163,10 @@ TEST_F(Gradients, CheckpointsSaveMemoryInOneGraphAndChangeNoGradient) {
       for (int i = 0; i < 6; ++i) y = checkpoints ? autograd::checkpoint(block, y) : block(y);
       y[0].mean().backward();
     }
+    const int64_t workspace = library_workspace();
     synchronize();
     EXPECT_EQ(metrics::graph_count(), 1);
-    const int64_t peak = max_memory_allocated() - before;
+    const int64_t peak = max_memory_allocated() - before - workspace;
     return std::tuple(peak, layer.weight.grad().to_vector<double>(), rand({}).item<float>());
   };
   const auto [full_peak, gradient, next_number] = run(false);

@@ -6,6 +6,7 @@
 
 #include "tests/closeness.h"
 #include "tests/inspection.h"
+#include "tests/scenarios/library_workspace.h"
 
 namespace tarry::test {
 namespace {
@@ -63,12 +64,6 @@ TEST_F(Donation, D1_AGradientAccumulatesInItsOwnBuffer) {
     expected[i] = 4 * (odds[i / 784] / total - (i / 784 == 5 ? 1 : 0)) * pixels[i % 784];
   }
   EXPECT_TRUE(all_close(gradient, expected));
-}
-
-/// What the device's matrix library asks for, on top of the recording's own temporaries.
-int64_t library_workspace() {
-  const proto::Executable plan = plan_of_recording();
-  return session().device().load(plan)->scratch_bytes() - plan.arena_bytes();
 }
 
 TEST_F(Donation, AProductAccumulatesWithNoTemporary) {
@@ -277,8 +272,9 @@ TEST_F(Donation, D11_EightBackwardPassesInOneCutNeedTheMemoryOfOne) {
     start_counting();
     const int64_t before = memory_allocated();
     for (int i = 0; i < passes; ++i) model.loss(batches[i]).backward();
+    const int64_t workspace = library_workspace();
     synchronize();
-    return static_cast<double>(max_memory_allocated() - before);
+    return static_cast<double>(max_memory_allocated() - before - workspace);
   };
   EXPECT_LT(peak_of(8), 1.2 * peak_of(1));
 }

@@ -56,7 +56,8 @@ TEST_F(Modes, M1_AWarmCacheChangesNothingThatAModeSeesOrGives) {
     EXPECT_EQ(step(), plain);
   }
   EXPECT_NE(cold_autocast.first, plain);
-  EXPECT_EQ(cold_precision.first != plain, current_device().is_cuda());
+  // A library need not use TensorFloat-32 where it may, so only the graph is sure to differ.
+  EXPECT_EQ(metrics::graph_count(), current_device().is_cuda() ? 3 : 2);
   EXPECT_THAT(cold_autocast.second, Contains("linear matmul true bfloat16"));
 }
 
@@ -101,8 +102,13 @@ TEST_F(Modes, M3_AnOpAndItsGradientKeepTheModeThatTheyWereRecordedIn) {
       run([] { return std::make_unique<AutocastGuard>(std::nullopt); }, true);
   EXPECT_EQ(run(autocast, false), run(autocast, true));
   EXPECT_NE(run(autocast, false), plain);
-  EXPECT_EQ(run(precision, false), run(precision, true));
-  EXPECT_EQ(run(precision, false) != plain, current_device().is_cuda());
+
+  // A library need not use TensorFloat-32 where it may, so the mode is told by the graph.
+  const int64_t graphs = metrics::graph_count();
+  const std::vector<float> inside = run(precision, true);
+  EXPECT_EQ(metrics::graph_count() - graphs, current_device().is_cuda() ? 1 : 0);
+  const NoCompileGuard same_graph;
+  EXPECT_EQ(run(precision, false), inside);
 }
 
 TEST_F(Modes, AutocastChoosesEachOpsDtypeAndLeavesGradientsInTheParameters) {
