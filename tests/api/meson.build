@@ -15,6 +15,7 @@ api_test_sources = files(
   'indexing_test.cc',
   'layers_test.cc',
   'limits_test.cc',
+  'matmul_edges_test.cc',
   'matmul_test.cc',
   'nn_test.cc',
   'optim_test.cc',
