@@ -20,6 +20,13 @@ def bytes_added_by(step: Callable[[], Tensor]) -> int:
     return int(max(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]")))
 
 
+def forbid_tf32(device: str) -> None:
+    """Every runner multiplies float32 in full. By default, cuDNN's convolutions would not."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    if device == "tarry":
+        torch.tarry.set_allow_tf32(False)
+
+
 class Trainer:
     def __init__(self, name: str, start: dict[str, Tensor], runner: str, device: str) -> None:
         self.workload = WORKLOADS[name]
@@ -75,6 +82,7 @@ def main() -> None:
         elif device != "cpu":
             torch.accelerator.synchronize(device)
 
+    forbid_tf32(device)
     trainer = Trainer(options.workload, load_file(options.start), options.runner, device)
     figures = method.measure(trainer.step, wait, options.steps)
     if device == "cpu":
