@@ -46,10 +46,16 @@ foreach tests : [api_tests, device_tests, gpu_tests]
 endforeach
 executable(
   'bundled_tests',
+  '../ops/samples.cc',
+  '../ops/table.cc',
+  '../ops/table_test.cc',
   objects: bundled_objects,
+  # The bundle has this file in the folder that the tests run in.
+  cpp_args: '-DEXPECTED_RESULTS="expected.json"',
   link_with: oracle_lib,
-  dependencies: [internal_dep, gtest],
+  dependencies: [internal_dep, json, gtest],
   build_by_default: false,
+  kwargs: suite,
 )
 
 test('cuda-api', api_tests, kwargs: on_gpu)

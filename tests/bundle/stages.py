@@ -1,0 +1,218 @@
+"""Tests and times Tarry on a GPU, in stages. The most informative come first."""
+
+import argparse
+import functools
+import json
+import math
+import os
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import runner
+from profiling import profile_slowest
+from runner import Command, Outcome, Stage, Verdict
+from sharding import CORES, check_tests
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE / "benchmarks"))
+
+from compare import BFLOAT16_LOSS_TOLERANCE, STEPS  # noqa: E402
+
+Options = argparse.Namespace
+
+TESTS = [HERE / "bin" / "tests"]
+SMOKE_TEST = "Devices.TrainingOnFreshBatchesMatchesTheCpu"
+MATMUL_TESTS = "MatmulEdges.*"
+KERNEL_TESTS = "Kernels.MatchTheOracleWithOrWithoutDonation/*"
+MODELS = ["gpt2", "resnet50"]
+VERSIONS = """
+import platform, torch, transformers
+print("Python", platform.python_version(), "on", *platform.libc_ver())
+print("PyTorch", torch.__version__, "and Transformers", transformers.__version__)
+"""
+
+
+def libraries(stage: Stage, options: Options) -> None:
+    gpus = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader"]
+    stage.check("the GPUs", gpus, quote=True)
+    stage.check("Python", [sys.executable, "-c", VERSIONS], quote=True)
+    stage.check("what Tarry finds", [sys.executable, "-m", "tarry", "info"], quote=True)
+    for tool in ("compute-sanitizer", "ncu"):
+        stage.check(tool, [tool, "--version"])
+
+
+def smoke(stage: Stage, options: Options) -> None:
+    for state, value in (("off", "0"), ("on", "1")):
+        graphs = {"TARRY_CUDA_GRAPHS": value}
+        check_tests(stage, f"C++, CUDA graphs {state}", TESTS, SMOKE_TEST, graphs, share=1 / 3)
+        label = f"PyTorch, CUDA graphs {state}"
+        command = [sys.executable, HERE / "smoke.py"]
+        stage.record(label, stage.execute(label, command, graphs, share=1 / 2))
+
+
+def suites(stage: Stage, options: Options) -> None:
+    # A fault in a kernel fails every later test of its process, so the shards are small.
+    selection = options.filter or f"-CpuKernels.*:{MATMUL_TESTS}"
+    check_tests(stage, "api, ops, device and gpu", TESTS, selection, shards=3 * CORES, share=1 / 2)
+
+
+def sanitizer(stage: Stage, options: Options) -> None:
+    # The sanitizer preloads libraries of the host's, so the program runs with the host's loader.
+    program = HERE / "lib" / "tests.elf"
+    # Some tests make the driver refuse a call, and Tarry checks every call's status itself.
+    common = ["--error-exitcode=1", "--report-api-errors=no", "--print-limit=10"]
+    common += [f"--max-connections={2 * CORES}"]
+    # The sanitizer fails a process that never uses the GPU, as an empty shard would not.
+    shards = 1 if options.filter else min(CORES, 8)
+    # Tarry answers for the addresses that cuBLASLt is given, but not for its use of barriers.
+    only_ours = ["--kernel-name-exclude=regex=cublas|cutlass|nvjet|xmma"]
+    for tool, kernels, selection in (
+        ("memcheck", [], f"{SMOKE_TEST}:{KERNEL_TESTS}:{MATMUL_TESTS}"),
+        ("racecheck", only_ours, KERNEL_TESTS),
+        ("synccheck", only_ours, KERNEL_TESTS),
+    ):
+        command = ["compute-sanitizer", f"--tool={tool}", *common, *kernels, program]
+        check_tests(stage, tool, command, options.filter or selection, shards=shards, share=1 / 2)
+
+
+def matmuls(stage: Stage, options: Options) -> None:
+    check_tests(stage, "edge shapes", TESTS, MATMUL_TESTS, shards=CORES)
+
+
+def model_command(model: str, name: str, options: Options) -> Command:
+    command = [sys.executable, HERE / "benchmarks" / "run_published.py", model, "--runner", name]
+    return [*command, "--device", options.torch_device, *(["--small"] if options.small else [])]
+
+
+def describe(figures: dict[str, Any]) -> list[str]:
+    losses = ", ".join(f"{loss:.4f}" for loss in figures["losses"])
+    peak = f", peak {figures['peak_bytes'] / 1e9:.3g} GB" if "peak_bytes" in figures else ""
+    lines = [
+        f"step {figures['step_ms']:.1f} ms, compile {figures['compile_ms'] / 1e3:.1f} s{peak}",
+        f"losses {losses}, and {figures['last_loss']:.4f} after the timed steps",
+    ]
+    if figures.get("fallbacks"):
+        lines.append(f"on the CPU: {', '.join(figures['fallbacks'])}")
+    return lines
+
+
+def fault_in_losses(figures: dict[str, Any], eager: dict[str, Any] | None) -> str | None:
+    """Only the first loss is of equal weights: in bfloat16, right runs soon drift apart."""
+    first = figures["losses"][0]
+    if eager and not math.isclose(first, eager["losses"][0], rel_tol=BFLOAT16_LOSS_TOLERANCE):
+        return "the first loss is not eager's"
+    return None if figures["last_loss"] < first else "the loss does not fall"
+
+
+def models(stage: Stage, options: Options) -> None:
+    cold_caches = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], str(stage.scratch))
+    # torch.compile takes longest, so it comes after everything else.
+    runs = [(model, name) for model in MODELS for name in ("eager", "tarry")]
+    runs += [(model, "compile") for model in MODELS]
+    eager: dict[str, dict[str, Any]] = {}
+    for model, name in runs:
+        label = f"{model}, {name}"
+        file = stage.scratch / f"{model}-{name}.json"
+        command = [*model_command(model, name, options), "--figures", file]
+        share = 1 / 2 if name == "compile" else 1 / 3
+        outcome = stage.execute(label, command, cold_caches, share=share)
+        if outcome.verdict != Verdict.PASSED:
+            stage.record(label, outcome)
+            continue
+        figures = json.loads(file.read_text())
+        if fault := fault_in_losses(figures, eager.get(model)):
+            outcome = Outcome(Verdict.FAILED, fault)
+        if name == "eager":
+            eager[model] = figures
+        stage.record(label, outcome, describe(figures))
+
+
+def ncu(stage: Stage, options: Options) -> None:
+    # The second step is the first whose optimizer has its state.
+    for model in MODELS:
+        profile_slowest(stage, model, [*model_command(model, "tarry", options), "--untimed", 2])
+
+
+def workloads(stage: Stage, options: Options) -> None:
+    command = [sys.executable, HERE / "benchmarks" / "compare.py", "--train", HERE / "bin/train"]
+    command += ["--device", options.torch_device, "--rounds", "1"]
+    for name in ["deep"] if options.small else STEPS:
+        outcome = stage.execute(name, [*command, name, "--runners", "cpp", "tarry", "fused"])
+        # The log has the tables. The summary has the lines before them, one for each run.
+        times = [line for line in outcome.output.splitlines() if not line.startswith("|") and line]
+        stage.record(name, outcome, times if outcome.verdict == Verdict.PASSED else None)
+
+
+# Each stage's limit in seconds. Together they are under 25 minutes.
+STAGES = {
+    libraries: 90,
+    smoke: 90,
+    suites: 240,
+    sanitizer: 120,
+    matmuls: 60,
+    models: 420,
+    ncu: 240,
+    workloads: 210,
+}
+
+
+def prepare_environment() -> None:
+    def extend(variable: str, *folders: Path) -> None:
+        paths = [os.environ.get(variable), *map(str, folders)]
+        os.environ[variable] = os.pathsep.join(filter(None, paths))
+
+    # With pip's folder, the C++ programs load the cuBLASLt that PyTorch does.
+    extend("LD_LIBRARY_PATH", HERE / "lib", Path(sysconfig.get_path("platlib"), "nvidia/cu13/lib"))
+    extend("PATH", Path("/usr/local/cuda/bin"))
+    extend("PYTHONPATH", HERE / "python", HERE / "benchmarks")
+    os.environ.update(TARRY_DEVICE="cuda", TARRY_CACHE="off", PYTHONUNBUFFERED="1")
+    # The tests of ops read expected.json from here.
+    os.chdir(HERE)
+
+
+def parse_options(names: list[str]) -> Options:
+    parser = argparse.ArgumentParser(prog="run", description=__doc__)
+    parser.add_argument("stages", nargs="*", help=f"by default all: {', '.join(names)}")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=os.environ.get("OUT") or "results",
+        help="the folder for results; by default $OUT, or results/",
+    )
+    parser.add_argument("--seconds", type=float, help="the limit of each stage, instead of its own")
+    parser.add_argument("--filter", help="GoogleTest's filter, for `suites` and `sanitizer`")
+    parser.add_argument("--small", action="store_true", help="tiny models, and one workload")
+    parser.add_argument(
+        "--torch-device",
+        choices=["cuda", "cpu"],
+        default="cuda",
+        help="where PyTorch runs the models, and where the workloads are compared",
+    )
+    options = parser.parse_args()
+    if unknown := [name for name in options.stages if name not in names]:
+        parser.error(f"no such stage: {', '.join(unknown)}")
+    if options.seconds is not None and not options.seconds > 0:
+        parser.error("--seconds must be positive")
+    return options
+
+
+def main() -> int:
+    actions = {action.__name__: action for action in STAGES}
+    options = parse_options(list(actions))
+    results = runner.Results(options.out)
+    prepare_environment()
+    plans = [
+        runner.Plan(
+            name,
+            options.seconds or STAGES[actions[name]],
+            functools.partial(actions[name], options=options),
+        )
+        for name in options.stages or actions
+    ]
+    return runner.run(plans, results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
