@@ -18,6 +18,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--length", type=int, default=128, help="tokens in a sample")
     parser.add_argument("--accumulate", type=int, default=4, help="micro-batches in a step")
     parser.add_argument("--lr", type=float, default=5e-5)
+    parser.add_argument(
+        "--dtype",
+        choices=["float32", "bfloat16"],
+        default="float32",
+        help="of the forward pass, by autocast; the weights stay in float32",
+    )
+    parser.add_argument("--device", default="tarry", help="or cpu, to compare with eager PyTorch")
     parser.add_argument("--save", type=Path, help="a folder for the trained model")
     options = parser.parse_args()
     if not options.text.is_file():
@@ -35,14 +42,20 @@ def main() -> None:
     if len(ids) < options.length:
         raise SystemExit(f"a sample takes {options.length} tokens, but there are only {len(ids)}")
     samples = ids.unfold(0, options.length, 1)
+    # The batches do not depend on the device, since dropout draws from another generator.
+    order = torch.Generator().manual_seed(0)
 
-    model = AutoModelForCausalLM.from_pretrained(options.model).to("tarry").train()
+    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
+    model.to(options.device).train()
+    autocast = torch.autocast(options.device, torch.bfloat16, enabled=options.dtype == "bfloat16")
     optimizer = torch.optim.AdamW(model.parameters(), lr=options.lr)
     for step in range(1, options.steps + 1):
-        total = torch.zeros((), device="tarry")
+        total = torch.zeros((), device=options.device)
         for _ in range(options.accumulate):
-            batch = samples[torch.randint(len(samples), [options.batch_size])].to("tarry")
-            loss = model(batch, labels=batch, use_cache=False).loss / options.accumulate
+            starts = torch.randint(len(samples), [options.batch_size], generator=order)
+            batch = samples[starts].to(options.device)
+            with autocast:
+                loss = model(batch, labels=batch, use_cache=False).loss / options.accumulate
             total += loss.detach()
             loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)

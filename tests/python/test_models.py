@@ -1,6 +1,7 @@
 """Hugging Face's models, unmodified."""
 
 import re
+import runpy
 import subprocess
 import sys
 
@@ -155,3 +156,26 @@ def test_the_example_fine_tunes_distilgpt2():
     assert len(losses) == 4
     assert all(1 < loss < 7 for loss in losses)
     assert re.search(r"^[1-9] graphs, [1-9]\d+ aliases, 0 ops on the CPU$", output, re.MULTILINE)
+
+
+def test_the_example_follows_eager_pytorch_in_bfloat16(tmp_path, monkeypatch, capsys):
+    # Each device would drop other elements.
+    name, no_dropout = "distilbert/distilgpt2", {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}
+    hf.AutoModelForCausalLM.from_pretrained(name, **no_dropout).save_pretrained(tmp_path)
+    hf.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
+    text = tmp_path / "text.txt"
+    text.write_text((ROOT / "tests" / "python" / "sample.txt").read_text()[:100])
+
+    def losses(*options):
+        common = [text, "--model", tmp_path, "--length", 16, "--batch-size", 1, "--accumulate", 1]
+        monkeypatch.setattr(sys, "argv", ["fine_tune.py", *map(str, [*common, *options])])
+        runpy.run_path(ROOT / "examples" / "fine_tune.py", run_name="__main__")
+        return [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]
+
+    ours = losses("--steps", 4, "--dtype", "bfloat16")
+    assert tarry.metrics.executed_fallback_ops() == []
+    eager = losses("--steps", 4, "--dtype", "bfloat16", "--device", "cpu")
+    # This is the tolerance of benchmarks/compare.py for bfloat16.
+    assert ours == pytest.approx(eager, rel=2e-2)
+    assert ours[-1] < 0.8 * ours[0]
+    assert losses("--steps", 1) != ours[:1]
