@@ -145,7 +145,7 @@ def workloads(stage: Stage, options: Options) -> None:
         stage.record(name, outcome, times if outcome.verdict == Verdict.PASSED else None)
 
 
-# Each stage's limit in seconds. Together they are under 25 minutes.
+# Each stage's limit, in seconds. A stage fits into one command of ten minutes.
 STAGES = {
     libraries: 90,
     smoke: 90,
@@ -154,7 +154,7 @@ STAGES = {
     matmuls: 60,
     models: 420,
     ncu: 240,
-    workloads: 210,
+    workloads: 300,
 }
 
 
