@@ -41,6 +41,7 @@ lazy_lib = static_library(
   'ops/rearranging.cc',
   'ops/reductions.cc',
   'ops/sorting.cc',
+  'ops/standardizing.cc',
   'ops/statistics.cc',
   'ops/unary.cc',
   'ops/views.cc',

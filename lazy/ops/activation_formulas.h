@@ -4,8 +4,8 @@
 
 #include "lazy/formula.h"
 
-// The formulas that C++ ops and PyTorch's lowerings share: of a gradient `g`, and of an
-// activation's input `x` or its output `y`.
+// The mathematics of activations, for the C++ ops and for PyTorch's. Throughout, `x` is an
+// activation's input, `y` is its output, and `g` is the gradient of the output.
 
 namespace tarry::lazy {
 
@@ -16,6 +16,24 @@ inline constexpr auto kSigmoidGradient = [](const auto& g, const auto& y) {
 inline constexpr auto kTanhGradient = [](const auto& g, const auto& y) {
   return g * (Literal(1) - y * y);
 };
+
+/// For relu and threshold, which are flat up to `bound`.
+inline Tensor threshold_gradient(const Tensor& g, const Tensor& x, const Operand& bound) {
+  return select(compare("relu", graph::Op::Le, x, bound), Literal(0), g);
+}
+
+/// Leaky relu is this of `x` itself, and its gradient is this of `g`.
+inline Tensor scaled_unless_positive(const Tensor& value, const Tensor& x, double slope) {
+  return select(compare("leaky_relu", graph::Op::Lt, Literal(0), x), value, value * slope);
+}
+
+inline Tensor softmax_gradient(const Tensor& g, const Tensor& y, int64_t dim) {
+  return y * (g - (g * y).sum(dim, /*keepdim=*/true));
+}
+
+inline Tensor log_softmax_gradient(const Tensor& g, const Tensor& y, int64_t dim) {
+  return g - y.exp() * g.sum(dim, /*keepdim=*/true);
+}
 
 struct ExactGelu {
   static constexpr auto kNormalCdf = [](const auto& x) {

@@ -1,3 +1,5 @@
+#include "lazy/ops/attention.h"
+
 #include <cmath>
 
 #include "lazy/autograd/engine.h"
@@ -13,55 +15,41 @@ namespace tarry {
 namespace {
 
 using graph::Attention;
+using lazy::AttentionCall;
 using lazy::impl;
 using lazy::Literal;
 using Tensors = std::vector<Tensor>;
 
 constexpr std::string_view kName = "scaled_dot_product_attention";
-constexpr size_t kMask = 3;
+constexpr size_t kMask = AttentionCall::kMask;
 
-/// One call, on the query, the key, the value and the mask, each of four axes. The mask may be
-/// undefined, and is not yet broadcast.
-struct Call {
-  bool causal;
-  double scale;
-  double rate;
+Dims score_sizes(const Tensors& inputs) {
+  return {inputs[0].size(0), inputs[0].size(1), inputs[0].size(2), inputs[1].size(2)};
+}
+
+/// A tensor without axes, on the device of `neighbour`.
+Tensor number_beside(const Tensor& neighbour, Scalar value, Dtype dtype) {
+  return lazy::record::fill(kName, impl(neighbour).session(), value, {.dtype = dtype});
+}
+
+/// A call with its gradients of every order.
+struct DifferentiableCall {
+  AttentionCall call;
   lazy::RandomState random;
 
-  static Dims score_sizes(const Tensors& inputs) {
-    return {inputs[0].size(0), inputs[0].size(1), inputs[0].size(2), inputs[1].size(2)};
+  /// These are made anew for each use, so that no buffer holds them from forward to backward.
+  AttentionCall::Draws draws(const Tensors& inputs) const {
+    return {number_beside(inputs[0], random.seed, kInt64),
+            number_beside(inputs[0], random.counter, kInt64)};
   }
 
-  /// With a gradient, those of the backward form.
-  Tensors operands(const Tensors& inputs, const Tensor& gradient = {}) const {
-    const auto number = [&](Scalar value, Dtype dtype) {
-      return lazy::record::fill(kName, impl(inputs[0]).session(), value, {.dtype = dtype});
-    };
-    const Dtype dtype = inputs[0].dtype();
-    Tensors list = {inputs[0],
-                    inputs[1],
-                    inputs[2],
-                    number(scale, dtype),
-                    number(rate, kFloat32),
-                    number(random.seed, kInt64),
-                    number(random.counter, kInt64)};
-    if (gradient.defined()) list.push_back(gradient);
-    if (inputs[kMask].defined()) list.push_back(inputs[kMask].expand(score_sizes(inputs)));
-    return list;
-  }
-
-  Tensors record(const Tensors& inputs, const Tensor& gradient = {}) const {
-    return lazy::record::attention(
-        kName, {.causal = causal, .drops = rate > 0, .backward = gradient.defined()},
-        operands(inputs, gradient));
-  }
-
-  /// The same from simpler ops, which hold all of the scores at once.
+  /// The same result from simpler ops, which hold all of the scores at once.
   Tensor composed(const Tensors& inputs) const {
     const Literal hidden(-std::numeric_limits<double>::infinity());
     const Dims sizes = score_sizes(inputs);
     const auto for_each_head = [&](const Tensor& x) {
-      return x.unsqueeze(2)
+      return lazy::widened(x)
+          .unsqueeze(2)
           .expand({-1, -1, sizes[1] / std::max<int64_t>(x.size(1), 1), -1, -1})
           .flatten(1, 2);
     };
@@ -69,14 +57,19 @@ struct Call {
     const DeviceGuard beside_them(inputs[0].device());
     const lazy::ReplayedRandomness same_numbers(random);
 
-    Tensor scores = inputs[0].matmul(for_each_head(inputs[1]).transpose(2, 3)) * scale;
+    Tensor scores = lazy::widened(inputs[0]).matmul(for_each_head(inputs[1]).transpose(2, 3)) *
+                    call.scale_for(inputs[0]);
     if (const Tensor& mask = inputs[kMask]; mask.defined())
-      scores = mask.dtype() == kBool ? select(mask, scores, hidden) : scores + mask;
-    if (causal) scores = select(ones({sizes[2], sizes[3]}, kBool).tril(), scores, hidden);
+      scores =
+          mask.dtype() == kBool ? select(mask, scores, hidden) : scores + mask.to(scores.dtype());
+    if (call.causal) scores = select(ones({sizes[2], sizes[3]}, kBool).tril(), scores, hidden);
+    // A query that may see no key gives zeros, where the softmax would give NaNs.
     const Tensor is_blind = compare(kName, graph::Op::Eq, scores, hidden).all(3, /*keepdim=*/true);
     const Tensor shares =
         select(is_blind, Literal(0), softmax(select(is_blind, Literal(0), scores), 3));
-    return dropout(shares, rate).matmul(for_each_head(inputs[2]));
+    return dropout(shares, call.dropout_rate)
+        .matmul(for_each_head(inputs[2]))
+        .to(inputs[0].dtype());
   }
 
   /// The primitive's gradients have no gradients, so a second derivative takes the composed form.
@@ -97,21 +90,21 @@ struct Call {
   Tensor run(const Tensors& inputs) const {
     const auto is_empty = [](const Tensor& x) { return x.defined() && x.numel() == 0; };
     if (std::ranges::any_of(inputs, is_empty)) {
+      // The primitive takes no empty operand, but its rule still checks the shapes.
       std::vector<graph::Type> types;
-      for (const Tensor& operand : operands(inputs)) types.push_back(impl(operand).type());
+      for (const Tensor& operand : call.operands(inputs, draws(inputs)))
+        types.push_back(impl(lazy::widened(operand)).type());
       Attention().result_types(kName, types);
       return composed(inputs);
     }
-    const Tensors result = record(inputs);
+    Tensor result = call.forward(inputs, draws(inputs));
     if (std::ranges::none_of(inputs, [](const Tensor& x) { return lazy::tracks(x); }))
-      return result[0];
+      return result;
     return lazy::with_history(
-        kName, result, inputs, [*this, saved = lazy::save_all(inputs)](const Tensors& given) {
-          if (lazy::grad_enabled())
-            return differentiable_gradients(lazy::get_all(kName, saved), given[0]);
-          Tensors gradients = record(lazy::get_all(kName, saved), given[0]);
-          gradients.resize(saved.size());
-          return gradients;
+        kName, {result}, inputs, [*this, saved = lazy::save_all(inputs)](const Tensors& given) {
+          const Tensors kept = lazy::get_all(kName, saved);
+          return lazy::grad_enabled() ? differentiable_gradients(kept, given[0])
+                                      : call.backward(kept, draws(kept), given[0]);
         })[0];
   }
 };
@@ -122,7 +115,7 @@ Dims samples_of(const Tensor& x) {
   return std::span(sizes.begin(), std::max<size_t>(sizes.size(), 3) - 3);
 }
 
-/// `x` with all `samples` on its first axis, and three more.
+/// `x` as [samples, heads, length, depth], with its leading axes broadcast to `samples` and merged.
 Tensor in_four_axes(Tensor x, Dims samples) {
   while (x.dim() < 3) x = x.unsqueeze(0);
   const Dims sizes = {graph::numel(samples), x.size(-3), x.size(-2), x.size(-1)};
@@ -131,6 +124,41 @@ Tensor in_four_axes(Tensor x, Dims samples) {
 }
 
 }  // namespace
+
+double AttentionCall::scale_for(const Tensor& query) const {
+  return scale.value_or(1 / std::sqrt(std::max<double>(static_cast<double>(query.size(-1)), 1)));
+}
+
+Tensors AttentionCall::operands(const Inputs& inputs, const Draws& draws,
+                                const Tensor& gradient) const {
+  const Tensor& query = inputs[0];
+  const Dtype of_scores = graph::is_half(query.dtype()) ? kFloat32 : query.dtype();
+  Tensors list = {query,
+                  inputs[1],
+                  inputs[2],
+                  number_beside(query, scale_for(query), of_scores),
+                  number_beside(query, dropout_rate, kFloat32),
+                  draws.seed,
+                  draws.counter};
+  if (gradient.defined()) list.push_back(gradient);
+  if (const Tensor& mask = inputs[kMask]; mask.defined())
+    list.push_back((mask.dtype() == kBool ? mask : mask.to(of_scores)).expand(score_sizes(inputs)));
+  return list;
+}
+
+Tensor AttentionCall::forward(const Inputs& inputs, const Draws& draws) const {
+  const Attention form{.causal = causal, .drops = dropout_rate > 0};
+  return record::attention(kName, form, operands(inputs, draws))[0].to(inputs[0].dtype());
+}
+
+Tensors AttentionCall::backward(const Inputs& inputs, const Draws& draws,
+                                const Tensor& gradient) const {
+  const Attention form{.causal = causal, .drops = dropout_rate > 0, .backward = true};
+  Tensors gradients = record::attention(kName, form, operands(inputs, draws, gradient));
+  for (size_t i = 0; i < kMask; ++i) gradients[i] = gradients[i].to(inputs[i].dtype());
+  gradients.resize(inputs.size());
+  return gradients;
+}
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
@@ -160,19 +188,17 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   }
   sizes.back() = value.size(-1);
 
-  const lazy::ExactInTf32 exact(inputs[0].dtype());
-  const Tensor first = inputs[0];
-  return lazy::in_full_precision(kName, {first, key, value, mask}, [&](const Tensor& wide) {
-    inputs = {wide, lazy::widened(inputs[1]), lazy::widened(inputs[2]), mask};
-    if (mask.defined() && mask.dtype() != kBool) inputs[kMask] = mask.to(wide.dtype());
-    for (Tensor& input : inputs) input = input.defined() ? in_four_axes(input, samples) : input;
-    const Call call{
-        .causal = options.is_causal,
-        .scale = options.scale.value_or(
-            1 / std::sqrt(std::max<double>(static_cast<double>(query.size(-1)), 1))),
-        .rate = options.dropout_p,
+  inputs.push_back(mask);
+  return lazy::observed(kName, {inputs[0], key, value, mask}, [&] {
+    Tensors in_four;
+    for (const Tensor& input : inputs)
+      in_four.push_back(input.defined() ? in_four_axes(input, samples) : input);
+    const DifferentiableCall call{
+        .call = {.causal = options.is_causal,
+                 .scale = options.scale,
+                 .dropout_rate = options.dropout_p},
         .random = options.dropout_p > 0 ? lazy::next_random_state() : lazy::RandomState()};
-    const Tensor result = call.run(inputs);
+    const Tensor result = call.run(in_four);
     return result.sizes() == sizes ? result : lazy::own_result(result.view(sizes));
   });
 }

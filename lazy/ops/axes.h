@@ -51,6 +51,13 @@ inline Dims per_channel(const Dims& sizes) {
   return shape;
 }
 
+/// Every axis of [samples, channels, ...] but the channels'.
+inline Dims all_but_channels(const Dims& sizes) {
+  Dims axes = 0;
+  for (int64_t axis = 2; axis < std::ssize(sizes); ++axis) axes.push_back(axis);
+  return axes;
+}
+
 /// Throws if a result that has one axis more than `sizes` would have too many.
 inline void check_room_for_axis(std::string_view caller, const Dims& sizes) {
   if (sizes.size() < Dims::kMaxRank) return;

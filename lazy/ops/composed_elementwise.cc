@@ -5,10 +5,11 @@
 #include <limits>
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
 #include "lazy/devices.h"
 #include "lazy/functions.h"
+#include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/dropout.h"
 #include "lazy/ops/precision.h"
 
 namespace tarry {
@@ -133,7 +134,7 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   });
 }
 
-// A NaN fails each comparison, and so stays.
+// A NaN fails each comparison, so clamping leaves it as it is.
 Tensor Tensor::clamp_min(Scalar min) const {
   return lazy::observed("clamp_min", {*this}, [&] {
     const Scalar bound = saturated(min, impl(*this, "clamp").dtype());
@@ -165,16 +166,18 @@ Tensor Tensor::masked_fill(const Tensor& mask, Scalar value) const {
 
 Tensor lerp(const Tensor& start, const Tensor& end, Scalar weight) {
   return lazy::observed("lerp", {start, end}, [&] {
-    const auto share = weight.to<double>();
-    return on_reals("lerp", start.to(lazy::promoted_dtype("lerp", {start, end})),
-                    [&](const Tensor& from) {
-                      // Counting from the nearer end reaches both exactly. It is chosen on the
-                      // device, so that one graph serves every weight.
-                      const Tensor is_near_end = lazy::record::fill(
-                          "lerp", impl(from).session(), Scalar(share >= 0.5), {.dtype = kBool});
-                      return where(is_near_end, end.to(from.dtype()), from) +
-                             (end.to(from.dtype()) - from) * (share >= 0.5 ? share - 1 : share);
-                    });
+    const Dtype dtype = lazy::promoted_dtype("lerp", {start, end});
+    return on_reals("lerp", start.to(dtype), [&](const Tensor& from) {
+      // Counting from the nearer end reaches both ends exactly. Which end that is comes as a
+      // run-time scalar, so that one graph serves every weight.
+      const auto share = weight.to<double>();
+      const bool from_end = std::abs(share) >= 0.5;
+      const Tensor to = end.to(from.dtype());
+      const Tensor gap = to - from;
+      const Tensor choice = lazy::record::fill("lerp", impl(from).session(), Scalar(from_end),
+                                               {.dtype = kBool, .sizes = gap.sizes()});
+      return where(choice, to, from) + gap * (from_end ? share - 1 : share);
+    });
   });
 }
 
@@ -184,7 +187,7 @@ Tensor silu(const Tensor& input) {
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
   return activation("leaky_relu", input, [&](const Tensor& x) {
-    return where(compare("leaky_relu", Op::Lt, Literal(0), x), x, x * negative_slope);
+    return lazy::scaled_unless_positive(x, x, negative_slope);
   });
 }
 
@@ -217,7 +220,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
     if (std::isnan(p) || p < 0 || p > 1) fail("dropout: p must be in [0, 1], got {}", p);
     if (!training || p == 0) return x;
     const DeviceGuard beside_it(x.device());
-    return x * (rand(x.sizes()) >= p) * (p == 1 ? 0 : 1 / (1 - p));
+    return lazy::drop_out(x, p).output;
   });
 }
 

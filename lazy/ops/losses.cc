@@ -1,3 +1,5 @@
+#include "lazy/ops/losses.h"
+
 #include <cmath>
 
 #include "lazy/autograd/node.h"
@@ -16,7 +18,8 @@ using lazy::Literal;
 using lazy::Saved;
 namespace record = lazy::record;
 
-// In what follows, `labels` and the losses have the shape of the scores, but for one class.
+// In what follows, `labels` and the losses have the shape of the scores, but with size one along
+// the axis of classes.
 
 Tensor ones_beside(std::string_view caller, const Tensor& like, const Dims& sizes) {
   return record::fill(caller, impl(like).session(), Literal(1),
@@ -42,13 +45,13 @@ Tensor negated_picks(std::string_view caller, const Tensor& log_probabilities,
   lazy::attach(
       losses, {log_probabilities},
       [caller, sizes = log_probabilities.sizes(), saved = Saved(labels)](const Tensor& g, size_t) {
-        const Tensor classes = saved.get(caller);
-        return select(one_hot(classes, sizes), -if_in_range(caller, g, classes, sizes), Literal(0));
+        return lazy::nll_gradient(caller, g, saved.get(caller), sizes);
       });
   return losses;
 }
 
-// Not log_softmax and then a pick, which would store the log-probabilities to use one of each row.
+// Composing this from log_softmax and a gather would store every log-probability, only to use one
+// of each row.
 Tensor cross_entropies(std::string_view caller, const Tensor& logits, const Tensor& labels) {
   const Tensor x = lazy::untracked(logits, caller);
   const Tensor largest = x.amax(1, /*keepdim=*/true);
@@ -90,6 +93,11 @@ void check_classes(std::string_view caller, const Tensor& scores, const Tensor& 
   }
 }
 
+/// The classes' weights, in a shape that broadcasts against the scores.
+Tensor class_weights(const Tensor& weight, const Tensor& scores) {
+  return weight.detach().to(scores.dtype()).view(lazy::per_channel(scores.sizes()));
+}
+
 enum class Scores : bool { Logits, LogProbabilities };
 
 Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, const Tensor& target,
@@ -97,23 +105,15 @@ Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, con
   check_classes(caller, input, target, options);
   return lazy::in_full_precision(
       caller, {lazy::cast_up(input), target, options.weight}, [&](const Tensor& scores) {
-        const Dims sizes = scores.sizes();
-        const Tensor counts = target.unsqueeze(1) != options.ignore_index;
-        const Tensor labels = select(counts, target.unsqueeze(1), Literal(0));
+        const auto [counts, labels, shares] = lazy::ClassTarget(caller, scores, target, options);
         Tensor losses = kind == Scores::Logits ? cross_entropies(caller, scores, labels)
                                                : negated_picks(caller, scores, labels);
-
-        Tensor weights;
-        Tensor shares = counts.to(scores.dtype());
-        if (options.weight.defined()) {
-          weights = options.weight.detach().to(scores.dtype()).view(lazy::per_channel(sizes));
-          shares = shares * record::gather(caller, weights.expand(sizes), labels, 1);
-          losses = select(counts, losses, Literal(0)) * shares;
-        }
+        const bool is_weighted = options.weight.defined();
+        if (is_weighted) losses = select(counts, losses, Literal(0)) * shares;
         if (const double smoothing = options.label_smoothing; smoothing > 0) {
           const Tensor all = kind == Scores::Logits ? log_softmax(scores, 1) : scores;
-          losses = losses * (1 - smoothing) -
-                   (weights.defined() ? all * weights : all).mean(1, /*keepdim=*/true) * smoothing;
+          const Tensor weighted = is_weighted ? all * class_weights(options.weight, scores) : all;
+          losses = losses * (1 - smoothing) - weighted.mean(1, /*keepdim=*/true) * smoothing;
         }
         losses = select(counts, losses, Literal(0));
         if (options.reduction == Reduction::None) return lazy::own_result(losses.squeeze(1));
@@ -137,8 +137,19 @@ Tensor element_loss(std::string_view caller, const Tensor& x, const Tensor& targ
   });
 }
 
-/// The logarithms stop at -100, and the slope at 1e12, so a prediction that is certain and wrong
-/// has a loss and is pushed back.
+Tensor squared_errors(const Tensor& x, const Tensor& target) {
+  constexpr std::string_view kName = "mse_loss";
+  const Tensor errors = x - target;
+  Tensor losses = lazy::untracked(errors, kName).square();
+  if (!lazy::tracks(errors)) return losses;
+  lazy::attach(losses, {errors}, [=, saved = Saved(errors)](const Tensor& g, size_t) {
+    return lazy::squared_error_gradient(g, lazy::as_input(0, saved.get(kName)));
+  });
+  return losses;
+}
+
+/// As in PyTorch, the logarithms are clamped to -100 and the slope to 1e12. A prediction that is
+/// certain and wrong then has a finite loss, and a gradient that corrects it.
 Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target) {
   constexpr std::string_view kName = "binary_cross_entropy";
   const auto log_of = [](const Tensor& x) { return x.log().clamp_min(-100); };
@@ -158,6 +169,29 @@ Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target) {
 
 }  // namespace
 
+namespace lazy {
+
+ClassTarget::ClassTarget(std::string_view caller, const Tensor& scores, const Tensor& target,
+                         const ClassLossOptions& options)
+    : counts(target.unsqueeze(1) != options.ignore_index),
+      labels(select(counts, target.unsqueeze(1), Literal(0))),
+      shares(counts.to(scores.dtype())) {
+  if (!options.weight.defined()) return;
+  const Tensor weights = class_weights(options.weight, scores).expand(scores.sizes());
+  shares = select(counts, record::gather(caller, weights, labels, 1), Literal(0));
+}
+
+Tensor nll_gradient(std::string_view caller, const Tensor& g, const Tensor& labels,
+                    const Dims& sizes) {
+  return select(one_hot(labels, sizes), -if_in_range(caller, g, labels, sizes), Literal(0));
+}
+
+Tensor squared_error_gradient(const Tensor& g, const Tensor& errors) {
+  return errors * Literal(2) * g;
+}
+
+}  // namespace lazy
+
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
   return class_loss("cross_entropy", Scores::Logits, logits, target, options);
 }
@@ -168,8 +202,7 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
-  return element_loss("mse_loss", x, target, reduction,
-                      [](const Tensor& a, const Tensor& b) { return (a - b).pow(2); });
+  return element_loss("mse_loss", x, target, reduction, squared_errors);
 }
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction) {

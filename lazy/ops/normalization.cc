@@ -4,6 +4,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/functions.h"
 #include "lazy/grad_mode.h"
+#include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
@@ -12,7 +13,7 @@
 namespace tarry {
 namespace {
 
-using lazy::Literal;
+using lazy::Norm;
 using lazy::Saved;
 
 /// `input` less its maximum along `dim`, so that no exponential overflows.
@@ -23,24 +24,39 @@ Tensor shifted(std::string_view caller, const Tensor& input, int64_t dim) {
   return x.numel() == 0 ? x : x - x.amax(dim, /*keepdim=*/true);
 }
 
-/// Only its values have a history.
-lazy::Standardized standardized(std::string_view caller, const Tensor& input, const Dims& axes,
-                                double eps) {
-  lazy::Standardized result = lazy::standardize(caller, lazy::untracked(input, caller), axes, eps);
-  if (!lazy::tracks(input)) return result;
-  lazy::attach(result.values, {input},
-               [caller, axes, eps, output = Saved(result.values), saved = Saved(result.scale)](
-                   const Tensor& g, size_t) {
-                 Tensor y = output.get(caller);
-                 Tensor factor = saved.get(caller);
-                 if (lazy::grad_enabled()) {
-                   // This is the input but for its mean, which nothing here depends on.
-                   const Tensor again = lazy::as_input(0, y / factor);
-                   factor = lazy::standardize(caller, again, axes, eps).scale;
-                   y = lazy::as_output(y);
-                 }
-                 return lazy::standardizing_gradient(caller, g, y, factor, axes);
-               });
+struct Normalized {
+  Tensor output;
+  /// It has no history.
+  lazy::Standardized input;
+};
+
+/// Applies `norm` with the statistics of `x` itself, as one node of the autograd graph.
+Normalized normalize(const Norm& norm, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     double eps) {
+  Normalized result;
+  {
+    const NoGradGuard has_its_own_rule;
+    result.input = norm.standardize(x, eps);
+    // Backward reads the standardized values, so the caller gets another tensor to change in place.
+    result.output = weight.defined() || bias.defined()
+                        ? norm.affine(result.input.values, weight, bias)
+                        : result.input.values.clone();
+  }
+  if (!lazy::tracks(x) && !lazy::tracks(weight) && !lazy::tracks(bias)) return result;
+  const bool needs_values = lazy::tracks(x) || lazy::tracks(weight);
+  const std::array saved = {Saved(result.input.values, needs_values),
+                            Saved(result.input.scale, needs_values),
+                            Saved(weight, weight.defined() && lazy::tracks(x))};
+  lazy::attach(result.output, {x, weight, bias}, [norm, eps, saved](const Tensor& g, size_t which) {
+    if (which == 2) return norm.bias_gradient(g);
+    lazy::Standardized input{.values = saved[0].get(norm.name()),
+                             .scale = saved[1].get(norm.name())};
+    // A second derivative needs the values and the scale as functions of the input.
+    if (lazy::grad_enabled())
+      input = norm.standardize(lazy::as_input(0, norm.centered(input)), eps);
+    if (which == 1) return norm.weight_gradient(g, input);
+    return norm.input_gradient(g, input, lazy::as_input(1, saved[2].get(norm.name())));
+  });
   return result;
 }
 
@@ -68,24 +84,12 @@ Dims trailing_axes(std::string_view caller, const Tensor& x, const Dims& shape,
   return axes;
 }
 
-/// The shape that the parameters take against `x`, each of which has one value for each channel.
-Dims channel_shape(std::string_view caller, const Tensor& x, Parameters parameters) {
+/// Throws unless `x` is a batch of floats, and each parameter has one value for each channel.
+void check_channels(std::string_view caller, const Tensor& x, Parameters parameters) {
   const Dims& sizes = lazy::impl(x, caller).layout.sizes;
   graph::check_domain(caller, graph::Op::Sqrt, x.dtype());
   if (sizes.size() < 2) fail("{}: expected [samples, channels, ...], got {}", caller, sizes);
   check_parameters(caller, parameters, sizes[1]);
-  return lazy::per_channel(sizes);
-}
-
-Tensor affine(std::string_view caller, Tensor y, const Tensor& weight, const Tensor& bias,
-              const Dims& shape) {
-  const auto shaped = [&](const Tensor& parameter) {
-    return parameter.sizes() == shape ? parameter : parameter.view(shape);
-  };
-  // Backward needs `y` as it is, so the caller must have another to change in place.
-  if (!weight.defined() && !bias.defined()) return lazy::own_result(y);
-  if (weight.defined()) y = lazy::mul(caller, y, shaped(weight));
-  return bias.defined() ? lazy::add(caller, y, shaped(bias)) : y;
 }
 
 }  // namespace
@@ -96,8 +100,7 @@ Tensor softmax(const Tensor& x, int64_t dim) {
     Tensor result = weights / weights.sum(dim, /*keepdim=*/true);
     if (!lazy::tracks(input)) return result;
     lazy::attach(result, {input}, [dim, output = Saved(result)](const Tensor& g, size_t) {
-      const Tensor y = lazy::as_output(output.get("softmax"));
-      return y * (g - (g * y).sum(dim, /*keepdim=*/true));
+      return lazy::softmax_gradient(g, lazy::as_output(output.get("softmax")), dim);
     });
     return result;
   });
@@ -109,7 +112,7 @@ Tensor log_softmax(const Tensor& x, int64_t dim) {
     Tensor result = scores - scores.exp().sum(dim, /*keepdim=*/true).log();
     if (!lazy::tracks(input)) return result;
     lazy::attach(result, {input}, [dim, output = Saved(result)](const Tensor& g, size_t) {
-      return g - lazy::as_output(output.get("log_softmax")).exp() * g.sum(dim, /*keepdim=*/true);
+      return lazy::log_softmax_gradient(g, lazy::as_output(output.get("log_softmax")), dim);
     });
     return result;
   });
@@ -120,8 +123,7 @@ Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& w
   const Dims axes = trailing_axes("layer_norm", x, normalized_shape, {&weight, &bias});
   return lazy::in_full_precision(
       "layer_norm", {lazy::cast_up(x), weight, bias}, [&](const Tensor& input) {
-        return affine("layer_norm", standardized("layer_norm", input, axes, eps).values, weight,
-                      bias, normalized_shape);
+        return normalize(Norm::layer(input.sizes(), axes.size()), input, weight, bias, eps).output;
       });
 }
 
@@ -132,22 +134,18 @@ Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& wei
                                                           : std::numeric_limits<float>::epsilon());
   return lazy::in_full_precision("rms_norm", {lazy::cast_up(x), weight}, [&](const Tensor& input) {
     const Tensor scale = (input.square().mean(axes, /*keepdim=*/true) + floor).rsqrt();
-    return affine("rms_norm", input * scale, weight, {}, normalized_shape);
+    return weight.defined() ? lazy::mul("rms_norm", input * scale, weight) : input * scale;
   });
 }
 
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
-  const Dims shape = channel_shape("group_norm", x, {&weight, &bias});
-  if (groups < 1 || shape[0] % groups != 0)
+  check_channels("group_norm", x, {&weight, &bias});
+  if (groups < 1 || x.size(1) % groups != 0)
     fail("group_norm: {} groups do not divide the channels of {}", groups, x.sizes());
   return lazy::in_full_precision(
       "group_norm", {lazy::cast_up(x), weight, bias}, [&](const Tensor& input) {
-        const Dims sizes = input.sizes();
-        const Tensor grouped =
-            input.reshape({sizes[0], groups, graph::product(sizes, 1, sizes.size()) / groups});
-        return affine("group_norm", standardized("group_norm", grouped, 2, eps).values.view(sizes),
-                      weight, bias, shape);
+        return normalize(Norm::group(input.sizes(), groups), input, weight, bias, eps).output;
       });
 }
 
@@ -155,32 +153,28 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
                   const Tensor& weight, const Tensor& bias, bool training, double momentum,
                   double eps) {
   constexpr std::string_view kName = "batch_norm";
-  const Dims shape = channel_shape(kName, x, {&running_mean, &running_var, &weight, &bias});
+  check_channels(kName, x, {&running_mean, &running_var, &weight, &bias});
   const bool keeps_statistics = running_mean.defined() && running_var.defined();
   if (!keeps_statistics && (!training || running_mean.defined() || running_var.defined())) {
     fail("batch_norm: it needs both running statistics, or in training neither");
   }
-  if (training && x.numel() == shape[0])
+  if (training && x.numel() == x.size(1))
     fail("batch_norm: training needs more than one value for each channel, got {}", x.sizes());
-  Dims axes = {0};
-  for (int64_t axis = 2; axis < x.dim(); ++axis) axes.push_back(axis);
+  const Norm norm = Norm::batch(x.sizes());
 
   return lazy::in_full_precision(
       kName, {x, running_mean, running_var, weight, bias}, [&](const Tensor& input) {
         if (!training) {
-          const Tensor scale = (running_var.to(input.dtype()) + eps).rsqrt().view(shape);
-          return affine(kName, (input - running_mean.view(shape)) * scale, weight, bias, shape);
+          return norm.affine(
+              norm.standardize_by_running(input, running_mean, running_var, eps).values, weight,
+              bias);
         }
-        const auto [values, mean, variance, scale] = standardized(kName, input, axes, eps);
-        Tensor y = affine(kName, values, weight, bias, shape);
+        const Normalized result = normalize(norm, input, weight, bias, eps);
         if (keeps_statistics && input.numel() > 0) {
           const NoGradGuard no_grad;
-          const double count = static_cast<double>(input.numel()) / static_cast<double>(shape[0]);
-          running_mean.copy_(lerp(running_mean, mean.flatten(), momentum));
-          running_var.copy_(
-              lerp(running_var, variance.flatten() * Literal(count / (count - 1)), momentum));
+          norm.update_running(running_mean, running_var, result.input, momentum);
         }
-        return y;
+        return result.output;
       });
 }
 

@@ -1,11 +1,13 @@
+#include "lazy/ops/pooling.h"
+
 #include <numeric>
 
 #include "lazy/autograd/node.h"
 #include "lazy/convolution.h"
+#include "lazy/creation.h"
 #include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
-#include "lazy/ops/windows.h"
 
 namespace tarry {
 namespace {
@@ -15,8 +17,9 @@ constexpr int64_t kMaxUnrolled = 16;
 
 struct Greatest {
   static constexpr double kOutside = -std::numeric_limits<double>::infinity();
+  static Tensor beats(const Tensor& tap, const Tensor& best) { return (best < tap) | tap.isnan(); }
   static Tensor of(const Tensor& best, const Tensor& tap) {
-    return where((best < tap) | tap.isnan(), tap, best);
+    return where(beats(tap, best), tap, best);
   }
   static Tensor along(const Tensor& x, int64_t dim) {
     return std::get<0>(x.max(dim, /*keepdim=*/true));
@@ -36,10 +39,10 @@ Tensor folded(const lazy::Pooling& pooling, const Tensor& x) {
   return std::accumulate(taps.begin() + 1, taps.end(), taps[0].clone(), Fold::of);
 }
 
-/// A large window goes one axis at a time, from the last, so that a tie goes to the same element.
+/// A large window is reduced one axis at a time. Starting from the last axis makes a tie go to the
+/// first element in row-major order, as it does in a small window.
 template <typename Fold>
-Tensor pooled(std::string_view caller, Tensor x, const Dims& size, const PoolOptions& options) {
-  const lazy::Pooling pooling(caller, x, size, options.stride, options.padding);
+Tensor pooled(const lazy::Pooling& pooling, Tensor x) {
   if (pooling.tap_count() <= kMaxUnrolled) return folded<Fold>(pooling, x);
   for (size_t axis = pooling.padding().size(); axis-- > 0;) {
     const auto dim = static_cast<int64_t>(axis) + 2;
@@ -52,16 +55,54 @@ Tensor pooled(std::string_view caller, Tensor x, const Dims& size, const PoolOpt
 
 }  // namespace
 
+namespace lazy {
+
+std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const Tensor& x) {
+  const Dims image = spatial(x.sizes());
+  const std::vector<Tensor> taps = pooling.taps(x, Greatest::kOutside);
+  const std::vector<Tensor> indices = pooling.taps(arange(graph::numel(image)).view(image), -1);
+  Tensor best = taps[0];
+  Tensor index = indices[0].expand(best.sizes());
+  for (size_t i = 1; i < taps.size(); ++i) {
+    // The padding has the index -1, and gives way even to an element of minus infinity.
+    const Tensor wins = Greatest::beats(taps[i], best) | (index < 0);
+    best = where(wins, taps[i], best);
+    index = where(wins, indices[i], index);
+  }
+  return {best, index};
+}
+
+Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Tensor& indices) {
+  return zeros_like(x).flatten(2).scatter_add(2, indices.flatten(2), g.flatten(2)).view(x.sizes());
+}
+
+Tensor average_pool(const Pooling& pooling, const Tensor& x, int64_t divisor) {
+  return pooled<Total>(pooling, x) / Literal(divisor);
+}
+
+Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
+  // Pooling an image of ones counts the elements of each window.
+  Dims counted = x.sizes();
+  counted[0] = counted[1] = 1;
+  for (size_t axis = 2; padding == Padding::Counted && axis < counted.size(); ++axis)
+    counted[axis] += 2 * pooling.padding()[axis - 2];
+  return pooled<Total>(pooling, x) /
+         pooled<Total>(padding == Padding::Counted ? pooling.over_padded() : pooling,
+                       ones(counted, x.dtype()));
+}
+
+}  // namespace lazy
+
 Tensor max_pool(const Tensor& x, const Dims& window, const PoolOptions& options) {
-  return lazy::observed("max_pool", {x},
-                        [&] { return pooled<Greatest>("max_pool", x, window, options); });
+  return lazy::observed("max_pool", {x}, [&] {
+    return pooled<Greatest>({"max_pool", x, window, options.stride, options.padding}, x);
+  });
 }
 
 Tensor avg_pool(const Tensor& x, const Dims& window, const PoolOptions& options) {
   return lazy::in_full_precision("avg_pool", {x}, [&](const Tensor& input) {
-    const Tensor totals = pooled<Total>("avg_pool", input, window, options);
-    return totals / lazy::Literal(
-                        graph::numel(lazy::per_axis("avg_pool", "window", window, x.dim() - 2, 1)));
+    const lazy::Pooling pooling("avg_pool", input, window, options.stride, options.padding);
+    return lazy::average_pool(pooling, input, pooling.tap_count());
   });
 }
 

@@ -1,45 +1,68 @@
 #pragma once
 
-#include <array>
 #include <string_view>
-#include <utility>
 
-#include "lazy/formula.h"
+#include "lazy/tensor.h"
 
-// What layer, group and batch norm have in common.
+// The mathematics of layer, group and batch norm, for the C++ ops and for PyTorch's. Nothing here
+// checks its arguments or widens 16-bit floats.
 
 namespace tarry::lazy {
 
 struct Standardized {
+  /// In the input's shape, with zero mean and unit variance.
   Tensor values;
-  /// Of the input, with the axes kept.
+  /// The statistics have size one along the axes that they are taken over.
   Tensor mean;
   Tensor variance;
-  /// The reciprocal of the deviation.
+  /// The reciprocal of the standard deviation.
   Tensor scale;
 };
 
-/// Zero mean and unit variance over `axes`.
-inline Standardized standardize(std::string_view caller, const Tensor& input, const Dims& axes,
-                                double eps) {
-  const auto formula = [&](const auto& x) {
-    const auto mean = mean_over(x, axes);
-    const auto centered = x - mean;
-    const auto variance = mean_over(centered * centered, axes);
-    const auto scale = Literal(1) / (variance + eps).sqrt();
-    return std::array{centered * scale, mean, variance, scale};
-  };
-  auto [values, mean, variance, scale] = evaluate(caller, formula, input);
-  return {std::move(values), std::move(mean), std::move(variance), std::move(scale)};
-}
+/// A norm standardizes its input, and then applies a weight and a bias, either of which may be
+/// undefined. The three kinds differ only in which elements share statistics and parameters.
+class Norm {
+ public:
+  /// The statistics and the parameters cover the last `rank` axes.
+  static Norm layer(const Dims& sizes, size_t rank);
+  static Norm group(const Dims& sizes, int64_t groups);
+  static Norm batch(const Dims& sizes);
 
-/// The gradient of its input, from that of its `values`.
-inline Tensor standardizing_gradient(std::string_view caller, const Tensor& gradient,
-                                     const Tensor& values, const Tensor& scale, const Dims& axes) {
-  const auto formula = [&](const auto& g, const auto& y, const auto& factor) {
-    return (g - mean_over(g, axes) - y * mean_over(g * y, axes)) * factor;
-  };
-  return evaluate(caller, formula, gradient, values, scale);
-}
+  std::string_view name() const { return name_; }
+
+  Standardized standardize(const Tensor& x, double eps) const;
+  /// Uses statistics that are known already, in any shape. It leaves the variance undefined.
+  Standardized standardize_by(const Tensor& x, const Tensor& mean, const Tensor& scale) const;
+  Standardized standardize_by_running(const Tensor& x, const Tensor& running_mean,
+                                      const Tensor& running_var, double eps) const;
+  Tensor affine(Tensor values, const Tensor& weight, const Tensor& bias) const;
+
+  /// Moves the running statistics, in place, towards those of a batch.
+  void update_running(const Tensor& running_mean, const Tensor& running_var,
+                      const Standardized& batch, double momentum) const;
+
+  // In these, `g` is the gradient of the result of affine().
+  Tensor input_gradient(const Tensor& g, const Standardized& input, const Tensor& weight) const;
+  /// For running statistics, which do not depend on the input.
+  Tensor input_gradient_by_running(const Tensor& g, const Standardized& input,
+                                   const Tensor& weight) const;
+  Tensor weight_gradient(const Tensor& g, const Standardized& input) const;
+  Tensor bias_gradient(const Tensor& g) const;
+
+  /// The input less its mean, which has the same result and the same derivatives as the input.
+  Tensor centered(const Standardized& input) const;
+
+ private:
+  Norm(std::string_view name, const Dims& sizes) : name_(name), sizes_(sizes), grouped_(sizes) {}
+
+  std::string_view name_;
+  Dims sizes_;
+  /// The shape that the input is seen in while its statistics are taken over `statistic_axes_`.
+  Dims grouped_;
+  Dims statistic_axes_;
+  /// The shape in which a parameter broadcasts against the input, along `broadcast_axes_`.
+  Dims parameter_shape_;
+  Dims broadcast_axes_;
+};
 
 }  // namespace tarry::lazy

@@ -1,5 +1,7 @@
 // Reductions and scans that are composed from sums and extremes.
 
+#include "lazy/ops/statistics.h"
+
 #include <algorithm>
 
 #include "lazy/autograd/node.h"
@@ -24,14 +26,6 @@ int64_t count_of(std::string_view caller, const Tensor& x, const Dims& dims) {
   return count;
 }
 
-/// From the centred values, which keeps the digits that the mean of the squares would lose.
-Tensor variance(std::string_view caller, const Tensor& x, const Dims& dims, bool unbiased,
-                bool keepdim) {
-  graph::check_domain(caller, Op::Div, x.dtype());
-  const int64_t freedom = std::max<int64_t>(count_of(caller, x, dims) - (unbiased ? 1 : 0), 0);
-  return (x - x.mean(dims, /*keepdim=*/true)).square().sum(dims, keepdim) / Literal(freedom);
-}
-
 /// Each round doubles how far back the sums reach, so a length of n takes log2(n) kernels.
 Tensor running_sums(Tensor x, int64_t dim) {
   const int64_t length = x.dim() == 0 ? 1 : x.size(dim);
@@ -44,15 +38,25 @@ Tensor running_sums(Tensor x, int64_t dim) {
 
 }  // namespace
 
+// Subtracting the mean first keeps the digits that the mean of the squares would lose.
+lazy::Moments lazy::moments(std::string_view caller, const Tensor& x, const Dims& dims,
+                            double correction, bool keepdim) {
+  graph::check_domain(caller, Op::Div, x.dtype());
+  const double freedom = std::max(static_cast<double>(count_of(caller, x, dims)) - correction, 0.0);
+  const Tensor mean = x.mean(dims, /*keepdim=*/true);
+  return {(x - mean).square().sum(dims, keepdim) / Literal(freedom), mean};
+}
+
 Tensor Tensor::var(const Dims& dims, bool unbiased, bool keepdim) const {
-  return lazy::in_full_precision(
-      "var", {*this}, [&](const Tensor& x) { return variance("var", x, dims, unbiased, keepdim); });
+  return lazy::in_full_precision("var", {*this}, [&](const Tensor& x) {
+    return lazy::moments("var", x, dims, unbiased ? 1 : 0, keepdim).variance;
+  });
 }
 
 Tensor Tensor::std(const Dims& dims, bool unbiased, bool keepdim) const {
   return lazy::in_full_precision("std", {*this}, [&](const Tensor& x) {
     // Where all values are equal the root has no derivative, and PyTorch takes zero.
-    const Tensor squared = variance("std", x, dims, unbiased, keepdim);
+    const Tensor squared = lazy::moments("std", x, dims, unbiased ? 1 : 0, keepdim).variance;
     const Tensor is_flat = compare("std", Op::Eq, squared, Literal(0));
     return lazy::select(is_flat, Literal(0), lazy::select(is_flat, Literal(1), squared).sqrt());
   });

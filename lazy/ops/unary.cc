@@ -44,7 +44,7 @@ Tensor primitive(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
 
 Tensor below(const lazy::Operand& a, const lazy::Operand& b) { return compare("lt", Op::Lt, a, b); }
 
-/// `derivative` is a formula.
+/// A rule that records `derivative` as a formula, in the sense of lazy/formula.h.
 template <typename Derivative>
 auto by_formula(std::string_view caller, Derivative derivative) {
   return [=](const Tensor& g, const Tensor& kept) {
@@ -202,11 +202,11 @@ Tensor Tensor::sigmoid() const {
 Tensor Tensor::relu() const {
   return lazy::observed("relu", {*this}, [&] {
     graph::check_domain("relu", Op::Abs, lazy::impl(*this, "relu").dtype());
-    return differentiable(
-        "relu", *this, record::map("relu", Op::Maximum, dtype(), {*this, Literal(0)}),
-        Keeps::Output, [](const Tensor& g, const Tensor& y) {
-          return lazy::select(compare("relu", Op::Le, y, Literal(0)), Literal(0), g);
-        });
+    return differentiable("relu", *this,
+                          record::map("relu", Op::Maximum, dtype(), {*this, Literal(0)}),
+                          Keeps::Output, [](const Tensor& g, const Tensor& y) {
+                            return lazy::threshold_gradient(g, y, Literal(0));
+                          });
   });
 }
 

@@ -3,30 +3,29 @@
 #include <optional>
 
 #include "lazy/optim.h"
+#include "lazy/optim/update_rules.h"
 
 namespace tarry::lazy {
 
 /// One step of Adam, for the parameters of one group. Gradients must be off.
 class AdamUpdate {
  public:
-  /// AdamW's shrinks the weights, and Adam's is added to the gradient.
+  /// Adam adds its weight decay to the gradient, and AdamW shrinks the weights directly.
   enum class Decay : bool { OfGradient, OfWeights };
 
   AdamUpdate(const optim::AdamOptions& options, Decay decay) : options_(options), decay_(decay) {}
 
-  /// `step` counts this one.
+  /// Updates the parameter and its two moments in place. `step` is 1 for the first update.
   void record(const Tensor& parameter, const Tensor& gradient, const Tensor& mean,
               const Tensor& square, double step);
 
  private:
-  void correct_for(double step);
-
   optim::AdamOptions options_;
   Decay decay_;
-  /// The corrections for the last parameter, which are nearly always the next one's too.
+  /// The corrections are kept for the step count that was last used, because the parameters of a
+  /// group nearly always have the same count.
   std::optional<double> step_;
-  double rate_ = 0;
-  double spread_scale_ = 0;
+  AdamCorrections<double> corrections_{};
 };
 
 }  // namespace tarry::lazy

@@ -4,6 +4,7 @@
 #include "lazy/formula.h"
 #include "lazy/optim.h"
 #include "lazy/optim/adam_update.h"
+#include "lazy/optim/update_rules.h"
 #include "lazy/storage_state.h"
 
 namespace tarry::optim {
@@ -62,8 +63,9 @@ void SGD::step() {
   for_each_gradient([this](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const SGDOptions& options = options_[group_of(i)];
     const auto descend = [&](const auto& weight, const auto& g, const auto&... velocity) {
-      auto direction = options.weight_decay == 0 ? g : g + weight * options.weight_decay;
-      ((direction = velocity.copy_(velocity * options.momentum + direction)), ...);
+      auto direction = lazy::with_weight_decay(g, weight, options.weight_decay);
+      ((direction = velocity.copy_(lazy::next_velocity(velocity, direction, options.momentum))),
+       ...);
       weight.sub_(direction * options.lr);
     };
     if (options.momentum == 0) {
@@ -77,7 +79,8 @@ void SGD::step() {
 void Optimizer::step_adam(std::vector<AdamUpdate> updates) {
   for_each_gradient([&](size_t i, const Tensor& parameter, const Tensor& gradient) {
     const Tensor& mean = state(i, 0);
-    // A moment's own count of writes is the step number: a failed cut takes both back together.
+    // The step number is the count of writes to the moment, so that a cut which fails and rolls the
+    // moment back rolls the number back too.
     const auto number = static_cast<double>(lazy::write_count(mean) + 1);
     updates[group_of(i)].record(parameter, gradient, mean, state(i, 1), number);
   });

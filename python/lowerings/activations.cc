@@ -6,7 +6,7 @@ namespace {
 
 using lazy::widened;
 
-/// A gradient's formula of `g` and one more tensor, which rounds once.
+/// Evaluates `formula(g, other)` in at least float32, and rounds only its result.
 template <typename Formula>
 Tensor rounded_once(const Tensor& g, const Tensor& other, const Formula& formula) {
   const Tensor result = lazy::evaluate("backward", formula, widened(g), widened(other));
@@ -18,6 +18,11 @@ Tensor along_axis(const Tensor& x, int64_t dim, bool half_to_float) {
   return op(half_to_float ? widened(x) : x, dim);
 }
 
+template <Tensor (*gradient)(const Tensor&, const Tensor&, int64_t)>
+Tensor gradient_along_axis(const Tensor& g, const Tensor& y, int64_t dim, Dtype input_dtype) {
+  return gradient(widened(g), widened(y), dim).to(input_dtype);
+}
+
 }  // namespace
 
 Lowerings activation_lowerings() {
@@ -26,7 +31,7 @@ Lowerings activation_lowerings() {
       {"threshold", [](const Tensor& x, Scalar bound,
                        Scalar value) { return where(x <= bound, full({}, value, x.dtype()), x); }},
       {"threshold_backward", [](const Tensor& g, const Tensor& x,
-                                Scalar bound) { return lazy::select(x <= bound, Literal(0), g); }},
+                                Scalar bound) { return lazy::threshold_gradient(g, x, bound); }},
       {"hardtanh_backward",
        [](const Tensor& g, const Tensor& x, Scalar least, Scalar most) {
          return lazy::select((x <= least) | (x >= most), Literal(0), g);
@@ -35,7 +40,7 @@ Lowerings activation_lowerings() {
       {"leaky_relu_backward",
        [](const Tensor& g, const Tensor& x, double slope, bool is_result) {
          require(!is_result || slope >= 0);
-         return where(x > 0, g, g * slope);
+         return lazy::scaled_unless_positive(g, x, slope);
        }},
       {"gelu", [](const Tensor& x, std::string_view approximate) { return gelu(x, approximate); }},
       {"gelu_backward",
@@ -53,16 +58,8 @@ Lowerings activation_lowerings() {
        [](const Tensor& g, const Tensor& y) { return rounded_once(g, y, lazy::kTanhGradient); }},
       {"_softmax", along_axis<softmax>},
       {"_log_softmax", along_axis<log_softmax>},
-      {"_softmax_backward_data",
-       [](const Tensor& gradient, const Tensor& output, int64_t dim, Dtype dtype) {
-         const Tensor y = widened(output);
-         return (y * (gradient - (gradient * y).sum(dim, /*keepdim=*/true))).to(dtype);
-       }},
-      {"_log_softmax_backward_data",
-       [](const Tensor& gradient, const Tensor& output, int64_t dim, Dtype dtype) {
-         const Tensor g = widened(gradient);
-         return (g - widened(output).exp() * g.sum(dim, /*keepdim=*/true)).to(dtype);
-       }},
+      {"_softmax_backward_data", gradient_along_axis<lazy::softmax_gradient>},
+      {"_log_softmax_backward_data", gradient_along_axis<lazy::log_softmax_gradient>},
   };
 }
 

@@ -14,7 +14,7 @@ Tensor method(const Tensor& x) {
   return (x.*op)();
 }
 
-/// The operands as tensors of the dtype that an op on the two has.
+/// Both operands as tensors of their promoted dtype.
 std::pair<Tensor, Tensor> promoted(const Value& a, const Value& b) {
   const Dtype dtype = lazy::promoted_dtype("promote", {a, b});
   const auto convert = [&](const Value& x) {
@@ -62,7 +62,8 @@ Tensor power(const Value& base, const Value& exponent) {
   auto [x, n] = promoted(base, exponent);
   if (graph::is_float(x.dtype())) return x.pow(n);
   const Tensor is_fraction = (n < 0) & (x.abs() != 1);
-  // By squaring, for every bit but a sign, so that a power which does not fit wraps.
+  // Exponentiation by squaring. It takes every bit of the exponent but the sign, so that a power
+  // which overflows wraps round as it does in PyTorch.
   const int bits = 8 * graph::info(x.dtype()).bytes - (x.dtype() == kUInt8 ? 0 : 1);
   Tensor result = ones({}, x.dtype());
   for (int bit = 0; bit < bits; ++bit, x = x * x)
@@ -73,7 +74,8 @@ Tensor power(const Value& base, const Value& exponent) {
 Tensor clamp(const Tensor& x, const MaybeValue& least, const MaybeValue& most) {
   require(least || most);
   Tensor y = x;
-  // The clamps by a number take a bound past an integer dtype's range for that range's end.
+  // Tensor's own clamps saturate an integer bound that is outside the dtype's range, where a
+  // conversion would wrap it.
   const auto is_whole_number = [](const Value& bound) {
     return !bound.tensor.defined() && bound.number.dtype() == kInt64;
   };
@@ -95,13 +97,8 @@ Tensor interpolate_by_tensor(const Tensor& start, const Tensor& end, const Tenso
 
 Tensor interpolate(const Tensor& start, const Tensor& end, const Value& weight) {
   require(graph::is_float(start.dtype()) && start.dtype() == end.dtype());
-  if (weight.tensor.defined()) return interpolate_by_tensor(start, end, weight.tensor);
-  // The end to count from is an argument, so that one graph serves every weight.
-  const auto share = weight.number.to<double>();
-  const bool from_end = std::abs(share) >= 0.5;
-  const Tensor gap = lazy::widened(end) - start;
-  return (where(full(gap.sizes(), from_end), end, start) + gap * (from_end ? share - 1 : share))
-      .to(start.dtype());
+  return weight.tensor.defined() ? interpolate_by_tensor(start, end, weight.tensor)
+                                 : lerp(start, end, weight.number);
 }
 
 template <Tensor (*op)(std::string_view, const lazy::Operand&, const lazy::Operand&)>

@@ -1,127 +1,121 @@
 #include "lazy/ops/standardizing.h"
-#include "python/lowerings/channels.h"
 #include "python/lowerings/lowering.h"
+
+// A forward operator returns its output, the mean and the reciprocal of the deviation. For 16-bit
+// floats the last two are float32, as on a CUDA device.
 
 namespace tarry::python {
 namespace {
 
-using lazy::standardizing_gradient;
+using lazy::Norm;
+using lazy::Standardized;
 using lazy::widened;
 using Three = std::tuple<Tensor, Tensor, Tensor>;
 
-/// The statistics of 16-bit floats are float32, as on a CUDA device.
-lazy::Standardized moments_of(const Tensor& x, const Dims& axes, double eps) {
-  require(graph::is_float(x.dtype()));
-  return lazy::standardize("norm", widened(x), axes, eps);
+void require_channels(const Tensor& x, std::initializer_list<Tensor> parameters) {
+  require(graph::is_float(x.dtype()) && x.dim() >= 2);
+  for (const Tensor& parameter : parameters)
+    require(!parameter.defined() || parameter.numel() == x.size(1));
 }
 
-Tensor affine(Tensor y, const Tensor& weight, const Tensor& bias, const Dims& shape) {
-  require((!weight.defined() || weight.numel() == graph::numel(shape)) &&
-          (!bias.defined() || bias.numel() == graph::numel(shape)));
-  const auto shaped = [&](const Tensor& x) { return x.sizes() == shape ? x : x.reshape(shape); };
-  if (weight.defined()) y = y * shaped(weight);
-  return bias.defined() ? y + shaped(bias) : y;
+Three forward(const Norm& norm, const Tensor& x, const Standardized& input, const Tensor& weight,
+              const Tensor& bias) {
+  // PyTorch takes the mean of no elements to be zero here.
+  return {norm.affine(input.values, weight, bias).to(x.dtype()),
+          x.numel() == 0 ? zeros_like(input.mean) : input.mean, input.scale};
 }
 
-/// `wanted` is PyTorch's mask of the input's, the weight's and the bias's.
-Three gradients(const Dims& wanted, const Tensor& x, const Tensor& of_input, const Tensor& g,
-                const Tensor& y, const Dims& axes, const Tensor& weight) {
-  const auto total = [&](const Tensor& terms) {
-    return (axes.empty() ? terms : terms.sum(axes))
-        .to(weight.defined() ? weight.dtype() : x.dtype());
-  };
-  return {wanted[0] != 0 ? of_input.reshape(x.sizes()).to(x.dtype()) : Tensor(),
-          wanted[1] != 0 ? total(g * y) : Tensor(), wanted[2] != 0 ? total(g) : Tensor()};
+enum class Statistics : bool { OfInput, Running };
+
+/// `wanted` says which of the input, the weight and the bias need a gradient. Those of the last two
+/// have the dtype of `parameter`, if that is defined.
+Three backward(const Norm& norm, const Tensor& gradient, const Tensor& x, const Standardized& input,
+               const Tensor& weight, const Tensor& parameter, const Dims& wanted,
+               Statistics statistics = Statistics::OfInput) {
+  const Tensor g = widened(gradient);
+  const auto of_input =
+      statistics == Statistics::OfInput ? &Norm::input_gradient : &Norm::input_gradient_by_running;
+  const Dtype dtype = parameter.defined() ? parameter.dtype() : x.dtype();
+  return {wanted[0] != 0 ? (norm.*of_input)(g, input, weight).to(x.dtype()) : Tensor(),
+          wanted[1] != 0 ? norm.weight_gradient(g, input).to(dtype) : Tensor(),
+          wanted[2] != 0 ? norm.bias_gradient(g).to(dtype) : Tensor()};
 }
 
-Dims axes_between(int64_t first, int64_t last) {
-  Dims axes;
-  for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
-  return axes;
+Norm layer_norm_of(const Tensor& x, const Dims& shape, const Tensor& weight, const Tensor& bias) {
+  const Dims sizes = x.sizes();
+  require(graph::is_float(x.dtype()) && !shape.empty() && shape.size() <= sizes.size() &&
+          std::equal(shape.begin(), shape.end(), sizes.end() - shape.size()));
+  require((!weight.defined() || weight.sizes() == shape) &&
+          (!bias.defined() || bias.sizes() == shape));
+  return Norm::layer(sizes, shape.size());
 }
 
 Three layer_norm_forward(const Tensor& x, const Dims& shape, const Tensor& weight,
                          const Tensor& bias, double eps) {
-  const int64_t first = x.dim() - std::ssize(shape);
-  require(first >= 0 && !shape.empty() &&
-          std::equal(shape.begin(), shape.end(), x.sizes().begin() + first));
-  require((!weight.defined() || weight.sizes() == shape) &&
-          (!bias.defined() || bias.sizes() == shape));
-  const auto moments = moments_of(x, axes_between(first, x.dim()), eps);
-  const Tensor mean = graph::numel(shape) == 0 ? zeros_like(moments.mean) : moments.mean;
-  return {affine(moments.values, weight, bias, shape).to(x.dtype()), mean, moments.scale};
+  const Norm norm = layer_norm_of(x, shape, weight, bias);
+  return forward(norm, x, norm.standardize(widened(x), eps), weight, bias);
 }
 
-Three layer_norm_backward(const Tensor& gradient, const Tensor& x, const Dims& shape,
-                          const Tensor& mean, const Tensor& scale, const Tensor& weight,
-                          const Tensor& bias, const Dims& wanted) {
-  const int64_t first = x.dim() - std::ssize(shape);
-  const Tensor g = widened(gradient);
-  const Tensor y = (widened(x) - mean) * scale;
-  return gradients(wanted, x,
-                   standardizing_gradient("norm", affine(g, weight, {}, shape), y, scale,
-                                          axes_between(first, x.dim())),
-                   g, y, axes_between(0, first), weight.defined() ? weight : bias);
+Three layer_norm_backward(const Tensor& g, const Tensor& x, const Dims& shape, const Tensor& mean,
+                          const Tensor& scale, const Tensor& weight, const Tensor& bias,
+                          const Dims& wanted) {
+  const Norm norm = layer_norm_of(x, shape, weight, bias);
+  return backward(norm, g, x, norm.standardize_by(widened(x), mean, scale), weight,
+                  weight.defined() ? weight : bias, wanted);
+}
+
+Norm group_norm_of(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t samples,
+                   int64_t channels, int64_t places, int64_t groups) {
+  require_channels(x, {weight, bias});
+  require(x.size(0) == samples && x.size(1) == channels &&
+          x.numel() == samples * channels * places && groups > 0 && channels % groups == 0);
+  return Norm::group(x.sizes(), groups);
 }
 
 Three group_norm_forward(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t samples,
                          int64_t channels, int64_t places, int64_t groups, double eps) {
-  require(groups > 0 && channels % groups == 0);
-  const auto moments = moments_of(x.reshape({samples, groups, channels / groups * places}), 2, eps);
-  const Tensor y = moments.values.view(x.sizes());
-  const Tensor mean = channels * places == 0 ? zeros_like(moments.mean) : moments.mean;
-  return {affine(y, weight, bias, channel_shape(x)).to(x.dtype()), mean.squeeze(2),
-          moments.scale.squeeze(2)};
+  const Norm norm = group_norm_of(x, weight, bias, samples, channels, places, groups);
+  const auto [y, mean, scale] = forward(norm, x, norm.standardize(widened(x), eps), weight, bias);
+  return {y, mean.squeeze(2), scale.squeeze(2)};
 }
 
-Three group_norm_backward(const Tensor& gradient, const Tensor& x, const Tensor& mean,
-                          const Tensor& scale, const Tensor& weight, int64_t samples,
-                          int64_t channels, int64_t places, int64_t groups, const Dims& wanted) {
-  const Dims grouped = {samples, groups, channels / groups * places};
-  const Tensor g = widened(gradient);
-  const Tensor y = (widened(x).reshape(grouped) - mean.unsqueeze(2)) * scale.unsqueeze(2);
-  const Tensor of_input = standardizing_gradient(
-      "norm", affine(g, weight, {}, channel_shape(x)).reshape(grouped), y, scale.unsqueeze(2), 2);
-  return gradients(wanted, x, of_input, g, y.view(x.sizes()), all_but_channels(x), weight);
+Three group_norm_backward(const Tensor& g, const Tensor& x, const Tensor& mean, const Tensor& scale,
+                          const Tensor& weight, int64_t samples, int64_t channels, int64_t places,
+                          int64_t groups, const Dims& wanted) {
+  const Norm norm = group_norm_of(x, weight, {}, samples, channels, places, groups);
+  return backward(norm, g, x, norm.standardize_by(widened(x), mean, scale), weight, weight, wanted);
 }
 
 Three batch_norm_forward(const Tensor& x, const Tensor& weight, const Tensor& bias,
                          const Tensor& running_mean, const Tensor& running_var, bool training,
                          double momentum, double eps) {
-  const Dims shape = channel_shape(x);
+  require_channels(x, {weight, bias, running_mean, running_var});
   require(running_mean.defined() == running_var.defined() &&
           (training ? x.numel() > 0 : running_mean.defined()));
+  const Norm norm = Norm::batch(x.sizes());
   if (!training) {
-    const Tensor y =
-        (widened(x) - running_mean.view(shape)) * (widened(running_var) + eps).rsqrt().view(shape);
-    return {affine(y, weight, bias, shape).to(x.dtype()), zeros(0, y.dtype()), zeros(0, y.dtype())};
+    const Tensor y = norm.standardize_by_running(widened(x), running_mean, running_var, eps).values;
+    return {norm.affine(y, weight, bias).to(x.dtype()), zeros(0, y.dtype()), zeros(0, y.dtype())};
   }
-  const auto moments = moments_of(x, all_but_channels(x), eps);
-  const Tensor y = affine(moments.values, weight, bias, shape).to(x.dtype());
+  const Standardized input = norm.standardize(widened(x), eps);
+  const auto [y, mean, scale] = forward(norm, x, input, weight, bias);
   if (running_mean.defined()) {
-    require(running_mean.sizes() == Dims(shape[0]) && running_var.sizes() == Dims(shape[0]));
-    const double count = static_cast<double>(x.numel()) / static_cast<double>(shape[0]);
-    running_mean.copy_(widened(running_mean) * (1 - momentum) + moments.mean.flatten() * momentum);
-    running_var.copy_(widened(running_var) * (1 - momentum) +
-                      moments.variance.flatten() * (momentum * count / (count - 1)));
+    require(running_mean.dim() == 1 && running_var.dim() == 1);
+    norm.update_running(running_mean, running_var, input, momentum);
   }
-  return {y, moments.mean.flatten(), moments.scale.flatten()};
+  return {y, mean.flatten(), scale.flatten()};
 }
 
-Three batch_norm_backward(const Tensor& gradient, const Tensor& x, const Tensor& weight,
-                          const Tensor& running_mean, const Tensor& running_var,
-                          const Tensor& saved_mean, const Tensor& saved_scale, bool training,
-                          double eps, const Dims& wanted) {
-  const Dims shape = channel_shape(x);
-  const Dims axes = all_but_channels(x);
-  const Tensor g = widened(gradient);
-  const Tensor scale = (training ? saved_scale : (widened(running_var) + eps).rsqrt()).view(shape);
-  const Tensor y = (widened(x) - (training ? saved_mean : running_mean).view(shape)) * scale;
-  // The weight is one number in each channel, so it can wait until after the means.
-  const Tensor factor = affine(scale, weight, {}, shape);
-  return gradients(wanted, x,
-                   training ? standardizing_gradient("norm", g, y, factor, axes) : g * factor, g, y,
-                   axes, weight);
+Three batch_norm_backward(const Tensor& g, const Tensor& x, const Tensor& weight,
+                          const Tensor& running_mean, const Tensor& running_var, const Tensor& mean,
+                          const Tensor& scale, bool training, double eps, const Dims& wanted) {
+  require_channels(x, {weight});
+  const Norm norm = Norm::batch(x.sizes());
+  const Standardized input =
+      training ? norm.standardize_by(widened(x), mean, scale)
+               : norm.standardize_by_running(widened(x), running_mean, running_var, eps);
+  return backward(norm, g, x, input, weight, weight, wanted,
+                  training ? Statistics::OfInput : Statistics::Running);
 }
 
 }  // namespace

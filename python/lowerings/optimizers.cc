@@ -1,4 +1,4 @@
-#include "lazy/formula.h"
+#include "lazy/optim/update_rules.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -6,17 +6,18 @@ namespace {
 
 using lazy::widened;
 
-/// What a gradient scaler asks of a fused step.
+/// The two arguments by which a GradScaler takes part in a fused step. Either may be undefined.
 struct Scaling {
   Tensor scale;
   Tensor found_infinity;
 
-  /// It also leaves the gradient unscaled.
+  /// The gradient to descend along. As in PyTorch, it also unscales `gradient` in place.
   Tensor direction(const Tensor& gradient, bool maximize) const {
     if (scale.defined()) commit(gradient, gradient / scale.view({}));
     return maximize ? -widened(gradient) : widened(gradient);
   }
 
+  /// Writes `next`, unless the step is skipped because a gradient was not finite.
   void commit(const Tensor& state, const Tensor& next) const {
     state.copy_(found_infinity.defined() ? where(found_infinity.view({}) != 0, state, next) : next);
   }
@@ -31,32 +32,37 @@ void adam(const Tensors& parameters, const Tensors& gradients, const Tensors& me
   for (const Tensors* list :
        {&gradients, &means, &squares, amsgrad ? &largest_squares : &squares, &steps})
     require(list->size() == parameters.size());
-  const auto next_moments = [&](const auto& g, const auto& m, const auto& v) {
-    return std::array{m + (g - m) * (1 - beta1), v * beta2 + g * g * (1 - beta2)};
+  const auto moments = [&](const auto& m, const auto& v, const auto& g) {
+    return lazy::next_moments(m, v, g, {beta1, beta2});
   };
-  const auto next_weight = [&](const auto& weight, const auto& m, const auto& v, const auto& rate,
-                               const auto& spread_correction) {
-    return weight - m * rate / (v.sqrt() / spread_correction + eps);
+  const auto descend = [&](const auto& weight, const auto& m, const auto& v, const auto& rate,
+                           const auto& root_scale) {
+    return weight - lazy::adam_change(m, v, rate, root_scale, eps);
   };
+  const Tensor learning_rate =
+      lr.tensor.defined() ? lr.tensor.view({}).to(kFloat64) : full({}, lr.number, kFloat64);
   for (size_t i = 0; i < parameters.size(); ++i) {
     Tensor weight = widened(parameters[i]);
-    Tensor g = scaling.direction(gradients[i], maximize);
-    if (decay != 0 && !decouples_decay) g = g + weight * decay;
-    if (decay != 0 && decouples_decay) weight = weight - lazy::mul("adamw", weight * decay, lr);
+    const Tensor g = lazy::with_weight_decay(scaling.direction(gradients[i], maximize), weight,
+                                             decouples_decay ? 0 : decay);
+    if (decouples_decay && decay != 0) {
+      weight =
+          lr.tensor.defined()
+              ? lazy::with_decoupled_decay(weight, lr.tensor.view({}), decay).to(weight.dtype())
+              : lazy::with_decoupled_decay(weight, lr.number.to<double>(), decay);
+    }
     const auto [mean, square] =
-        lazy::evaluate("adam", next_moments, g, widened(means[i]), widened(squares[i]));
+        lazy::evaluate("adam", moments, widened(means[i]), widened(squares[i]), g);
     scaling.commit(means[i], mean);
     scaling.commit(squares[i], square);
     if (amsgrad) scaling.commit(largest_squares[i], maximum(largest_squares[i], squares[i]));
 
     const Tensor step = steps[i].dim() == 0 ? steps[i] : steps[i].view({});
-    const auto correction = [&](double beta) {
-      return Literal(1) - full({}, beta, kFloat64).pow(step);
-    };
-    const Tensor rate = lazy::div("adam", lr, correction(beta1)).to(g.dtype());
-    scaling.commit(parameters[i], lazy::evaluate("adam", next_weight, weight, widened(means[i]),
+    const auto [rate, root_scale] = lazy::adam_corrections(
+        learning_rate, full({}, beta1, kFloat64).pow(step), full({}, beta2, kFloat64).pow(step));
+    scaling.commit(parameters[i], lazy::evaluate("adam", descend, weight, widened(means[i]),
                                                  widened(amsgrad ? largest_squares[i] : squares[i]),
-                                                 rate, correction(beta2).sqrt().to(g.dtype())));
+                                                 rate.to(g.dtype()), root_scale.to(g.dtype())));
   }
 }
 
@@ -67,13 +73,13 @@ void sgd(const Tensors& parameters, const Tensors& gradients, const Tensors& vel
   require(gradients.size() == parameters.size() &&
           velocities.size() == (momentum == 0 ? 0 : parameters.size()));
   for (size_t i = 0; i < parameters.size(); ++i) {
-    Tensor g = scaling.direction(gradients[i], maximize);
-    if (decay != 0) g = g + widened(parameters[i]) * decay;
+    Tensor g =
+        lazy::with_weight_decay(scaling.direction(gradients[i], maximize), parameters[i], decay);
     if (momentum != 0) {
       const Tensor velocity =
-          is_first_step ? g : widened(velocities[i]) * momentum + g * (1 - dampening);
+          is_first_step ? g : lazy::next_velocity(velocities[i], g * (1 - dampening), momentum);
       scaling.commit(velocities[i], velocity);
-      g = nesterov ? g + velocity * momentum : velocity;
+      g = nesterov ? lazy::next_velocity(velocity, g, momentum) : velocity;
     }
     scaling.commit(parameters[i], parameters[i] - lazy::mul("sgd", g, lr));
   }

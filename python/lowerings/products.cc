@@ -1,5 +1,4 @@
-#include <cmath>
-
+#include "lazy/ops/attention.h"
 #include "lazy/ops/generator.h"
 #include "python/lowerings/lowering.h"
 
@@ -33,43 +32,25 @@ Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scala
   return (beta.to<double>() == 0 ? y : y + scaled({x}, coefficient(beta)).tensor).to(x.dtype());
 }
 
-/// The operands of graph::Attention. The random state is in tensors, so that backward can have it.
-Tensors attention_operands(const Tensor& query, const Tensor& key, const Tensor& value,
-                           const Tensor& bias, double rate, std::optional<double> scale,
-                           const Tensor& seed, const Tensor& counter, const Tensor& gradient = {}) {
-  const Dtype dtype = lazy::widened(query).dtype();
-  Tensors operands = {
-      query,          key,  value,  full({}, scale.value_or(1 / std::sqrt(query.size(-1))), dtype),
-      full({}, rate), seed, counter};
-  if (gradient.defined()) operands.push_back(gradient);
-  if (bias.defined())
-    operands.push_back(
-        bias.to(dtype).expand({query.size(0), query.size(1), query.size(2), key.size(2)}));
-  return operands;
-}
-
 auto attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
             double rate, bool causal, Unused, std::optional<double> scale) {
   const lazy::RandomState random = rate > 0 ? lazy::next_random_state() : lazy::RandomState();
   const Tensor seed = full({}, random.seed);
   const Tensor counter = full({}, random.counter);
-  const Tensor y = lazy::record::attention(
-      "scaled_dot_product_attention", {.causal = causal, .drops = rate > 0},
-      attention_operands(query, key, value, bias, rate, scale, seed, counter))[0];
-  // Backward computes the softmax again, so it needs no log-sum-exp.
-  return std::tuple(y.to(query.dtype()), zeros(0), Tensor(), Tensor(), query.size(2), key.size(2),
-                    seed, counter, Tensor());
+  const lazy::AttentionCall call{.causal = causal, .scale = scale, .dropout_rate = rate};
+  // The second result is the log-sum-exp. It is empty, because backward computes the softmax again.
+  return std::tuple(call.forward({query, key, value, bias}, {seed, counter}), zeros(0), Tensor(),
+                    Tensor(), query.size(2), key.size(2), seed, counter, Tensor());
 }
 
 auto attention_gradients(const Tensor& g, const Tensor& query, const Tensor& key,
                          const Tensor& value, const Tensor& bias, const Dims& wanted, Unused,
                          Unused, Unused, Unused, Unused, Unused, double rate, bool causal,
                          const Tensor& seed, const Tensor& counter, std::optional<double> scale) {
-  const Tensors all = lazy::record::attention(
-      "scaled_dot_product_attention", {.causal = causal, .drops = rate > 0, .backward = true},
-      attention_operands(query, key, value, bias, rate, scale, seed, counter, g));
+  const lazy::AttentionCall call{.causal = causal, .scale = scale, .dropout_rate = rate};
+  const Tensors all = call.backward({query, key, value, bias}, {seed, counter}, g);
   const auto each = [&](size_t i) {
-    return wanted[i] != 0 && i < all.size() ? all[i].to(query.dtype()) : Tensor();
+    return wanted[i] != 0 && all[i].defined() ? all[i].to(query.dtype()) : Tensor();
   };
   return std::tuple(each(0), each(1), each(2), each(3));
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lazy/ops/statistics.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -19,7 +20,8 @@ Tensor over_all(const Tensor& x, MaybeDtype dtype) {
   return over<op>(x, {}, false, dtype);
 }
 
-/// Here an empty list of axes reduces none, and only a missing one all.
+/// For `any` and `all`, an empty list of axes reduces no axis, and a missing list reduces every
+/// one.
 template <Tensor (Tensor::*op)(const Dims&, bool) const>
 Tensor truth_over(const Tensor& x, const std::optional<Dims>& dims, bool keepdim) {
   const Tensor truths = dims && dims->empty() ? x != 0 : (x.*op)(dims.value_or(Dims()), keepdim);
@@ -36,14 +38,10 @@ Tensor position(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
 template <bool root>
 std::tuple<Tensor, Tensor> spread_and_mean(const Tensor& input, const Dims& dims,
                                            std::optional<double> correction, bool keepdim) {
-  const Tensor x = lazy::widened(input);
-  const Tensor mean = x.mean(dims, /*keepdim=*/true);
-  const Tensor squares = (x - mean).square().sum(dims, keepdim);
-  const double count =
-      static_cast<double>(x.numel()) / static_cast<double>(std::max<int64_t>(mean.numel(), 1));
-  const Tensor variance = squares / std::max(count - correction.value_or(1), 0.0);
+  const auto [variance, mean] =
+      lazy::moments("var", lazy::widened(input), dims, correction.value_or(1), keepdim);
   return {(root ? variance.sqrt() : variance).to(input.dtype()),
-          mean.view(squares.sizes()).to(input.dtype())};
+          mean.view(variance.sizes()).to(input.dtype())};
 }
 
 template <bool root>

@@ -1,16 +1,17 @@
+#include "lazy/ops/dropout.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
 namespace {
 
-/// In the dtype that `x` is computed in.
+/// Uniform in [0, 1), in the shape of `x`. It is float64 if `x` is, and otherwise float32.
 Tensor uniform_like(const Tensor& x) {
   require(graph::is_float(x.dtype()));
   if (x.dtype() != kFloat64) return rand(x.sizes());
   return randint(int64_t{1} << 53, x.sizes()).to(kFloat64) * Literal(0x1p-53);
 }
 
-/// Never zero or infinite.
+/// Exponential with a rate of one. No draw is zero or infinite.
 Tensor exponential_like(const Tensor& x) {
   return -(uniform_like(x) + Literal(0x1p-25)).clamp_max(1 - 0x1p-24).log();
 }
@@ -18,11 +19,11 @@ Tensor exponential_like(const Tensor& x) {
 Tensor uniform(const Tensor& x, double from, double to) {
   require(from <= to);
   const Tensor drawn = (uniform_like(x) * (to - from) + from).to(x.dtype());
-  // Rounding may reach the end that is left out.
+  // The range leaves out `to`, but rounding may reach it.
   return where(drawn == full({}, to, x.dtype()), full({}, from, x.dtype()), drawn);
 }
 
-/// The dtype holds every whole number of so many bits.
+/// The most bits that an integer can have if `dtype` is to hold every such integer exactly.
 int exact_bits(Dtype dtype) {
   switch (dtype) {
     case kBool:
@@ -80,8 +81,8 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
 std::tuple<Tensor, Tensor> drop(const Tensor& x, double p, std::optional<bool> training) {
   require(p >= 0 && p <= 1 && graph::is_float(x.dtype()));
   if (training == false) return {x, ones(x.sizes(), kBool)};
-  const Tensor kept = rand(x.sizes()) >= p;
-  return {x * kept * (p == 1 ? 0 : 1 / (1 - p)), kept};
+  const auto [output, kept] = lazy::drop_out(x, p);
+  return {output, kept};
 }
 
 }  // namespace
@@ -110,8 +111,7 @@ Lowerings sampling_lowerings() {
        }},
       {"multinomial", multinomial},
       {"native_dropout", drop},
-      {"native_dropout_backward",
-       [](const Tensor& g, const Tensor& kept, double scale) { return g * kept * scale; }},
+      {"native_dropout_backward", lazy::masked_and_scaled},
   };
 }
 

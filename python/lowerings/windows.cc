@@ -1,9 +1,5 @@
-#include "lazy/ops/windows.h"
-
-#include <cmath>
-#include <numeric>
-
-#include "python/lowerings/channels.h"
+#include "lazy/ops/axes.h"
+#include "lazy/ops/pooling.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -39,10 +35,10 @@ auto convolution_gradients(const Tensor& g, const Tensor& x, const Tensor& weigh
       wanted[1] != 0
           ? gradient_through([&](const Tensor& leaf) { return forward(x, leaf); }, weight, g)
           : Tensor(),
-      wanted[2] != 0 ? g.sum(all_but_channels(g)) : Tensor());
+      wanted[2] != 0 ? g.sum(lazy::all_but_channels(g.sizes())) : Tensor());
 }
 
-/// Pooling takes a single sample without its axis too.
+/// PyTorch also pools a single sample that has no axis of samples. This gives it one.
 template <int64_t rank>
 Tensor batched(const Tensor& x) {
   require(x.dim() == rank + 1 || x.dim() == rank + 2);
@@ -50,53 +46,40 @@ Tensor batched(const Tensor& x) {
   return x.dim() == rank + 1 ? x.unsqueeze(0) : x;
 }
 
+/// Takes that axis from a result again, if `x` had none.
+Tensor batched_like(const Tensor& x, const Tensor& result) {
+  return x.dim() < result.dim() ? result.squeeze(0) : result;
+}
+
 template <int64_t rank>
 std::tuple<Tensor, Tensor> max_pool(const Tensor& x, const Dims& window, const Dims& stride,
                                     const Dims& padding, const Dims& dilation, bool rounds_up) {
   const Tensor batch = batched<rank>(x);
-  const lazy::Pooling pooling("max_pool", batch, window, stride, padding, dilation, rounds_up);
-  const Dims image = lazy::spatial(batch.sizes());
-  const Tensors taps = pooling.taps(x, -INFINITY);
-  const Tensors places = pooling.taps(arange(graph::numel(image)).view(image), -1);
-  Tensor best = taps[0];
-  Tensor place = places[0].expand(best.sizes());
-  for (size_t i = 1; i < taps.size(); ++i) {
-    const Tensor wins = (best < taps[i]) | taps[i].isnan() | (place < 0);
-    best = where(wins, taps[i], best);
-    place = where(wins, places[i], place);
-  }
-  return {best, place};
+  const auto [values, indices] = lazy::max_pool_with_indices(
+      {"max_pool", batch, window, stride, padding, dilation, rounds_up}, batch);
+  return {batched_like(x, values), batched_like(x, indices)};
 }
 
 template <int64_t rank>
 Tensor max_pool_gradient(const Tensor& g, const Tensor& x, Unused, Unused, Unused, Unused, Unused,
-                         const Tensor& places) {
-  return zeros_like(x)
-      .flatten(-rank)
-      .scatter_add(-1, places.flatten(-rank), g.flatten(-rank))
-      .view(x.sizes());
+                         const Tensor& indices) {
+  return batched_like(
+      x, lazy::max_pool_gradient(batched<rank>(g), batched<rank>(x), batched<rank>(indices)));
 }
 
 template <int64_t rank>
-Tensor average_pool(const Tensor& input, const Dims& window, const Dims& stride,
-                    const Dims& padding, bool rounds_up, bool counts_padding,
-                    std::optional<int64_t> divisor) {
-  const Tensor batch = batched<rank>(input);
+Tensor average_pool(const Tensor& x, const Dims& window, const Dims& stride, const Dims& padding,
+                    bool rounds_up, bool counts_padding, std::optional<int64_t> divisor) {
+  const Tensor batch = lazy::widened(batched<rank>(x));
   const lazy::Pooling pooling("avg_pool", batch, window, stride, padding, 1, rounds_up);
-  const auto total = [](const Tensors& taps) {
-    return std::accumulate(taps.begin() + 1, taps.end(), taps[0]);
-  };
   require(divisor != 0);
-  return lazy::in_full_precision("avg_pool", {input}, [&](const Tensor& x) {
-    const Tensors taps = pooling.taps(x, 0);
-    if (divisor || (counts_padding && !rounds_up))
-      return total(taps) / Literal(divisor.value_or(std::ssize(taps)));
-    Dims counted = lazy::spatial(batch.sizes());
-    for (size_t axis = 0; counts_padding && axis < counted.size(); ++axis)
-      counted[axis] += 2 * pooling.padding()[axis];
-    return total(taps) / total((counts_padding ? pooling.over_padded() : pooling)
-                                   .taps(ones(counted, x.dtype()), 0));
-  });
+  // Unless the count of places is rounded up, every window lies within the padded image.
+  if (!divisor && counts_padding && !rounds_up) divisor = pooling.tap_count();
+  const Tensor averages = divisor ? lazy::average_pool(pooling, batch, *divisor)
+                                  : lazy::average_pool(pooling, batch,
+                                                       counts_padding ? lazy::Padding::Counted
+                                                                      : lazy::Padding::Ignored);
+  return batched_like(x, averages).to(x.dtype());
 }
 
 template <int64_t rank>

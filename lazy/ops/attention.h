@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lazy/tensor.h"
+
+namespace tarry::lazy {
+
+/// One use of the attention primitive, by the C++ op or by PyTorch's. It knows nothing of autograd.
+struct AttentionCall {
+  /// The query, the key, the value and the mask. The first three are [samples, heads, length,
+  /// depth], of one dtype. The mask broadcasts against the scores, and may be undefined.
+  using Inputs = std::vector<Tensor>;
+  static constexpr size_t kMask = 3;
+
+  /// Where dropout draws from, as two int64 tensors without axes. Backward needs the same values.
+  struct Draws {
+    Tensor seed;
+    Tensor counter;
+  };
+
+  Tensor forward(const Inputs& inputs, const Draws& draws) const;
+  /// One gradient for each input. A float mask's has the shape of the scores, and that of any other
+  /// mask is undefined.
+  Inputs backward(const Inputs& inputs, const Draws& draws, const Tensor& gradient) const;
+
+  /// The operands of graph::Attention. With a gradient, they are those of its backward form.
+  std::vector<Tensor> operands(const Inputs& inputs, const Draws& draws,
+                               const Tensor& gradient = {}) const;
+  /// What the scores are multiplied by. The default is one over the root of the depth.
+  double scale_for(const Tensor& query) const;
+
+  bool causal = false;
+  std::optional<double> scale;
+  double dropout_rate = 0;
+};
+
+}  // namespace tarry::lazy
