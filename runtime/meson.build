@@ -28,6 +28,14 @@ runtime_cuda = files(
 )
 runtime_without_cuda = files('cuda/absent.cc')
 
+# GCC compiles this one file, for the reason that cpu/openmp.h gives.
+openmp_object = custom_target(
+  input: 'cpu/openmp.cc',
+  output: 'openmp.o',
+  depend_files: 'cpu/openmp.h',
+  command: [find_program('g++'), '-std=c++20', '-O2', '-fPIC', '-fopenmp', '-I@SOURCE_ROOT@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+
 runtime_lib = static_library(
   'runtime',
   'allocator.cc',
@@ -61,6 +69,7 @@ runtime_lib = static_library(
   'settings.cc',
   'stream.cc',
   with_cuda ? runtime_cuda : runtime_without_cuda,
+  openmp_object,
   executable_proto,
   cache_sources,
   dependencies: [graph_dep, xxhash, llvm, dnnl, gomp, cuda_headers, dependency('dl')],
