@@ -82,6 +82,18 @@ libtarry = shared_library(
     '-Wl,-Bsymbolic-functions',
   ],
   link_depends: 'libtarry.map',
+  build_rpath: '$ORIGIN',
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+
+# libtarry.so loads this from its own folder when it first makes a group of several processes.
+shared_library(
+  'tarry_mpi',
+  'runtime/ranks/mpi_plugin.cc',
+  cpp_args: '-DOMPI_SKIP_MPICXX',
+  dependencies: [fmt, dependency('ompi-c', required: get_option('mpi'), include_type: 'system', disabler: true)],
+  gnu_symbol_visibility: 'hidden',
   install: true,
 )
 

@@ -7,8 +7,8 @@
 
 namespace tarry::runtime {
 
-/// Between all the processes that mpirun started, each of which must call this. Null if there are
-/// no others, and Open MPI is then not loaded.
+/// A transport between all the processes that mpirun started, each of which must call this. If
+/// there are no others it is null, and Open MPI is not loaded.
 std::unique_ptr<Transport> open_mpi(std::chrono::milliseconds timeout);
 
 }  // namespace tarry::runtime
