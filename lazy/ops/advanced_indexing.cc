@@ -1,6 +1,7 @@
-// Indexing by several tensors is one gather or scatter: their axes are brought together, and
-// counted as one.
+// Indexing by several tensors is one gather or scatter: the indexed axes are moved next to each
+// other, and flattened into one.
 
+#include "graph/unsupported.h"
 #include "lazy/autograd/node.h"
 #include "lazy/creation.h"
 #include "lazy/devices.h"
@@ -25,7 +26,8 @@ class Selection {
     for (const Tensor& index : indices) axis += add(index, axis, where);
     if (axes_.empty()) fail("{}: there is no index", caller);
 
-    // Where the indexed axes are not side by side, theirs come first in the result.
+    // As in NumPy, if the indexed axes are not adjacent, the axes of the indices come first in the
+    // result.
     const bool adjacent = axes_.back() - axes_[0] + 1 == std::ssize(axes_);
     first_ = adjacent ? axes_[0] : 0;
     Dims order;
@@ -39,7 +41,7 @@ class Selection {
   /// The view of the tensor whose indexed axes are side by side.
   const Tensor& arranged() const { return arranged_; }
 
-  /// That as [before, indexed, after].
+  /// That view as a table of [axes before, indexed axes, axes after].
   Tensor table() const {
     const Dims sizes = arranged_.sizes();
     const size_t last = first_ + axes_.size();
@@ -58,7 +60,8 @@ class Selection {
       const Tensor index =
           where(wraps, indices_[i] + Literal(size), indices_[i]).expand(shape_).flatten();
       if (indices_.size() == 1) return lazy::spread(caller_, index, table.sizes(), 1);
-      // An index past its own axis could still land in the table. Looking it up reports it.
+      // An index that is out of range for its own axis could still land inside the table. So it is
+      // first gathered along that axis alone, which reports it.
       const Tensor truths = lazy::record::fill(caller_, impl(table).session(), Literal(true),
                                                {.dtype = kBool, .sizes = size});
       const Tensor in_range = lazy::record::gather(caller_, truths, index, 0);
@@ -71,7 +74,8 @@ class Selection {
   Dims result_sizes() const {
     const Dims sizes = arranged_.sizes();
     if (sizes.size() - axes_.size() + shape_.size() > Dims::kMaxRank)
-      fail("{}: indices of {} give {} more than {} axes", caller_, shape_, sizes_, Dims::kMaxRank);
+      throw Unsupported(fmt::format("{}: indices of {} give {} more than {} axes", caller_, shape_,
+                                    sizes_, Dims::kMaxRank));
     Dims result = std::span(sizes.begin(), first_);
     append(result, shape_);
     append(result, std::span(sizes.begin() + first_ + axes_.size(), sizes.end()));

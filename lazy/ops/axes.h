@@ -5,6 +5,7 @@
 
 #include "graph/fail.h"
 #include "graph/shape_rules.h"
+#include "graph/unsupported.h"
 #include "lazy/tensor_impl.h"
 
 namespace tarry::lazy {
@@ -28,7 +29,7 @@ inline AxisSet resolve_axes(std::string_view caller, const Dims& dims, size_t ra
   return axes;
 }
 
-/// The same for a reduction, where none stands for all.
+/// The same for a reduction, where an empty list means every axis.
 inline AxisSet reduced_axes(std::string_view caller, const Dims& dims, size_t rank) {
   return dims.empty() ? ~AxisSet() : resolve_axes(caller, dims, rank);
 }
@@ -61,7 +62,8 @@ inline Dims all_but_channels(const Dims& sizes) {
 /// Throws if a result that has one axis more than `sizes` would have too many.
 inline void check_room_for_axis(std::string_view caller, const Dims& sizes) {
   if (sizes.size() < Dims::kMaxRank) return;
-  fail("{}: cannot add an axis to {}: a tensor has at most {}", caller, sizes, Dims::kMaxRank);
+  throw Unsupported(fmt::format("{}: cannot add an axis to {}: a tensor has at most {}", caller,
+                                sizes, Dims::kMaxRank));
 }
 
 }  // namespace tarry::lazy

@@ -52,7 +52,7 @@ Tensor to_whole(std::string_view caller, const Tensor& x, Compute compute) {
 
 Tensor floored(const Tensor& x) { return lazy::record::map("floor", Op::Floor, x.dtype(), {x}); }
 
-/// A whole number past the range of an integer dtype would wrap, so this takes the range's end.
+/// Clamps an integer bound to the range of an integer dtype, because converting it would wrap.
 Scalar saturated(Scalar bound, Dtype dtype) {
   const graph::DtypeInfo& row = graph::info(dtype);
   if (bound.dtype() != kInt64 || row.category != graph::Category::Integer || dtype == kInt64)
@@ -191,7 +191,8 @@ Tensor leaky_relu(const Tensor& input, double negative_slope) {
   });
 }
 
-// In these the branch that is not taken sees a harmless value, or its gradient would be 0 * inf.
+// In the next three, the branch that is not taken is given a harmless input. Otherwise it could
+// overflow, and its gradient would be 0 * inf.
 
 Tensor elu(const Tensor& input, double alpha) {
   return activation("elu", input, [&](const Tensor& x) {

@@ -31,8 +31,8 @@ Tensor one_hot(const Tensor& labels, const Dims& sizes) {
   return record::iota(impl(labels).session(), lazy::per_channel(sizes)) == labels;
 }
 
-/// Looking each class up in a table of ones gives a sample with a bad label no gradient, and
-/// reports the label even when nobody keeps the loss.
+/// `g`, or zero for a sample whose label is out of range. Gathering from a tensor of ones does
+/// that, and also reports the label in a step that keeps only the gradient and not the loss.
 Tensor if_in_range(std::string_view caller, const Tensor& g, const Tensor& labels,
                    const Dims& sizes) {
   return record::gather(caller, ones_beside(caller, g, sizes), labels, 1) * g;

@@ -12,15 +12,16 @@ Scalar scalar_of(const c10::Scalar& number) {
   return number.isFloatingPoint() ? Scalar(number.toDouble()) : Scalar(number.toLong());
 }
 
-/// A tensor on the host may stand beside the device's if it has no axes, or is an index.
+/// As on any device, an operand may be on the CPU if it has no axes or is an index.
 Tensor tensor_of(const c10::IValue& value, bool is_index = false) {
   if (value.isNone() || !value.toTensor().defined()) return {};
   const at::Tensor& tensor = value.toTensor();
-  if (tensor.device().type() == kDeviceType) return lazy_view(tensor);
-  TORCH_CHECK(tensor.is_cpu() && (tensor.dim() == 0 || is_index),
+  const bool is_ours = tensor.device().type() == kDeviceType;
+  TORCH_CHECK(is_ours || (tensor.is_cpu() && (tensor.dim() == 0 || is_index)),
               "Expected all tensors to be on the same device, but found at least two devices, ",
               torch_device(), " and ", tensor.device(), "!");
   require(is_computable(tensor));
+  if (is_ours) return lazy_view(tensor);
   return tensor.dim() == 0 ? full({}, scalar_of(tensor.item()), *dtype_of(tensor.scalar_type()))
                            : uploaded(tensor);
 }

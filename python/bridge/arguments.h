@@ -8,11 +8,11 @@
 
 namespace tarry::python {
 
-/// The arguments of a boxed call. They throw an Error for what a lowering cannot take.
+/// The arguments of a boxed call. Reading one that Tarry has no type for declines the call.
 class BoxedArguments final : public Arguments {
  public:
-  /// With an `element`, it is one turn of a `_foreach_` operator: each list stands for that
-  /// element.
+  /// A `_foreach_` operator is lowered one element at a time. Each list then reads as its entry at
+  /// `element`.
   explicit BoxedArguments(c10::ArrayRef<c10::IValue> values, std::optional<size_t> element = {})
       : values_(values), element_(element) {}
 

@@ -13,7 +13,7 @@ namespace tarry::python {
 namespace {
 
 PyObject* unlowered_handler = nullptr;
-thread_local int64_t device_errors = 0;
+PyObject* check_handler = nullptr;
 
 bool is_ours_or_torchs(PyFrameObject* frame) {
   static PyObject* const key = PyUnicode_InternFromString("__name__");
@@ -73,6 +73,23 @@ py::object to_python(const c10::IValue& value, const c10::Argument& argument) {
   }
 }
 
+/// It needs the GIL.
+py::object call_handler(PyObject* handler, const c10::FunctionSchema& schema,
+                        c10::ArrayRef<c10::IValue> given) {
+  py::list args;
+  const py::dict kwargs;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const c10::Argument& argument = schema.arguments()[i];
+    if (!argument.kwarg_only()) {
+      args.append(to_python(given[i], argument));
+    } else if (given[i].isTensor() || !argument.default_value() ||
+               !given[i].isSameIdentity(*argument.default_value())) {
+      kwargs[argument.name().c_str()] = to_python(given[i], argument);
+    }
+  }
+  return py::handle(handler)(schema.name(), schema.overload_name(), py::tuple(args), kwargs);
+}
+
 }  // namespace
 
 void waiting(const char* call, const std::function<void()>& action, bool is_read) {
@@ -92,14 +109,12 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
   try {
     action();
   } catch (const Error& error) {
-    ++device_errors;
     raise(error);
   }
 }
 
 void raise(const Error& error) {
   const std::string_view message = error.what();
-  if (dynamic_cast<const runtime::DeviceError*>(&error) != nullptr) ++device_errors;
   // PyTorch's own gather and scatter raise a RuntimeError.
   const bool is_index = dynamic_cast<const runtime::IndexFault*>(&error) != nullptr &&
                         !message.starts_with("gather") && !message.starts_with("scatter") &&
@@ -110,27 +125,21 @@ void raise(const Error& error) {
   TORCH_CHECK(false, message);
 }
 
-int64_t device_errors_raised() { return device_errors; }
+void set_handlers(PyObject* unlowered, PyObject* check) {
+  unlowered_handler = Py_NewRef(unlowered);
+  check_handler = Py_NewRef(check);
+}
 
-void set_unlowered_handler(PyObject* handler) { unlowered_handler = Py_NewRef(handler); }
+void check_on_cpu(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
+  const py::gil_scoped_acquire gil;
+  call_handler(check_handler, op.schema(), arguments);
+}
 
 void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   const py::gil_scoped_acquire gil;
-  py::list args;
-  const py::dict kwargs;
-  for (size_t i = 0; i < given.size(); ++i) {
-    const c10::Argument& argument = schema.arguments()[i];
-    if (!argument.kwarg_only()) {
-      args.append(to_python(given[i], argument));
-    } else if (given[i].isTensor() || !argument.default_value() ||
-               !given[i].isSameIdentity(*argument.default_value())) {
-      kwargs[argument.name().c_str()] = to_python(given[i], argument);
-    }
-  }
-  const py::object result =
-      py::handle(unlowered_handler)(schema.name(), schema.overload_name(), py::tuple(args), kwargs);
+  const py::object result = call_handler(unlowered_handler, schema, given);
   const std::vector<c10::Argument>& returns = schema.returns();
   for (size_t i = 0; i < returns.size(); ++i) {
     stack->push_back(torch::jit::toIValue(

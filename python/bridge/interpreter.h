@@ -18,12 +18,12 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
 
 /// Throws what PyTorch would for an error of Tarry's.
 [[noreturn]] void raise(const Error& error);
-/// How many errors about earlier work this thread has raised. One is reported only once, so whoever
-/// catches it must not try again as if nothing had happened.
-int64_t device_errors_raised();
 
-/// `handler(name, overload, args, kwargs)` serves every call that is not lowered.
-void set_unlowered_handler(PyObject* handler);
+/// Both are called as `handler(name, overload, args, kwargs)`, by the two functions below.
+void set_handlers(PyObject* unlowered, PyObject* check);
+/// Serves a call that has no lowering, or whose lowering declined it.
 void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+/// Throws PyTorch's own error if its CPU kernel refuses these arguments. It changes none of them.
+void check_on_cpu(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
 
 }  // namespace tarry::python

@@ -15,13 +15,14 @@
 namespace tarry::python {
 namespace {
 
-void check_fits(const at::Tensor& target, const Tensor& value) {
+void require_fit(const at::Tensor& target, const Tensor& value) {
   require(target.device().type() == kDeviceType && is_computable(target) &&
-          c10::canCast(scalar_type_of(value.dtype()), target.scalar_type()));
+          c10::canCast(scalar_type_of(value.dtype()), target.scalar_type()) &&
+          at::has_internal_overlap(target) != at::MemOverlap::Yes);
 }
 
-void check_fits_in_place(const at::Tensor& target, const Tensor& value) {
-  check_fits(target, value);
+void require_fit_in_place(const at::Tensor& target, const Tensor& value) {
+  require_fit(target, value);
   require(std::ranges::equal(target.sizes(), lazy::impl(value).layout.sizes));
 }
 
@@ -67,33 +68,34 @@ LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle
       foreach_(op.schema().name().starts_with(kForeach)),
       pointwise_(foreach_ || op.hasTag(at::Tag::pointwise)),
       draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
-      may_read_(op.hasTag(at::Tag::dynamic_output_shape) ||
-                op.schema().name().find("index_put") != std::string::npos),
-      returns_(!op.schema().returns().empty()) {
-  const std::string& name = op.schema().name();
-  if (pointwise_ || name.ends_with("attention_overrideable") || name.ends_with("native_batch_norm"))
-    strides_ = Strides::OfOperand;
-  if (name.ends_with("convolution") || name.ends_with("pool2d") ||
-      name.ends_with("pool2d_with_indices"))
-    strides_ = Strides::OfImage;
-}
+      may_read_(lowering.traits.may_read || op.hasTag(at::Tag::dynamic_output_shape)),
+      returns_(!op.schema().returns().empty()),
+      strides_(pointwise_ ? Strides::OfOperand : lowering.traits.strides) {}
 
 void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                                torch::jit::Stack* stack) {
   const Values values = torch::jit::last(*stack, arguments_);
   Returned returned;
-  bool lowered = true;
+  bool is_declined = false;
+  std::optional<Error> failure;
   const auto attempt = [&] {
     try {
       lower(values, returned);
+    } catch (const Unsupported&) {
+      is_declined = true;
     } catch (const runtime::DeviceError& error) {
       raise(error);
-    } catch (const Error&) {
-      lowered = false;
+    } catch (const Error& error) {
+      failure = error;
     }
   };
   may_read_ ? waiting("a mask's count", attempt) : attempt();
-  if (!lowered) return call_unlowered(op, stack);
+  if (is_declined) return call_unlowered(op, stack);
+  if (failure) {
+    // The call fails in any case. If it is a mistake, users expect PyTorch's own error for it.
+    check_on_cpu(op, values);
+    raise(*failure);
+  }
   torch::jit::drop(*stack, arguments_);
   std::ranges::move(returned, std::back_inserter(*stack));
 }
@@ -113,7 +115,7 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
   if (outs_ > 0) return write_outs(values.slice(arguments_ - outs_), results, returned);
   if (in_place_ && returns_) {
     const at::Tensor& target = values[0].toTensor();
-    check_fits_in_place(target, std::get<Tensor>(results[0]));
+    require_fit_in_place(target, std::get<Tensor>(results[0]));
     for (const c10::IValue& other : values.slice(1)) {
       if (pointwise_ && other.isTensor() && other.toTensor().defined())
         at::assert_no_partial_overlap(target, other.toTensor());
@@ -136,7 +138,8 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
 void LoweredKernel::compute(Values values, std::optional<size_t> element, Results& results) const {
   BoxedArguments arguments(values, element);
   call_(arguments, results);
-  // Where whole numbers give reals, Tarry's are float32, and PyTorch's of its default dtype.
+  // An op that makes floats of integers, such as sqrt, gives float32 in Tarry and the default dtype
+  // in PyTorch. If those differ, the op is recorded again on operands of the default dtype.
   const c10::ScalarType real = c10::get_default_dtype_as_scalartype();
   if (real == at::kFloat || !pointwise_ || std::get<Tensor>(results.back()).dtype() != kFloat32 ||
       has_float_tensor(values, element))
@@ -174,8 +177,9 @@ at::Tensor LoweredKernel::new_result(Values values, Tensor value) const {
 void LoweredKernel::write_outs(Values outs, const Results& results, Returned& returned) const {
   for (size_t i = 0; i < outs.size(); ++i) {
     const auto& value = std::get<Tensor>(results[i]);
-    check_fits(outs[i].toTensor(), value);
-    // A reduction would compute in the dtype of its `out`.
+    require_fit(outs[i].toTensor(), value);
+    // PyTorch computes a reduction in the dtype of its `out`, which converting the result would not
+    // match.
     require(pointwise_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()));
   }
   for (size_t i = 0; i < outs.size(); ++i) {
@@ -198,11 +202,9 @@ void LoweredKernel::lower_each(Values values, Returned& returned) const {
     returned.emplace_back(std::move(list));
     return;
   }
-  for (size_t i = 0; i < targets.size(); ++i) {
-    check_fits_in_place(targets[i].toTensor(), std::get<Tensor>(results[i]));
-    at::assert_no_internal_overlap(targets[i].toTensor());
-  }
-  // Autograd leaves the versions of a list's tensors to the kernel.
+  for (size_t i = 0; i < targets.size(); ++i)
+    require_fit_in_place(targets[i].toTensor(), std::get<Tensor>(results[i]));
+  // For an operator on lists, PyTorch expects the kernel to bump the version counters.
   for (const c10::IValue& target : targets) target.toTensor().unsafeGetTensorImpl()->bump_version();
   const bool sees_earlier_writes = has_shared_target(values);
   for (size_t i = 0; i < targets.size(); ++i) {

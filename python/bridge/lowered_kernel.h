@@ -15,14 +15,16 @@ inline size_t out_count(const c10::FunctionSchema& schema) {
   return std::ranges::count_if(schema.arguments(), &c10::Argument::is_out);
 }
 inline bool is_in_place(const c10::FunctionSchema& schema) {
-  return schema.name().ends_with('_') && !schema.name().ends_with("__");
+  const c10::Argument& first = schema.arguments().front();
+  return !first.is_out() && first.alias_info() != nullptr && first.alias_info()->isWrite();
 }
 
-/// Calls a lowering, and gives its results as one form of its operator does.
+/// The kernel of one form of an operator: functional, in-place, `out=` or `_foreach_`. It calls a
+/// lowering, and returns or writes the results as that form does.
 class LoweredKernel final : public c10::OperatorKernel {
  public:
-  /// `is_made_for_out` if the lowering is of the `out=` form itself, and so is given those
-  /// arguments.
+  /// `is_made_for_out` says that the lowering was written for the `out=` form itself, and so takes
+  /// the `out` tensors among its arguments.
   LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out);
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack);
@@ -31,14 +33,12 @@ class LoweredKernel final : public c10::OperatorKernel {
   using Values = c10::ArrayRef<c10::IValue>;
   using Returned = c10::SmallVector<c10::IValue, 4>;
 
-  /// What the first result's strides follow, since a later `view` may count on it.
-  enum class Strides : uint8_t { Contiguous, OfOperand, OfImage };
-
   void lower(Values values, Returned& returned) const;
   void compute(Values values, std::optional<size_t> element, Results& results) const;
   at::Tensor new_result(Values values, Tensor value) const;
 
-  // These check all before they write any, because the call may yet go to the CPU.
+  // These check every target before they write to any, because a call that is declined must have
+  // changed nothing.
   void write_outs(Values outs, const Results& results, Returned& returned) const;
   void lower_each(Values values, Returned& returned) const;
 
@@ -53,7 +53,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   bool draws_;
   bool may_read_;
   bool returns_;
-  Strides strides_ = Strides::Contiguous;
+  Strides strides_;
 };
 
 }  // namespace tarry::python

@@ -32,8 +32,8 @@ torch::CppFunction unlowered() {
   return torch::CppFunction::makeFromBoxedFunction<call_unlowered>();
 }
 
-std::vector<std::string> register_all(const py::function& handler) {
-  set_unlowered_handler(handler.ptr());
+void register_all(const py::function& serve, const py::function& check) {
+  set_handlers(serve.ptr(), check.ptr());
   register_device();
   library("_", kDispatchKey).fallback(unlowered());
   library("_", c10::DispatchKey::AutocastPrivateUse1)
@@ -45,7 +45,7 @@ std::vector<std::string> register_all(const py::function& handler) {
     library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());
   torch::Library& aten = library("aten", kDispatchKey);
   register_memory_ops(aten);
-  return register_lowerings(aten);
+  register_lowerings(aten);
 }
 
 void cut(const std::string& cause) {
@@ -99,7 +99,6 @@ PYBIND11_MODULE(_bridge, module) {
   });
   module.def("cut", torch::wrap_pybind_function(cut));
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
-  module.def("device_errors_raised", device_errors_raised);
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", runtime::is_forked);
   module.def("set_allow_tf32", cuda::set_allow_tf32);

@@ -32,19 +32,13 @@ class Registrar {
       for (std::string name; names >> name;) {
         const size_t dot = std::min(name.find('.'), name.size());
         const std::string base = name.substr(0, dot);
-        const auto op = c10::Dispatcher::singleton().findSchema(
-            {"aten::" + base, name.substr(std::min(dot + 1, name.size()))});
-        if (op) {
-          add_forms(lowering, *op);
-          if (with_foreach) add_foreach(lowering, base);
-        } else {
-          unknown.push_back(name);
-        }
+        const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(
+            ("aten::" + base).c_str(), name.substr(std::min(dot + 1, name.size())).c_str());
+        add_forms(lowering, op);
+        if (with_foreach) add_foreach(lowering, base);
       }
     }
   }
-
-  std::vector<std::string> unknown;
 
  private:
   static bool takes_same_inputs(const Schema& form, const Schema& functional) {
@@ -69,9 +63,8 @@ class Registrar {
     add_kernel(lowering, op, out_count(op.schema()) > 0);
     if (op.schema().is_mutable() || op.schema().name().starts_with(kForeach)) return;
     for (const c10::OperatorHandle& form : named(op.schema().name())) {
-      const bool has_every_result =
-          is_in_place(form.schema()) || out_count(form.schema()) == op.schema().returns().size();
-      if (has_every_result && takes_same_inputs(form.schema(), op.schema()))
+      if (!takes_same_inputs(form.schema(), op.schema())) continue;
+      if (is_in_place(form.schema()) || out_count(form.schema()) == op.schema().returns().size())
         add_kernel(lowering, form, false);
     }
   }
@@ -79,7 +72,8 @@ class Registrar {
   void add_foreach(const Lowering& lowering, const std::string& base) {
     for (const c10::OperatorHandle& form : named(std::string(kForeach) + base)) {
       const Schema& schema = form.schema();
-      // One form has a list of numbers in a tensor, and another starts with a number.
+      // A lowering cannot serve the form that packs its list of scalars into a tensor, nor the one
+      // whose first argument is a number and not a list.
       if (out_count(schema) > 0 ||
           (schema.arguments().back().name() == "scalars" && schema.overload_name() == "Tensor") ||
           schema.overload_name() == "ScalarAndTensor")
@@ -88,7 +82,8 @@ class Registrar {
     }
   }
 
-  /// An op that PyTorch composes above autograd has no derivative of its own, so it is left alone.
+  /// A CompositeImplicitAutograd op gets its derivative from the ops that it is made of. A kernel
+  /// for it would have none, so it is given no kernel.
   void add_kernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out) {
     if (op.hasKernelForDispatchKey(kDispatchKey) ||
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd))
@@ -102,7 +97,8 @@ class Registrar {
   std::multimap<std::string, c10::OperatorHandle> overloads_;
 };
 
-/// What the primitive does not take, PyTorch composes.
+/// Chooses Tarry's attention primitive for the calls that it takes. PyTorch composes the others
+/// from simpler ops.
 int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                          const std::optional<at::Tensor>& mask, double rate, bool causal,
                          std::optional<double>, bool grouped) {
@@ -123,7 +119,7 @@ int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const a
 
 }  // namespace
 
-std::vector<std::string> register_lowerings(torch::Library& aten) {
+void register_lowerings(torch::Library& aten) {
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);
   aten.impl("_fused_sdp_choice", choose_attention);
   Registrar registrar(aten);
@@ -133,7 +129,6 @@ std::vector<std::string> register_lowerings(torch::Library& aten) {
         optimizer_lowerings, product_lowerings, recurrent_lowerings, reduction_lowerings,
         sampling_lowerings, window_lowerings})
     registrar.add(table());
-  return registrar.unknown;
 }
 
 }  // namespace tarry::python

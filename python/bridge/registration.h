@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include <torch/library.h>
 
 // What the device gives PyTorch's dispatcher. A library's kernels stay for as long as it lives.
@@ -12,8 +9,8 @@ namespace tarry::python {
 /// Allocation, views, copies and reads.
 void register_memory_ops(torch::Library& aten);
 
-/// Returns the names in the tables that this PyTorch does not have.
-std::vector<std::string> register_lowerings(torch::Library& aten);
+/// Throws if a table names an operator that PyTorch does not have.
+void register_lowerings(torch::Library& aten);
 
 void register_autocast(torch::Library& aten);
 

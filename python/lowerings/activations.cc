@@ -15,6 +15,7 @@ Tensor rounded_once(const Tensor& g, const Tensor& other, const Formula& formula
 
 template <Tensor (*op)(const Tensor&, int64_t)>
 Tensor along_axis(const Tensor& x, int64_t dim, bool half_to_float) {
+  require(graph::is_float(x.dtype()));
   return op(half_to_float ? widened(x) : x, dim);
 }
 

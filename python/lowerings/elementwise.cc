@@ -215,8 +215,11 @@ Lowerings elementwise_lowerings() {
       {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
        "__rshift__.Scalar",
        on_promoted<bitwise_right_shift>},
-      {"where.self", [](const Tensor& condition, const Tensor& a,
-                        const Tensor& b) { return where(condition, a, b); }},
+      {"where.self",
+       [](const Tensor& condition, const Tensor& a, const Tensor& b) {
+         require(condition.dtype() == kBool);
+         return where(condition, a, b);
+       }},
       {"masked_fill.Scalar masked_fill.Tensor",
        [](const Tensor& x, const Tensor& mask, const Value& value) {
          return where(mask, filled(x, value), x);

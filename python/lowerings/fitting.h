@@ -7,7 +7,8 @@
 
 namespace tarry::python {
 
-/// Whether PyTorch would write it. An unsigned dtype also takes the negatives that wrap into it.
+/// Whether PyTorch would store `number` in `dtype` without reporting an overflow. It lets a
+/// negative number wrap into an unsigned dtype.
 inline bool fits(Scalar number, Dtype dtype) {
   const auto real = number.to<double>();
   if (dtype == kBool || (dtype == kInt64 && number.dtype() != kFloat32)) return true;

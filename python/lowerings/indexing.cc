@@ -12,7 +12,7 @@ Tensor as_indices(const Tensor& index) {
   return index.dtype() == kInt32 || index.numel() == 0 ? index.to(kInt64) : index;
 }
 
-/// PyTorch indexes a tensor without axes as one of one element.
+/// PyTorch indexes a tensor that has no axes as if it were a vector of one element.
 Tensor with_axis(const Tensor& x) { return x.dim() == 0 ? x.unsqueeze(0) : x; }
 
 Tensors index_list(Tensors indices) {
@@ -25,7 +25,7 @@ Tensors index_list(Tensors indices) {
 
 Tensor index_put(const Tensor& x, const Tensors& indices, Tensor values, bool accumulate) {
   require(values.dtype() == x.dtype());
-  // One number through one mask needs no count of its elements, and so no read.
+  // Writing one number through one mask is a select, which need not wait for the mask's count.
   if (indices.size() == 1 && indices[0].defined() && indices[0].dtype() == kBool &&
       values.numel() == 1) {
     Tensor mask = indices[0];
@@ -118,7 +118,7 @@ Lowerings indexing_lowerings() {
        }},
       {"index.Tensor _unsafe_index.Tensor",
        [](const Tensor& x, const Tensors& indices) { return x.index(index_list(indices)); }},
-      {"index_put _index_put_impl_ _unsafe_index_put", index_put},
+      {"index_put _index_put_impl_ _unsafe_index_put", index_put, {.may_read = true}},
       {"scatter.src scatter.value", scatter<&Tensor::scatter>},
       {"scatter_add", scatter<&Tensor::scatter_add>},
       {"index_add", scatter_slices<graph::Op::ScatterAdd>},

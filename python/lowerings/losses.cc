@@ -12,6 +12,8 @@ Reduction reduction_of(int64_t number) {
 
 /// PyTorch also takes the scores of a single sample, with no axis of samples. This adds one.
 std::pair<Tensor, Tensor> batched(const Tensor& scores, const Tensor& target) {
+  require(target.dtype() == kInt64 && scores.dim() > 0 &&
+          scores.size(scores.dim() == 1 ? 0 : 1) > 0);
   if (scores.dim() == 1) return {scores.unsqueeze(0), target.view(1)};
   return {scores, target};
 }
@@ -55,8 +57,11 @@ Lowerings loss_lowerings() {
   return {
       {"nll_loss_forward nll_loss2d_forward", class_loss},
       {"nll_loss_backward nll_loss2d_backward", class_loss_gradient},
-      {"mse_loss", [](const Tensor& x, const Tensor& target,
-                      int64_t reduction) { return mse_loss(x, target, reduction_of(reduction)); }},
+      {"mse_loss",
+       [](const Tensor& x, const Tensor& target, int64_t reduction) {
+         require(graph::is_float(x.dtype()) && x.sizes() == target.sizes());
+         return mse_loss(x, target, reduction_of(reduction));
+       }},
       {"mse_loss_backward", mse_loss_gradient},
   };
 }

@@ -8,15 +8,18 @@
 #include <variant>
 #include <vector>
 
+#include "graph/unsupported.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
 #include "lazy/tarry.h"
 
-// A lowering is a function of an operator's arguments, in the order of its schema, as Tarry's own
-// types. It may leave out the last ones. It serves the operator's in-place and `out=` forms too.
+// A lowering adapts the arguments of one of PyTorch's operators to the ops of lazy/. It takes them
+// in the order of the schema, as Tarry's own types, and may leave out the last ones. It serves the
+// operator's in-place and `out=` forms too.
 //
-// If it throws an Error, the call is decomposed or runs on the CPU. So it need not word a refusal,
-// and a caller's mistake is reported by PyTorch's own kernel.
+// A lowering declines a call with require(), and the call is then decomposed or runs on the CPU.
+// Any other Error fails the call. So a lowering must decline whatever PyTorch accepts and lazy/
+// refuses, but need not check for mistakes.
 
 namespace tarry::python {
 
@@ -37,7 +40,8 @@ struct Unused {};
 
 class Arguments {
  public:
-  /// None, and an argument past the last, give an undefined tensor, an empty list or no value.
+  /// If the argument is None or past the last, this is an undefined tensor, an empty list or no
+  /// value.
   template <typename T>
   T get(size_t position) const {
     T value = blank<T>();
@@ -72,7 +76,7 @@ class Arguments {
   virtual void read(size_t position, int64_t& value) const = 0;
   virtual void read(size_t position, double& value) const = 0;
   virtual void read(size_t position, bool& value) const = 0;
-  /// Also from a list of bools, and from one integer.
+  /// It also reads a list of bools, and a single integer.
   virtual void read(size_t position, Dims& value) const = 0;
   virtual void read(size_t position, std::vector<int64_t>& value) const = 0;
   virtual void read(size_t position, std::string_view& value) const = 0;
@@ -81,14 +85,34 @@ class Arguments {
 
 using Results = std::vector<std::variant<Tensor, int64_t>>;
 
+/// How the first result is laid out. A program's later `view` may count on PyTorch's choice.
+enum class Strides : uint8_t {
+  Contiguous,
+  /// In the order of axes of the first operand that has the result's shape. An operator that
+  /// PyTorch tags as pointwise has this without asking.
+  OfOperand,
+  /// Channels-last, if the first operand of the result's rank is.
+  OfImage,
+};
+
+/// What the bridge must know of an operator, and cannot learn from its schema or its tags.
+struct Traits {
+  Strides strides = Strides::Contiguous;
+  /// The lowering may read a tensor's value, and so wait for the device.
+  bool may_read = false;
+};
+
 class Lowering {
  public:
   /// `operators` are names such as "add.Tensor", with spaces between them.
   template <typename Function>
-  Lowering(std::string_view operators, Function function)
-      : operators(operators), call(adapt(function, decltype(std::function(function))())) {}
+  Lowering(std::string_view operators, Function function, Traits traits = {})
+      : operators(operators),
+        traits(traits),
+        call(adapt(function, decltype(std::function(function))())) {}
 
   std::string_view operators;
+  Traits traits;
   std::function<void(const Arguments&, Results&)> call;
 
  private:
@@ -126,12 +150,13 @@ Lowerings reduction_lowerings();
 Lowerings sampling_lowerings();
 Lowerings window_lowerings();
 
+/// Declines the call unless `condition` holds.
 inline void require(bool condition) {
-  if (!condition) throw Error("the lowering does not take these arguments");
+  if (!condition) throw Unsupported("the lowering does not take these arguments");
 }
 
-/// The gradient of `function` at `x`, by Tarry's own autograd. What it does not need of the forward
-/// pass is dead at the cut.
+/// The gradient of `function` at `x`, by Tarry's own autograd. This records the forward pass again,
+/// but the cut drops every part of it that the gradient does not use.
 template <typename Function>
 Tensor gradient_through(const Function& function, const Tensor& x, const Tensor& output_gradient) {
   const Tensor leaf = x.clone().requires_grad_();
@@ -142,7 +167,8 @@ inline bool is_default(std::optional<Scalar> alpha) {
   return !alpha || (alpha->dtype() != kFloat32 && alpha->to<int64_t>() == 1);
 }
 
-/// `x` times a coefficient. The default, an integer one, is left out of the graph.
+/// `x` times a coefficient. PyTorch's default coefficient, the integer 1, records no
+/// multiplication.
 inline Value scaled(const Value& x, std::optional<Scalar> alpha) {
   if (is_default(alpha)) return x;
   if (x.tensor.defined()) return {lazy::widened(x.tensor) * *alpha};

@@ -69,7 +69,8 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
   } else {
     drawn = std::get<1>((rates / exponential_like(rates)).topk(count));
   }
-  // Weights that are no distribution give an index of -1, which the next read reports.
+  // If the weights are not a distribution, the draw becomes -1. The gather below then finds that
+  // out of range, and the next read reports it.
   const Tensor is_sound = (rates.amin(-1, /*keepdim=*/true) >= 0) &
                           (rates.amax(-1, /*keepdim=*/true) > 0) &
                           rates.sum(-1, /*keepdim=*/true).isfinite();

@@ -8,7 +8,7 @@ namespace {
 Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Dims& stride,
                 const Dims& padding, const Dims& dilation, bool transposed,
                 const Dims& output_padding, int64_t groups) {
-  require(!bias.defined() || bias.dtype() == x.dtype());
+  require(graph::is_float(x.dtype()) && (!bias.defined() || bias.dtype() == x.dtype()));
   if (!transposed)
     return conv(x, weight, bias,
                 {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
@@ -54,6 +54,7 @@ Tensor batched_like(const Tensor& x, const Tensor& result) {
 template <int64_t rank>
 std::tuple<Tensor, Tensor> max_pool(const Tensor& x, const Dims& window, const Dims& stride,
                                     const Dims& padding, const Dims& dilation, bool rounds_up) {
+  require(graph::is_float(x.dtype()));
   const Tensor batch = batched<rank>(x);
   const auto [values, indices] = lazy::max_pool_with_indices(
       {"max_pool", batch, window, stride, padding, dilation, rounds_up}, batch);
@@ -70,9 +71,9 @@ Tensor max_pool_gradient(const Tensor& g, const Tensor& x, Unused, Unused, Unuse
 template <int64_t rank>
 Tensor average_pool(const Tensor& x, const Dims& window, const Dims& stride, const Dims& padding,
                     bool rounds_up, bool counts_padding, std::optional<int64_t> divisor) {
+  require(graph::is_float(x.dtype()) && divisor != 0);
   const Tensor batch = lazy::widened(batched<rank>(x));
   const lazy::Pooling pooling("avg_pool", batch, window, stride, padding, 1, rounds_up);
-  require(divisor != 0);
   // Unless the count of places is rounded up, every window lies within the padded image.
   if (!divisor && counts_padding && !rounds_up) divisor = pooling.tap_count();
   const Tensor averages = divisor ? lazy::average_pool(pooling, batch, *divisor)
@@ -97,14 +98,15 @@ Tensor average_pool_gradient(const Tensor& g, const Tensor& x, const Dims& windo
 }  // namespace
 
 Lowerings window_lowerings() {
+  constexpr Traits kImage{.strides = Strides::OfImage};
   return {
-      {"convolution _convolution convolution_overrideable", convolve},
+      {"convolution _convolution convolution_overrideable", convolve, kImage},
       {"convolution_backward", convolution_gradients},
-      {"max_pool2d_with_indices", max_pool<2>},
-      {"max_pool3d_with_indices", max_pool<3>},
+      {"max_pool2d_with_indices", max_pool<2>, kImage},
+      {"max_pool3d_with_indices", max_pool<3>, kImage},
       {"max_pool2d_with_indices_backward", max_pool_gradient<2>},
       {"max_pool3d_with_indices_backward", max_pool_gradient<3>},
-      {"avg_pool2d", average_pool<2>},
+      {"avg_pool2d", average_pool<2>, kImage},
       {"avg_pool3d", average_pool<3>},
       {"avg_pool2d_backward", average_pool_gradient<2>},
       {"avg_pool3d_backward", average_pool_gradient<3>},

@@ -9,10 +9,21 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 
-from tarry import _bridge, _decompositions
+from tarry import _decompositions
+from tarry._decompositions.table import DeclinedError
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+# What a decomposition's own code, or an op that it calls, raises for a wrong argument.
+_ARGUMENT_ERRORS = (
+    ArithmeticError,
+    AssertionError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 class FallbackWarning(UserWarning):
@@ -25,7 +36,7 @@ class FallbackError(NotImplementedError):
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # One of these that comes round again has no way to simpler ops.
+        # An op that is called again from within its own decomposition goes to the CPU.
         self.decomposing: set[OpOverload] = set()
 
 
@@ -124,23 +135,37 @@ def _check_devices(op: OpOverload, args: Args) -> None:
             )
 
 
-def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> Any:
+def _operator(name: str, overload: str) -> OpOverload:
     space, _, base = name.partition("::")
-    op = getattr(getattr(getattr(torch.ops, space), base), overload or "default")
+    op: OpOverload = getattr(getattr(getattr(torch.ops, space), base), overload or "default")
+    return op
+
+
+def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
+    """Raises PyTorch's own error if its CPU kernel refuses a call. It works on copies."""
+    args, kwargs = tree_map(_to_cpu, (args, kwargs))
+    _operator(name, overload)(*args, **kwargs)
+
+
+def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> Any:
+    op = _operator(name, overload)
     inputs = [value for value in tree_leaves((args, kwargs)) if _is_ours(value)]
     _check_devices(op, args)
     decomposition = _decompositions.find(op)
     if decomposition and op not in _thread.decomposing and not any(map(torch.is_complex, inputs)):
         _thread.decomposing.add(op)
-        errors = _bridge.device_errors_raised()
         try:
             result = decomposition(*args, **kwargs)
-            if result is not NotImplemented:
-                return _unaliased(op, result, inputs)
-        except Exception:
-            # The CPU then either takes the call, or refuses it in the words that users know.
-            if _bridge.device_errors_raised() != errors:
-                raise
+        except (DeclinedError, NotImplementedError):
+            result = NotImplemented
+        except torch.OutOfMemoryError:
+            raise
+        except _ARGUMENT_ERRORS:
+            # The call fails in any case. If it is a mistake, users expect PyTorch's own error.
+            check_on_cpu(name, overload, args, kwargs)
+            raise
         finally:
             _thread.decomposing.remove(op)
+        if result is not NotImplemented:
+            return _unaliased(op, result, inputs)
     return _run_on_cpu(op, args, kwargs)

@@ -15,9 +15,6 @@ from tarry import (
     _fallback,
 )
 
-# Names in the tables of lowerings that this PyTorch has no operator for.
-unknown_lowerings: list[str] = []
-
 
 def _claim_the_backend() -> None:
     taken = torch._C._get_privateuse1_backend_name()
@@ -36,8 +33,8 @@ def _turn_off_other_devices_kernels() -> None:
 
 def register() -> None:
     _claim_the_backend()
-    unknown_lowerings.extend(_bridge.register(_fallback.serve))
-    _bridge.leave_to_python(_decompositions.names_to_register())
+    _bridge.register(_fallback.serve, _fallback.check_on_cpu)
+    _decompositions.register()
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _adam.install()
     _cpu_copies.install()

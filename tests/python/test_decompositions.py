@@ -35,3 +35,29 @@ def test_resizing_a_long_signal_goes_to_the_cpu_and_makes_no_square_matrix():
     ours = functional.interpolate(signal.to("tarry"), 100, mode="linear")
     assert_close(ours, functional.interpolate(signal, 100, mode="linear"))
     assert tarry.metrics.executed_fallback_ops() == ["aten::upsample_linear1d"]
+
+
+def test_a_fault_in_a_decomposition_is_raised_and_not_hidden_by_the_cpu(monkeypatch):
+    monkeypatch.setattr(tarry._decompositions, "find", lambda op: lambda x: x.shape[9])
+    with pytest.raises(IndexError, match="tuple index"):
+        torch.zeros(2, device="tarry").erfinv()
+    assert tarry.metrics.executed_fallback_ops() == []
+
+
+def test_a_mistake_in_a_decomposed_call_gets_pytorchs_own_error():
+    with pytest.raises(RuntimeError, match="shifts and dimensions must align"):
+        torch.ones(2, 3, device="tarry").roll([1, 1], [0])
+
+
+def test_an_error_of_earlier_work_comes_through_a_decomposition_that_reads():
+    x = torch.ones(2, device="tarry")
+    picked = x[torch.tensor([0, 5]).to("tarry")]
+    with pytest.raises(IndexError):
+        picked.equal(x)
+
+
+@pytest.mark.parametrize("loss", [functional.huber_loss, functional.smooth_l1_loss])
+def test_the_mean_loss_of_an_empty_batch_has_a_gradient(loss):
+    x = torch.ones(0, 3, device="tarry", requires_grad=True)
+    loss(x, x.detach()).backward()
+    assert x.grad.shape == (0, 3)

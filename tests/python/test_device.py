@@ -62,6 +62,28 @@ def test_results_keep_the_order_of_axes_that_a_view_counts_on():
     assert_as_eager(program)
 
 
+@pytest.mark.parametrize("pool", [nn.functional.max_pool3d, nn.functional.avg_pool3d])
+def test_a_pooled_volume_is_laid_out_as_in_eager(pool):
+    def program(device):
+        volume = torch.randn(2, 3, 4, 4, 4).to(device, memory_format=torch.channels_last_3d)
+        pooled = pool(volume, 2)
+        return pooled, pooled.stride()
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("shape", [(2, 13, 11), (2, 2, 6, 5)])
+@pytest.mark.parametrize("padding", [0, 2])
+@pytest.mark.parametrize("counts_padding", [False, True])
+def test_a_large_window_is_averaged_as_in_eager(shape, padding, counts_padding):
+    def program(device):
+        x = torch.randn(shape).to(device).requires_grad_()
+        y = nn.functional.avg_pool2d(x, 5, 3, padding, True, counts_padding)
+        return y, torch.autograd.grad(y.square().sum(), x)
+
+    assert_as_eager(program)
+
+
 def test_narrow_integers_are_promoted_before_they_can_wrap():
     def program(device):
         small = torch.tensor([1, 200], dtype=torch.uint8, device=device)
@@ -333,6 +355,33 @@ def test_a_mistake_raises_what_pytorch_raises(mistake):
         mistake(torch.ones(2, 3, device="tarry"))
     assert ours.type is eager.type
     assert tarry.metrics.executed_fallback_ops() == []
+
+
+def test_a_mistake_is_not_taken_for_an_unsupported_call(monkeypatch):
+    monkeypatch.setattr(tarry._decompositions, "find", lambda op: lambda *args: args[0])
+    x = torch.ones(2, 3, device="tarry")
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        x.mm(x)
+
+
+EIGHT_AXES = (1, 1, 1, 1, 1, 1, 2, 3)
+BEYOND_THE_LOWERINGS = [
+    lambda x: torch.stack([x.view(EIGHT_AXES)] * 2),
+    lambda x: x[x.long().clamp(max=1).view(EIGHT_AXES)],
+    lambda x: torch.ops.aten.add.Scalar(x.view(1, *EIGHT_AXES), 1),
+    lambda x: nn.functional.conv1d(x.long()[None], x.long()[None]),
+    lambda x: nn.functional.max_pool2d(x.long()[None], 2, return_indices=True),
+    lambda x: nn.functional.avg_pool2d(x.long()[None], 2),
+    lambda x: nn.functional.nll_loss(x, x[0, :2].byte()),
+    lambda x: torch.ops.aten.mse_loss(x, x[0]),
+    lambda x: torch.where(x.byte(), x, -x),
+]
+
+
+@pytest.mark.parametrize("call", BEYOND_THE_LOWERINGS)
+def test_a_call_that_a_lowering_declines_is_still_right(call):
+    x = torch.arange(6.0).view(2, 3)
+    assert_close(call(x.to("tarry")), call(x))
 
 
 def test_tensors_on_two_devices_do_not_mix():

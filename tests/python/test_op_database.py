@@ -35,7 +35,3 @@ def test_a_wrong_rule_is_caught(monkeypatch):
     entry = next(each for each in entries_for(torch.float32) if name_of(each) == "erfinv")
     monkeypatch.setattr(tarry._decompositions, "find", lambda op: lambda x: x * 1)
     assert check_entry(entry, torch.float32)["verdict"] == "wrong"
-
-
-def test_every_lowering_names_an_operator():
-    assert tarry._registration.unknown_lowerings == []

@@ -7,6 +7,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
+from tarry import _bridge
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
     images,
     losses,
@@ -16,11 +17,13 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     selection,
     special,
 )
-from tarry._decompositions.table import OWN, Decomposition
+from tarry._decompositions.table import OWN, Decomposition, require
 
 _KEY = torch._C.DispatchKey
-# PyTorch's decompositions of these give other results than its kernels, or take what those refuse.
-_UNFAITHFUL = {"_scaled_dot_product_flash_attention_for_cpu", "masked_fill", "masked_fill_"}
+# PyTorch's decompositions of these give other results than its kernels.
+_UNFAITHFUL = {"_scaled_dot_product_flash_attention_for_cpu"}
+# The ops whose kernel on the device is a call to Python, and not a lowering.
+_registered: set[str] = set()
 
 
 def _inputs_of(op: OpOverload) -> list[str]:
@@ -46,8 +49,7 @@ def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
         for target, result in pairs:
             fits = bool(outs) or target.shape == result.shape
             fits &= target.dtype == result.dtype or torch.Tag.pointwise in op.tags
-            if not fits or not torch.can_cast(result.dtype, target.dtype):
-                raise ValueError("the result does not fit")
+            require(fits and torch.can_cast(result.dtype, target.dtype))
         for target, result in pairs:
             (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
         return tuple(targets) if len(targets) > 1 else targets[0]
@@ -59,11 +61,16 @@ def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
 def find(op: OpOverload) -> Decomposition | None:
     if op._opname in _UNFAITHFUL:
         return None
+    # A call that a lowering has declined is an unusual one, which PyTorch's decomposition of the
+    # same op often gets wrong.
+    is_lowered = op.has_kernel_for_dispatch_key(_KEY.PrivateUse1) and op.name() not in _registered
+    if is_lowered:
+        return OWN.get(op)
     return OWN.get(op) or _by_way_of_functional(op) or decomposition_table.get(op)
 
 
-def names_to_register() -> list[str]:
-    """PyTorch composes some of these itself, which would win over the device's fallback."""
+def register() -> None:
+    """Registers each op by name, because PyTorch prefers a composite kernel to a fallback."""
 
     def is_wanted(op: OpOverload) -> bool:
         if not torch._C._dispatch_has_kernel(op.name()) or op.namespace != "aten":
@@ -73,4 +80,5 @@ def names_to_register() -> list[str]:
         return not is_taken and (op in OWN or has(_KEY.CPU))
 
     candidates = (op for op in {*OWN, *decomposition_table} if isinstance(op, OpOverload))
-    return [op.name() for op in candidates if is_wanted(op)]
+    _registered.update(op.name() for op in candidates if is_wanted(op))
+    _bridge.leave_to_python(list(_registered))

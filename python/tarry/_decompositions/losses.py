@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, gradient_through, require
 
@@ -19,6 +20,19 @@ def multi_margin_gradient(g: Tensor, x: Tensor, *rest: Any) -> Tensor:
 def multilabel_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int, _: Tensor) -> Tensor:
     loss = decomposition_table[aten.multilabel_margin_loss_forward.default]
     return gradient_through(lambda leaf: loss(leaf, target, reduction)[0], x, g)
+
+
+def _decline_if_empty(op: OpOverload) -> None:
+    """PyTorch's decomposition of this gradient divides by the number of elements."""
+
+    @decomposes(op)
+    def gradient(g: Tensor, x: Tensor, *rest: Any) -> Any:
+        require(x.numel())
+        return decomposition_table[op](g, x, *rest)
+
+
+_decline_if_empty(aten.huber_loss_backward.default)
+_decline_if_empty(aten.smooth_l1_loss_backward.default)
 
 
 @decomposes(aten._cdist_forward.default)

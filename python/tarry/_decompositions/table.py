@@ -22,10 +22,14 @@ def decomposes(*ops: OpOverload) -> Callable[[Function], Function]:
     return register
 
 
+class DeclinedError(Exception):
+    """A decomposition does not take a call, which then runs on the CPU."""
+
+
 def require(condition: object) -> None:
-    """A call that a decomposition does not take goes to the CPU."""
+    """Declines the call unless `condition` holds. Any other exception fails the call."""
     if not condition:
-        raise ValueError("the decomposition does not take these arguments")
+        raise DeclinedError
 
 
 def floating(*tensors: Tensor) -> torch.dtype:
