@@ -16,7 +16,8 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
-root = include_directories('.')
+public = include_directories('include')
+root = [include_directories('.'), public]
 
 add_project_arguments(
   cpp.get_supported_arguments(
@@ -63,20 +64,21 @@ protoc_command = [
 
 subdir('toolchain')
 
-public_headers = []
 subdir('graph')
-subdir('runtime')
+subdir('support')
+subdir('executable')
+subdir('inspection')
 subdir('mlir_dialect')
 subdir('alias_analysis')
+subdir('runtime')
 subdir('lowering')
-subdir('inspection')
+subdir('engine')
 subdir('lazy')
-subdir('include/tarry')
 
 libtarry = shared_library(
   'tarry',
-  link_whole: [lazy_lib, inspection_lib, graph_lib],
-  dependencies: lowering_dep,
+  link_whole: [lazy_lib, engine_lib, graph_lib],
+  dependencies: [lowering_dep, runtime_dep, inspection_dep],
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'libtarry.map',
     '-Wl,-Bsymbolic-functions',
@@ -90,19 +92,17 @@ libtarry = shared_library(
 # libtarry.so loads this from its own folder when it first makes a group of several processes.
 shared_library(
   'tarry_mpi',
-  'runtime/ranks/mpi_plugin.cc',
+  'runtime/collectives/mpi_plugin.cc',
   cpp_args: '-DOMPI_SKIP_MPICXX',
+  include_directories: root,
   dependencies: [fmt, dependency('ompi-c', required: get_option('mpi'), include_type: 'system', disabler: true)],
   gnu_symbol_visibility: 'hidden',
   install: true,
 )
 
 # Tarry as its users see it: the shared library and the public headers alone.
-tarry_dep = declare_dependency(
-  link_with: libtarry,
-  sources: staged_headers,
-  include_directories: include_directories('include'),
-)
+tarry_dep = declare_dependency(link_with: libtarry, include_directories: public)
+install_subdir('include/tarry', install_dir: get_option('includedir'), install_tag: 'devel')
 
 subdir('packaging')
 

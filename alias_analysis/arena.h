@@ -19,7 +19,7 @@ struct Reservation {
   int64_t offset = 0;
 };
 
-/// Sets each offset so that reservations that meet in time do not meet in memory. Returns the
+/// Sets each offset so that reservations whose live ranges overlap share no memory. Returns the
 /// arena's size.
 int64_t pack_arena(std::span<Reservation> reservations);
 

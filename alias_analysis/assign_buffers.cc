@@ -15,7 +15,7 @@
 #include <llvm/ADT/DenseSet.h>
 
 #include "alias_analysis/arena.h"
-#include "alias_analysis/lodging.h"
+#include "alias_analysis/idle_outputs.h"
 #include "alias_analysis/passes.h"
 #include "alias_analysis/placement.h"
 #include "mlir_dialect/annotations.h"
@@ -33,7 +33,7 @@ class Assignment {
 
   mlir::LogicalResult run() {
     for (const mlir::BlockArgument input : ir::inputs_of(function_)) {
-      placement_.found(ir::Pool::Input, input.getArgNumber(), Chain::through(input));
+      placement_.allocate(ir::Pool::Input, input.getArgNumber(), Chain::through(input));
     }
     if (mlir::failed(pair_with_own_storage())) return mlir::failure();
     find_in_place_paths();
@@ -41,28 +41,28 @@ class Assignment {
     pair_by_size();
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) extend_backward(output.get());
     place_temporaries();
-    lodge_temporaries();
+    overlay_temporaries();
     annotate(pack());
     return mlir::success();
   }
 
  private:
   bool is_free_donor(mlir::Value value) const {
-    return ir::is_donor(value) && !placement_.holds_output(*placement_.home_of(value));
+    return ir::is_donor(value) && !placement_.holds_output(*placement_.allocation_of(value));
   }
 
   mlir::LogicalResult pair_with_own_storage() {
     for (mlir::OpOperand& output : ir::outputs_of(function_)) {
       const mlir::Value previous = ir::previous_of(output);
       if (!ir::is_donor(previous)) continue;
-      Home& home = *placement_.home_of(previous);
-      const Home* taken = placement_.home_of(output.get());
-      if (taken != nullptr ? taken != &home
-                           : !placement_.try_place(Chain::through(output.get()), home)) {
+      Allocation& allocation = *placement_.allocation_of(previous);
+      const Allocation* taken = placement_.allocation_of(output.get());
+      if (taken != nullptr ? taken != &allocation
+                           : !placement_.try_assign(Chain::through(output.get()), allocation)) {
         return function_.emitError("output ")
                << output.getOperandNumber() << " needs a copy to reach its own storage's buffer";
       }
-      verdicts_[&home] = ir::Verdict::DonatedToItself;
+      verdicts_[&allocation] = ir::Verdict::DonatedToItself;
     }
     return mlir::success();
   }
@@ -95,7 +95,7 @@ class Assignment {
   mlir::Value choose_source(ir::StepOpInterface step, mlir::OpResult result,
                             const llvm::DenseSet<mlir::Value>& from_donor,
                             const llvm::SmallPtrSetImpl<mlir::Value>& taken) const {
-    const bool wants_donor = placement_.home_of(result) == nullptr;
+    const bool wants_donor = placement_.allocation_of(result) == nullptr;
     mlir::Value fallback;
     for (const mlir::Value source : step.getSources(result.getResultNumber())) {
       if (taken.contains(source) || !liveness_.may_overwrite(source, result) ||
@@ -103,7 +103,8 @@ class Assignment {
         continue;
       }
       if (wants_donor && from_donor.contains(source)) return source;
-      if (!fallback && (wants_donor || placement_.home_of(source) == nullptr)) fallback = source;
+      if (!fallback && (wants_donor || placement_.allocation_of(source) == nullptr))
+        fallback = source;
     }
     return fallback;
   }
@@ -112,38 +113,39 @@ class Assignment {
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) {
       std::vector<Chain> path;
       mlir::Value value = output.get();
-      while (value && placement_.home_of(value) == nullptr) {
+      while (value && placement_.allocation_of(value) == nullptr) {
         path.push_back(Chain::through(value));
         value = overwrites_.lookup(path.back().head);
       }
-      Home* home = value ? placement_.home_of(value) : nullptr;
-      if (home == nullptr || placement_.holds_output(*home)) continue;
-      for (const Chain chain : llvm::reverse(path)) placement_.try_place(chain, *home);
+      Allocation* allocation = value ? placement_.allocation_of(value) : nullptr;
+      if (allocation == nullptr || placement_.holds_output(*allocation)) continue;
+      for (const Chain chain : llvm::reverse(path)) placement_.try_assign(chain, *allocation);
     }
   }
 
   /// The earliest output takes the donor that died first, which pairs as many as can be paired.
   void pair_by_size() {
-    std::map<int64_t, std::multimap<int, Home*>> donors;
+    std::map<int64_t, std::multimap<int, Allocation*>> donors;
     for (const mlir::Value input : ir::inputs_of(function_)) {
       if (!is_free_donor(input)) continue;
-      Home* home = placement_.home_of(input);
-      donors[home->bytes].emplace(liveness_.death(Placement::last_tenant(*home)), home);
+      Allocation* allocation = placement_.allocation_of(input);
+      donors[allocation->bytes].emplace(liveness_.death(Placement::last_value(*allocation)),
+                                        allocation);
     }
     std::multimap<int, mlir::OpOperand*> outputs;
     for (mlir::OpOperand& output : ir::outputs_of(function_)) {
-      if (placement_.home_of(output.get()) != nullptr) continue;
+      if (placement_.allocation_of(output.get()) != nullptr) continue;
       outputs.emplace(liveness_.birth(Chain::through(output.get()).head), &output);
     }
     for (const auto& [birth, output] : outputs) {
       const Chain chain = Chain::through(output->get());
       const int64_t bytes = ir::type_of(chain.head).bytes();
       auto& sized = donors[bytes];
-      if (!sized.empty() && placement_.try_place(chain, *sized.begin()->second)) {
+      if (!sized.empty() && placement_.try_assign(chain, *sized.begin()->second)) {
         verdicts_[sized.begin()->second] = ir::Verdict::DonatedBySize;
         sized.erase(sized.begin());
       } else {
-        placement_.found(ir::Pool::Output, output->getOperandNumber(), chain);
+        placement_.allocate(ir::Pool::Output, output->getOperandNumber(), chain);
         unpaired_sizes_.insert(bytes);
       }
     }
@@ -151,98 +153,99 @@ class Assignment {
 
   /// Lets the temporaries that an output overwrites live in the output's buffer.
   void extend_backward(mlir::Value output) {
-    Home& home = *placement_.home_of(output);
+    Allocation& allocation = *placement_.allocation_of(output);
     mlir::Value source = overwrites_.lookup(Chain::through(output).head);
-    while (source && placement_.home_of(source) == nullptr) {
+    while (source && placement_.allocation_of(source) == nullptr) {
       const Chain chain = Chain::through(source);
-      if (!placement_.try_place(chain, home)) return;
+      if (!placement_.try_assign(chain, allocation)) return;
       source = overwrites_.lookup(chain.head);
     }
   }
 
   void place_temporaries() {
-    std::multimap<int64_t, Home*> leftovers;
+    std::multimap<int64_t, Allocation*> leftovers;
     for (const mlir::Value input : ir::inputs_of(function_)) {
-      Home* home = placement_.home_of(input);
-      if (is_free_donor(input)) leftovers.emplace(home->bytes, home);
+      Allocation* allocation = placement_.allocation_of(input);
+      if (is_free_donor(input)) leftovers.emplace(allocation->bytes, allocation);
     }
     const auto reuse = [&](Chain chain) {
       const mlir::Value source = overwrites_.lookup(chain.head);
-      if (source && placement_.try_place(chain, *placement_.home_of(source))) return true;
+      if (source && placement_.try_assign(chain, *placement_.allocation_of(source))) return true;
       auto donor = leftovers.lower_bound(ir::type_of(chain.head).bytes());
       for (int i = 0; i < kMaxDonorsTried && donor != leftovers.end(); ++i, ++donor) {
-        if (placement_.try_place(chain, *donor->second)) return true;
+        if (placement_.try_assign(chain, *donor->second)) return true;
       }
       return false;
     };
     for (mlir::Operation& step : function_.front()) {
       for (const mlir::Value result : step.getResults()) {
-        if (placement_.home_of(result) != nullptr) continue;
+        if (placement_.allocation_of(result) != nullptr) continue;
         const Chain chain = Chain::through(result);
-        if (!reuse(chain)) placement_.found(ir::Pool::Arena, 0, chain);
+        if (!reuse(chain)) placement_.allocate(ir::Pool::Arena, 0, chain);
       }
     }
   }
 
-  std::vector<Home*> homes_in(ir::Pool pool) {
-    std::vector<Home*> homes;
-    for (Home& home : placement_.homes()) {
-      if (home.pool == pool) homes.push_back(&home);
+  std::vector<Allocation*> allocations_in(ir::Pool pool) {
+    std::vector<Allocation*> allocations;
+    for (Allocation& allocation : placement_.allocations()) {
+      if (allocation.pool == pool) allocations.push_back(&allocation);
     }
-    return homes;
+    return allocations;
   }
 
-  std::vector<Reservation> reservations_of(const std::vector<Home*>& homes) const {
+  std::vector<Reservation> reservations_of(const std::vector<Allocation*>& allocations) const {
     std::vector<Reservation> reservations;
-    reservations.reserve(homes.size());
-    for (const Home* home : homes) {
-      reservations.push_back({.first = home->tenants.begin()->first,
-                              .last = liveness_.death(Placement::last_tenant(*home)),
-                              .bytes = home->bytes});
+    reservations.reserve(allocations.size());
+    for (const Allocation* allocation : allocations) {
+      reservations.push_back({.first = allocation->chains.begin()->first,
+                              .last = liveness_.death(Placement::last_value(*allocation)),
+                              .bytes = allocation->bytes});
     }
     return reservations;
   }
 
-  void lodge_temporaries() {
-    const std::vector<Home*> temporaries = homes_in(ir::Pool::Arena);
-    const std::vector<Home*> outputs = homes_in(ir::Pool::Output);
-    const auto vacancies = llvm::map_to_vector(outputs, [](const Home* home) {
-      return Vacancy{.first = home->tenants.begin()->first, .bytes = home->bytes};
+  void overlay_temporaries() {
+    const std::vector<Allocation*> temporaries = allocations_in(ir::Pool::Arena);
+    const std::vector<Allocation*> outputs = allocations_in(ir::Pool::Output);
+    const auto idle = llvm::map_to_vector(outputs, [](const Allocation* allocation) {
+      return IdleOutput{.first = allocation->chains.begin()->first, .bytes = allocation->bytes};
     });
-    for (const Lodger& lodger : lodge(reservations_of(temporaries), vacancies)) {
-      Home& home = *temporaries[lodger.reservation];
-      home.pool = ir::Pool::Output;
-      home.index = outputs[lodger.vacancy]->index;
-      home.at = lodger.offset;
+    for (const Overlay& overlay : overlay_peak(reservations_of(temporaries), idle)) {
+      Allocation& allocation = *temporaries[overlay.reservation];
+      allocation.pool = ir::Pool::Output;
+      allocation.index = outputs[overlay.output]->index;
+      allocation.at = overlay.offset;
     }
   }
 
   int64_t pack() {
-    const std::vector<Home*> homes = homes_in(ir::Pool::Arena);
-    std::vector<Reservation> reservations = reservations_of(homes);
+    const std::vector<Allocation*> allocations = allocations_in(ir::Pool::Arena);
+    std::vector<Reservation> reservations = reservations_of(allocations);
     const int64_t bytes = pack_arena(reservations);
-    for (auto [home, reservation] : llvm::zip(homes, reservations))
-      home->index = reservation.offset;
+    for (auto [allocation, reservation] : llvm::zip(allocations, reservations))
+      allocation->index = reservation.offset;
     return bytes;
   }
 
   ir::Verdict verdict_of(mlir::BlockArgument input) {
     if (!function_.getArgAttr(input.getArgNumber(), ir::kDonor)) return ir::Verdict::StillReachable;
     if (!ir::is_donor(input)) return ir::Verdict::DonationOff;
-    const Home* home = placement_.home_of(input);
-    if (placement_.holds_output(*home)) {
-      return verdicts_.lookup_or(home, ir::Verdict::DonatedByDataFlow);
+    const Allocation* allocation = placement_.allocation_of(input);
+    if (placement_.holds_output(*allocation)) {
+      return verdicts_.lookup_or(allocation, ir::Verdict::DonatedByDataFlow);
     }
-    return unpaired_sizes_.contains(home->bytes) ? ir::Verdict::WouldNeedCopy
-                                                 : ir::Verdict::NoOutputLeft;
+    return unpaired_sizes_.contains(allocation->bytes) ? ir::Verdict::WouldNeedCopy
+                                                       : ir::Verdict::NoOutputLeft;
   }
 
   void annotate(int64_t arena_bytes) {
     mlir::Builder builder(function_.getContext());
     for (mlir::Operation& step : function_.front().without_terminator()) {
       const auto slots = llvm::map_to_vector(step.getResults(), [&](mlir::Value result) {
-        const Home* home = placement_.home_of(result);
-        return mlir::Attribute(builder.getAttr<ir::SlotAttr>(home->pool, home->index, home->at));
+        const Allocation* allocation = placement_.allocation_of(result);
+        return mlir::Attribute(
+            builder.getAttr<ir::SlotAttr>(allocation->pool, allocation->index, allocation->at));
       });
       step.setAttr(ir::kSlots, builder.getArrayAttr(slots));
     }
@@ -262,7 +265,7 @@ class Assignment {
   Placement placement_;
   /// From the head of a chain to the tail of the chain that it may overwrite.
   llvm::DenseMap<mlir::Value, mlir::Value> overwrites_;
-  llvm::DenseMap<const Home*, ir::Verdict> verdicts_;
+  llvm::DenseMap<const Allocation*, ir::Verdict> verdicts_;
   llvm::DenseSet<int64_t> unpaired_sizes_;
 };
 

@@ -26,7 +26,8 @@ void protect_bases(mlir::func::FuncOp function) {
   }
 }
 
-/// Ties must not carry a storage's buffer off to some other output.
+/// Breaks any chain of ties that would leave another output in the buffer of a storage that needs
+/// it.
 void keep_buffers_at_home(mlir::func::FuncOp function) {
   const Liveness liveness(function);
   for (mlir::OpOperand& output : ir::outputs_of(function)) {

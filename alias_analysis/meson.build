@@ -6,7 +6,7 @@ alias_lib = static_library(
   'check_plan.cc',
   'insert_copies.cc',
   'liveness.cc',
-  'lodging.cc',
+  'idle_outputs.cc',
   'placement.cc',
   cpp_pch: '../mlir_dialect/pch/mlir.h',
   dependencies: dialect_dep,

@@ -12,42 +12,46 @@
 
 namespace tarry::alias {
 
-/// One stretch of memory, and the chains that live in it, one after another.
-struct Home {
+/// A buffer or a stretch of the arena, and the chains that are assigned to it, one after another.
+struct Allocation {
   ir::Pool pool;
   /// The input's or output's number, or the offset in the arena once that is packed.
   int64_t index = 0;
-  /// The offset in that output, for a lodger.
+  /// The offset in that output, for an overlay.
   int64_t at = 0;
   int64_t bytes = 0;
-  /// By time of birth.
-  std::map<int, Chain> tenants;
+  /// By the step at which their live ranges start.
+  std::map<int, Chain> chains;
 };
 
-/// Which chain lives where. It knows what is safe; what is wise is assign_buffers()'s business.
+/// Records which allocation each chain has, and refuses an assignment that is not safe. Choosing
+/// among the safe ones is left to assign_buffers().
 class Placement {
  public:
   explicit Placement(const Liveness& liveness) : liveness_(liveness) {}
 
-  /// A new home, the size of its first tenant.
-  Home& found(ir::Pool pool, int64_t index, Chain tenant);
+  /// A new allocation, the size of its first chain.
+  Allocation& allocate(ir::Pool pool, int64_t index, Chain chain);
 
-  /// Moves `chain` in if it gets along with its neighbours in time.
-  bool try_place(Chain chain, Home& home);
+  /// Assigns `chain` to the allocation if it fits, and its live range overlaps none that is already
+  /// there.
+  bool try_assign(Chain chain, Allocation& allocation);
 
   /// Null for a value whose chain is not placed yet.
-  Home* home_of(mlir::Value value) const { return home_of_.lookup(value); }
+  Allocation* allocation_of(mlir::Value value) const { return allocation_of_.lookup(value); }
 
-  /// The last value to live in `home`.
-  static mlir::Value last_tenant(const Home& home) { return home.tenants.rbegin()->second.tail; }
-  bool holds_output(const Home& home) const;
+  /// The value in `allocation` whose live range ends last.
+  static mlir::Value last_value(const Allocation& allocation) {
+    return allocation.chains.rbegin()->second.tail;
+  }
+  bool holds_output(const Allocation& allocation) const;
 
-  std::deque<Home>& homes() { return homes_; }
+  std::deque<Allocation>& allocations() { return allocations_; }
 
  private:
   const Liveness& liveness_;
-  std::deque<Home> homes_;
-  llvm::DenseMap<mlir::Value, Home*> home_of_;
+  std::deque<Allocation> allocations_;
+  llvm::DenseMap<mlir::Value, Allocation*> allocation_of_;
 };
 
 }  // namespace tarry::alias

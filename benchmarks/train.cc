@@ -28,14 +28,18 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-runtime::Counts counts() { return lazy::session_of(current_device()).lock()->counts(); }
+engine::Counts counts() {
+  return lazy::session_of(current_device()).engine().with_counts([](const auto& all) {
+    return all;
+  });
+}
 
 int64_t system_allocations() {
   return lazy::session_of(current_device()).device().allocator().stats().system_allocations;
 }
 
 /// Compiling graphs, or loading them from the disk.
-double ready_seconds(const runtime::Counts& counts) {
+double ready_seconds(const engine::Counts& counts) {
   return counts.compiles.seconds + counts.disk_loads.seconds;
 }
 
@@ -60,7 +64,7 @@ nlohmann::ordered_json measure(const std::string& name, int steps, const std::st
   synchronize();
 
   // This thread's own clock stands still while it waits for the device, or is pushed off its core.
-  const runtime::Counts before = counts();
+  const engine::Counts before = counts();
   const int64_t allocations_before = system_allocations();
   std::vector<double> step_seconds;
   std::vector<double> host_seconds;
@@ -72,7 +76,7 @@ nlohmann::ordered_json measure(const std::string& name, int steps, const std::st
     synchronize();
     step_seconds.push_back((seconds_on(CLOCK_MONOTONIC) - start) / steps);
   }
-  const runtime::Counts end = counts();
+  const engine::Counts end = counts();
   const int64_t nodes = (end.nodes - before.nodes) / kRounds / steps;
 
   return {{"workload", name},

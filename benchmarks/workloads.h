@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::benchmarks {
 

@@ -15,6 +15,7 @@ std::vector<Type> Attention::result_types(std::string_view caller,
   const Dims& key = operands[kKey].sizes;
   const Dims& value = operands[kValue].sizes;
   check_domain(caller, Op::Attention, dtype);
+  check_precision(caller, dtype, precision, dtype);
   if (query.size() != 4 || key.size() != 4 || value.size() != 4 || key[0] != query[0] ||
       (key[1] == 0 ? query[1] : query[1] % key[1]) != 0 || key[3] != query[3] ||
       with_erased(key, 3) != with_erased(value, 3)) {
@@ -27,24 +28,24 @@ std::vector<Type> Attention::result_types(std::string_view caller,
   };
   expect("key", kKey, {.dtype = dtype, .sizes = key});
   expect("value", kValue, {.dtype = dtype, .sizes = value});
-  expect("scale", kScale, {.dtype = dtype});
+  expect("scale", kScale, {.dtype = precision.accumulator});
   expect("rate", kRate, {.dtype = kFloat32});
   expect("seed", kSeed, {.dtype = kInt64});
   expect("counter", kCounter, {.dtype = kInt64});
 
-  const Type scores{.dtype = dtype, .sizes = {query[0], query[1], query[2], key[2]}};
+  Type scores{.dtype = dtype, .sizes = {query[0], query[1], query[2], key[2]}};
   check_sizes(caller, scores.sizes);
   const bool masked = operands.size() > mask_operand();
-  const bool adds_mask = masked && operands.back().dtype != kBool;
-  if (masked)
-    expect("mask", mask_operand(), {.dtype = adds_mask ? dtype : kBool, .sizes = scores.sizes});
+  const Dtype mask = operands.back().dtype;
+  if (mask == kBool || mask == precision.accumulator) scores.dtype = mask;
+  if (masked) expect("mask", mask_operand(), scores);
 
   const Type result{.dtype = dtype, .sizes = {query[0], query[1], query[2], value[3]}};
   check_sizes(caller, result.sizes);
   if (!backward) return {result};
   expect("gradient", kGradient, result);
   std::vector<Type> gradients(operands.begin(), operands.begin() + kScale);
-  if (adds_mask) gradients.push_back(scores);
+  if (masked && mask != kBool) gradients.push_back(scores);
   return gradients;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "graph/attributes.h"
 #include "graph/shape_rules.h"
 
 namespace tarry::graph {
@@ -19,26 +19,27 @@ namespace tarry::graph {
 /// A query that sees no key gives zeros. Dropout keeps a weight where `rand` of the mask's shape,
 /// under that seed and counter, would be at least the rate.
 struct Attention {
-  /// The scale, rate, seed and counter have no axes. The mask follows the last that is there.
+  /// The scale, rate, seed and counter have no axes. The mask follows the last that is there. The
+  /// scale has the accumulator's dtype, and a mask may have it too.
   enum Operand : uint8_t { kQuery, kKey, kValue, kScale, kRate, kSeed, kCounter, kGradient };
 
   /// Query i sees the keys up to i.
   bool causal = false;
   bool drops = false;
-  bool tf32 = false;
+
   /// It takes the result's gradient, and gives those of the query, the key, the value and, if
   /// there is one that is not bool, the mask.
   bool backward = false;
+  Precision precision;
 
   size_t mask_operand() const { return backward ? kGradient + 1 : kGradient; }
   std::vector<Type> result_types(std::string_view caller, std::span<const Type> operands) const;
 
-  std::array<Word, 4> attributes() const { return {causal, drops, tf32, backward}; }
-  static Attention of(std::span<const Word> attributes) {
-    return {.causal = attributes[0] != 0,
-            .drops = attributes[1] != 0,
-            .tf32 = attributes[2] != 0,
-            .backward = attributes[3] != 0};
+  static void fields(auto& self, auto visit) {
+    visit("causal", self.causal);
+    visit("drops", self.drops);
+    visit("backward", self.backward);
+    Precision::fields(self.precision, visit);
   }
 };
 

@@ -14,14 +14,16 @@ namespace tarry::graph {
 ///   all_gather       this rank's value comes in every piece, and piece i becomes rank i's
 ///   reduce_scatter   on rank i, the first piece becomes the reduction of every rank's piece i
 ///
-/// A run-time scalar, the *ticket*, says which group it is for and its place in that group's order.
+/// A run-time scalar, the *tag*, says which group it is for and its place in that group's order.
 /// So a graph is the same on every rank.
 struct Collective {
   enum Reduction : uint8_t { kSum, kProduct, kMin, kMax };
 
   Op op = Op::AllReduce;
-  /// The root, a Reduction, or zero. It is the primitive's one attribute.
+  /// The root, a Reduction, or zero.
   Word parameter = 0;
+
+  static void fields(auto& self, auto visit) { visit("parameter", self.parameter); }
 
   bool reduces() const { return op == Op::AllReduce || op == Op::ReduceScatter; }
   void check(Dtype dtype) const;

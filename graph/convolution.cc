@@ -8,7 +8,6 @@ namespace tarry::graph {
 namespace {
 
 constexpr int64_t kMaxAmount = INT32_MAX;
-constexpr size_t kLeadingAttributes = 3;
 
 }  // namespace
 
@@ -50,40 +49,24 @@ Dims Convolution::output_sizes(std::string_view caller) const {
   return output;
 }
 
-void Convolution::check(std::string_view caller) const {
-  if (const Dims output = output_sizes(caller); output != sizes[kOutput]) {
-    fail("{}: the output must be {}, got {}", caller, output, sizes[kOutput]);
-  }
+Convolution Convolution::with_sizes(const Dims& first, const Dims& second,
+                                    const Dims& result) const {
+  Convolution sized = *this;
+  sized.sizes[operands()[0]] = first;
+  sized.sizes[operands()[1]] = second;
+  sized.sizes[computed] = result;
+  return sized;
 }
 
-std::vector<Word> Convolution::attributes() const {
-  std::vector<Word> words = {computed, groups, tf32};
-  for (const Dims& amounts : {stride, padding, dilation})
-    words.insert(words.end(), amounts.begin(), amounts.end());
-  return words;
-}
-
-Convolution Convolution::of(std::span<const Word> attributes, const Dims& first, const Dims& second,
-                            const Dims& result) {
-  const size_t rank = std::max<size_t>(result.size(), 2) - 2;
-  if (attributes.size() != kLeadingAttributes + 3 * rank || attributes[0] < kImage ||
-      attributes[0] > kOutput) {
-    fail("convolution: the attributes [{}] do not fit a result of {}", fmt::join(attributes, ", "),
-         result);
+void Convolution::check(std::string_view caller, const Type& first, const Type& second,
+                        const Type& result) const {
+  check_domain(caller, Op::Convolve, first.dtype);
+  check_same_dtype(caller, first, second);
+  check_precision(caller, first.dtype, precision, result.dtype);
+  const Convolution sized = with_sizes(first.sizes, second.sizes, result.sizes);
+  if (const Dims output = sized.output_sizes(caller); output != sized.sizes[kOutput]) {
+    fail("{}: the output must be {}, got {}", caller, output, sized.sizes[kOutput]);
   }
-  const auto amounts = [&](size_t which) {
-    return attributes.subspan(kLeadingAttributes + which * rank, rank);
-  };
-  Convolution read{.computed = static_cast<Part>(attributes[0]),
-                   .stride = amounts(0),
-                   .padding = amounts(1),
-                   .dilation = amounts(2),
-                   .groups = attributes[1],
-                   .tf32 = attributes[2] != 0};
-  read.sizes[read.operands()[0]] = first;
-  read.sizes[read.operands()[1]] = second;
-  read.sizes[read.computed] = result;
-  return read;
 }
 
 }  // namespace tarry::graph

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <array>
-#include <span>
 #include <string_view>
-#include <vector>
 
+#include "graph/attributes.h"
 #include "graph/shape_rules.h"
 
 namespace tarry::graph {
@@ -29,7 +28,19 @@ struct Convolution {
   Dims padding;
   Dims dilation;
   int64_t groups = 1;
-  bool tf32 = false;
+  Precision precision;
+
+  /// The sizes are no attributes, since the operands and the result have them.
+  static void fields(auto& self, auto visit) {
+    visit("computed", self.computed);
+    visit("stride", self.stride);
+    visit("padding", self.padding);
+    visit("dilation", self.dilation);
+    visit("groups", self.groups);
+    Precision::fields(self.precision, visit);
+  }
+  friend constexpr auto enumerator_names(Part) { return kPartNames; }
+  Convolution with_sizes(const Dims& first, const Dims& second, const Dims& result) const;
 
   std::array<Part, 2> operands() const {
     return {computed == kImage ? kWeight : kImage, computed == kOutput ? kWeight : kOutput};
@@ -40,13 +51,9 @@ struct Convolution {
 
   /// The sizes that the image and the weight give the output. Throws if they do not fit.
   Dims output_sizes(std::string_view caller) const;
-  /// Throws unless all three fit.
-  void check(std::string_view caller) const;
-
-  /// A node's: `computed`, `groups` and `tf32`, then the stride, the padding and the dilation.
-  std::vector<Word> attributes() const;
-  static Convolution of(std::span<const Word> attributes, const Dims& first, const Dims& second,
-                        const Dims& result);
+  /// Throws unless the operands and the result fit these attributes.
+  void check(std::string_view caller, const Type& first, const Type& second,
+             const Type& result) const;
 };
 
 /// Throws unless there are `rank` of them, each from `least` up to a bound that keeps their

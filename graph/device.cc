@@ -1,4 +1,4 @@
-#include "graph/device.h"
+#include "tarry/device.h"
 
 #include <charconv>
 #include <ostream>
@@ -21,7 +21,7 @@ Device::Device(std::string_view name) {
 
 Device Device::cuda(int index) { return fmt::format("cuda:{}", index); }
 
-std::string Device::str() const { return is_cuda() ? fmt::format("cuda:{}", index_) : "cpu"; }
+std::string Device::str() const { return *this == cpu() ? "cpu" : fmt::format("cuda:{}", index_); }
 
 std::ostream& operator<<(std::ostream& out, const Device& device) { return out << device.str(); }
 

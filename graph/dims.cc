@@ -1,4 +1,4 @@
-#include "graph/dims.h"
+#include "tarry/dims.h"
 
 #include <ostream>
 

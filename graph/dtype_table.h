@@ -7,8 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "graph/dtype.h"
 #include "graph/half_floats.h"
+#include "tarry/dtype.h"
 
 namespace tarry::graph {
 

@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
-#include "graph/dims.h"
 #include "graph/dtype_table.h"
-#include "graph/error.h"
+#include "tarry/dims.h"
+#include "tarry/error.h"
 
 template <>
 struct fmt::formatter<tarry::Dims> : formatter<string_view> {

@@ -3,147 +3,73 @@
 #include <algorithm>
 #include <vector>
 
-#include "graph/attention.h"
-#include "graph/collective.h"
-#include "graph/convolution.h"
 #include "graph/fail.h"
+#include "graph/graph_upgrade.h"
+#include "graph/op_attributes.h"
 
 namespace tarry::graph {
 namespace {
 
 using StoredNode = proto::Graph::Node;
 
-/// Reads one node, whose operands are already in the graph.
+/// Reads one op, whose operands are already in the graph.
 class NodeReader {
  public:
   NodeReader(Graph& graph, const StoredNode& stored)
-      : graph_(graph), stored_(stored), attributes_(as_span(stored.attributes())) {
+      : graph_(graph), attributes_(from_proto(stored.attribute())) {
     const std::optional<Op> op = op_named(stored.op());
     if (!op) fail("unknown op '{}'", stored.op());
-    const std::optional<Dtype> dtype = dtype_named(stored.dtype());
-    if (!dtype) fail("unknown dtype '{}'", stored.dtype());
     op_ = *op;
-    type_ = {.dtype = *dtype, .sizes = as_span(stored.sizes())};
-    check_sizes(name(), type_.sizes);
-    if (type_.numel() == 0) fail("{}: the shape {} is empty", name(), type_.sizes);
-    read_operands();
+    for (const proto::Graph::Type& result : stored.results()) {
+      const Dims sizes = as_span(result.sizes());
+      check_sizes(name(), sizes);
+      if (numel(sizes) == 0) fail("{}: the shape {} is empty", name(), sizes);
+      results_.push_back({.dtype = stored_dtype(result.dtype()), .sizes = sizes});
+    }
+    if (results_.empty() || (results_.size() > 1 && op_ != Op::Attention))
+      fail("{}: it cannot have {} results", name(), results_.size());
+    read_operands(stored);
   }
 
   NodeId add() {
-    switch (info(op_).kind) {
-      case Kind::Source:
-        expect_attributes(op_ == Op::Constant || op_ == Op::Offset ? 1 : 0);
-        check_source();
-        break;
-      case Kind::Strided:
-        return add_strided();
-      case Kind::Indexed:
-        expect_attributes(1);
-        expect_type(op_ == Op::Gather ? gather_type(name(), types_[0], types_[1], attributes_[0])
-                                      : scatter_type(name(), op_, types_[0], types_[1], types_[2],
-                                                     attributes_[0]));
-        if (stored_.caller().find('\0') != std::string::npos)
-          fail("{}: the caller's name has a zero byte", name());
-        return graph_.add_indexed(op_, type_, operands_, attributes_[0], stored_.caller());
-      case Kind::Product:
-        expect_attributes(1);
-        expect_type(matmul_type(name(), types_[0], types_[1]));
-        break;
-      case Kind::Window:
-        check_domain(name(), op_, type_.dtype);
-        for (const Type& operand : types_)
-          expect_type({.dtype = operand.dtype, .sizes = type_.sizes});
-        Convolution::of(attributes_, types_[0].sizes, types_[1].sizes, type_.sizes).check(name());
-        break;
-      case Kind::Attention:
-        expect_attributes(Attention().attributes().size());
-        expect_type(attention_results(operands_, attributes_).front());
-        break;
-      case Kind::List:
-        expect_attributes(op_ == Op::Result ? 1 : 0);
-        if (op_ == Op::Result) check_result();
-        break;
-      case Kind::Collective:
-        expect_attributes(1);
-        Collective{.op = op_, .parameter = attributes_[0]}.check(type_.dtype);
-        expect_type(types_[0]);
-        if (graph_.node(operands_[1]).op != Op::Scalar || types_[1] != Type{.dtype = kInt64})
-          fail("{}: the ticket must be one run-time int64", name());
-        break;
-      case Kind::Reduction:
-        expect_attributes(2);
-        expect_type(reduce_type(name(), op_, types_[0], attributes_[0], attributes_[1]));
-        break;
-      default:
-        expect_attributes(0);
-        check_elementwise(op_, types_, type_);
-        if (op_ == Op::Philox) expect_type({.dtype = kInt64, .sizes = type_.sizes});
-    }
-    return graph_.add(op_, type_.dtype, type_.sizes, operands_, attributes_);
+    return with_attributes_of(op_, [&]<typename Attributes>(const Attributes&) {
+      return add(from_named<Attributes>(name(), attributes_));
+    });
   }
 
  private:
   std::string_view name() const { return info(op_).name; }
+  const Type& result() const { return results_.front(); }
 
-  void read_operands() {
-    const size_t count = stored_.operands_size();
+  void read_operands(const StoredNode& stored) {
+    const size_t count = stored.operands_size();
     const size_t arity = info(op_).arity;
-    const bool takes_list = op_ == Op::Attention || op_ == Op::More;
     const bool has_offset = info(op_).kind == Kind::Strided && count == arity + 1;
-    if (count != arity && !has_offset && (op_ != Op::More || count != 2)) {
+    if (count != arity && !has_offset && op_ != Op::Attention)
       fail("{}: expected {} operands, got {}", name(), arity, count);
-    }
-    for (const NodeId operand : stored_.operands()) {
+    for (const NodeId operand : stored.operands()) {
       if (operand >= graph_.size()) fail("{}: operand {} is not an earlier node", name(), operand);
-      if ((graph_.node(operand).op == Op::Offset) != (types_.size() == arity)) {
+      if ((graph_.node(operand).op == Op::Offset) != (has_offset && types_.size() == arity))
         fail("{}: an offset belongs last among the operands of a view or an update", name());
-      }
-      if (graph_.node(operand).op == Op::More && (!takes_list || types_.size() + 1 != arity)) {
-        fail("{}: more operands belong last in a list of operands", name());
-      }
-      operands_[types_.size()] = operand;
+      operands_.push_back(operand);
       types_.push_back(graph_.type(operand));
     }
   }
 
-  void check_source() const {
-    check_domain(name(), op_, type_.dtype);
-    if (op_ == Op::Offset) {
-      expect_type({.dtype = kInt64});
-      if (attributes_[0] < 0) fail("{}: the step {} is negative", name(), attributes_[0]);
-    }
-    // A kernel holds the narrow dtypes in wider registers, and trusts them to be in range.
-    if (op_ == Op::Constant && !is_float(type_.dtype) &&
-        rounded(attributes_[0], type_.dtype) != attributes_[0]) {
-      fail("{}: {} is no value of {}", name(), attributes_[0], type_.dtype);
-    }
+  template <typename Attributes>
+  NodeId add(const Attributes& attributes) {
+    check(attributes);
+    const NodeId first = graph_.add(op_, result().dtype, result().sizes, operands_, attributes);
+    for (const Type& more : std::span(results_).subspan(1))
+      graph_.add_result(more.dtype, more.sizes);
+    return first;
   }
 
-  std::vector<Type> attention_results(const Operands& operands,
-                                      std::span<const Word> attributes) const {
-    std::vector<Type> types;
-    for (const NodeId operand : graph_.listed(operands)) types.push_back(graph_.type(operand));
-    return Attention::of(attributes).result_types(name(), types);
-  }
-
-  void check_result() const {
-    const Node& source = graph_.node(operands_[0]);
-    const std::vector<Type> results =
-        source.op == Op::Attention
-            ? attention_results(source.operands, graph_.attributes(operands_[0]))
-            : std::vector<Type>();
-    if (attributes_[0] < 1 || attributes_[0] >= std::ssize(results)) {
-      fail("{}: {} has no result {}", name(), info(source.op).name, attributes_[0]);
-    }
-    expect_type(results[attributes_[0]]);
-  }
-
-  NodeId add_strided() {
-    const Dims sizes = op_ == Op::View ? type_.sizes : types_[1].sizes;
-    expect_attributes(1 + sizes.size());
-    Layout layout{.sizes = sizes, .strides = attributes_.subspan(1), .offset = attributes_[0]};
+  NodeId add(const StridedAttributes& attributes) {
+    const Dims sizes = op_ == Op::View ? result().sizes : types_[1].sizes;
+    Layout layout{.sizes = sizes, .strides = attributes.strides, .offset = attributes.offset};
     // No rule bounds the stride of an axis of size one, so nothing may compute with it.
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    for (size_t axis = 0; axis < std::min(sizes.size(), layout.strides.size()); ++axis) {
       if (sizes[axis] == 1) layout.strides[axis] = 0;
     }
     if (op_ == Op::View) {
@@ -153,34 +79,80 @@ class NodeReader {
       check_update(types_[0], types_[1], layout);
       expect_type(types_[0]);
     }
-    return graph_.add_strided(op_, type_.dtype, type_.sizes, operands_, layout);
+    return graph_.add_strided(op_, result().dtype, result().sizes, operands_, layout);
   }
 
-  void expect_attributes(size_t count) const {
-    if (attributes_.size() == count) return;
-    fail("{}: expected {} attributes, got {}", name(), count, attributes_.size());
+  void check(NoAttributes) const {
+    if (info(op_).kind == Kind::Source) return check_domain(name(), op_, result().dtype);
+    check_elementwise(op_, types_, result());
+    if (op_ == Op::Philox) expect_type({.dtype = kInt64, .sizes = result().sizes});
+  }
+
+  void check(ConstantAttributes constant) const {
+    // A kernel holds the narrow dtypes in wider registers, and trusts them to be in range.
+    const Dtype dtype = result().dtype;
+    if (!is_float(dtype) && rounded(constant.value, dtype) != constant.value)
+      fail("{}: {} is no value of {}", name(), constant.value, dtype);
+  }
+
+  void check(OffsetAttributes offset) const {
+    expect_type({.dtype = kInt64});
+    if (offset.multiple < 0) fail("{}: the multiple {} is negative", name(), offset.multiple);
+  }
+
+  void check(IndexedAttributes indexed) const {
+    expect_type(op_ == Op::Gather
+                    ? gather_type(name(), types_[0], types_[1], indexed.axis)
+                    : scatter_type(name(), op_, types_[0], types_[1], types_[2], indexed.axis));
+    if (indexed.caller.find('\0') != std::string::npos)
+      fail("{}: the caller's name has a zero byte", name());
+    if (indexed.caller.size() > IndexedAttributes::kMaxCallerLength)
+      fail("{}: the caller's name is too long", name());
+  }
+
+  void check(Precision precision) const {
+    expect_type(
+        {.dtype = result().dtype, .sizes = matmul_type(name(), types_[0], types_[1]).sizes});
+    check_precision(name(), types_[0].dtype, precision, result().dtype);
+  }
+
+  void check(const Convolution& form) const { form.check(name(), types_[0], types_[1], result()); }
+
+  void check(const Attention& form) const {
+    if (form.result_types(name(), types_) != results_)
+      fail("{}: the results do not fit the operands", name());
+  }
+
+  void check(Collective form) const {
+    form.op = op_;
+    form.check(result().dtype);
+    expect_type(types_[0]);
+    if (graph_.node(operands_[1]).op != Op::Scalar || types_[1] != Type{.dtype = kInt64})
+      fail("{}: the tag must be one run-time int64", name());
+  }
+
+  void check(ReductionAttributes axes) const {
+    expect_type(reduce_type(name(), op_, types_[0], axes.first, axes.last));
   }
 
   void expect_type(const Type& expected) const {
-    if (type_ == expected) return;
+    if (result() == expected) return;
     fail("{}: the result must be {}{}, got {}{}", name(), expected.dtype, expected.sizes,
-         type_.dtype, type_.sizes);
+         result().dtype, result().sizes);
   }
 
   Graph& graph_;
-  const StoredNode& stored_;
-  std::span<const Word> attributes_;
+  NamedAttributes attributes_;
   Op op_;
-  Type type_;
-  Operands operands_ = operands();
+  std::vector<Type> results_;
+  std::vector<NodeId> operands_;
   std::vector<Type> types_;
 };
 
 void read_outputs(const proto::Graph& stored, Graph& graph) {
   std::vector<bool> replaced(graph.inputs().size());
   for (const proto::Graph::Output& output : stored.outputs()) {
-    if (output.node() >= graph.size() || graph.node(output.node()).op == Op::Offset ||
-        graph.node(output.node()).op == Op::More) {
+    if (output.node() >= graph.size() || graph.node(output.node()).op == Op::Offset) {
       fail("graph: output {} is not a tensor of the graph", output.node());
     }
     const uint32_t previous = output.has_previous() ? output.previous() : kNone;
@@ -197,29 +169,58 @@ void read_outputs(const proto::Graph& stored, Graph& graph) {
 
 }  // namespace
 
+void store(const NamedAttributes& attributes, StoredAttributes& stored) {
+  for (const auto& [name, value] : attributes) {
+    proto::Attribute& out = *stored.Add();
+    out.set_name(name);
+    if (const auto* flag = std::get_if<bool>(&value)) out.set_flag(*flag);
+    if (const auto* integer = std::get_if<int64_t>(&value)) out.set_integer(*integer);
+    if (const auto* text = std::get_if<std::string>(&value)) out.set_text(*text);
+    if (const auto* list = std::get_if<Dims>(&value))
+      out.mutable_integers()->mutable_values()->Add(list->begin(), list->end());
+  }
+}
+
+NamedAttributes from_proto(const StoredAttributes& stored) {
+  const auto value_of = [](const proto::Attribute& attribute) -> NamedAttribute::Value {
+    if (attribute.has_flag()) return attribute.flag();
+    if (attribute.has_integer()) return attribute.integer();
+    if (attribute.has_integers()) return Dims(as_span(attribute.integers().values()));
+    if (attribute.has_text()) return attribute.text();
+    fail("the attribute '{}' has no value", attribute.name());
+  };
+  NamedAttributes attributes;
+  for (const proto::Attribute& each : stored) attributes.push_back({each.name(), value_of(each)});
+  return attributes;
+}
+
+Dtype stored_dtype(const std::string& name) {
+  const std::optional<Dtype> dtype = dtype_named(name);
+  if (!dtype) fail("unknown dtype '{}'", name);
+  return *dtype;
+}
+
 proto::Graph to_proto(const Graph& graph) {
   proto::Graph stored;
   stored.set_format_version(kGraphFormatVersion);
+  std::vector<StoredNode*> ops(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.node(id);
-    StoredNode& out = *stored.add_nodes();
-    out.set_op(std::string(info(node.op).name));
-    out.set_dtype(std::string(info(node.dtype).name));
-    for (const int64_t size : graph.sizes(id)) out.add_sizes(size);
-    for (const NodeId operand : node.operands) {
-      if (operand != kNone) out.add_operands(operand);
+    if (node.result == 0) {
+      StoredNode& out = *(ops[id] = stored.add_nodes());
+      out.set_op(std::string(info(node.op).name));
+      out.mutable_operands()->Add(graph.operands(id).begin(), graph.operands(id).end());
+      with_attributes_of(node.op, [&]<typename Attributes>(const Attributes&) {
+        store(to_named(graph.attributes<Attributes>(id)), *out.mutable_attribute());
+      });
     }
-    std::span<const Word> attributes = graph.attributes(id);
-    if (info(node.op).kind == Kind::Indexed) {
-      out.set_caller(graph.caller(id));
-      attributes = attributes.first(1);
-    }
-    for (const Word attribute : attributes) out.add_attributes(attribute);
+    proto::Graph::Type& result = *ops[graph.first_result(id)]->add_results();
+    result.set_dtype(std::string(info(node.dtype).name));
+    result.mutable_sizes()->Add(graph.sizes(id).begin(), graph.sizes(id).end());
   }
   for (const Input& input : graph.inputs()) {
-    proto::Graph::Node& node = *stored.mutable_nodes(static_cast<int>(input.node));
-    node.set_donor(input.donor != 0);
-    node.set_superseded(input.superseded != 0);
+    ops[input.node]->set_donor(input.donor != 0);
+    ops[input.node]->set_superseded(input.superseded != 0);
   }
   for (const Output& output : graph.outputs()) {
     proto::Graph::Output& out = *stored.add_outputs();
@@ -230,8 +231,9 @@ proto::Graph to_proto(const Graph& graph) {
 }
 
 Graph from_proto(const proto::Graph& stored) {
+  if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
   if (stored.format_version() != kGraphFormatVersion) {
-    fail("graph: format version {} is not supported; this build reads version {}",
+    fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);
   }
   Graph graph;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "graph/dims.h"
+#include "tarry/dims.h"
 
 namespace tarry::graph {
 

@@ -7,6 +7,7 @@ graph_proto = custom_target(
 graph_lib = static_library(
   'graph',
   'attention.cc',
+  'call.cc',
   'collective.cc',
   'convolution.cc',
   'device.cc',
@@ -14,6 +15,7 @@ graph_lib = static_library(
   'dtype_table.cc',
   'graph.cc',
   'graph_proto.cc',
+  'graph_upgrade.cc',
   'hash.cc',
   'layout.cc',
   'shape_rules.cc',
@@ -29,4 +31,4 @@ graph_dep = declare_dependency(
   dependencies: [fmt, protobuf],
 )
 
-public_headers += files('device.h', 'dims.h', 'dtype.h', 'error.h', 'export.h')
+

@@ -9,46 +9,42 @@ namespace tarry::graph {
 
 /// The primitives. Everything else is composed from these in lazy/.
 ///
-/// Each row: enumerator, name, kind, operand count, the dtypes that it computes on.
+/// Each row: enumerator, name, kind, operand count, the dtypes that it computes on. The type of
+/// its attributes follows from its kind, in `with_attributes_of`.
 // clang-format off
 #define TARRY_PRIMITIVES(ROW)                                                                      \
   /* A buffer that the graph is given. */                                                          \
   ROW(Input,      "input",       Source,     0, Any)                                               \
   /* A run-time argument, in every element. */                                                     \
   ROW(Scalar,     "scalar",      Source,     0, Any)                                               \
-  /* A run-time argument that places a view. Attribute: a number that it is a multiple of. */      \
+  /* A run-time argument that places a view. */                                                    \
   ROW(Offset,     "offset",      Source,     0, Integer)                                           \
-  /* A literal, in every element. Attribute: its Word. */                                          \
+  /* A literal, in every element. */                                                               \
   ROW(Constant,   "constant",    Source,     0, Any)                                               \
   /* Each element's row-major position. */                                                         \
   ROW(Iota,       "iota",        Source,     0, Integer)                                           \
-  /* (base [, offset]) read through a Layout. Attributes: its offset, then its strides. */         \
+  /* (base [, offset]) read through a Layout. */                                                   \
   ROW(View,       "view",        Strided,    1, Any)                                               \
-  /* (base, values [, offset]): base, with values written through a Layout, given as for View. */  \
+  /* (base, values [, offset]): base, with values written through a Layout. */                     \
   ROW(Update,     "update",      Strided,    2, Any)                                               \
-  /* (source, index). Attributes: the axis, then the name of the user's call. */                   \
+  /* (source, index). */                                                                           \
   ROW(Gather,     "gather",      Indexed,    2, Any)                                               \
-  /* (base, index, values), added in the order of the axis. Attributes as for Gather. */           \
+  /* (base, index, values), added in the order of the axis. */                                     \
   ROW(ScatterAdd, "scatter_add", Indexed,    3, Number)                                            \
   /* The same, but each value replaces what was there. */                                          \
   ROW(Scatter,    "scatter",     Indexed,    3, Any)                                               \
   /* Over equal leading axes. */                                                                   \
-  /* Attribute: 1 if the operands may be rounded to TensorFloat-32, else 0. */                     \
-  ROW(Matmul,     "matmul",      Product,    2, Number)                                            \
-  /* One tensor of a convolution from the other two. Attributes: see convolution.h. */             \
-  ROW(Convolve,   "convolution", Window,     2, Float)                                             \
-  /* Attention, or its gradients. Operands and attributes: see attention.h. */                     \
-  ROW(Attention,  "attention",   Attention,  3, Float)                                             \
-  /* As a last operand, it stands for its own: the further operands of an op with over three. */   \
-  ROW(More,       "more",        List,       3, Any)                                               \
-  /* An op with several results is the first, and this is another. Attribute: its number. */       \
-  ROW(Result,     "result",      List,       1, Any)                                               \
-  /* (buffer, ticket). Each is run, used or not. Attribute: see collective.h. */                   \
+  ROW(Matmul,     "matmul",      Matmul,     2, Number)                                            \
+  /* One tensor of a convolution from the other two, as convolution.h defines it. */               \
+  ROW(Convolve,   "convolution", Convolution, 2, Float)                                            \
+  /* Attention, or its gradients, as attention.h defines them. The count is the least. */          \
+  ROW(Attention,  "attention",   Attention,  7, Float)                                             \
+  /* (buffer, tag). Each is run, used or not. See collective.h. */                                 \
   ROW(AllReduce,     "all_reduce",     Collective, 2, Number)                                      \
   ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \
   ROW(ReduceScatter, "reduce_scatter", Collective, 2, Number)                                      \
   ROW(Broadcast,     "broadcast",      Collective, 2, Any)                                         \
-  /* Attributes: the axes [first, last), which stay with size one. */                              \
+  /* Over a range of axes, which stay with size one. */                                            \
   ROW(Sum,        "sum",         Reduction,  1, Number)                                            \
   ROW(Prod,       "prod",        Reduction,  1, Number)                                            \
   ROW(Max,        "max",         Reduction,  1, Any)                                               \
@@ -119,10 +115,9 @@ enum class Kind : uint8_t {
   Source,
   Strided,
   Indexed,
-  Product,
-  Window,
+  Matmul,
+  Convolution,
   Attention,
-  List,
   Collective,
   Reduction,
   Conversion,

@@ -8,10 +8,6 @@
 namespace tarry::graph {
 namespace {
 
-void check_same_dtype(std::string_view caller, const Type& a, const Type& b) {
-  if (a.dtype != b.dtype) fail("{}: the dtypes differ: {} and {}", caller, a.dtype, b.dtype);
-}
-
 void check_inside(std::string_view caller, const Type& base, const Layout& layout) {
   if (layout.strides.size() != layout.rank()) {
     fail("{}: the sizes {} and the strides {} differ in rank", caller, layout.sizes,
@@ -83,6 +79,18 @@ void check_domain(std::string_view caller, Op op, Dtype dtype) {
   if (domain == Domain::Float && category != Category::Float) {
     fail("{}: expected a floating-point dtype, got {}", caller, dtype);
   }
+}
+
+void check_same_dtype(std::string_view caller, const Type& a, const Type& b) {
+  if (a.dtype != b.dtype) fail("{}: the dtypes differ: {} and {}", caller, a.dtype, b.dtype);
+}
+
+void check_precision(std::string_view caller, Dtype operands, Precision precision, Dtype result) {
+  if (precision.accumulator != widened(operands))
+    fail("{}: {} accumulates in {}, got {}", caller, operands, widened(operands),
+         precision.accumulator);
+  if (result != operands && result != precision.accumulator)
+    fail("{}: operands of {} cannot give a result of {}", caller, operands, result);
 }
 
 void check_elementwise(Op op, std::span<const Type> operands, const Type& result) {

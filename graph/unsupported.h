@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/error.h"
+#include "tarry/error.h"
 
 namespace tarry {
 

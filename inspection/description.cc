@@ -1,5 +1,6 @@
 #include "inspection/description.h"
 
+#include <set>
 #include <utility>
 
 #include <fmt/chrono.h>
@@ -10,9 +11,13 @@ namespace tarry::inspection {
 namespace {
 
 using Message = proto::Executable;
-using runtime::cache::Entry;
+using cache::Entry;
 
 Json inputs_of(const Entry& entry) {
+  std::set<size_t> donors;
+  for (const Message::Output& output : entry.executable.outputs()) {
+    if (output.has_donor()) donors.insert(output.donor());
+  }
   Json inputs = Json::array();
   for (const Message::Input& input : entry.executable.inputs()) {
     const size_t number = inputs.size();
@@ -21,7 +26,7 @@ Json inputs_of(const Entry& entry) {
          {"name", input_name(entry.request.origin, number)},
          {"type", type_text(entry.request.graph.type(entry.request.graph.inputs()[number].node))},
          {"bytes", input.bytes()},
-         {"donated", input.verdict().starts_with("donated")},
+         {"donated", donors.contains(number)},
          {"verdict", input.verdict()},
          {"reason", reason_for(input.verdict())}});
   }
@@ -56,6 +61,7 @@ void add_steps(const Entry& entry, Json& description) {
   Json kernels = Json::array();
   for (const Message::Kernel& kernel : executable.kernels()) {
     kernels.push_back({{"hash", kernel.hash()},
+                       {"name", kernel.name()},
                        {"ops", kernel.ops()},
                        {"general", kernel.general()},
                        {"launches", 0},
@@ -103,27 +109,27 @@ Json memory_of(const Message& executable) {
 
 }  // namespace
 
-Json describe(const runtime::cache::Listed& listed) {
+Json describe(const cache::Listed& listed) {
   const proto::Summary& summary = listed.summary;
-  return {{"hash", listed.file.key()},
+  return {{"hash", listed.key},
           {"graph_hash", summary.graph_hash()},
           {"outline", summary.outline().empty() ? summary.graph_hash() : summary.outline()},
           {"target", summary.recipe().processor()},
           {"alias_count", summary.alias_count()},
           {"alias_bytes", summary.alias_bytes()},
-          {"bytes", listed.file.bytes},
+          {"bytes", listed.bytes},
           {"node_count", summary.node_count()},
           {"kernel_count", summary.kernel_count()},
           {"arena_bytes", summary.arena_bytes()},
           {"compile_seconds", summary.compile_seconds()},
           {"donation", summary.recipe().donate()},
-          {"this_build", summary.recipe().build() == runtime::cache::kBuildId},
-          {"last_used", fmt::format("{:%FT%TZ}", fmt::gmtime(listed.file.used_at / 1'000'000'000))},
+          {"this_build", summary.recipe().build() == cache::kBuildId},
+          {"last_used", fmt::format("{:%FT%TZ}", fmt::gmtime(listed.used_at / 1'000'000'000))},
           {"cut", cut_text(summary.cut())}};
 }
 
-Json describe(const runtime::cache::File& file, const Entry& entry) {
-  Json description = describe({.file = file, .summary = entry.summary()});
+Json describe(const cache::Listed& listed, const Entry& entry) {
+  Json description = describe(listed);
   description["inputs"] = inputs_of(entry);
   description["outputs"] = outputs_of(entry);
   add_steps(entry, description);

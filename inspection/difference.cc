@@ -16,14 +16,15 @@
 namespace tarry::inspection {
 namespace {
 
+using cache::Request;
 using graph::Graph;
 using graph::NodeId;
-using runtime::cache::Request;
 using Finding = std::optional<std::string>;
 
 bool same_node(const Graph& a, const Graph& b, NodeId id) {
-  return a.node(id).op == b.node(id).op && a.node(id).operands == b.node(id).operands &&
-         a.type(id) == b.type(id) && std::ranges::equal(a.attributes(id), b.attributes(id));
+  return a.node(id).op == b.node(id).op && std::ranges::equal(a.operands(id), b.operands(id)) &&
+         a.type(id) == b.type(id) &&
+         std::ranges::equal(a.packed_attributes(id), b.packed_attributes(id));
 }
 
 /// How many nodes from the start have the same op in both.
@@ -87,12 +88,11 @@ std::vector<size_t> output_signatures(const Request& request) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const graph::Node& node = graph.node(id);
     size_t& signature = signatures[id];
-    signature = llvm::hash_combine(signature, node.op, node.dtype,
+    signature = llvm::hash_combine(signature, node.op, node.dtype, node.result,
                                    llvm::hash_combine_range(graph.sizes(id)),
-                                   llvm::hash_combine_range(graph.attributes(id)));
-    for (const NodeId operand : node.operands) {
-      if (operand != graph::kNone) signature = llvm::hash_combine(signature, signatures[operand]);
-    }
+                                   llvm::hash_combine_range(graph.packed_attributes(id)));
+    for (const NodeId operand : graph.operands(id))
+      signature = llvm::hash_combine(signature, signatures[operand]);
   }
   std::vector<size_t> outputs;
   for (const graph::Output& output : graph.outputs()) outputs.push_back(signatures[output.node]);
@@ -180,8 +180,8 @@ Finding changed_node(const Request& before, const Request& now) {
   if (id == b.size()) return fmt::format("it ends before op {}, {}", id, node_text(a, id));
   if (id == a.size()) return fmt::format("it goes on with op {}, {}", id, node_text(b, id));
   const bool are_views = a.node(id).op == graph::Op::View && b.node(id).op == graph::Op::View;
-  if (are_views && a.type(id) != b.type(id) && a.node(id).operands[0] == b.node(id).operands[0]) {
-    return fmt::format("a view of {} {}", value_text(now, b.node(id).operands[0]),
+  if (are_views && a.type(id) != b.type(id) && a.operands(id)[0] == b.operands(id)[0]) {
+    return fmt::format("a view of {} {}", value_text(now, b.operands(id)[0]),
                        change_text(a.type(id), b.type(id)));
   }
   if (node_text(a, id) != node_text(b, id)) {
@@ -189,9 +189,7 @@ Finding changed_node(const Request& before, const Request& now) {
                        a.node(id).op == b.node(id).op ? varying_text(a.type(id), b.type(id)) : "");
   }
   const auto operands = [id](const Graph& graph) {
-    const graph::Operands& all = graph.node(id).operands;
-    return fmt::format("%{}",
-                       fmt::join(all.begin(), std::ranges::find(all, graph::kNone), " and %"));
+    return fmt::format("%{}", fmt::join(graph.operands(id), " and %"));
   };
   if (operands(a) == operands(b))
     return fmt::format("op {}, {}, changed in its last digits", id, node_text(b, id));

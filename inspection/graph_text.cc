@@ -25,10 +25,10 @@ std::string convolution_text(const graph::Convolution& form) {
   return fmt::format("for the {}, stride [{}], padding [{}], dilation [{}], groups {}{}",
                      graph::Convolution::kPartNames[form.computed], fmt::join(form.stride, ","),
                      fmt::join(form.padding, ","), fmt::join(form.dilation, ","), form.groups,
-                     form.tf32 ? ", in TF32" : "");
+                     form.precision.tf32 ? ", in TF32" : "");
 }
 
-std::unordered_map<NodeId, std::string> input_texts(const runtime::cache::Request& request) {
+std::unordered_map<NodeId, std::string> input_texts(const cache::Request& request) {
   std::unordered_map<NodeId, std::string> texts;
   for (size_t i = 0; i < request.graph.inputs().size(); ++i) {
     texts[request.graph.inputs()[i].node] = input_text(request.origin, i);
@@ -49,36 +49,41 @@ std::string dot_string(std::string_view label) {
 
 std::string attributes_text(const graph::Graph& graph, NodeId id) {
   const graph::Node& node = graph.node(id);
-  const std::span<const graph::Word> attributes = graph.attributes(id);
+
   switch (graph::info(node.op).kind) {
     case graph::Kind::Strided:
       return fmt::format("with strides [{}] at {}", fmt::join(graph.layout(id).strides, ","),
                          graph.layout(id).offset);
-    case graph::Kind::Indexed:
-      return fmt::format("along axis {} for {}", attributes[0], printable(graph.caller(id)));
-    case graph::Kind::Reduction:
-      if (attributes[1] == attributes[0] + 1) return fmt::format("over axis {}", attributes[0]);
-      return fmt::format("over axes {} to {}", attributes[0], attributes[1] - 1);
-    case graph::Kind::Product:
-      return attributes[0] != 0 ? "in TF32" : "";
-    case graph::Kind::Window:
-      return convolution_text(graph::Convolution::of(attributes, graph.sizes(node.operands[0]),
-                                                     graph.sizes(node.operands[1]),
-                                                     graph.sizes(id)));
+    case graph::Kind::Indexed: {
+      const auto [axis, caller] = graph.attributes<graph::IndexedAttributes>(id);
+      return fmt::format("along axis {} for {}", axis, printable(caller));
+    }
+    case graph::Kind::Reduction: {
+      const auto [first, last] = graph.attributes<graph::ReductionAttributes>(id);
+      if (last == first + 1) return fmt::format("over axis {}", first);
+      return fmt::format("over axes {} to {}", first, last - 1);
+    }
+    case graph::Kind::Matmul:
+      return graph.attributes<graph::Precision>(id).tf32 ? "in TF32" : "";
+    case graph::Kind::Convolution:
+      return convolution_text(graph.convolution(id));
     case graph::Kind::Attention: {
-      const auto form = graph::Attention::of(attributes);
+      if (node.result > 0)
+        return fmt::format("result {} of %{}", node.result, graph.first_result(id));
+      const auto form = graph.attributes<graph::Attention>(id);
       return fmt::format("{}{}{}{}", form.backward ? "backward" : "forward",
                          form.causal ? ", causal" : "", form.drops ? ", with dropout" : "",
-                         form.tf32 ? ", in TF32" : "");
+                         form.precision.tf32 ? ", in TF32" : "");
     }
     case graph::Kind::Collective:
-      return graph::Collective{.op = node.op, .parameter = attributes[0]}.parameter_text();
-    case graph::Kind::List:
-      return fmt::to_string(fmt::join(attributes, ""));
+      return graph.collective(id).parameter_text();
     default:
-      if (node.op == Op::Offset) return fmt::format("in steps of {}", attributes[0]);
+      if (node.op == Op::Offset)
+        return fmt::format("in multiples of {}",
+                           graph.attributes<graph::OffsetAttributes>(id).multiple);
       // A scalar has its value only while it is pending.
-      return attributes.empty() ? "" : number_text(attributes[0], node.dtype);
+      if (graph.packed_attributes(id).empty()) return "";
+      return number_text(graph.attributes<graph::ConstantAttributes>(id).value, node.dtype);
   }
 }
 
@@ -87,9 +92,9 @@ std::string graph_text(const graph::Graph& graph, std::span<const NodeId> roots,
   std::vector<bool> needed(graph.size());
   for (const NodeId root : roots) needed[root] = true;
   for (NodeId id = graph.size(); id-- > 0;) {
-    for (const NodeId operand : graph.node(id).operands) {
-      if (needed[id] && operand != graph::kNone) needed[operand] = true;
-    }
+    if (!needed[id]) continue;
+    needed[graph.first_result(id)] = true;
+    for (const NodeId operand : graph.operands(id)) needed[operand] = true;
   }
 
   std::string text;
@@ -99,16 +104,14 @@ std::string graph_text(const graph::Graph& graph, std::span<const NodeId> roots,
     text +=
         fmt::format("%{}: {} = {}", id, type_text(graph.type(id)),
                     node.op == Op::Input ? name_of(id) : std::string(graph::info(node.op).name));
-    for (const NodeId operand : node.operands) {
-      if (operand != graph::kNone) text += fmt::format(" %{}", operand);
-    }
+    for (const NodeId operand : graph.operands(id)) text += fmt::format(" %{}", operand);
     const std::string attributes = attributes_text(graph, id);
     text += attributes.empty() ? "\n" : " " + attributes + "\n";
   }
   return text;
 }
 
-std::string graph_text(const runtime::cache::Request& request) {
+std::string graph_text(const cache::Request& request) {
   std::vector<NodeId> roots;
   std::string outputs;
   for (const graph::Output& output : request.graph.outputs()) {
@@ -120,7 +123,7 @@ std::string graph_text(const runtime::cache::Request& request) {
   return graph_text(request.graph, roots, [&](NodeId id) { return inputs[id]; }) + outputs;
 }
 
-std::string dot_text(const runtime::cache::Entry& entry) {
+std::string dot_text(const cache::Entry& entry) {
   const graph::Graph& graph = entry.request.graph;
   auto inputs = input_texts(entry.request);
   std::string text =
@@ -134,9 +137,8 @@ std::string dot_text(const runtime::cache::Entry& entry) {
     text += fmt::format("  n{} [label={}{}];\n", id,
                         dot_string(title + "\n" + type_text(graph.type(id))),
                         is_input ? ", style=filled, fillcolor=lightblue" : "");
-    for (const NodeId operand : node.operands) {
-      if (operand != graph::kNone) text += fmt::format("  n{} -> n{};\n", operand, id);
-    }
+    for (const NodeId operand : graph.operands(id))
+      text += fmt::format("  n{} -> n{};\n", operand, id);
   }
   for (int i = 0; i < entry.executable.outputs_size(); ++i) {
     text += fmt::format(

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "executable/entry.h"
 #include "graph/graph.h"
-#include "runtime/cache/entry.h"
 
 namespace tarry::inspection {
 
@@ -16,9 +16,9 @@ std::string attributes_text(const graph::Graph& graph, graph::NodeId id);
 std::string graph_text(const graph::Graph& graph, std::span<const graph::NodeId> roots,
                        const std::function<std::string(graph::NodeId)>& name_of);
 /// The whole graph, and then its outputs.
-std::string graph_text(const runtime::cache::Request& request);
+std::string graph_text(const cache::Request& request);
 
 /// For Graphviz. A dashed arrow leads from each output to the input whose buffer it takes.
-std::string dot_text(const runtime::cache::Entry& entry);
+std::string dot_text(const cache::Entry& entry);
 
 }  // namespace tarry::inspection

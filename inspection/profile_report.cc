@@ -9,10 +9,8 @@
 namespace tarry::inspection {
 namespace {
 
-using runtime::StepLog;
-
-std::string name_of(const StepLog::Run& run, const runtime::StepTime& step) {
-  const std::string work = step_text(run.executable->message(), step.first_step);
+std::string name_of(const StepLog::Run& run, const StepTime& step) {
+  const std::string work = step_text(*run.executable, step.first_step);
   return step.step_count == 1
              ? work
              : fmt::format("{} (and {} more in its grid)", work, step.step_count - 1);
@@ -22,15 +20,15 @@ std::string name_of(const StepLog::Run& run, const runtime::StepTime& step) {
 
 std::string profile_table(const StepLog& log, Format format) {
   using Work = std::pair<std::string, std::string>;
-  std::map<Work, runtime::Timed> totals;
+  std::map<Work, Timed> totals;
   double all = 0;
   for (const StepLog::Run& run : log.runs()) {
-    for (const runtime::StepTime& step : run.steps) {
+    for (const StepTime& step : run.steps) {
       totals[{run.device, name_of(run, step)}].add(step.seconds);
       all += step.seconds;
     }
   }
-  std::vector<std::pair<Work, runtime::Timed>> sorted(totals.begin(), totals.end());
+  std::vector<std::pair<Work, Timed>> sorted(totals.begin(), totals.end());
   std::ranges::sort(sorted, std::greater(), [](const auto& row) { return row.second.seconds; });
 
   Json steps = Json::array();
@@ -53,7 +51,7 @@ std::string profile_table(const StepLog& log, Format format) {
 
 std::string chrome_trace(const StepLog& log) {
   const std::vector<StepLog::Run> runs = log.runs();
-  double origin = runtime::now();
+  double origin = now();
   for (const StepLog::Run& run : runs) {
     if (!run.steps.empty()) origin = std::min(origin, run.steps.front().start);
   }
@@ -69,7 +67,7 @@ std::string chrome_trace(const StepLog& log) {
                         {"tid", track->second},
                         {"args", {{"name", run.device}}}});
     }
-    for (const runtime::StepTime& step : run.steps) {
+    for (const StepTime& step : run.steps) {
       events.push_back({{"name", name_of(run, step)},
                         {"ph", "X"},
                         {"pid", 1},

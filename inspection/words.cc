@@ -5,6 +5,7 @@
 
 #include <llvm/Support/JSON.h>
 
+#include "executable/custom_call.h"
 #include "graph/fail.h"
 
 namespace tarry::inspection {
@@ -14,10 +15,23 @@ constexpr size_t kShortHashDigits = 8;
 
 std::string sizes_text(const auto& sizes) { return fmt::format("[{}]", fmt::join(sizes, ",")); }
 
-std::string product_text(const proto::Executable::Gemm& gemm) {
-  return fmt::format("matmul {} by {}{}{}{}", sizes_text(gemm.lhs().sizes()),
-                     sizes_text(gemm.rhs().sizes()), gemm.accumulate() ? ", added in place" : "",
-                     gemm.has_bias() ? ", plus a bias" : "", gemm.tf32() ? ", in TF32" : "");
+std::string call_text(const graph::Call& call) {
+  const auto list = [](const std::vector<graph::Call::Buffer>& buffers) {
+    std::vector<std::string> texts;
+    texts.reserve(buffers.size());
+    for (const graph::Call::Buffer& each : buffers) texts.push_back(sizes_text(each.layout.sizes));
+    return fmt::to_string(fmt::join(texts, " and "));
+  };
+  if (graph::op_named(call.name) != graph::Op::Matmul)
+    return fmt::format("{} of {} to {}", printable(call.name), list(call.operands),
+                       list(call.results));
+  const Dtype dtype = call.operands[0].dtype;
+  return fmt::format("matmul {} by {}{}{}{}{}", sizes_text(call.operands[0].layout.sizes),
+                     sizes_text(call.operands[1].layout.sizes),
+                     dtype != kFloat32 ? fmt::format(", in {}", dtype) : "",
+                     call.results[0].is_tied ? ", added in place" : "",
+                     call.operands.size() > 2 ? ", plus a bias" : "",
+                     call.get<graph::Precision>().tf32 ? ", in TF32" : "");
 }
 
 }  // namespace
@@ -87,12 +101,7 @@ std::string reason_for(const std::string& verdict) {
 
 std::string step_text(const proto::Executable& executable, int step) {
   const proto::Executable::Step& which = executable.steps(step);
-  if (which.has_gemm()) return product_text(which.gemm());
-  if (which.has_convolution()) {
-    const auto& call = which.convolution();
-    return fmt::format("convolution of {} and {} to {}", sizes_text(call.first_sizes()),
-                       sizes_text(call.second_sizes()), sizes_text(call.result_sizes()));
-  }
+  if (which.has_call()) return call_text(call_of(which.call()));
   if (which.has_collective()) {
     const auto& call = which.collective();
     return printable(fmt::format("start {} of {}[{}]", call.op(), call.dtype(), call.count()));

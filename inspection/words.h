@@ -7,8 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "executable/entry.pb.h"
 #include "graph/shape_rules.h"
-#include "runtime/cache/entry.pb.h"
 
 // How things are written for users, the same in every report.
 
@@ -38,7 +38,7 @@ std::string input_text(const proto::Origin& origin, size_t input);
 /// Why an input has that verdict.
 std::string reason_for(const std::string& verdict);
 
-/// What a kernel does, or a product's sizes, or a copy's.
+/// What a kernel does, or a matmul's sizes, or a copy's.
 std::string step_text(const proto::Executable& executable, int step);
 
 using Row = std::vector<std::string>;

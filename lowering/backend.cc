@@ -1,44 +1,20 @@
 #include "lowering/backend.h"
 
-#include <llvm/IR/Module.h>
-#include <llvm/Support/ScopedPrinter.h>
-#include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
-#include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
-#include <mlir/Target/LLVMIR/Export.h>
-
-#include "lowering/emit/to_llvm.h"
+#include "executable/entry.h"
 
 namespace tarry::lowering {
 
-Backend::Backend() {
-  register_emit_dialects(dialects_);
-  mlir::registerBuiltinDialectTranslation(dialects_);
-  mlir::registerLLVMDialectTranslation(dialects_);
+proto::Recipe Backend::recipe(const Options& options) const {
+  proto::Recipe recipe;
+  recipe.set_build(cache::kBuildId);
+  recipe.set_triple(target_.triple);
+  recipe.set_processor(target_.processor);
+  recipe.set_features(target_.features);
+  recipe.set_donate(options.donate);
+
+  return recipe;
 }
 
-mlir::LogicalResult Backend::load_and_emit(mlir::ModuleOp module) {
-  // Loaded only now, so that a graph whose kernels are all known does not pay for them.
-  module.getContext()->appendDialectRegistry(dialects_);
-  module.getContext()->loadAllAvailableDialects();
-  return emit(module);
-}
-
-std::optional<Translated> Backend::translate(mlir::ModuleOp module) {
-  if (mlir::failed(load_and_emit(module)) || mlir::failed(convert_to_llvm(module)))
-    return std::nullopt;
-  Translated result{.context = std::make_shared<llvm::LLVMContext>()};
-  result.module = mlir::translateModuleToLLVMIR(module, *result.context);
-  return result.module ? std::optional(std::move(result)) : std::nullopt;
-}
-
-std::optional<std::string> Backend::compile(mlir::ModuleOp module, Form form) {
-  if (form == Form::Mlir) {
-    if (mlir::failed(load_and_emit(module))) return std::nullopt;
-    return llvm::to_string(module);
-  }
-  const std::optional<Translated> kernel = translate(module);
-  if (!kernel) return std::nullopt;
-  return form == Form::LlvmIr ? llvm::to_string(*kernel->module) : generate(*kernel->module, form);
-}
+Options options_of(const proto::Recipe& recipe) { return {.donate = recipe.donate()}; }
 
 }  // namespace tarry::lowering

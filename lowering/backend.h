@@ -1,53 +1,52 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 
-#include <mlir/IR/BuiltinOps.h>
-
-#include "lowering/emit/kernel_plan.h"
-
-namespace llvm {
-class LLVMContext;
-class Module;
-}  // namespace llvm
+#include "executable/entry.pb.h"
+#include "executable/target.h"
+#include "graph/call.h"
+#include "lowering/options.h"
 
 namespace tarry::lowering {
 
-/// How far to take a kernel.
-enum class Form : uint8_t { Mlir, LlvmIr, Assembly, Code };
+class KernelCompiler;
+struct Stage;
 
-/// A kernel as LLVM IR. It shares nothing with another, so any thread may take it.
-struct Translated {
-  std::shared_ptr<llvm::LLVMContext> context;
-  std::shared_ptr<llvm::Module> module;
-};
+/// Whether one of the runtime's thunks takes a call. It depends on its arguments alone, so a graph
+/// can be compiled for a device that is not there.
+using ThunkQuery = bool (*)(const Target& target, const graph::Call& call);
 
-/// What differs between targets in a kernel: the loop around its body, and the way to machine code.
+/// All that the compiler knows of one kind of device. Any thread may use it.
 class Backend {
  public:
-  Backend();
+  Backend(Target target, ThunkQuery thunks) : target_(std::move(target)), thunks_(thunks) {}
   virtual ~Backend() = default;
 
-  /// Compiles a module that holds one kernel, and destroys it. Nothing after a diagnostic.
-  std::optional<std::string> compile(mlir::ModuleOp module, Form form);
-  /// The first half of that, and then the second: to assembly or to code.
-  std::optional<Translated> translate(mlir::ModuleOp module);
-  virtual std::string generate(llvm::Module& module, Form form) = 0;
+  const Target& target() const { return target_; }
+  /// Whether it can run this as a library call.
+  bool accepts(const graph::Call& call) const { return thunks_(target_, call); }
 
-  /// How many independent pieces a launch over `extents` comes in.
-  virtual int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const = 0;
+  /// From an imported graph to launches of kernels over assigned buffers, in order.
+  virtual std::span<const Stage> stages() const = 0;
+  /// Each serves one thread at a time.
+  virtual std::unique_ptr<KernelCompiler> make_kernel_compiler() const = 0;
+  /// What its users call a kernel's assembly.
+  virtual std::string_view assembly_name() const { return "asm"; }
 
- protected:
-  mlir::DialectRegistry& dialects() { return dialects_; }
+  /// Its part of a graph's key in the cache, with the options and the build.
+  proto::Recipe recipe(const Options& options) const;
+  /// Its part of a kernel's key.
+  std::string kernel_key() const { return target_.name() + target_.features; }
 
  private:
-  /// Replaces the kernel by a function that convert_to_llvm() can take.
-  virtual mlir::LogicalResult emit(mlir::ModuleOp module) = 0;
-  mlir::LogicalResult load_and_emit(mlir::ModuleOp module);
-
-  mlir::DialectRegistry dialects_;
+  Target target_;
+  ThunkQuery thunks_;
 };
+
+Options options_of(const proto::Recipe& recipe);
 
 }  // namespace tarry::lowering

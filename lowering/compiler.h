@@ -7,42 +7,35 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "lowering/backend.h"
+#include "lowering/kernel_cache.h"
 #include "lowering/options.h"
-#include "lowering/size_history.h"
-#include "runtime/cache/disk_cache.h"
-#include "runtime/counts.h"
-#include "runtime/lru_cache.h"
-#include "runtime/target.h"
+#include "lowering/transforms/size_history.h"
+#include "support/lru_cache.h"
 
 // The seam: a Graph goes in and an Executable comes out. Nothing of MLIR shows here.
 
 namespace tarry::lowering {
 
-class Backend;
 class Generators;
-
-/// It leaves `epilogues` out: an executable without them only ever replaces one that was refused.
-proto::Recipe recipe_of(const runtime::Target& target, const Options& options);
-Options options_of(const proto::Recipe& recipe);
 
 /// Compiles for one target, and remembers kernels from one graph to the next. A kernel that comes
 /// again with other sizes is compiled once more, as a *general* one that takes them as arguments.
 class Compiler {
  public:
-  /// With a `disk`, it keeps its kernels there too.
-  explicit Compiler(runtime::Target target,
-                    std::shared_ptr<runtime::cache::DiskCache> disk = nullptr);
+  /// It looks for kernels in `memory` and then on the `disk`, if there is one, and keeps them in
+  /// both.
+  explicit Compiler(std::shared_ptr<const Backend> backend,
+                    std::shared_ptr<KernelStore> disk = nullptr,
+                    std::shared_ptr<KernelCache> memory = std::make_shared<KernelCache>());
   ~Compiler();
-
-  /// Forgets which sizes it has seen. It keeps the kernels.
-  void reset(std::shared_ptr<runtime::cache::DiskCache> disk);
 
   /// It adds to `counts` where each kernel came from.
   proto::Executable compile(const graph::Graph& graph, const Options& options,
-                            runtime::Counts* counts = nullptr);
+                            KernelCounts* counts = nullptr);
   /// The same with no general kernel. Its results are the same to the bit.
   proto::Executable specialize(const graph::Graph& graph, const Options& options,
-                               runtime::Counts* counts = nullptr);
+                               KernelCounts* counts = nullptr);
 
   /// Takes over the kernels of an executable that was compiled elsewhere.
   void learn(const proto::Executable& executable);
@@ -54,20 +47,19 @@ class Compiler {
   class Contexts;
 
   proto::Executable lower(const graph::Graph& graph, const Options& options, SizeHistory* history,
-                          runtime::Counts* counts);
+                          KernelCounts* counts);
   /// From the memory or the disk. It counts a kernel that neither has as compiled.
-  std::optional<std::string> known_code(const std::string& kernel, runtime::Counts& counts);
+  std::optional<std::string> known_code(const std::string& kernel, KernelCounts& counts);
 
-  runtime::Target target_;
-  std::unique_ptr<Backend> backend_;
+  std::shared_ptr<const Backend> backend_;
+  std::unique_ptr<KernelCompiler> kernel_compiler_;
   std::unique_ptr<Generators> generators_;
   std::unique_ptr<Contexts> contexts_;
-  /// By their hashes, as text.
-  runtime::LruCache<std::string, std::string> kernels_;
+  std::shared_ptr<KernelCache> memory_;
+  std::shared_ptr<KernelStore> disk_;
   SizeHistory history_;
-  /// The outlines of the graphs whose every stage has been verified.
-  runtime::LruCache<graph::Hash, bool> verified_;
-  std::shared_ptr<runtime::cache::DiskCache> disk_;
+  /// The structure hashes of the graphs whose every stage has been verified.
+  LruCache<graph::Hash, bool> verified_;
 };
 
 }  // namespace tarry::lowering

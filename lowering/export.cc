@@ -4,7 +4,10 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "executable/custom_call.h"
+#include "graph/graph_proto.h"
 #include "mlir_dialect/annotations.h"
+#include "mlir_dialect/calls.h"
 
 namespace tarry::lowering {
 namespace {
@@ -14,8 +17,11 @@ using Message = proto::Executable;
 
 class Exporter {
  public:
-  Exporter(mlir::func::FuncOp function, const Backend& backend, Message& out)
-      : function_(function), backend_(backend), out_(out), inputs_(ir::inputs_of(function).size()) {
+  Exporter(mlir::func::FuncOp function, const KernelCompiler& kernel_compiler, Message& out)
+      : function_(function),
+        kernel_compiler_(kernel_compiler),
+        out_(out),
+        inputs_(ir::inputs_of(function).size()) {
     for (auto kernel : function->getParentOfType<mlir::ModuleOp>().getOps<ir::KernelOp>()) {
       kernel_numbers_[kernel.getSymNameAttr()] = plans_.size();
       plans_.emplace_back(kernel);
@@ -29,8 +35,8 @@ class Exporter {
     out_.set_arena_bytes(function_->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt());
     for (mlir::Operation& step : function_.front()) {
       llvm::TypeSwitch<mlir::Operation*>(&step)
-          .Case<ir::LaunchOp, ir::GemmOp, ir::ConvolutionOp, ir::CopyOp, ir::CollectiveOp,
-                ir::AwaitOp>([&](auto op) { add_step(op); });
+          .Case<ir::LaunchOp, ir::CustomCallOp, ir::CopyOp, ir::CollectiveOp, ir::AwaitOp>(
+              [&](auto op) { add_step(op); });
       if (!step.hasTrait<mlir::OpTrait::IsTerminator>()) track_temporaries(step);
     }
   }
@@ -59,16 +65,16 @@ class Exporter {
       return ir::is_tensor(value.getType()) && ir::slot_of(value).getPool() == ir::Pool::Arena;
     };
     for (const Value operand : llvm::make_filter_range(step.getOperands(), in_arena)) {
-      tenants_.at(ir::slot_of(operand))->set_last_step(now);
+      temporaries_.at(ir::slot_of(operand))->set_last_step(now);
     }
     for (const Value result : llvm::make_filter_range(step.getResults(), in_arena)) {
-      Message::Temporary*& tenant = tenants_[ir::slot_of(result)];
-      if (tenant != nullptr && tenant->last_step() == now) continue;
-      tenant = out_.add_temporaries();
-      tenant->set_offset(ir::slot_of(result).getIndex());
-      tenant->set_bytes(ir::type_of(result).bytes());
-      tenant->set_first_step(now);
-      tenant->set_last_step(now);
+      Message::Temporary*& temporary = temporaries_[ir::slot_of(result)];
+      if (temporary != nullptr && temporary->last_step() == now) continue;
+      temporary = out_.add_temporaries();
+      temporary->set_offset(ir::slot_of(result).getIndex());
+      temporary->set_bytes(ir::type_of(result).bytes());
+      temporary->set_first_step(now);
+      temporary->set_last_step(now);
     }
   }
 
@@ -109,44 +115,31 @@ class Exporter {
       if (mlir::ShapedType::isDynamic(extent)) extent = *constant++;
     }
     launch.mutable_extents()->Add(extents.begin(), extents.end());
-    launch.set_pieces(backend_.pieces(plan, extents));
+    launch.set_pieces(kernel_compiler_.pieces(plan, extents));
     launch.set_cost(plan.cost * llvm::product_of(extents));
     launch.set_joins_previous(op->hasAttr(ir::kJoinsPrevious));
   }
 
-  void describe(Value buffer, ir::LayoutAttr layout, Value offset, Message::Matrix& matrix) const {
-    bind(buffer, *matrix.mutable_buffer());
-    for (const int64_t size : layout.getSizes().asArrayRef()) matrix.add_sizes(size);
-    for (const int64_t stride : layout.getStrides().asArrayRef()) matrix.add_strides(stride);
-    matrix.set_offset(layout.getOffset());
-    if (!offset) return;
-    bind(offset, *matrix.mutable_moving_offset());
-    matrix.set_moving_step(ir::multiple_of(offset));
+  Message::Tensor describe(const ir::Access& access) const {
+    Message::Tensor tensor = stored_tensor(ir::type_of(access.tensor).dtype, access.layout);
+    bind(access.tensor, *tensor.mutable_buffer());
+    if (access.offset) {
+      bind(access.offset, *tensor.mutable_moving_offset());
+      tensor.set_moving_multiple(ir::multiple_of(access.offset));
+    }
+    return tensor;
   }
 
-  void add_step(ir::GemmOp op) {
-    Message::Gemm& gemm = *out_.add_steps()->mutable_gemm();
-    gemm.set_dtype(std::string(graph::info(ir::type_of(op.getType()).dtype).name));
-    describe(op.getLhs(), op.getLhsLayout(), op.getLhsOffset(), *gemm.mutable_lhs());
-    describe(op.getRhs(), op.getRhsLayout(), op.getRhsOffset(), *gemm.mutable_rhs());
-    bind(op.getResult(), *gemm.mutable_result());
-    gemm.set_accumulate(op.getBase() != nullptr);
-    if (op.getBias()) bind(op.getBias(), *gemm.mutable_bias());
-    gemm.set_tf32(op.getTf32());
-  }
-
-  void add_step(ir::ConvolutionOp op) {
-    Message::Convolution& call = *out_.add_steps()->mutable_convolution();
-    const auto copy = [](llvm::ArrayRef<int64_t> from, auto* to) {
-      to->Add(from.begin(), from.end());
-    };
-    bind(op.getFirst(), *call.mutable_first());
-    bind(op.getSecond(), *call.mutable_second());
-    bind(op.getResult(), *call.mutable_result());
-    copy(op.getFirstSizes(), call.mutable_first_sizes());
-    copy(op.getSecondSizes(), call.mutable_second_sizes());
-    copy(op.getType().getShape(), call.mutable_result_sizes());
-    copy(op.getForm(), call.mutable_form());
+  void add_step(ir::CustomCallOp op) {
+    Message::CustomCall& call = *out_.add_steps()->mutable_call();
+    call.set_name(op.getCallee().str());
+    graph::store(ir::from_dictionary(op.getOptionsAttr()), *call.mutable_attributes());
+    for (const ir::Access& input : op.getInputAccesses()) *call.add_operands() = describe(input);
+    for (const mlir::OpResult result : op.getResults()) {
+      Message::Tensor& tensor = *call.add_results() =
+          describe({.tensor = result, .layout = op.getResultLayout(result.getResultNumber())});
+      tensor.set_tied(ir::tie_of(result) != nullptr);
+    }
   }
 
   void add_step(ir::CopyOp op) {
@@ -165,7 +158,7 @@ class Exporter {
     call.set_dtype(std::string(graph::info(ir::type_of(op.getType()).dtype).name));
     call.set_count(op.getType().getNumElements());
     bind(op.getResult(), *call.mutable_buffer());
-    bind(op.getTicket(), *call.mutable_ticket());
+    bind(op.getTag(), *call.mutable_tag());
     collective_numbers_.try_emplace(op.getResult(), collective_numbers_.size());
   }
 
@@ -174,19 +167,20 @@ class Exporter {
   }
 
   mlir::func::FuncOp function_;
-  const Backend& backend_;
+  const KernelCompiler& kernel_compiler_;
   Message& out_;
   size_t inputs_;
   llvm::DenseMap<mlir::StringAttr, size_t> kernel_numbers_;
   llvm::DenseMap<Value, size_t> collective_numbers_;
   std::deque<KernelPlan> plans_;
-  llvm::DenseMap<ir::SlotAttr, Message::Temporary*> tenants_;
+  llvm::DenseMap<ir::SlotAttr, Message::Temporary*> temporaries_;
 };
 
 }  // namespace
 
-void export_steps(mlir::func::FuncOp function, const Backend& backend, Message& executable) {
-  Exporter(function, backend, executable).run();
+void export_steps(mlir::func::FuncOp function, const KernelCompiler& kernel_compiler,
+                  Message& executable) {
+  Exporter(function, kernel_compiler, executable).run();
 }
 
 }  // namespace tarry::lowering

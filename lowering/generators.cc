@@ -2,9 +2,6 @@
 
 #include <utility>
 
-#include "lowering/cpu/cpu_backend.h"
-#include "lowering/cuda/cuda_backend.h"
-
 namespace tarry::lowering {
 namespace {
 
@@ -13,27 +10,22 @@ constexpr unsigned kMaxThreads = 8;
 
 }  // namespace
 
-std::unique_ptr<Backend> backend_for(const runtime::Target& target) {
-  return target.platform() == runtime::Platform::Cuda ? cuda::make_backend(target)
-                                                      : cpu::make_backend(target);
-}
-
-std::unique_ptr<Backend> Generators::borrow() {
+std::unique_ptr<KernelCompiler> Generators::borrow() {
   const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) return backend_for(target_);
-  std::unique_ptr<Backend> backend = std::move(idle_.back());
+  if (idle_.empty()) return backend_.make_kernel_compiler();
+  std::unique_ptr<KernelCompiler> compiler = std::move(idle_.back());
   idle_.pop_back();
-  return backend;
+  return compiler;
 }
 
 std::shared_future<std::string> Generators::add(Translated kernel) {
   if (!threads_)
     threads_ = std::make_unique<llvm::DefaultThreadPool>(llvm::optimal_concurrency(kMaxThreads));
   return threads_->async([this, kernel = std::move(kernel)] {
-    std::unique_ptr<Backend> backend = borrow();
-    std::string code = backend->generate(*kernel.module, Form::Code);
+    std::unique_ptr<KernelCompiler> compiler = borrow();
+    std::string code = compiler->generate(*kernel.module, Form::Code);
     const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(backend));
+    idle_.push_back(std::move(compiler));
     return code;
   });
 }

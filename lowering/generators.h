@@ -9,28 +9,26 @@
 #include <llvm/Support/ThreadPool.h>
 
 #include "lowering/backend.h"
-#include "runtime/target.h"
+#include "lowering/codegen/kernel_compiler.h"
 
 namespace tarry::lowering {
-
-std::unique_ptr<Backend> backend_for(const runtime::Target& target);
 
 /// Turns kernels into machine code on other threads, while the caller emits the next.
 class Generators {
  public:
-  explicit Generators(runtime::Target target) : target_(std::move(target)) {}
+  explicit Generators(const Backend& backend) : backend_(backend) {}
 
   std::shared_future<std::string> add(Translated kernel);
   /// Waits for them all, and ends the threads.
   void finish() { threads_.reset(); }
 
  private:
-  std::unique_ptr<Backend> borrow();
+  std::unique_ptr<KernelCompiler> borrow();
 
-  runtime::Target target_;
+  const Backend& backend_;
   std::mutex mutex_;
   /// Each serves one thread at a time.
-  std::vector<std::unique_ptr<Backend>> idle_;
+  std::vector<std::unique_ptr<KernelCompiler>> idle_;
   std::unique_ptr<llvm::DefaultThreadPool> threads_;
 };
 

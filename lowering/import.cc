@@ -4,6 +4,7 @@
 
 #include "graph/attention.h"
 #include "mlir_dialect/annotations.h"
+#include "mlir_dialect/calls.h"
 
 namespace tarry::lowering {
 namespace {
@@ -60,80 +61,73 @@ class Importer {
     return block_->addArgument(type, builder_.getLoc());
   }
 
-  mlir::Value import_attention(NodeId id) {
-    llvm::SmallVector<mlir::Value> inputs;
-    llvm::SmallVector<graph::Type> types;
-    for (const NodeId operand : graph_.listed(graph_.node(id).operands)) {
-      inputs.push_back(values_[operand]);
-      types.push_back(graph_.type(operand));
-    }
-    const auto form = graph::Attention::of(graph_.attributes(id));
-    const auto results = llvm::map_to_vector(form.result_types("attention", types),
-                                             [&](const graph::Type& type) -> mlir::Type {
-                                               return ir::tensor_type(builder_.getContext(), type);
-                                             });
-    return ir::AttentionOp::create(builder_, results, inputs, form.causal, form.drops, form.tf32,
-                                   form.backward)
+  mlir::Value import_attention(NodeId id, mlir::ValueRange inputs) {
+    llvm::SmallVector<mlir::Type> types;
+    for (const NodeId result : graph_.results(id)) types.push_back(type_of(result));
+    const auto form = graph_.attributes<graph::Attention>(id);
+    return ir::AttentionOp::create(builder_, types, inputs, form.causal, form.drops,
+                                   form.precision.tf32, form.backward)
         .getResult(0);
+  }
+
+  mlir::Value import_indexed(NodeId id, mlir::ValueRange in) {
+    const Op op = graph_.node(id).op;
+    const auto [axis, caller] = graph_.attributes<graph::IndexedAttributes>(id);
+    if (op == Op::Gather)
+      return ir::GatherOp::create(builder_, type_of(id), in[0], in[1], axis, caller);
+    return ir::ScatterOp::create(builder_, in[0], in[1], in[2], axis, caller, op == Op::ScatterAdd);
   }
 
   mlir::Value import(NodeId id) {
     const graph::Node& node = graph_.node(id);
+    if (node.result > 0)
+      return values_[graph_.first_result(id)].getDefiningOp()->getResult(node.result);
+
     const graph::OpInfo& op = graph::info(node.op);
     const mlir::RankedTensorType type = type_of(id);
-    const std::span<const graph::Word> attributes = graph_.attributes(id);
-    std::array<mlir::Value, 3> in;
-    for (auto [value, operand] : llvm::zip(in, node.operands)) {
-      if (operand != graph::kNone) value = values_[operand];
-    }
-
-    if (graph::is_elementwise(node.op)) {
-      return ir::MapOp::create(builder_, type, node.op, llvm::ArrayRef(in).take_front(op.arity));
-    }
+    const auto in =
+        llvm::map_to_vector<3>(graph_.operands(id), [&](NodeId each) { return values_[each]; });
+    if (graph::is_elementwise(node.op)) return ir::MapOp::create(builder_, type, node.op, in);
+    if (op.kind == Kind::Indexed) return import_indexed(id, in);
     if (op.kind == Kind::Reduction) {
-      return ir::ReduceOp::create(builder_, type, op.name, in[0], attributes[0], attributes[1]);
+      const auto [first, last] = graph_.attributes<graph::ReductionAttributes>(id);
+      return ir::ReduceOp::create(builder_, type, op.name, in[0], first, last);
     }
     if (op.kind == Kind::Collective) {
-      const mlir::Value ticket = in[1].getDefiningOp<ir::SplatOp>().getScalar();
-      return ir::AwaitOp::create(builder_, ir::CollectiveOp::create(builder_, type, op.name,
-                                                                    attributes[0], in[0], ticket));
+      const mlir::Value tag = in[1].getDefiningOp<ir::SplatOp>().getScalar();
+      return ir::AwaitOp::create(
+          builder_, ir::CollectiveOp::create(builder_, type, op.name,
+                                             graph_.collective(id).parameter, in[0], tag));
     }
+    const mlir::Value offset = in.size() > op.arity ? in.back() : mlir::Value();
     switch (node.op) {
       case Op::Scalar:
         return ir::SplatOp::create(builder_, type, add_argument(type.getElementType()));
-      case Op::Offset:
+      case Op::Offset: {
+        const int64_t multiple = graph_.attributes<graph::OffsetAttributes>(id).multiple;
         return add_argument(
             builder_.getI64Type(),
-            builder_.getNamedAttr(ir::kMultipleOf, builder_.getI64IntegerAttr(attributes[0])));
+            builder_.getNamedAttr(ir::kMultipleOf, builder_.getI64IntegerAttr(multiple)));
+      }
       case Op::Constant:
-        return ir::ConstantOp::create(builder_, ir::literal(type, attributes[0]));
+        return ir::ConstantOp::create(
+            builder_, ir::literal(type, graph_.attributes<graph::ConstantAttributes>(id).value));
       case Op::Iota:
         return ir::IotaOp::create(builder_, type);
       case Op::View:
-        return ir::ViewOp::create(builder_, in[0], graph_.layout(id), in[1]);
+        return ir::ViewOp::create(builder_, in[0], graph_.layout(id), offset);
       case Op::Update:
         return ir::UpdateOp::create(builder_, in[0], in[1],
-                                    builder_.getAttr<ir::LayoutAttr>(graph_.layout(id)), in[2]);
-      case Op::Gather:
-        return ir::GatherOp::create(builder_, type, in[0], in[1], attributes[0], graph_.caller(id));
-      case Op::Scatter:
-      case Op::ScatterAdd:
-        return ir::ScatterOp::create(builder_, in[0], in[1], in[2], attributes[0],
-                                     graph_.caller(id), node.op == Op::ScatterAdd);
-      case Op::Convolve:
-        return ir::ConvolutionOp::create(builder_, type, in[0],
-                                         ir::to_array(ir::type_of(in[0]).sizes), in[1],
-                                         ir::to_array(ir::type_of(in[1]).sizes),
-                                         llvm::ArrayRef(attributes.data(), attributes.size()));
-      case Op::Attention:
-        return import_attention(id);
-      case Op::More:
-        return nullptr;
-      case Op::Result:
-        return in[0].getDefiningOp()->getResult(attributes[0]);
+                                    builder_.getAttr<ir::LayoutAttr>(graph_.layout(id)), offset);
       case Op::Matmul:
         return ir::MatmulOp::create(builder_, type, in[0], in[1], mlir::Value(),
-                                    attributes[0] != 0);
+                                    graph_.attributes<graph::Precision>(id).tf32);
+      case Op::Convolve:
+        return ir::ConvolutionOp::create(
+            builder_, type, in[0], in[1],
+            ir::to_dictionary(builder_.getContext(), graph::to_named(graph_.convolution(id))));
+      case Op::Attention:
+        return import_attention(id, in);
       default:
         llvm::report_fatal_error("a primitive has no op in the dialect");
     }

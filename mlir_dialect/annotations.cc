@@ -139,6 +139,12 @@ mlir::LogicalResult verify_steps(mlir::func::FuncOp function) {
   return mlir::success();
 }
 
+void erase_dead_ops(mlir::func::FuncOp function) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front()))) {
+    if (mlir::isOpTriviallyDead(&op)) op.erase();
+  }
+}
+
 SlotAttr slot_of(mlir::Value value) {
   if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
     return SlotAttr::get(value.getContext(), Pool::Input, argument.getArgNumber(), /*at=*/0);

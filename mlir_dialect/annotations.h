@@ -48,6 +48,9 @@ mlir::BlockArgument previous_of(mlir::OpOperand& output);
 /// Fails unless every op is a step and every output is a result of its own, as fusion leaves them.
 mlir::LogicalResult verify_steps(mlir::func::FuncOp function);
 
+/// Erases the ops that have no use and no effect.
+void erase_dead_ops(mlir::func::FuncOp function);
+
 /// Null before buffers are assigned.
 SlotAttr slot_of(mlir::Value value);
 

@@ -18,6 +18,39 @@ void printPrimitive(mlir::OpAsmPrinter& printer, mlir::Operation*, mlir::StringA
   printer << function.getValue();
 }
 
+using Unresolved = llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand>;
+
+/// `%a <layout> plus %offset, %b <layout>`
+mlir::ParseResult parseStridedInputs(mlir::OpAsmParser& parser, Unresolved& inputs,
+                                     mlir::ArrayAttr& layouts, Unresolved& offsets,
+                                     mlir::DenseI64ArrayAttr& moving) {
+  llvm::SmallVector<mlir::Attribute> each_layout;
+  llvm::SmallVector<int64_t> moved;
+  const auto parse_one = [&]() -> mlir::ParseResult {
+    LayoutAttr layout;
+    if (parser.parseOperand(inputs.emplace_back()) ||
+        parser.parseCustomAttributeWithFallback(layout))
+      return mlir::failure();
+    each_layout.push_back(layout);
+    if (parser.parseOptionalKeyword("plus")) return mlir::success();
+    moved.push_back(std::ssize(inputs) - 1);
+    return parser.parseOperand(offsets.emplace_back());
+  };
+  if (parser.parseCommaSeparatedList(parse_one)) return mlir::failure();
+  layouts = parser.getBuilder().getArrayAttr(each_layout);
+  moving = parser.getBuilder().getDenseI64ArrayAttr(moved);
+  return mlir::success();
+}
+
+void printStridedInputs(mlir::OpAsmPrinter& printer, CustomCallOp op, mlir::OperandRange,
+                        mlir::ArrayAttr, mlir::OperandRange, mlir::DenseI64ArrayAttr) {
+  llvm::interleaveComma(op.getInputAccesses(), printer, [&](const Access& input) {
+    printer << input.tensor << " ";
+    printer.printStrippedAttrOrType(LayoutAttr::get(op.getContext(), input.layout));
+    if (input.offset) printer << " plus " << input.offset;
+  });
+}
+
 }  // namespace
 }  // namespace tarry::ir
 

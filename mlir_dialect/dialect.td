@@ -48,6 +48,8 @@ def Tarry_LayoutAttr : AttrDef<Tarry_Dialect, "Layout"> {
   let extraClassDeclaration = "::tarry::graph::Layout getValue() const;";
 }
 
+def Tarry_Layouts : TypedArrayAttrBase<Tarry_LayoutAttr, "an array of layouts">;
+
 def Tarry_Pool : I32Enum<"Pool", "Where a buffer comes from", [
     I32EnumCase<"Input", 0, "input">,
     I32EnumCase<"Output", 1, "output">,
@@ -77,14 +79,14 @@ def Tarry_TilingAttr : AttrDef<Tarry_Dialect, "Tiling"> {
   let description = [{
     - `axis`: neighbouring threads differ along it.
     - `lanes`: each thread takes that many of its indices, in one aligned access.
-    - `team`: the threads that share the sequential iterations of one result.
+    - `group`: the threads that share the sequential iterations of one result.
     - `rounds`: each of them has at most that many, unrolled. With 0 it loops.
     - `owners`: the threads among which a scatter's targets are divided.
     - `across`: an axis that loads run along, and that is tiled against `axis`. -1 for none.
     - `index_bits`: the width of indices and positions.
   }];
   let parameters = (ins "int64_t":$axis, DefaultValuedParameter<"int64_t", "1">:$lanes,
-                        DefaultValuedParameter<"int64_t", "1">:$team,
+                        DefaultValuedParameter<"int64_t", "1">:$group,
                         DefaultValuedParameter<"int64_t", "0">:$rounds,
                         DefaultValuedParameter<"int64_t", "1">:$owners,
                         DefaultValuedParameter<"int64_t", "-1">:$across,

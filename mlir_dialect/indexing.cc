@@ -97,21 +97,19 @@ Access ScatterOp::getWrite() { return indexed(access_to(getResult()), getIndex()
 
 mlir::OpOperand* MatmulOp::getTiedOperand(unsigned) { return optional_operand(getBaseMutable()); }
 
-mlir::OpOperand* GemmOp::getTiedOperand(unsigned) { return optional_operand(getBaseMutable()); }
-llvm::SmallVector<Access> GemmOp::getReads() {
-  return llvm::map_to_vector(getSources(0), unordered);
-}
-llvm::SmallVector<Access> GemmOp::getWrites(unsigned) { return {unordered(getResult())}; }
-llvm::SmallVector<mlir::Value> GemmOp::getSources(unsigned) {
-  if (getBias()) return {getLhs(), getRhs(), getBias()};
-  return {getLhs(), getRhs()};
+mlir::OpOperand* CustomCallOp::getTiedOperand(unsigned result) {
+  return result < getBases().size() ? &getBasesMutable()[result] : nullptr;
 }
 
-llvm::SmallVector<Access> ConvolutionOp::getReads() {
-  return llvm::map_to_vector(getOperands(), unordered);
+llvm::SmallVector<Access> CustomCallOp::getReads() {
+  return llvm::map_to_vector(getInputs(), unordered);
 }
-llvm::SmallVector<Access> ConvolutionOp::getWrites(unsigned) { return {unordered(getResult())}; }
-llvm::SmallVector<mlir::Value> ConvolutionOp::getSources(unsigned) { return getOperands(); }
+
+llvm::SmallVector<Access> CustomCallOp::getWrites(unsigned result) {
+  return {unordered(getResult(result))};
+}
+
+llvm::SmallVector<mlir::Value> CustomCallOp::getSources(unsigned) { return getInputs(); }
 
 llvm::SmallVector<Access> CopyOp::getReads() { return {access_to(getSource())}; }
 llvm::SmallVector<Access> CopyOp::getWrites(unsigned) { return {access_to(getResult())}; }

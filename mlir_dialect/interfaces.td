@@ -33,6 +33,17 @@ def Tarry_Fusible : Tarry_Interface<"FusibleOpInterface", [Tarry_Tied]> {
   ];
 }
 
+def Tarry_Library : Tarry_Interface<"LibraryOpInterface", [Tarry_Tied]> {
+  let description = [{
+    A tensor op that becomes a `custom_call` of its own name, if one of the back end's thunks takes
+    it. Otherwise it is widened or expanded.
+  }];
+  let methods = [
+    InterfaceMethod<"The attributes of its primitive.",
+      "::tarry::graph::NamedAttributes", "getCallAttributes">,
+  ];
+}
+
 def Tarry_Step : Tarry_Interface<"StepOpInterface", [Tarry_Tied]> {
   let description = [{
     One launch over whole buffers. Its exact accesses are stated over one shared iteration space,

@@ -20,6 +20,7 @@ dialect_lib = static_library(
   'dialect',
   'access.cc',
   'annotations.cc',
+  'calls.cc',
   'dialect.cc',
   'folders.cc',
   'indexing.cc',

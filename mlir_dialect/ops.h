@@ -10,6 +10,7 @@
 #include <mlir/Interfaces/InferTypeOpInterface.h>
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 
+#include "graph/call.h"
 #include "graph/convolution.h"
 #include "mlir_dialect/access.h"
 #include "mlir_dialect/types.h"

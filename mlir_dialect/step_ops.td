@@ -31,39 +31,34 @@ def Tarry_FusionOp : Tarry_Op<"fusion",
   let hasRegionVerifier = 1;
 }
 
-def Tarry_GemmOp : Tarry_TensorOp<"gemm", [AttrSizedOperandSegments, Tarry_Ties, Tarry_Runs]> {
-  let summary = "A matrix product as a library takes it: strided operands and a dense result";
+def Tarry_CustomCallOp : Tarry_Op<"custom_call",
+    [Pure, AttrSizedOperandSegments, Tarry_Ties, Tarry_Runs]> {
+  let summary = "A library call, which one of the back end's thunks runs";
   let description = [{
-    The result has the product's elements, in any shape. The first elements of `bias` are added to
-    each row. With `tf32` the operands may be rounded to TensorFloat-32.
-  }];
-  let arguments = (ins Tarry_Tensor:$lhs, Tarry_LayoutAttr:$lhs_layout, Optional<I64>:$lhs_offset,
-                       Tarry_Tensor:$rhs, Tarry_LayoutAttr:$rhs_layout, Optional<I64>:$rhs_offset,
-                       Optional<Tarry_Tensor>:$base, Optional<Tarry_Tensor>:$bias, UnitAttr:$tf32);
-  let assemblyFormat = [{
-    (`tf32` $tf32^)? $lhs $lhs_layout (`plus` $lhs_offset^)? `,` $rhs $rhs_layout (`plus` $rhs_offset^)?
-    (`into` $base^)? (`bias` $bias^)? attr-dict `:` functional-type(operands, $result)
-  }];
-  let hasVerifier = 1;
-}
+    graph/call.h says what a callee's name and options mean. Each input is read through its layout,
+    and those that `moving` numbers are moved by the run-time `offsets`. The first results take over
+    the buffers of `bases`. A result is dense in its own shape, unless `result_layouts` says how
+    the callee sees it.
 
-def Tarry_ConvolutionOp : Tarry_TensorOp<"convolution", [Tarry_Runs]> {
-  let summary = "One tensor of a convolution from the other two, as graph/convolution.h defines it";
-  let description = [{
-    An operand has the elements of its sizes, in any shape. `form` is the primitive's attributes.
-    It is a step where the target has a library for it, and is otherwise expanded.
+    A workspace is no operand. Its size depends on the library's version, so the thunk states it
+    when the executable is loaded.
   }];
-  let arguments = (ins Tarry_Tensor:$first, DenseI64ArrayAttr:$first_sizes, Tarry_Tensor:$second,
-                       DenseI64ArrayAttr:$second_sizes, DenseI64ArrayAttr:$form);
+  let arguments = (ins StrAttr:$callee, Variadic<Tarry_Tensor>:$inputs, Tarry_Layouts:$layouts,
+                       Variadic<I64>:$offsets, DenseI64ArrayAttr:$moving,
+                       Variadic<Tarry_Tensor>:$bases, OptionalAttr<DictionaryAttr>:$options,
+                       OptionalAttr<Tarry_Layouts>:$result_layouts);
+  let results = (outs Variadic<Tarry_Tensor>:$outputs);
   let assemblyFormat = [{
-    $first `as` $first_sizes `,` $second `as` $second_sizes `form` $form attr-dict
-    `:` functional-type(operands, $result)
+    $callee custom<StridedInputs>($inputs, $layouts, $offsets, $moving) (`into` $bases^)?
+    (`as` $result_layouts^)? (`with` $options^)? attr-dict `:` functional-type(operands, results)
   }];
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "const ::tarry::graph::Call &":$call,
+                                 "::llvm::ArrayRef<::tarry::ir::Access>":$inputs,
+                                 "::mlir::ValueRange":$bases)>];
   let extraClassDeclaration = [{
-    ::tarry::graph::Convolution getConvolution() {
-      return ::tarry::graph::Convolution::of(getForm(), to_dims(getFirstSizes()),
-                                             to_dims(getSecondSizes()), type_of(getType()).sizes);
-    }
+    ::llvm::SmallVector<Access> getInputAccesses();
+    ::tarry::graph::Layout getResultLayout(unsigned result);
+    ::tarry::graph::Call getCall();
   }];
   let hasVerifier = 1;
 }
@@ -80,10 +75,10 @@ def Tarry_CollectiveOp : Tarry_Op<"collective", [Tarry_Ties, Tarry_Runs]> {
     The result stands for the buffer while the other ranks are at work on it, and its one use is an
     `await`. Collectives start in the order in which they are written.
   }];
-  let arguments = (ins StrAttr:$function, I64Attr:$parameter, Tarry_Tensor:$base, I64:$ticket);
+  let arguments = (ins StrAttr:$function, I64Attr:$parameter, Tarry_Tensor:$base, I64:$tag);
   let results = (outs Tarry_Tensor:$result);
   let assemblyFormat = [{
-    $function `(` $parameter `)` `in` $base `ticket` $ticket attr-dict `:` type($base) `->` type($result)
+    $function `(` $parameter `)` `in` $base `tag` $tag attr-dict `:` type($base) `->` type($result)
   }];
   let hasVerifier = 1;
 }

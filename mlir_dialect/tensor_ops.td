@@ -18,6 +18,8 @@ class Tarry_TensorOp<string mnemonic, list<Trait> traits = []>
 class Tarry_Fuses<list<string> overrides> : DeclareOpInterfaceMethods<Tarry_Fusible, overrides>;
 def Tarry_Ties : DeclareOpInterfaceMethods<Tarry_Tied, ["getTiedOperand"]>;
 
+def Tarry_Calls : DeclareOpInterfaceMethods<Tarry_Library>;
+
 def Tarry_ConstantOp : Tarry_TensorOp<"constant",
     [ConstantLike, Tarry_Generated, AllTypesMatch<["value", "result"]>]> {
   let summary = "A literal: one number, alone or in every element";
@@ -125,7 +127,17 @@ def Tarry_ScatterOp : Tarry_TensorOp<"scatter",
   let hasVerifier = 1;
 }
 
-def Tarry_AttentionOp : Tarry_Op<"attention", [Pure]> {
+def Tarry_ConvolutionOp : Tarry_TensorOp<"convolution", [Tarry_Calls]> {
+  let summary = "One tensor of a convolution from the other two, as graph/convolution.h defines it";
+  let arguments = (ins Tarry_Tensor:$first, Tarry_Tensor:$second, DictionaryAttr:$options);
+  let assemblyFormat = [{
+    $first `,` $second `with` $options attr-dict `:` functional-type(operands, $result)
+  }];
+  let extraClassDeclaration = "::tarry::graph::Convolution getConvolution();";
+  let hasVerifier = 1;
+}
+
+def Tarry_AttentionOp : Tarry_Op<"attention", [Pure, Tarry_Calls]> {
   let summary = "Attention or its gradients, as graph/attention.h defines them";
   let arguments = (ins Variadic<Tarry_Tensor>:$inputs, UnitAttr:$causal, UnitAttr:$drops,
                        UnitAttr:$tf32, UnitAttr:$backward);
@@ -134,8 +146,11 @@ def Tarry_AttentionOp : Tarry_Op<"attention", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tarry_MatmulOp : Tarry_TensorOp<"matmul", [Tarry_Ties]> {
+def Tarry_MatmulOp : Tarry_TensorOp<"matmul", [Tarry_Ties, Tarry_Calls]> {
   let summary = "`lhs` times `rhs`, added to `base` in place if there is one";
+  let description = [{
+    16-bit floats are summed in float32, and the result has that dtype or is rounded to theirs.
+  }];
   let arguments = (ins Tarry_Tensor:$lhs, Tarry_Tensor:$rhs, Optional<Tarry_Tensor>:$base,
                        UnitAttr:$tf32);
   let assemblyFormat = [{

@@ -2,10 +2,9 @@
 
 #include <mlir/IR/Matchers.h>
 
-#include "graph/attention.h"
 #include "graph/collective.h"
 #include "graph/fail.h"
-#include "graph/matrix_layout.h"
+#include "mlir_dialect/calls.h"
 #include "mlir_dialect/ops.h"
 
 namespace tarry::ir {
@@ -40,16 +39,6 @@ graph::Op known_primitive(llvm::StringRef name) {
   const std::optional<graph::Op> op = graph::op_named(name);
   if (!op) fail("unknown primitive '{}'", name.str());
   return *op;
-}
-
-graph::Type matrix_operand(mlir::Value tensor, LayoutAttr attribute) {
-  const graph::Layout layout = attribute.getValue();
-  graph::check_view(type_of(tensor), layout);
-  if (!graph::as_matrix(layout)) {
-    fail("gemm: sizes {} with strides {} are neither rows nor columns", layout.sizes,
-         layout.strides);
-  }
-  return {.dtype = type_of(tensor).dtype, .sizes = layout.sizes};
 }
 
 void check_nest(llvm::ArrayRef<int64_t> extents, llvm::ArrayRef<int64_t> sequential) {
@@ -193,29 +182,11 @@ mlir::LogicalResult ScatterOp::verify() {
 }
 
 mlir::LogicalResult AttentionOp::verify() {
-  return obeys(*this, [&] {
-    const auto operands =
-        llvm::map_to_vector(getInputs(), [](mlir::Value v) { return type_of(v); });
-    const std::vector<graph::Type> results =
-        graph::Attention{.backward = getBackward()}.result_types("attention", operands);
-    if (results.size() != getNumResults())
-      fail("attention: expected {} results, got {}", results.size(), getNumResults());
-    for (auto [result, type] : llvm::zip(getResults(), results)) expect("a result", result, type);
-  });
+  return obeys(*this, [&] { call_of(*this).check(); });
 }
 
 mlir::LogicalResult ConvolutionOp::verify() {
-  return obeys(*this, [&] {
-    const graph::Convolution form = getConvolution();
-    const Dtype dtype = type_of(getType()).dtype;
-    graph::check_domain("convolution", graph::Op::Convolve, dtype);
-    form.check("convolution");
-    for (auto [operand, part] : llvm::zip(getOperands(), form.operands())) {
-      const graph::Type type{.dtype = dtype, .sizes = form.sizes[part]};
-      if (type_of(operand).dtype != dtype || type_of(operand).numel() != type.numel())
-        expect("an operand", operand, type);
-    }
-  });
+  return obeys(*this, [&] { call_of(*this).check(); });
 }
 
 mlir::LogicalResult CollectiveOp::verify() {
@@ -236,20 +207,19 @@ mlir::LogicalResult AwaitOp::verify() {
 
 mlir::LogicalResult MatmulOp::verify() {
   return obeys(*this, [&] {
-    const graph::Type type = graph::matmul_type("matmul", type_of(getLhs()), type_of(getRhs()));
-    expect("the result", getResult(), type);
-    if (getBase()) expect("the base", getBase(), type);
+    call_of(*this).check();
+    if (getBase()) expect("the base", getBase(), type_of(getType()));
   });
 }
 
 mlir::LogicalResult TilingAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error,
-                                       int64_t axis, int64_t lanes, int64_t team, int64_t rounds,
+                                       int64_t axis, int64_t lanes, int64_t group, int64_t rounds,
                                        int64_t owners, int64_t across, int64_t index_bits) {
   const auto is_power = [](int64_t n, int64_t most) {
     return n <= most && n > 0 && llvm::isPowerOf2_64(n);
   };
-  if (!is_power(lanes, 4) || !is_power(team, 256) || !is_power(owners, 256)) {
-    return error() << "lanes are a power of two up to 4, and a team and owners one up to 256";
+  if (!is_power(lanes, 4) || !is_power(group, 256) || !is_power(owners, 256)) {
+    return error() << "lanes are a power of two up to 4, and a group and owners one up to 256";
   }
   if (axis < 0 || rounds < 0 || across < -1 || across == axis) {
     return error() << "the axis and the rounds are not negative, and across is another axis";
@@ -258,19 +228,30 @@ mlir::LogicalResult TilingAttr::verify(llvm::function_ref<mlir::InFlightDiagnost
   return mlir::success();
 }
 
-mlir::LogicalResult GemmOp::verify() {
+mlir::LogicalResult CustomCallOp::verify() {
+  const auto is_input = [&](int64_t number) {
+    return number >= 0 && number < std::ssize(getInputs());
+  };
+  if (getLayouts().size() != getInputs().size() || getMoving().size() != getOffsets().size() ||
+      !llvm::all_of(getMoving(), is_input)) {
+    return emitOpError("needs a layout for each input, and an input for each offset");
+  }
+  if (getBases().size() > getNumResults() ||
+      (getResultLayouts() && getResultLayouts()->size() != getNumResults())) {
+    return emitOpError("needs a result for each base, and for each result's layout");
+  }
   return obeys(*this, [&] {
-    const graph::Type product = graph::matmul_type("gemm", matrix_operand(getLhs(), getLhsLayout()),
-                                                   matrix_operand(getRhs(), getRhsLayout()));
-    if (type_of(getResult()).bytes() != product.bytes() ||
-        type_of(getResult()).dtype != product.dtype) {
-      expect("the result", getResult(), product);
+    for (const Access& input : getInputAccesses())
+      graph::check_view(type_of(input.tensor), input.layout);
+    for (const mlir::OpResult result : getResults()) {
+      const graph::Layout layout = getResultLayout(result.getResultNumber());
+      if (!layout.is_permutation_of(type_of(result).numel()))
+        fail("custom_call: sizes {} with strides {} do not fill a result of {}", layout.sizes,
+             layout.strides, type_of(result).sizes);
     }
-    if (getBias() && (type_of(getBias()).dtype != product.dtype ||
-                      type_of(getBias()).numel() < product.sizes.back())) {
-      expect("the bias", getBias(), {.dtype = product.dtype, .sizes = product.sizes.back()});
-    }
-    if (getBase()) expect_same_buffer(getBase(), getResult());
+    for (auto [base, result] : llvm::zip(getBases(), getResults()))
+      expect_same_buffer(base, result);
+    getCall().check();
   });
 }
 

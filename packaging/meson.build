@@ -10,7 +10,7 @@ import('pkgconfig').generate(
   libraries: ['-L${library}', '-Wl,-rpath,${library}', '-ltarry'],
   extra_cflags: '-I${headers}',
   variables: {'library': '${prefix}' / library_folder, 'headers': '${prefix}' / header_folder},
-  uninstalled_variables: {'library': '${prefix}', 'headers': '${prefix}/include'},
+  uninstalled_variables: {'library': '${prefix}', 'headers': '${srcdir}/include'},
 )
 
 import('cmake').configure_package_config_file(

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/fail.h"
+#include "runtime/device_error.h"
 
 namespace tarry::runtime {
 namespace {
@@ -111,8 +112,8 @@ void Allocator::check_within_limit(int64_t bytes) const {
 }
 
 void Allocator::refuse(int64_t bytes) const {
-  fail("out of memory: asked for {} bytes while tensors hold {} of {}", bytes, stats_.allocated,
-       limit_);
+  throw OutOfMemory(fmt::format("out of memory: asked for {} bytes while tensors hold {} of {}",
+                                bytes, stats_.allocated, limit_));
 }
 
 void Allocator::retire_arena(Pool& pool) {

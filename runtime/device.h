@@ -5,21 +5,24 @@
 #include <mutex>
 #include <vector>
 
-#include "graph/error.h"
+#include "executable/target.h"
 #include "runtime/allocator.h"
 #include "runtime/executable.h"
 #include "runtime/stream.h"
-#include "runtime/target.h"
 
 namespace tarry::runtime {
 
 class Group;
 class Transport;
 
-/// A library will not do a product with an epilogue. The graph must be compiled without them.
-class EpilogueRefused : public Error {
- public:
-  using Error::Error;
+/// What the recording must know of a kind of device.
+struct Capabilities {
+  /// Its matmuls can round float32 operands to TensorFloat-32.
+  bool tf32 = false;
+  /// Its collectives can reduce 16-bit floats.
+  bool reduces_halves = false;
+  /// DLPack's DLDeviceType for its memory.
+  int32_t dlpack_type = 0;
 };
 
 class Device {
@@ -27,6 +30,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual const Target& target() const = 0;
+  virtual Capabilities capabilities() const = 0;
   virtual Allocator& allocator() = 0;
 
   /// It is made on first use.
@@ -37,7 +41,7 @@ class Device {
     return stream(buffer.writer ? buffer.writer->stream : 0);
   }
 
-  /// Links the kernels and plans the library calls: all that can fail before a first launch.
+  /// Links the kernels and prepares the thunks: all that can fail before a first launch.
   /// The result must not outlive the device.
   std::shared_ptr<const Executable> load(proto::Executable message);
 

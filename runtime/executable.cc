@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "executable/upgrade.h"
 #include "graph/fail.h"
+#include "runtime/device_error.h"
 
 namespace tarry::runtime {
 
@@ -39,15 +41,17 @@ bool Executable::has_general_kernels() const {
   return std::ranges::any_of(message_->kernels(), &proto::Executable::Kernel::general);
 }
 
-std::optional<std::string> Executable::fault(std::span<const graph::Word> statuses) const {
+std::exception_ptr Executable::fault(std::span<const graph::Word> statuses) const {
   // Zero is in range for every check, so it can stand for "nothing wrong".
   for (size_t i = 0; i < statuses.size(); ++i) {
     if (statuses[i] == 0) continue;
     const proto::Executable::Check& check = message_->checks(static_cast<int>(i));
-    return fmt::format("{}: index {} is out of range for an axis of size {}", check.caller(),
-                       statuses[i], check.bound());
+    return std::make_exception_ptr(
+        IndexFault(fmt::format("{}: index {} is out of range for an axis of size {}",
+                               check.caller(), statuses[i], check.bound()),
+                   check.caller()));
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 }  // namespace tarry::runtime

@@ -1,21 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "executable/executable.pb.h"
 #include "graph/dtype_table.h"
-#include "runtime/executable.pb.h"
 
 namespace tarry::runtime {
-
-inline constexpr uint32_t kExecutableFormatVersion = 1;
-
-/// The one symbol of a kernel's code.
-inline constexpr const char* kKernelSymbol = "kernel";
 
 /// A compiled graph, loaded on a device. Each device derives its own, which holds the steps.
 ///
@@ -50,8 +46,8 @@ class Executable {
   Buffers copies() const { return copies_; }
   int64_t collective_count() const { return collective_count_; }
 
-  /// What to tell the user, if a run left an index out of range among its status words.
-  std::optional<std::string> fault(std::span<const graph::Word> statuses) const;
+  /// An IndexFault if a run left an index out of range among its status words, and otherwise null.
+  std::exception_ptr fault(std::span<const graph::Word> statuses) const;
 
  protected:
   void add_workspace(int64_t bytes) { scratch_bytes_ += bytes; }

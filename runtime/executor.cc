@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/process.h"
+#include "support/process.h"
 
 namespace tarry::runtime {
 namespace {

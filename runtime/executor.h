@@ -59,7 +59,7 @@ class Executor {
   uint64_t submitted_ = 0;
   uint64_t finished_ = 0;
   /// The earliest ticket that someone waits for. Waking them sooner would take a core from the
-  /// team.
+  /// thread pool.
   uint64_t awaited_ = UINT64_MAX;
   bool stopping_ = false;
   std::thread thread_;

@@ -1,5 +1,7 @@
 #include "runtime/frame.h"
 
+#include "graph/graph_proto.h"
+
 namespace tarry::runtime {
 
 Binding Binding::of(const proto::Executable& executable,
@@ -21,6 +23,20 @@ Binding Binding::of(const proto::Executable& executable,
     default:
       return {.plus = argument.constant()};
   }
+}
+
+std::vector<TensorBinding> TensorBinding::of(const proto::Executable& executable,
+                                             const proto::Executable::CustomCall& call) {
+  std::vector<TensorBinding> bindings;
+  for (const auto* tensors : {&call.operands(), &call.results()}) {
+    for (const proto::Executable::Tensor& tensor : *tensors) {
+      bindings.push_back({.buffer = Binding::of(executable, tensor.buffer()),
+                          .offset = Binding::of(executable, tensor.moving_offset()),
+                          .element_bytes = graph::info(graph::stored_dtype(tensor.dtype())).bytes});
+      bindings.back().offset.plus += tensor.offset();
+    }
+  }
+  return bindings;
 }
 
 }  // namespace tarry::runtime

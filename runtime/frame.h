@@ -1,12 +1,13 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "executable/executable.pb.h"
 #include "graph/dtype_table.h"
-#include "runtime/executable.pb.h"
 
 namespace tarry::runtime {
 
@@ -32,6 +33,22 @@ struct Binding {
   template <typename T>
   T* pointer_in(std::span<const graph::Word> frame) const {
     return std::bit_cast<T*>(in(frame));
+  }
+};
+
+/// Where the first element of a library call's operand or result lies.
+struct TensorBinding {
+  Binding buffer;
+  /// In elements.
+  Binding offset;
+  int64_t element_bytes = 0;
+
+  /// For each operand, and then each result.
+  static std::vector<TensorBinding> of(const proto::Executable& executable,
+                                       const proto::Executable::CustomCall& call);
+
+  std::byte* in(std::span<const graph::Word> frame) const {
+    return buffer.pointer_in<std::byte>(frame) + offset.in(frame)*element_bytes;
   }
 };
 

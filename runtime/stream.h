@@ -8,11 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "executable/step_log.h"
 #include "runtime/allocator.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
-#include "runtime/timings.h"
+#include "support/clock.h"
 
 namespace tarry::runtime {
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include <gtest/gtest.h>
 
-#include "lazy/tarry.h"
-#include "lazy/tensor_impl.h"
+#include "engine/backends.h"
+#include "lazy/recording/tensor_impl.h"
+#include "tarry/tarry.h"
 #include "tests/session.h"
 
 // What tests look at behind the public interface.
@@ -18,23 +20,35 @@ inline const std::byte* address_of(const Tensor& tensor) {
   return lazy::impl(tensor).storage->buffer->data();
 }
 
-inline runtime::Counts counts() { return session().lock()->counts(); }
+inline engine::Counts counts() {
+  return session().engine().with_counts([](const auto& all) { return all; });
+}
 inline runtime::Allocator& allocator() { return session().device().allocator(); }
 
-/// Also empties the cache of executables, and leaves the one on disk out.
-inline void set_donation(bool donate) {
-  session().lock()->executables().reset({.options = {.donate = donate}});
+/// Gives the session the engine of a new process, but with the kernels that tests have compiled.
+inline void restart_engine(engine::Setup setup) {
+  static const auto kernels = std::make_shared<lowering::KernelCache>();
+  setup.kernels = kernels;
+  const engine::Counts so_far = counts();
+  engine::Engine* engine = &session().engine();
+  std::destroy_at(engine);
+  std::construct_at(engine, session().device(), session().place().str(), std::move(setup));
+  engine->with_counts([&](engine::Counts& counts) { counts = so_far; });
 }
+
+/// Also empties the cache of executables, and leaves the one on disk out.
+inline void set_donation(bool donate) { restart_engine({.options = {.donate = donate}}); }
 
 /// What a cut would compile now.
 inline graph::Graph recorded_graph() {
-  lazy::Step step;
+  lazy::Flattened step;
   session().lock()->recording().flatten(step);
   return step.graph;
 }
 
 inline proto::Executable plan_of_recording() {
-  return lowering::Compiler(session().device().target()).compile(recorded_graph(), {});
+  return lowering::Compiler(engine::backend_for(session().device().target()))
+      .compile(recorded_graph(), {});
 }
 
 /// Makes every input ready, and starts the counts and the peak from here.

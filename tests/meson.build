@@ -20,17 +20,19 @@ unit_tests = executable(
   'unit_tests',
   'unit/allocator_test.cc',
   'unit/arena_test.cc',
+  'unit/bfloat16_matmul_test.cc',
   'unit/caches_test.cc',
   'unit/convolver_test.cc',
   'unit/device_test.cc',
+  'unit/engine_test.cc',
   'unit/executor_test.cc',
   'unit/gemm_test.cc',
   'unit/graph_proto_test.cc',
   'unit/layout_test.cc',
   'unit/oracle_test.cc',
   'unit/settings_test.cc',
-  'unit/team_test.cc',
-  'unit/tiled_product_test.cc',
+  'unit/thread_pool_test.cc',
+  'unit/tiled_gemm_test.cc',
   link_with: oracle_lib,
   dependencies: [internal_dep, llvm, gtest],
   kwargs: suite,
@@ -102,6 +104,7 @@ test(
   timeout: 300,
 )
 
+test('layers', find_program('python3'), args: files('layers.py'))
 subdir('passes')
 subdir('cache')
 subdir('endurance')

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lazy/devices.h"
 #include "lazy/recording/sessions.h"
+#include "tarry/devices.h"
 
 namespace tarry::test {
 

@@ -1,6 +1,6 @@
 tarry_opt = executable(
   'tarry-opt',
   'tarry_opt.cc',
-  dependencies: [lowering_dep, dialect_dep],
+  dependencies: [engine_dep, dialect_dep],
   implicit_include_directories: false,
 )

@@ -10,62 +10,41 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/WithColor.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinDialect.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 #include <mlir/Transforms/Passes.h>
 
+#include "engine/backends.h"
 #include "graph/fail.h"
 #include "graph/graph_proto.h"
-#include "lowering/cpu/loop_emitter.h"
-#include "lowering/cpu/vector_math.h"
-#include "lowering/cuda/passes.h"
-#include "lowering/cuda/thread_block.h"
-#include "lowering/emit/to_llvm.h"
+#include "lowering/codegen/to_llvm.h"
 #include "lowering/import.h"
-#include "lowering/pipeline.h"
+#include "lowering/targets/cpu/loop_emitter.h"
+#include "lowering/targets/cpu/vector_math.h"
+#include "lowering/targets/cuda/passes.h"
+#include "lowering/targets/cuda/thread_block.h"
+#include "lowering/transforms/stage.h"
 #include "mlir_dialect/ops.h"
 
 namespace tarry {
 namespace {
 
 namespace cl = llvm::cl;
-using runtime::Platform;
-
-using StageFunction = std::function<mlir::LogicalResult(mlir::ModuleOp)>;
+using PassFunction = std::function<mlir::LogicalResult(mlir::ModuleOp)>;
 
 void register_dialects(mlir::DialectRegistry& registry) {
   registry.insert<ir::TarryDialect>();
+  // No dialect can be loaded while a pass runs, so all are loaded at the start.
+  registry.addExtension(+[](mlir::MLIRContext* context, mlir::BuiltinDialect*) {
+    context->loadAllAvailableDialects();
+  });
   lowering::register_emit_dialects(registry);
   lowering::cuda::register_nvvm(registry);
 }
 
-class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::ModuleOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
-
-  StagePass(llvm::StringRef name, llvm::StringRef summary, StageFunction run)
-      : name_(name), summary_(summary), run_(std::move(run)) {}
-
-  llvm::StringRef getName() const override { return name_; }
-  llvm::StringRef getArgument() const override { return name_; }
-  llvm::StringRef getDescription() const override { return summary_; }
-
-  void getDependentDialects(mlir::DialectRegistry& registry) const override {
-    register_dialects(registry);
-  }
-
-  void runOnOperation() override {
-    if (mlir::failed(run_(getOperation()))) signalPassFailure();
-  }
-
- private:
-  llvm::StringRef name_;
-  llvm::StringRef summary_;
-  StageFunction run_;
-};
-
-void add_pass(llvm::StringRef name, llvm::StringRef summary, const StageFunction& run) {
-  mlir::registerPass([=] { return std::make_unique<StagePass>(name, summary, run); });
+void add_pass(std::string_view name, std::string_view summary, const PassFunction& run) {
+  mlir::registerPass([=] { return lowering::make_pass(name, summary, run); });
 }
 
 mlir::ModuleOp without_graphs(mlir::ModuleOp module) {
@@ -91,18 +70,28 @@ int run(int argc, char** argv) {
                                       cl::desc("Outline kernels with every extent as an argument"));
   const cl::opt<unsigned> vector_bits("vector-bits", cl::init(256),
                                       cl::desc("The width of a vector register"));
-  const cl::opt<Platform> platform("target", cl::init(Platform::Cpu),
-                                   cl::desc("Whose stages to run"),
-                                   cl::values(clEnumValN(Platform::Cpu, "cpu", "The CPU's"),
-                                              clEnumValN(Platform::Cuda, "cuda", "A GPU's")));
+  const cl::opt<std::string> target("target", cl::init("cpu"),
+                                    cl::desc("Whose stages to run: cpu or cuda"));
+  const cl::opt<std::string> features("features", cl::desc("The processor's, such as +avx512bf16"));
+  const auto backend_for = [&](std::string_view name) {
+    if (name != "cpu" && name != "cuda") fail("a target is cpu or cuda, got '{}'", name);
+    return engine::backend_for(name == "cuda" ? Target::cuda("sm_80")
+                                              : Target{.features = features});
+  };
 
   // A GPU's stages include all of the CPU's, by name.
-  for (const lowering::Stage& any : lowering::graph_stages(Platform::Cuda)) {
+  for (const lowering::Stage& any : backend_for("cuda")->stages()) {
     add_pass(any.name, any.summary, [&](mlir::ModuleOp module) -> mlir::LogicalResult {
-      const auto stages = lowering::graph_stages(platform);
-      const auto stage = std::ranges::find(stages, any.name, &lowering::Stage::name);
-      if (stage == stages.end()) return module.emitError(any.name) << " needs --target=cuda";
-      lowering::Job job{.options = {.dynamic_extents = dynamic_extents}};
+      const auto backend = backend_for(target);
+      const auto stage = std::ranges::find(backend->stages(), any.name, &lowering::Stage::name);
+      if (stage == backend->stages().end())
+        return module.emitError(any.name) << " needs --target=cuda";
+      lowering::Job job{.backend = *backend};
+      if (dynamic_extents) {
+        job.pattern_for = [](const lowering::Signature& kernel) {
+          return lowering::Pattern(kernel.exact.size(), lowering::kArgument);
+        };
+      }
       return stage->run(module, job);
     });
   }

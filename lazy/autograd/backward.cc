@@ -1,8 +1,8 @@
 #include <atomic>
 
-#include "lazy/autograd.h"
 #include "lazy/autograd/engine.h"
 #include "lazy/autograd/node.h"
+#include "tarry/autograd.h"
 
 namespace tarry {
 namespace {

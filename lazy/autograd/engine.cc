@@ -8,9 +8,9 @@
 #include <unordered_set>
 
 #include "lazy/autograd/gradient_sum.h"
-#include "lazy/grad_mode.h"
-#include "lazy/operators.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/storage_state.h"
+#include "tarry/grad_mode.h"
+#include "tarry/operators.h"
 
 namespace tarry::lazy {
 namespace {

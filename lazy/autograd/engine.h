@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/tensor_impl.h"
 
 namespace tarry::lazy {
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "lazy/autograd.h"
 #include "lazy/autograd/engine.h"
 #include "lazy/autograd/joint.h"
 #include "lazy/autograd/node.h"
-#include "lazy/grad_mode.h"
-#include "lazy/ops/generator.h"
+#include "lazy/recording/generator.h"
+#include "tarry/autograd.h"
+#include "tarry/grad_mode.h"
 
 namespace tarry::autograd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lazy/operators.h"
+#include "tarry/operators.h"
 
 namespace tarry::lazy {
 namespace {

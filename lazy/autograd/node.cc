@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "lazy/grad_mode.h"
+#include "tarry/grad_mode.h"
 
 namespace tarry {
 namespace {

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "lazy/autograd/view_map.h"
-#include "lazy/modes/observing.h"
-#include "lazy/primitives.h"
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/observing.h"
+#include "lazy/recording/primitives.h"
+#include "lazy/recording/tensor_impl.h"
 
 namespace tarry::lazy {
 

@@ -3,16 +3,17 @@
 #include <numeric>
 
 #include "lazy/autograd/node.h"
-#include "lazy/primitives.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/primitives.h"
+#include "lazy/recording/storage_state.h"
 
 namespace tarry::lazy {
 
 Tensor view_of(const Tensor& x, const graph::Layout& layout, int64_t sliced_stride) {
   TensorImpl& source = impl(x);
-  Tensor view = TensorImpl::wrap({.storage = source.storage,
-                                  .layout = layout,
-                                  .offset_step = std::gcd(source.offset_step, sliced_stride)});
+  Tensor view =
+      TensorImpl::wrap({.storage = source.storage,
+                        .layout = layout,
+                        .offset_multiple = std::gcd(source.offset_multiple, sliced_stride)});
   if (source.root().node && !grad_enabled()) {
     impl(view).hides_history = true;
   } else {
@@ -24,13 +25,13 @@ Tensor view_of(const Tensor& x, const graph::Layout& layout, int64_t sliced_stri
 ViewMap::ViewMap(TensorImpl& view)
     : view_(view.layout),
       root_(view.root().layout),
-      offset_step_(view.offset_step),
+      offset_step_(view.offset_multiple),
       offsets_vary_(offset_step_ != 0 && offsets_vary(*view.storage)) {
   const int64_t start = root_.span().begin;
   view_.offset -= start;
   root_.offset -= start;
   // The step holds for offsets from the storage's start, and these count from the root's.
-  if (view.root().offset_step != 0) offset_step_ = 1;
+  if (view.root().offset_multiple != 0) offset_step_ = 1;
 }
 
 Tensor ViewMap::collapse_repeats(const Tensor& gradient) {

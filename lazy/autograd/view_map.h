@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/tensor_impl.h"
 
 namespace tarry::lazy {
 

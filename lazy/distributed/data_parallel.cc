@@ -3,11 +3,11 @@
 
 #include <map>
 
-#include "lazy/creation.h"
-#include "lazy/distributed.h"
-#include "lazy/functions.h"
-#include "lazy/grad_mode.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/storage_state.h"
+#include "tarry/creation.h"
+#include "tarry/distributed.h"
+#include "tarry/functions.h"
+#include "tarry/grad_mode.h"
 
 namespace tarry::distributed {
 namespace {

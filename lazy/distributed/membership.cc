@@ -4,23 +4,23 @@
 #include <utility>
 #include <vector>
 
-#include "lazy/primitives.h"
+#include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
-#include "lazy/stream.h"
-#include "runtime/process.h"
-#include "runtime/ranks/group.h"
-#include "runtime/warning.h"
+#include "runtime/collectives/group.h"
+#include "support/process.h"
+#include "support/warning.h"
+#include "tarry/stream.h"
 
 namespace tarry::lazy {
 namespace {
 
 /// The calling thread's own objects may be gone by then, so another thread does it.
 void at_the_end(const std::function<void()>& action) {
-  if (runtime::is_forked()) return;
+  if (is_forked()) return;
   try {
     std::async(std::launch::async, action).get();
   } catch (const std::exception& error) {
-    runtime::warn("{}", error.what());
+    warn("{}", error.what());
   }
 }
 
@@ -82,24 +82,24 @@ Tensor Membership::record(const graph::Collective& form, const Tensor& buffer) {
     return record::copy(graph::info(form.op).name, buffer, impl(buffer).type());
   return record::collective(form, buffer, [&] {
     check_open(graph::info(form.op).name);
-    return group_->next_ticket();
+    return group_->next_tag();
   });
 }
 
-void Membership::finish(const Cut& call) {
+void Membership::finish(const CutSite& call) {
   if (group_ == nullptr || closed_) return;
   session_.lock()->cut(call, 0);
   session_.wait(call, [&] { session_.device().stream().synchronize(); });
 }
 
-void Membership::barrier(const Cut& call) {
+void Membership::barrier(const CutSite& call) {
   check_open("barrier");
   finish(call);
-  if (group_ != nullptr) session_.wait(call, [&] { group_->meet(group_->next_ticket()); });
+  if (group_ != nullptr) session_.wait(call, [&] { group_->meet(group_->next_tag()); });
 }
 
-void Membership::close(const Cut& call) {
-  // If this throws, queued work may still have the group's tickets, so it stays open.
+void Membership::close(const CutSite& call) {
+  // If this throws, queued work may still have the group's tags, so it stays open.
   finish(call);
   if (!closed_.exchange(true) && group_ != nullptr) runtime::Group::remove(*group_);
 }

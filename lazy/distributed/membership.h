@@ -4,9 +4,9 @@
 #include <memory>
 #include <string_view>
 
-#include "lazy/distributed.h"
 #include "lazy/recording/session.h"
-#include "runtime/ranks/transport.h"
+#include "runtime/collectives/transport.h"
+#include "tarry/distributed.h"
 
 namespace tarry::lazy {
 
@@ -26,10 +26,10 @@ class Membership {
   /// The buffer after the collective. It has no history.
   Tensor record(const graph::Collective& form, const Tensor& buffer);
 
-  void barrier(const Cut& call);
-  void close(const Cut& call);
+  void barrier(const CutSite& call);
+  void close(const CutSite& call);
   /// Cuts the collectives that have been recorded, and waits for them.
-  void finish(const Cut& call);
+  void finish(const CutSite& call);
 
   Device device() const { return session_.place(); }
 

@@ -1,11 +1,11 @@
-#include "lazy/devices.h"
-#include "lazy/distributed.h"
 #include "lazy/distributed/membership.h"
-#include "lazy/operators.h"
-#include "lazy/ops/axes.h"
-#include "lazy/primitives.h"
+#include "lazy/recording/axes.h"
+#include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
-#include "runtime/ranks/mpi.h"
+#include "runtime/collectives/mpi.h"
+#include "tarry/devices.h"
+#include "tarry/distributed.h"
+#include "tarry/operators.h"
 
 namespace tarry::distributed {
 namespace {
@@ -24,11 +24,13 @@ ProcessGroup joined(const ProcessGroupOptions& options) {
   return Membership::join(runtime::open_mpi(options.timeout));
 }
 
-/// One that the engines can reduce.
+/// A dtype that the transports can reduce.
 Dtype carried(Dtype dtype, Device device) {
   if (dtype == kBool) return kUInt8;
   if (dtype == kInt16) return kInt32;
-  return graph::is_half(dtype) && !device.is_cuda() ? kFloat32 : dtype;
+  return graph::is_half(dtype) && !lazy::session_of(device).device().capabilities().reduces_halves
+             ? kFloat32
+             : dtype;
 }
 
 Collective::Reduction reduction_of(ReduceOp op, Dtype dtype) {
@@ -86,11 +88,11 @@ Tensor ProcessGroup::reduce_scatter(const Tensor& x, ReduceOp op) const {
 }
 
 void ProcessGroup::barrier(std::source_location where) const {
-  membership_->barrier(lazy::Cut::by("barrier()", where));
+  membership_->barrier(lazy::CutSite::by("barrier()", where));
 }
 
 void ProcessGroup::close(std::source_location where) const {
-  membership_->close(lazy::Cut::by("close()", where));
+  membership_->close(lazy::CutSite::by("close()", where));
 }
 
 }  // namespace tarry::distributed

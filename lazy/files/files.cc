@@ -1,4 +1,4 @@
-#include "lazy/files.h"
+#include "tarry/files.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lazy/creation.h"
 #include "lazy/files/safetensors.h"
-#include "lazy/transfer.h"
+#include "lazy/ops/transfer.h"
+#include "tarry/creation.h"
 
 namespace tarry {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "lazy/formula.h"
+#include "lazy/ops/formula.h"
 
 // The mathematics of activations, for the C++ ops and for PyTorch's. Throughout, `x` is an
 // activation's input, `y` is its output, and `g` is the gradient of the output.

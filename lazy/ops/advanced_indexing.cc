@@ -3,12 +3,12 @@
 
 #include "graph/unsupported.h"
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/devices.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/in_place.h"
 #include "lazy/ops/indexing.h"
+#include "tarry/creation.h"
+#include "tarry/devices.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

@@ -1,9 +1,9 @@
 #include "lazy/ops/arithmetic.h"
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/functions.h"
 #include "lazy/ops/whole_numbers.h"
+#include "tarry/creation.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace lazy {

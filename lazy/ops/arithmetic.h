@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "lazy/operators.h"
-#include "lazy/primitives.h"
+#include "lazy/recording/primitives.h"
+#include "tarry/operators.h"
 
 // The differentiable binary ops on any mix of tensors, scalars and literals, for composed ops.
 

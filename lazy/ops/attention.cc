@@ -4,12 +4,12 @@
 
 #include "lazy/autograd/engine.h"
 #include "lazy/autograd/joint.h"
-#include "lazy/creation.h"
-#include "lazy/devices.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/generator.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/generator.h"
+#include "tarry/creation.h"
+#include "tarry/devices.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {
@@ -93,8 +93,9 @@ struct DifferentiableCall {
       // The primitive takes no empty operand, but its rule still checks the shapes.
       std::vector<graph::Type> types;
       for (const Tensor& operand : call.operands(inputs, draws(inputs)))
-        types.push_back(impl(lazy::widened(operand)).type());
-      Attention().result_types(kName, types);
+        types.push_back(impl(operand).type());
+      Attention{.precision = graph::Precision::of(inputs[0].dtype(), /*tf32=*/false)}.result_types(
+          kName, types);
       return composed(inputs);
     }
     Tensor result = call.forward(inputs, draws(inputs));
@@ -132,7 +133,7 @@ double AttentionCall::scale_for(const Tensor& query) const {
 Tensors AttentionCall::operands(const Inputs& inputs, const Draws& draws,
                                 const Tensor& gradient) const {
   const Tensor& query = inputs[0];
-  const Dtype of_scores = graph::is_half(query.dtype()) ? kFloat32 : query.dtype();
+  const Dtype of_scores = graph::widened(query.dtype());
   Tensors list = {query,
                   inputs[1],
                   inputs[2],
@@ -148,14 +149,14 @@ Tensors AttentionCall::operands(const Inputs& inputs, const Draws& draws,
 
 Tensor AttentionCall::forward(const Inputs& inputs, const Draws& draws) const {
   const Attention form{.causal = causal, .drops = dropout_rate > 0};
-  return record::attention(kName, form, operands(inputs, draws))[0].to(inputs[0].dtype());
+  return record::attention(kName, form, operands(inputs, draws))[0];
 }
 
 Tensors AttentionCall::backward(const Inputs& inputs, const Draws& draws,
                                 const Tensor& gradient) const {
   const Attention form{.causal = causal, .drops = dropout_rate > 0, .backward = true};
   Tensors gradients = record::attention(kName, form, operands(inputs, draws, gradient));
-  for (size_t i = 0; i < kMask; ++i) gradients[i] = gradients[i].to(inputs[i].dtype());
+
   gradients.resize(inputs.size());
   return gradients;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 namespace tarry::lazy {
 

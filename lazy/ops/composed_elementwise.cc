@@ -5,12 +5,12 @@
 #include <limits>
 
 #include "lazy/autograd/node.h"
-#include "lazy/devices.h"
-#include "lazy/functions.h"
 #include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/dropout.h"
 #include "lazy/ops/precision.h"
+#include "tarry/devices.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

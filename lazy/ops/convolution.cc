@@ -1,11 +1,11 @@
-#include "lazy/convolution.h"
+#include "tarry/convolution.h"
 
 #include "lazy/autograd/node.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
 #include "lazy/ops/windows.h"
+#include "lazy/recording/axes.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {
@@ -18,20 +18,20 @@ using lazy::per_axis;
 using Parts = std::array<Tensor, 3>;
 
 /// The gradient of each operand is that part computed from the other and the result's gradient.
-Tensor convolve(std::string_view caller, const Convolution& form, const Parts& parts) {
+Tensor convolve(std::string_view caller, const Convolution& form, const Parts& parts, Dtype dtype) {
   const Tensor& first = parts[form.operands()[0]];
   const Tensor& second = parts[form.operands()[1]];
-  Tensor result = lazy::record::convolve(caller, form, first, second);
+  Tensor result = lazy::record::convolve(caller, form, first, second, dtype);
   if (!lazy::tracks(first) && !lazy::tracks(second)) return result;
   const std::array saved = {lazy::Saved(first, lazy::tracks(second)),
                             lazy::Saved(second, lazy::tracks(first))};
-  lazy::attach(result, {first, second}, [=](const Tensor& g, size_t input) {
+  lazy::attach(result, {first, second}, [=, narrow = first.dtype()](const Tensor& g, size_t input) {
     Parts known;
-    known[form.computed] = g;
+    known[form.computed] = g.to(narrow);
     known[form.operands()[1 - input]] = lazy::as_input(1 - input, saved[1 - input].get(caller));
     Convolution backward = form;
     backward.computed = form.operands()[input];
-    return convolve(caller, backward, known);
+    return convolve(caller, backward, known, narrow);
   });
   return result;
 }
@@ -58,11 +58,13 @@ Tensor with_bias(std::string_view caller, const Convolution& form, const Tensor&
   if (bias.defined() && bias.sizes() != Dims(sizes[1]))
     fail("{}: expected a bias of [{}], got {}", caller, sizes[1], bias.sizes());
 
-  const lazy::ExactInTf32 exact(input.dtype());
-  return lazy::in_full_precision(caller, {input, weight, bias}, [&](const Tensor& wide) {
-    Tensor y = convolve(caller, form, {wide, lazy::widened(filters), wide});
-    if (!bias.defined()) return y;
-    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(lazy::per_channel(sizes)));
+  return lazy::observed(caller, {input, weight, bias}, [&] {
+    const Dtype dtype = input.dtype();
+    if (!bias.defined()) return convolve(caller, form, {input, filters, input}, dtype);
+    // The bias is added before the sums are rounded.
+    const Tensor y = convolve(caller, form, {input, filters, input}, graph::widened(dtype));
+    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(lazy::per_channel(sizes)))
+        .to(dtype);
   });
 }
 

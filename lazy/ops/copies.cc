@@ -1,7 +1,7 @@
 #include "lazy/autograd/node.h"
-#include "lazy/functions.h"
-#include "lazy/ops/axes.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/axes.h"
+#include "lazy/recording/storage_state.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

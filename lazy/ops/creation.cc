@@ -1,12 +1,12 @@
-#include "lazy/creation.h"
+#include "tarry/creation.h"
 
 #include <numbers>
 
-#include "lazy/devices.h"
-#include "lazy/modes/observing.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/generator.h"
+#include "lazy/recording/generator.h"
+#include "lazy/recording/observing.h"
 #include "lazy/recording/sessions.h"
+#include "tarry/devices.h"
 
 namespace tarry {
 namespace {

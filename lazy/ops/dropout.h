@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lazy/creation.h"
-#include "lazy/operators.h"
+#include "tarry/creation.h"
+#include "tarry/operators.h"
 
 namespace tarry::lazy {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "lazy/primitives.h"
+#include "lazy/recording/primitives.h"
 
 namespace tarry::lazy {
 

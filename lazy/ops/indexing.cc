@@ -1,11 +1,11 @@
 #include "lazy/ops/indexing.h"
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
 #include "lazy/ops/in_place.h"
+#include "lazy/recording/axes.h"
+#include "tarry/creation.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 

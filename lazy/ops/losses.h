@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "lazy/functions.h"
+#include "tarry/functions.h"
 
 // The mathematics of losses, for the C++ ops and for PyTorch's.
 

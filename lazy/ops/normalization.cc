@@ -2,13 +2,13 @@
 #include <limits>
 
 #include "lazy/autograd/node.h"
-#include "lazy/functions.h"
-#include "lazy/grad_mode.h"
 #include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
 #include "lazy/ops/standardizing.h"
+#include "lazy/recording/axes.h"
+#include "tarry/functions.h"
+#include "tarry/grad_mode.h"
 
 namespace tarry {
 namespace {

@@ -3,11 +3,11 @@
 #include <numeric>
 
 #include "lazy/autograd/node.h"
-#include "lazy/convolution.h"
-#include "lazy/creation.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "tarry/convolution.h"
+#include "tarry/creation.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "tarry/creation.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

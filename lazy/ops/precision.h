@@ -3,8 +3,8 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "lazy/modes/observing.h"
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/observing.h"
+#include "lazy/recording/tensor_impl.h"
 
 namespace tarry::lazy {
 
@@ -22,17 +22,6 @@ inline Tensor cast_down(const Tensor& x) {
   return dtype && x.defined() && graph::is_float(x.dtype()) && x.dtype() != kFloat64 ? x.to(*dtype)
                                                                                      : x;
 }
-
-/// For products of widened 16-bit floats, all of which TensorFloat-32 holds exactly.
-class ExactInTf32 {
- public:
-  explicit ExactInTf32(Dtype narrow) {
-    if (graph::is_half(narrow)) guard_.emplace(MatmulPrecision::High);
-  }
-
- private:
-  std::optional<MatmulPrecisionGuard> guard_;
-};
 
 /// A composed op: `compute` of its first input, but in float32 if that is a 16-bit float, so that
 /// it rounds once, at its end. It is one op to an observer.

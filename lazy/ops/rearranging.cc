@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lazy/functions.h"
-#include "lazy/modes/observing.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
+#include "lazy/recording/axes.h"
+#include "lazy/recording/observing.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

@@ -1,7 +1,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/axes.h"
 
 namespace tarry {
 namespace {

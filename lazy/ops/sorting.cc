@@ -6,9 +6,9 @@
 // distance is a run-time argument, so all log2(n)^2 / 2 rounds are one kernel.
 
 #include "lazy/autograd/node.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/indexing.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

@@ -3,9 +3,9 @@
 #include <array>
 #include <utility>
 
-#include "lazy/formula.h"
-#include "lazy/ops/axes.h"
+#include "lazy/ops/formula.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/axes.h"
 
 namespace tarry::lazy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 // The mathematics of layer, group and batch norm, for the C++ ops and for PyTorch's. Nothing here
 // checks its arguments or widens 16-bit floats.

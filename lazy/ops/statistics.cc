@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "lazy/autograd/node.h"
-#include "lazy/functions.h"
 #include "lazy/ops/arithmetic.h"
-#include "lazy/ops/axes.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/axes.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {

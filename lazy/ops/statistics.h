@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 namespace tarry::lazy {
 

@@ -2,11 +2,11 @@
 #include <numbers>
 
 #include "lazy/autograd/node.h"
-#include "lazy/formula.h"
-#include "lazy/functions.h"
 #include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/formula.h"
 #include "lazy/ops/precision.h"
+#include "tarry/functions.h"
 
 namespace tarry {
 namespace {
@@ -44,7 +44,7 @@ Tensor primitive(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
 
 Tensor below(const lazy::Operand& a, const lazy::Operand& b) { return compare("lt", Op::Lt, a, b); }
 
-/// A rule that records `derivative` as a formula, in the sense of lazy/formula.h.
+/// A rule that records `derivative` as a formula, in the sense of lazy/ops/formula.h.
 template <typename Derivative>
 auto by_formula(std::string_view caller, Derivative derivative) {
   return [=](const Tensor& g, const Tensor& kept) {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "lazy/autograd/node.h"
-#include "lazy/ops/axes.h"
+#include "lazy/recording/axes.h"
 
 namespace tarry {
 namespace {

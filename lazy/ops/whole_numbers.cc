@@ -3,11 +3,11 @@
 #include "lazy/ops/whole_numbers.h"
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/functions.h"
-#include "lazy/operators.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "tarry/creation.h"
+#include "tarry/functions.h"
+#include "tarry/operators.h"
 
 namespace tarry {
 namespace lazy {

@@ -1,6 +1,6 @@
 #include "lazy/ops/windows.h"
 
-#include "lazy/functions.h"
+#include "tarry/functions.h"
 
 namespace tarry::lazy {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "graph/convolution.h"
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/tensor_impl.h"
 
 // The arguments that convolution and pooling share.
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "lazy/optim.h"
 #include "lazy/optim/update_rules.h"
+#include "tarry/optim.h"
 
 namespace tarry::lazy {
 

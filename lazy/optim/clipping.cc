@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include "lazy/creation.h"
-#include "lazy/devices.h"
-#include "lazy/functions.h"
-#include "lazy/nn.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "tarry/creation.h"
+#include "tarry/devices.h"
+#include "tarry/functions.h"
+#include "tarry/nn.h"
 
 namespace tarry::nn {
 

@@ -2,10 +2,10 @@
 #include <utility>
 
 #include "lazy/autograd/node.h"
-#include "lazy/creation.h"
-#include "lazy/grad_mode.h"
-#include "lazy/optim.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/storage_state.h"
+#include "tarry/creation.h"
+#include "tarry/grad_mode.h"
+#include "tarry/optim.h"
 
 // A stored state has "format_version", and for each parameter N that has any, "N.step" and one
 // tensor for each role, such as "N.exp_avg". The step is the first role's count of writes.

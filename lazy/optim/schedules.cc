@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/fail.h"
-#include "lazy/optim.h"
+#include "tarry/optim.h"
 
 namespace tarry::optim {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "lazy/formula.h"
+#include "lazy/ops/formula.h"
 #include "lazy/ops/precision.h"
 
 // The mathematics of SGD and Adam, for the C++ optimizers and for PyTorch's. A `Value` is a tensor,

@@ -1,11 +1,11 @@
 #include <limits>
 
 #include "graph/fail.h"
-#include "lazy/formula.h"
-#include "lazy/optim.h"
+#include "lazy/ops/formula.h"
 #include "lazy/optim/adam_update.h"
 #include "lazy/optim/update_rules.h"
-#include "lazy/storage_state.h"
+#include "lazy/recording/storage_state.h"
+#include "tarry/optim.h"
 
 namespace tarry::optim {
 namespace {

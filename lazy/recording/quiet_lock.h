@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
+#include <mutex>
 #include <thread>
 
 namespace tarry::lazy {
 
 /// A mutex for a lock that is taken twice for every op and almost never wanted by two threads.
-/// Releasing it is a plain store, because a waiter polls instead of asking to be woken.
+/// Releasing it is a plain store, which wakes nobody. An op is over within a few of a waiter's
+/// yields, and a holder that may take longer says so, which puts the waiters to sleep.
 class QuietLock {
  public:
   void lock() {
@@ -15,21 +16,20 @@ class QuietLock {
   }
   void unlock() { held_.store(false, std::memory_order_release); }
 
+  /// For the holder: waiters sleep for as long as the result lives.
+  [[nodiscard]] std::scoped_lock<std::mutex> hold_long() { return std::scoped_lock(long_hold_); }
+
  private:
   [[gnu::cold, gnu::noinline]] void wait() {
-    // An op is over within a few yields. Anything longer is a compile, or a full queue.
-    constexpr int kYields = 64;
-    for (int tries = 0; held_.exchange(true, std::memory_order_acquire);) {
-      if (tries < kYields) {
-        ++tries;
-        std::this_thread::yield();
-      } else {
-        std::this_thread::sleep_for(std::chrono::microseconds(100));
-      }
-    }
+    do {
+      long_hold_.lock();
+      long_hold_.unlock();
+      std::this_thread::yield();
+    } while (held_.exchange(true, std::memory_order_acquire));
   }
 
   std::atomic<bool> held_ = false;
+  std::mutex long_hold_;
 };
 
 }  // namespace tarry::lazy

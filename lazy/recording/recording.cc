@@ -11,22 +11,15 @@ using graph::Op;
 
 namespace {
 
-/// `renumbered` marks the live nodes, and is left with their new numbers. Adding a node is inlined,
-/// because passing it its arguments takes longer than its work.
-[[gnu::flatten]] void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered,
-                                Step& step) {
+/// `renumbered` marks the live nodes, and is left with their new numbers.
+void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered, Flattened& flat) {
   for (NodeId id = 0; id < renumbered.size(); ++id) {
-    if (renumbered[id] == kNone) continue;
-    graph::Node node = tape.node(id);
-    for (NodeId& operand : node.operands) {
-      if (operand != kNone) operand = renumbered[operand];
-    }
-    std::span<const graph::Word> attributes = tape.attributes(id);
-    if (node.op == Op::Scalar || node.op == Op::Offset) {
-      step.scalars.push_back(attributes.back());
-      attributes = attributes.first(attributes.size() - 1);
-    }
-    renumbered[id] = step.graph.add(node.op, node.dtype, tape.sizes(id), node.operands, attributes);
+    // An op's results stay together, so they are all live if the first is.
+    if (renumbered[tape.first_result(id)] == kNone) continue;
+    const Op op = tape.node(id).op;
+    const bool is_argument = op == Op::Scalar || op == Op::Offset;
+    if (is_argument) flat.scalars.push_back(tape.packed_attributes(id).back());
+    renumbered[id] = flat.graph.add_copy(tape, id, renumbered, /*dropped=*/is_argument ? 1 : 0);
   }
 }
 
@@ -94,49 +87,48 @@ void Recording::forget(Storage& storage) {
   if (!has_pending()) clear();
 }
 
-void Recording::mark_live(const Step& step) {
+void Recording::mark_live(const Flattened& flat) {
   constexpr NodeId kLive = 0;
   renumbered_.assign(tape_.size(), kNone);
   for (const NodeId collective : collectives_) renumbered_[collective] = kLive;
-  for (const Storage* output : step.outputs) {
+  for (const Storage* output : flat.outputs) {
     renumbered_[output->node] = kLive;
     if (output->buffer) renumbered_[inputs_[output->input].node] = kLive;
   }
   for (NodeId id = tape_.size(); id-- > 0;) {
     if (renumbered_[id] == kNone) continue;
-    for (const NodeId operand : tape_.node(id).operands) {
-      if (operand != kNone) renumbered_[operand] = kLive;
-    }
+    if (tape_.node(id).result > 0) renumbered_[tape_.first_result(id)] = kLive;
+    for (const NodeId operand : tape_.operands(id)) renumbered_[operand] = kLive;
   }
 }
 
-void Recording::flatten(Step& step) {
-  step.graph.clear();
-  step.inputs.clear();
-  step.scalars.clear();
-  step.outputs = pending_;
-  std::ranges::sort(step.outputs, {},
+void Recording::flatten(Flattened& flat) {
+  flat.graph.clear();
+  flat.inputs.clear();
+  flat.scalars.clear();
+  flat.outputs = pending_;
+  std::ranges::sort(flat.outputs, {},
                     [](const Storage* s) { return std::pair(s->node, s->assigned_at); });
   // A buffer that is replaced without being read is an input too, so that it can be donated.
-  for (Storage* output : step.outputs) {
+  for (Storage* output : flat.outputs) {
     if (output->buffer) input_node(*output);
   }
-  mark_live(step);
+  mark_live(flat);
 
-  copy_live(tape_, renumbered_, step);
+  copy_live(tape_, renumbered_, flat);
 
   input_numbers_.clear();
   for (const Input& input : inputs_) {
-    input_numbers_.push_back(step.inputs.size());
+    input_numbers_.push_back(flat.inputs.size());
     if (renumbered_[input.node] == kNone) continue;
     // The donor rule: once the storage moves on, this recording is all that holds the buffer.
     const bool moves_on = input.storage != nullptr && input.storage->is_pending();
-    step.graph.add_input(renumbered_[input.node], input.buffer.use_count() == (moves_on ? 2 : 1),
+    flat.graph.add_input(renumbered_[input.node], input.buffer.use_count() == (moves_on ? 2 : 1),
                          input.superseded);
-    step.inputs.push_back(input.buffer);
+    flat.inputs.push_back(input.buffer);
   }
-  for (const Storage* output : step.outputs) {
-    step.graph.add_output(renumbered_[output->node],
+  for (const Storage* output : flat.outputs) {
+    flat.graph.add_output(renumbered_[output->node],
                           output->buffer ? input_numbers_[output->input] : kNone);
   }
 }
@@ -153,9 +145,9 @@ std::string Recording::name_of(NodeId node) const {
   return std::ranges::lower_bound(inputs_, node, {}, &Input::node)->name();
 }
 
-void Recording::commit(const Step& step, std::vector<runtime::BufferRef> outputs) {
+void Recording::commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    Storage& storage = *step.outputs[i];
+    Storage& storage = *flat.outputs[i];
     storage.buffer = std::move(outputs[i]);
     storage.ready_writes = storage.writes;
   }

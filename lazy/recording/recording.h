@@ -12,11 +12,22 @@
 namespace tarry::lazy {
 
 /// What a cut hands on: a canonical graph, and what its inputs, scalars and outputs stand for.
-struct Step {
+struct Flattened {
   graph::Graph graph;
   std::vector<runtime::BufferRef> inputs;
   std::vector<graph::Word> scalars;
   std::vector<Storage*> outputs;
+};
+
+/// An Offset on the tape. A Scalar there holds its value as a Constant does.
+struct PendingOffset {
+  graph::OffsetAttributes kept;
+  int64_t value = 0;
+
+  static void fields(auto& self, auto visit) {
+    graph::OffsetAttributes::fields(self.kept, visit);
+    visit("value", self.value);
+  }
 };
 
 /// The ops since the last cut, on a tape.
@@ -48,15 +59,15 @@ class Recording {
   /// For a storage that is being destroyed.
   void forget(Storage& storage);
 
-  /// Writes the live part of the tape into `step`, reusing its memory.
-  void flatten(Step& step);
+  /// Writes the live part of the tape into `flat`, reusing its memory.
+  void flatten(Flattened& flat);
   /// Of the inputs of the step that was last flattened.
   std::vector<std::string> flattened_input_names() const;
   /// Of an input on the tape.
   std::string name_of(graph::NodeId node) const;
 
-  /// Ends the recording once `step` is queued, with a buffer for each of its outputs.
-  void commit(const Step& step, std::vector<runtime::BufferRef> outputs);
+  /// Ends the recording once `flat` is queued, with a buffer for each of its outputs.
+  void commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs);
   /// Ends the recording and takes every storage back to its last ready value.
   void abandon();
 
@@ -75,7 +86,7 @@ class Recording {
 
   graph::NodeId input_node(Storage& storage);
   void remove_pending(Storage& storage);
-  void mark_live(const Step& step);
+  void mark_live(const Flattened& flat);
   void clear();
 
   int stream_;

@@ -3,17 +3,17 @@
 #include <memory>
 #include <mutex>
 
-#include "graph/device.h"
-#include "lazy/modes/thread_modes.h"
-#include "lazy/recording/cut.h"
-#include "lazy/recording/executables.h"
+#include "engine/engine.h"
+#include "lazy/recording/cut_site.h"
 #include "lazy/recording/growth_limit.h"
 #include "lazy/recording/quiet_lock.h"
 #include "lazy/recording/recording.h"
+#include "lazy/recording/thread_modes.h"
+#include "tarry/device.h"
 
 namespace tarry::lazy {
 
-/// One device's recordings, one for each stream, and what turns them into work on that device.
+/// One device's recordings, one for each stream, and the engine that their cuts are handed to.
 class Session {
  public:
   /// The session, for as long as this lives. Any thread may record, one op at a time.
@@ -27,14 +27,16 @@ class Session {
     std::scoped_lock<QuietLock> lock_;
   };
 
-  Session(Device place, std::unique_ptr<runtime::Device> device, Executables::Setup setup);
+  Session(Device place, std::unique_ptr<runtime::Device> device, engine::Setup setup);
 
   Device place() const { return place_; }
   /// Waiting on it needs no lock, so others may record while a thread waits.
   runtime::Device& device() { return *device_; }
+  /// It has a lock of its own.
+  engine::Engine& engine() { return engine_; }
 
   /// Counts what `action` takes as the host's wait at that call.
-  void wait(const Cut& call, const std::function<void()>& action);
+  void wait(const CutSite& call, const std::function<void()>& action);
   /// Waits for every stream. If some have faults, the first follows the last wait.
   void synchronize();
 
@@ -45,7 +47,6 @@ class Session {
   Recording& recording() { return recording(stream_number(place_)); }
   Recording& recording(int stream) { return track(stream).recording; }
   int next_side_stream() { return side_stream_ = side_stream_ % (runtime::kMaxStreams - 1) + 1; }
-  runtime::Counts& counts() { return counts_; }
 
   /// The recording for an op, which is first cut if it has grown too large.
   Recording& make_room(graph::Op op, int64_t numel) {
@@ -54,7 +55,7 @@ class Session {
     const uint64_t signature = static_cast<uint64_t>(numel) << 8 | static_cast<uint8_t>(op);
     if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
       cut_for_size(recording);
-    if (!recording.has_pending()) current.started = runtime::now();
+    if (!recording.has_pending()) current.started = now();
     return recording;
   }
 
@@ -65,11 +66,8 @@ class Session {
 
   /// Queues all that is pending on a stream. If that fails, its recording is dropped, unless it is
   /// a guard's doing. Collectives are on the default stream, and any stream's cut queues them.
-  void cut(const Cut& cut, int stream);
+  void cut(const CutSite& cut, int stream);
   std::vector<int> streams() const;
-
-  Executables& executables() { return executables_; }
-  void set_limit(const GrowthLimit& limit) { track(stream_number(place_)).limit = limit; }
 
  private:
   /// What belongs to one stream.
@@ -77,24 +75,22 @@ class Session {
     Recording recording;
     GrowthLimit limit;
     double started = 0;
-    Cut previous_cut;
+    CutSite previous_cut;
   };
 
   Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
   Track& add_track(int stream);
   void move_storage(Storage& storage, int stream);
-  void cut_alone(const Cut& cut, int stream);
+  void cut_alone(const CutSite& cut, int stream);
   void cut_for_size(Recording& recording);
-  static proto::Origin origin_of(const Cut& cut, const Track& track);
-  void check_donation(const proto::Origin& origin, const runtime::Executable& executable) const;
+  static proto::Origin origin_of(const CutSite& cut, const Track& track);
 
   Device place_;
   QuietLock mutex_;
   std::unique_ptr<runtime::Device> device_;
-  runtime::Counts counts_;
-  Executables executables_;
+  engine::Engine engine_;
   std::array<std::unique_ptr<Track>, runtime::kMaxStreams> tracks_;
-  Step step_;
+  Flattened flattened_;
   int side_stream_ = 0;
   bool warned_of_size_ = false;
 };

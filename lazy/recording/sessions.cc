@@ -4,11 +4,10 @@
 #include <exception>
 #include <mutex>
 
+#include "engine/backends.h"
 #include "graph/fail.h"
-#include "lazy/recording/despite_errors.h"
-#include "runtime/cpu/cpu_device.h"
-#include "runtime/cuda/cuda_device.h"
-#include "runtime/process.h"
+#include "support/despite_errors.h"
+#include "support/process.h"
 
 namespace tarry::lazy {
 namespace {
@@ -28,39 +27,37 @@ Session* find(Device device) {
   return nullptr;
 }
 
-std::unique_ptr<runtime::Device> open(Device device) {
-  return device.is_cuda() ? runtime::cuda::make_device(device.index(), settings().cuda_graphs)
-                          : runtime::cpu::make_device(settings().threads);
-}
-
-Executables::Setup setup() {
+engine::Setup setup() {
   // One for all devices, so that trouble with it is one warning.
-  static const auto disk = std::make_shared<runtime::cache::DiskCache>(settings().cache);
+  static const auto disk = std::make_shared<cache::DiskCache>(settings().cache);
+  static const auto kernels = std::make_shared<lowering::KernelCache>();
   return {.options = {.donate = settings().donate},
           .disk = settings().cache.enabled ? disk : nullptr,
+          .kernels = kernels,
           .explain = settings().explain};
 }
 
 }  // namespace
 
 void refuse_after_fork() {
-  if (runtime::is_forked())
+  if (is_forked())
     fail("Tarry cannot be used after fork() by a process that had used it; start the child afresh");
 }
 
-const runtime::Settings& settings() {
-  static const runtime::Settings read = runtime::Settings::from_environment();
+const Settings& settings() {
+  static const Settings read = Settings::from_environment();
   return read;
 }
 
 Session& session_of(Device device) {
   refuse_after_fork();
   if (Session* session = find(device)) return *session;
-  runtime::watch_for_forks();
+  watch_for_forks();
   static std::mutex starting;
   const std::scoped_lock lock(starting);
   if (find(device) == nullptr) {
-    newest = new Entry{.session = {device, open(device), setup()}, .next = newest};
+    newest = new Entry{.session = {device, engine::open_device(device, settings()), setup()},
+                       .next = newest};
   }
   return *find(device);
 }

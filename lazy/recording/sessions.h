@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <functional>
 
-#include "graph/device.h"
 #include "lazy/recording/session.h"
-#include "runtime/settings.h"
+#include "support/settings.h"
+#include "tarry/device.h"
 
 // Each device has one session. It is made on first use and never destroyed, so that a tensor in a
 // static may outlive it all.
@@ -16,7 +16,7 @@ namespace tarry::lazy {
 void refuse_after_fork();
 
 /// As the environment was on first use.
-const runtime::Settings& settings();
+const Settings& settings();
 
 /// Throws if the device cannot be used.
 Session& session_of(Device device);

@@ -3,12 +3,12 @@
 #include "graph/fail.h"
 #include "lazy/recording/session.h"
 #include "runtime/device_error.h"
-#include "runtime/process.h"
+#include "support/process.h"
 
 namespace tarry::lazy {
 
 Storage::~Storage() {
-  if (runtime::is_forked()) {
+  if (is_forked()) {
     // A thread that did not come along may hold the session's lock, or the allocator's.
     std::ignore = new (std::nothrow) runtime::BufferRef(std::move(buffer));
     return;

@@ -5,13 +5,13 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/version.h>
 
-#include "lazy/control.h"
-#include "lazy/functions.h"
 #include "lazy/recording/sessions.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
+#include "tarry/control.h"
+#include "tarry/functions.h"
 
 namespace tarry::python {
 namespace {
@@ -34,7 +34,7 @@ void synchronize_stream(const c10::Stream& stream) {
   waiting(
       "synchronize()",
       [&] {
-        session().lock()->cut(*lazy::Cut::foreign_call(), number);
+        session().lock()->cut(*lazy::CutSite::foreign_call(), number);
         session().device().stream(number).synchronize();
       },
       /*is_read=*/false);
@@ -116,7 +116,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex,
               c10::EventFlag flag) const override {
     if (flag != c10::EventFlag::PYTORCH_DEFAULT) synchronize_stream(stream);
-    destroyEvent(std::exchange(*event, new Event{.stream = stream, .seconds = runtime::now()}), 0);
+    destroyEvent(std::exchange(*event, new Event{.stream = stream, .seconds = now()}), 0);
   }
   void block(void*, const c10::Stream&) const override {}
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {

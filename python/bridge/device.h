@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lazy/modes/thread_modes.h"
+#include "lazy/recording/thread_modes.h"
 
 namespace tarry::python {
 

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Generator.h>
 
-#include "lazy/ops/generator.h"
+#include "lazy/recording/generator.h"
 
 namespace tarry::python {
 

@@ -5,7 +5,7 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
-#include "runtime/ranks/transport.h"
+#include "runtime/collectives/transport.h"
 
 namespace tarry::python {
 

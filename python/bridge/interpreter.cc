@@ -1,13 +1,16 @@
 #include "python/bridge/interpreter.h"
 
+#include <algorithm>
+#include <array>
+
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/DynamicTypes.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
-#include "lazy/recording/cut.h"
+#include "lazy/recording/cut_site.h"
 #include "runtime/device_error.h"
-#include "runtime/process.h"
+#include "support/process.h"
 
 namespace tarry::python {
 namespace {
@@ -37,7 +40,7 @@ const char* file_of(PyFrameObject* frame) {
 }
 
 /// The innermost line that is neither PyTorch's nor this package's. It needs the GIL.
-void locate(lazy::Cut& cut) {
+void locate(lazy::CutSite& cut) {
   py::object held;
   for (PyFrameObject* frame = PyEval_GetFrame(); frame != nullptr;) {
     if (!is_ours_or_torchs(frame)) {
@@ -93,7 +96,7 @@ py::object call_handler(PyObject* handler, const c10::FunctionSchema& schema,
 }  // namespace
 
 void waiting(const char* call, const std::function<void()>& action, bool is_read) {
-  lazy::Cut cut{.cause = call, .is_read = is_read && c10::GradMode::is_enabled()};
+  lazy::CutSite cut{.cause = call, .is_read = is_read && c10::GradMode::is_enabled()};
   const bool has_python = Py_IsInitialized() != 0;
   if (has_python) {
     const py::gil_scoped_acquire gil;
@@ -101,10 +104,10 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
   }
   std::optional<py::gil_scoped_release> without_gil;
   if (has_python && PyGILState_Check() != 0) without_gil.emplace();
-  const runtime::Interruptible interruptible(has_python ? check_signals : nullptr);
+  const Interruptible interruptible(has_python ? check_signals : nullptr);
   const auto restore =
-      c10::make_scope_exit([outer = std::exchange(lazy::Cut::foreign_call(), &cut)] {
-        lazy::Cut::foreign_call() = outer;
+      c10::make_scope_exit([outer = std::exchange(lazy::CutSite::foreign_call(), &cut)] {
+        lazy::CutSite::foreign_call() = outer;
       });
   try {
     action();
@@ -115,12 +118,13 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
 
 void raise(const Error& error) {
   const std::string_view message = error.what();
-  // PyTorch's own gather and scatter raise a RuntimeError.
-  const bool is_index = dynamic_cast<const runtime::IndexFault*>(&error) != nullptr &&
-                        !message.starts_with("gather") && !message.starts_with("scatter") &&
-                        !message.starts_with("multinomial");
+  // For an index out of range, these raise a RuntimeError in PyTorch, and the rest an IndexError.
+  constexpr std::array kWithRuntimeError = {"gather", "scatter", "scatter_add", "multinomial"};
+  const auto* fault = dynamic_cast<const runtime::IndexFault*>(&error);
+  const bool is_index =
+      fault != nullptr && std::ranges::count(kWithRuntimeError, fault->caller()) == 0;
   TORCH_CHECK_INDEX(!is_index, message);
-  TORCH_CHECK_WITH(OutOfMemoryError, message.find("out of memory") == std::string_view::npos,
+  TORCH_CHECK_WITH(OutOfMemoryError, dynamic_cast<const runtime::OutOfMemory*>(&error) == nullptr,
                    message);
   TORCH_CHECK(false, message);
 }

@@ -6,7 +6,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/python_stub.h>
 
-#include "graph/error.h"
+#include "tarry/error.h"
 
 // All that the bridge asks of Python.
 

@@ -8,12 +8,12 @@
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/version.h>
 
-#include "lazy/functions.h"
 #include "python/bridge/device.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/shortcut.h"
 #include "python/bridge/storage.h"
+#include "tarry/functions.h"
 
 namespace tarry::python {
 namespace {

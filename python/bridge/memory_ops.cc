@@ -9,7 +9,7 @@
 #include <c10/core/DeviceGuard.h>
 #include <c10/util/strides.h>
 
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/tensor_impl.h"
 #include "python/bridge/device.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/registration.h"
@@ -130,7 +130,7 @@ bool shares_shallow_copies(const at::Tensor& a, const at::Tensor& b) {
   const auto is_plain = [](const at::Tensor& x) {
     return x.layout() == c10::kStrided && !x.is_quantized() && !x.is_nested() &&
            !x.key_set().has(c10::DispatchKey::Python) &&
-           (x.is_cpu() || x.is_cuda() || x.device().type() == kDeviceType);
+           (x.is_cpu() || x.device().type() == c10::kCUDA || x.device().type() == kDeviceType);
   };
   return (is_plain(a) && is_plain(b)) ||
          a.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(b.key_set());

@@ -7,8 +7,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "lazy/recording/session.h"
-#include "lazy/tarry.h"
-#include "lazy/tensor_impl.h"
+#include "lazy/recording/tensor_impl.h"
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
 #include "python/bridge/generator.h"
@@ -16,8 +15,9 @@
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
-#include "runtime/cuda/library_folders.h"
-#include "runtime/process.h"
+#include "support/nvidia/library_folders.h"
+#include "support/process.h"
+#include "tarry/tarry.h"
 #include "tools/command.h"
 
 namespace tarry::python {
@@ -100,11 +100,10 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("cut", torch::wrap_pybind_function(cut));
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("default_generator", [] { return default_generator(); });
-  module.def("is_forked", runtime::is_forked);
+  module.def("is_forked", is_forked);
   module.def("set_allow_tf32", cuda::set_allow_tf32);
-  module.def("add_cuda_library_folder", [](const std::string& folder) {
-    runtime::cuda::library_folders().emplace_back(folder);
-  });
+  module.def("add_cuda_library_folder",
+             [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });
   module.def("device_name", [] { return current_device().str(); });
   module.def("command", command);
   define_inspection(module);

@@ -5,9 +5,9 @@
 
 #include <c10/core/CPUAllocator.h>
 
-#include "lazy/devices.h"
 #include "lazy/recording/sessions.h"
-#include "runtime/process.h"
+#include "support/process.h"
+#include "tarry/devices.h"
 
 namespace tarry::python {
 namespace {
@@ -23,7 +23,7 @@ class PinnedAllocator final : public c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    if (bytes == 0 || runtime::is_forked()) return c10::GetDefaultCPUAllocator()->allocate(bytes);
+    if (bytes == 0 || is_forked()) return c10::GetDefaultCPUAllocator()->allocate(bytes);
     runtime::Stream& stream = lazy::session_of(current_device()).device().stream();
     std::shared_ptr<std::byte> block = stream.allocate_pinned(static_cast<int64_t>(bytes));
     void* start = block.get();
@@ -37,7 +37,7 @@ class PinnedAllocator final : public c10::Allocator {
   }
 
   std::shared_ptr<const std::byte> find(const void* start) {
-    if (runtime::is_forked()) return nullptr;
+    if (is_forked()) return nullptr;
     const std::scoped_lock lock(mutex_);
     const auto found = blocks_.find(start);
     return found == blocks_.end() ? nullptr : found->second;
@@ -46,7 +46,7 @@ class PinnedAllocator final : public c10::Allocator {
  private:
   /// An upload that still reads the block has a reference of its own.
   void release(const void* start) {
-    if (runtime::is_forked()) return;
+    if (is_forked()) return;
     const std::scoped_lock lock(mutex_);
     blocks_.erase(start);
   }

@@ -5,14 +5,14 @@
 #include <torch/csrc/utils/pybind.h>
 #include <torch/version.h>
 
-#include "lazy/control.h"
 #include "lazy/distributed/membership.h"
-#include "lazy/functions.h"
 #include "python/bridge/device.h"
 #include "python/bridge/gloo_transport.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transfers.h"
+#include "tarry/control.h"
+#include "tarry/functions.h"
 
 namespace tarry::python {
 namespace {

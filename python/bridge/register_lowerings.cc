@@ -126,7 +126,7 @@ void register_lowerings(torch::Library& aten) {
   registrar.add(elementwise_lowerings(), /*with_foreach=*/true);
   for (const auto table :
        {activation_lowerings, indexing_lowerings, loss_lowerings, normalization_lowerings,
-        optimizer_lowerings, product_lowerings, recurrent_lowerings, reduction_lowerings,
+        optimizer_lowerings, matmul_lowerings, recurrent_lowerings, reduction_lowerings,
         sampling_lowerings, window_lowerings})
     registrar.add(table());
 }

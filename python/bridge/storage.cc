@@ -5,11 +5,11 @@
 
 #include <ATen/EmptyTensor.h>
 
-#include "lazy/creation.h"
-#include "lazy/primitives.h"
+#include "lazy/ops/transfer.h"
+#include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
-#include "lazy/transfer.h"
 #include "python/bridge/interpreter.h"
+#include "tarry/creation.h"
 
 namespace tarry::python {
 namespace {
@@ -30,7 +30,7 @@ Dims dims_of(c10::IntArrayRef values) { return std::span(values.data(), values.s
 
 /// PyTorch does not say which axis a view was sliced along. If it could be the first, that is what
 /// the view will move along.
-int64_t offset_step(const graph::Layout& layout, int64_t storage_size) {
+int64_t offset_multiple(const graph::Layout& layout, int64_t storage_size) {
   if (layout.offset == 0 && layout.span().end == storage_size) return 0;
   const bool in_rows =
       layout.rank() > 1 && layout.strides[0] > 0 && layout.offset % layout.strides[0] == 0;
@@ -110,7 +110,7 @@ Tensor lazy_view(const at::Tensor& tensor) {
               "tarry: the tensor reaches past the end of its storage");
   return TensorImpl::wrap({.storage = whole.storage,
                            .layout = layout,
-                           .offset_step = offset_step(layout, whole.storage->numel)});
+                           .offset_multiple = offset_multiple(layout, whole.storage->numel)});
 }
 
 at::Tensor to_torch(Tensor value) {

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 // A PyTorch tensor on this device is a plain TensorImpl, and its *storage* holds the lazy value. So
 // views, `.data`, `set_` and tied weights are PyTorch's own business.

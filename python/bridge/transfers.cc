@@ -4,12 +4,12 @@
 #include <ATen/ops/empty_strided.h>
 #include <ATen/ops/zeros.h>
 
-#include "lazy/creation.h"
-#include "lazy/tensor_impl.h"
-#include "lazy/transfer.h"
+#include "lazy/ops/transfer.h"
+#include "lazy/recording/tensor_impl.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
+#include "tarry/creation.h"
 
 namespace tarry::python {
 namespace {

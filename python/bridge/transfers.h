@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 // Between the host's tensors and the device's. Bytes move whatever their dtype.
 

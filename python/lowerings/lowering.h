@@ -11,7 +11,7 @@
 #include "graph/unsupported.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 // A lowering adapts the arguments of one of PyTorch's operators to the ops of lazy/. It takes them
 // in the order of the schema, as Tarry's own types, and may leave out the last ones. It serves the
@@ -144,7 +144,7 @@ Lowerings indexing_lowerings();
 Lowerings loss_lowerings();
 Lowerings normalization_lowerings();
 Lowerings optimizer_lowerings();
-Lowerings product_lowerings();
+Lowerings matmul_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings sampling_lowerings();

@@ -1,4 +1,4 @@
-// The cells of nn.LSTM and nn.GRU, after their products. A workspace is whatever backward needs.
+// The cells of nn.LSTM and nn.GRU, after their matmuls. A workspace is whatever backward needs.
 
 #include "lazy/ops/activation_formulas.h"
 #include "python/lowerings/lowering.h"
@@ -9,9 +9,9 @@ namespace {
 using lazy::kSigmoidGradient;
 using lazy::kTanhGradient;
 
-Tensors gates_of(const Tensor& products, const Tensor& bias, int64_t count) {
-  require(products.dim() == 2 && products.size(1) % count == 0);
-  return (bias.defined() ? products + bias : products).chunk(count, 1);
+Tensors gates_of(const Tensor& matmuls, const Tensor& bias, int64_t count) {
+  require(matmuls.dim() == 2 && matmuls.size(1) % count == 0);
+  return (bias.defined() ? matmuls + bias : matmuls).chunk(count, 1);
 }
 
 auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& cell,

@@ -1,5 +1,5 @@
-#include "lazy/ops/axes.h"
 #include "lazy/ops/pooling.h"
+#include "lazy/recording/axes.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {

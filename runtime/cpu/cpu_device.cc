@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <dlpack/dlpack.h>
+
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 
@@ -17,11 +19,12 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, Target target) : shared_(threads), target_(std::move(target)) {}
+  CpuDevice(int threads, Target target) : shared_(threads, target), target_(std::move(target)) {}
 
   ~CpuDevice() override { close_streams(); }
 
   const Target& target() const override { return target_; }
+  Capabilities capabilities() const override { return {.dlpack_type = kDLCPU}; }
   Allocator& allocator() override { return allocator_; }
 
   std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {

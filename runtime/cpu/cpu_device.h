@@ -2,9 +2,12 @@
 
 #include <memory>
 
+#include "graph/call.h"
 #include "runtime/device.h"
 
 namespace tarry::runtime::cpu {
+
+bool has_thunk(const Target& target, const graph::Call& call);
 
 /// This machine's processor, as LLVM detects it.
 Target host_target();

@@ -4,10 +4,9 @@
 #include <bit>
 #include <utility>
 
-#include "graph/error.h"
 #include "runtime/cpu/program.h"
-#include "runtime/device_error.h"
-#include "runtime/process.h"
+#include "support/process.h"
+#include "tarry/error.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -91,13 +90,12 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
     const std::scoped_lock turn(cores_);
     const double start = now();
     if (run.profiling.log) {
-      run.profiling.add(run.executable, program.run_timed(run.frame));
+      run.profiling.add(run.executable->shared_message(), program.run_timed(run.frame));
     } else {
       program.run(run.frame);
     }
     add_run_time(now() - start);
-    const std::optional<std::string> fault = run.executable->fault(statuses);
-    return fault ? std::make_exception_ptr(IndexFault(*fault)) : nullptr;
+    return run.executable->fault(statuses);
   };
   return is_brief ? executor_->submit_brief(std::move(task)) : executor_->submit(std::move(task));
 }

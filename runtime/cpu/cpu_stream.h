@@ -9,7 +9,7 @@ namespace tarry::runtime::cpu {
 
 class CpuStream final : public Stream {
  public:
-  /// A step has the whole team to itself, so streams hold `cores` in turn.
+  /// A step has the whole thread pool to itself, so streams hold `cores` in turn.
   CpuStream(Device& device, int number, std::shared_ptr<Executor> executor, std::mutex& cores)
       : Stream(device, number), executor_(std::move(executor)), cores_(cores) {}
   /// Finishes what is queued.

@@ -25,7 +25,7 @@ std::byte* HostMemory::allocate(int64_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* block = nullptr;
   if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes) != 0) return nullptr;
-  // A matrix product walks columns, which on small pages is a TLB miss for every row.
+  // A matmul walks columns, which on small pages is a TLB miss for every row.
   if (huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
 }

@@ -4,7 +4,6 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include "graph/fail.h"
-#include "runtime/executable.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -37,7 +36,7 @@ std::shared_ptr<const KernelFunction> Linker::link(const proto::Executable::Kern
   const std::scoped_lock lock(mutex_);
   if (auto shared = linked_[kernel.hash()].lock()) return shared;
 
-  // A library of its own lets each kernel use one symbol name and be removed alone.
+  // A library of its own lets each kernel be removed alone.
   auto& library = checked(jit_->createJITDylib(std::to_string(libraries_++)));
   const std::shared_ptr<KernelFunction> function(
       new KernelFunction(), [this, &library, hash = kernel.hash()](const KernelFunction* dead) {
@@ -48,7 +47,7 @@ std::shared_ptr<const KernelFunction> Linker::link(const proto::Executable::Kern
       });
   check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(kernel.code())));
   cause_.clear();
-  auto address = jit_->lookup(library, kKernelSymbol);
+  auto address = jit_->lookup(library, kernel.name());
   if (!address && !cause_.empty()) {
     llvm::consumeError(address.takeError());
     fail("cannot load a kernel: {}", cause_);

@@ -6,8 +6,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "executable/executable.pb.h"
 #include "graph/dtype_table.h"
-#include "runtime/executable.pb.h"
 
 namespace llvm::orc {
 class LLJIT;

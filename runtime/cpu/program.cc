@@ -7,35 +7,37 @@
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/SmallVector.h>
 
-#include "graph/graph_proto.h"
+#include "executable/custom_call.h"
 
 namespace tarry::runtime::cpu {
 
 namespace {
 
 constexpr int64_t kCostOfStep = 1 << 10;
-/// No convolution is planned for less than the whole team.
-constexpr int64_t kCostOfConvolution = 1 << 20;
 
 }  // namespace
 
 Program::Program(proto::Executable stored, Shared& shared)
-    : Executable(std::move(stored)), team_(&shared.pool) {
+    : Executable(std::move(stored)), pool_(&shared.pool) {
   for (const auto& kernel : message().kernels()) kernels_.push_back(shared.linker.link(kernel));
   steps_.reserve(message().steps_size());
   for (const proto::Executable::Step& step : message().steps()) {
-    if (step.has_launch()) steps_.emplace_back(load(step.launch(), shared));
-    if (step.has_gemm()) steps_.emplace_back(load(step.gemm(), shared));
-    if (step.has_convolution()) steps_.emplace_back(load(step.convolution(), shared));
-    if (step.has_copy()) steps_.emplace_back(load(step.copy(), shared));
-    if (step.has_collective()) steps_.emplace_back(StartStep(message(), step.collective()));
-    if (step.has_await()) steps_.emplace_back(AwaitStep{step.await().collective()});
+    steps_.push_back(load(step, shared));
     cost_ += kCostOfStep + step.launch().cost() + step.copy().bytes();
   }
   add_workspace(workspace_bytes_);
 }
 
 bool Program::is_brief() const { return threads_for(cost_, 2) == 1 && collective_count() == 0; }
+
+Program::Step Program::load(const proto::Executable::Step& step, Shared& shared) {
+  if (step.has_launch()) return load(step.launch(), shared);
+  if (step.has_call()) return load(step.call(), shared);
+  if (step.has_copy()) return load(step.copy(), shared);
+  if (step.has_collective()) return StartStep(message(), step.collective());
+  if (step.has_await()) return AwaitStep{step.await().collective()};
+  fail("executable: it has a step of no known kind");
+}
 
 Binding Program::bind(const proto::Executable::Argument& argument) const {
   return Binding::of(message(), argument);
@@ -50,33 +52,13 @@ Program::Launch Program::load(const proto::Executable::Launch& launch, Shared& s
   return step;
 }
 
-Program::Product Program::load(const proto::Executable::Gemm& gemm, Shared& shared) {
-  const ProductShape shape = ProductShape::of(gemm);
-  auto plan = shared.products.find(shape.hash(), shared.threads, shape);
-  cost_ += plan->cost();
-  if (plan->wakes_openmp()) team_ = &shared.openmp;
-  workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
-  return {.plan = std::move(plan),
-          .lhs = MatrixAddress::of(message(), gemm.lhs()),
-          .rhs = MatrixAddress::of(message(), gemm.rhs()),
-          .result = bind(gemm.result()),
-          .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
-}
-
-Program::Convolution Program::load(const proto::Executable::Convolution& call, Shared& shared) {
-  using graph::as_span;
-  const auto form =
-      graph::Convolution::of(as_span(call.form()), as_span(call.first_sizes()),
-                             as_span(call.second_sizes()), as_span(call.result_sizes()));
-  std::vector<graph::Word> shape = form.attributes();
-  for (const Dims& sizes : form.sizes) shape.insert(shape.end(), sizes.begin(), sizes.end());
-  auto plan = shared.convolutions.find_or(graph::Hash::of(std::as_bytes(std::span(shape))),
-                                          [&] { return Convolver::plan(shared.threads, form); });
-  cost_ += kCostOfConvolution;
-  if (plan->wakes_openmp()) team_ = &shared.openmp;
-  workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());
-  return {.plan = std::move(plan),
-          .tensors = {bind(call.first()), bind(call.second()), bind(call.result())},
+Program::Call Program::load(const proto::Executable::CustomCall& call, Shared& shared) {
+  std::shared_ptr<const Thunk> thunk = shared.thunks.prepare(call_of(call));
+  cost_ += thunk->cost();
+  if (thunk->wakes_openmp()) pool_ = &shared.openmp;
+  workspace_bytes_ = std::max(workspace_bytes_, thunk->workspace_bytes());
+  return {.thunk = std::move(thunk),
+          .tensors = TensorBinding::of(message(), call),
           .workspace = {.word = kArenaWord, .plus = message().arena_bytes()}};
 }
 
@@ -95,7 +77,7 @@ void Program::run(std::span<const graph::Word> frame, llvm::function_ref<void()>
                           if (const auto failure = started.at(step.collective).wait())
                             std::rethrow_exception(failure);
                         },
-                        [&](const auto& step) { step.run(frame, *team_); });
+                        [&](const auto& step) { step.run(frame, *pool_); });
   const llvm::scope_exit settle([&] { wait_for_all(started); });
   for (const auto& step : steps_) {
     std::visit(perform, step);
@@ -118,25 +100,21 @@ std::vector<StepTime> Program::run_timed(std::span<const graph::Word> frame) con
   return times;
 }
 
-void Program::Launch::run(std::span<const graph::Word> frame, Team& team) const {
+void Program::Launch::run(std::span<const graph::Word> frame, ThreadPool& pool) const {
   llvm::SmallVector<graph::Word, 64> words;
   for (const Binding& argument : arguments) words.push_back(argument.in(frame));
-  team.share(pieces, threads,
+  pool.share(pieces, threads,
              [&](int64_t begin, int64_t end, int) { function(words.data(), begin, end); });
 }
 
-void Program::Product::run(std::span<const graph::Word> frame, Team& team) const {
-  plan->run(lhs.in(frame), rhs.in(frame), result.pointer_in<float>(frame),
-            workspace.pointer_in<std::byte>(frame), team);
+void Program::Call::run(std::span<const graph::Word> frame, ThreadPool& pool) const {
+  llvm::SmallVector<std::byte*> addresses;
+  for (const TensorBinding& tensor : tensors) addresses.push_back(tensor.in(frame));
+  thunk->run(addresses, workspace.pointer_in<std::byte>(frame), pool);
 }
 
-void Program::Convolution::run(std::span<const graph::Word> frame, Team& team) const {
-  plan->run(tensors[0].pointer_in<const float>(frame), tensors[1].pointer_in<const float>(frame),
-            tensors[2].pointer_in<float>(frame), workspace.pointer_in<std::byte>(frame), team);
-}
-
-void Program::Copy::run(std::span<const graph::Word> frame, Team& team) const {
-  team.share(bytes, threads, [&](int64_t begin, int64_t end, int) {
+void Program::Copy::run(std::span<const graph::Word> frame, ThreadPool& pool) const {
+  pool.share(bytes, threads, [&](int64_t begin, int64_t end, int) {
     std::memcpy(to.pointer_in<std::byte>(frame) + begin, from.pointer_in<std::byte>(frame) + begin,
                 end - begin);
   });

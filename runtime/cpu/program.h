@@ -7,29 +7,30 @@
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 
-#include "runtime/cpu/convolver.h"
-#include "runtime/cpu/gemm.h"
+#include "executable/step_log.h"
+#include "runtime/collectives/steps.h"
 #include "runtime/cpu/linker.h"
-#include "runtime/cpu/openmp_team.h"
-#include "runtime/cpu/pool_team.h"
+#include "runtime/cpu/openmp_pool.h"
+#include "runtime/cpu/stealing_pool.h"
+#include "runtime/cpu/thunk.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
-#include "runtime/plan_cache.h"
-#include "runtime/ranks/steps.h"
-#include "runtime/timings.h"
 
 namespace tarry::runtime::cpu {
 
 /// What the programs of one device share.
 struct Shared {
-  explicit Shared(int threads) : threads(threads), pool(threads), openmp(threads) {}
+  Shared(int threads, const Target& target)
+      : threads(threads),
+        pool(threads),
+        openmp(threads),
+        thunks(thunk_table(), target, {.threads = threads}) {}
 
   int threads;
-  PoolTeam pool;
-  OpenMpTeam openmp;
+  StealingPool pool;
+  OpenMpPool openmp;
   Linker linker;
-  PlanCache<Gemm> products;
-  PlanCache<Convolver> convolutions;
+  ThunkCache<Thunk, ThunkContext> thunks;
 };
 
 /// An executable's steps, linked and planned for the CPU.
@@ -37,10 +38,10 @@ class Program final : public Executable {
  public:
   Program(proto::Executable stored, Shared& shared);
 
-  /// Whether it needs no team, and takes about as long as waking a thread.
+  /// Whether it needs no thread pool, and takes about as long as waking a thread.
   bool is_brief() const;
 
-  /// Runs every step, in order, on the calling thread and its team.
+  /// Runs every step, in order, on the calling thread and its thread pool.
   void run(std::span<const graph::Word> frame) const;
   std::vector<StepTime> run_timed(std::span<const graph::Word> frame) const;
 
@@ -51,24 +52,15 @@ class Program final : public Executable {
     int64_t pieces;
     int threads;
 
-    void run(std::span<const graph::Word> frame, Team& team) const;
+    void run(std::span<const graph::Word> frame, ThreadPool& pool) const;
   };
 
-  struct Product {
-    std::shared_ptr<const Gemm> plan;
-    MatrixAddress lhs;
-    MatrixAddress rhs;
-    Binding result;
+  struct Call {
+    std::shared_ptr<const Thunk> thunk;
+    std::vector<TensorBinding> tensors;
     Binding workspace;
 
-    void run(std::span<const graph::Word> frame, Team& team) const;
-  };
-
-  struct Convolution {
-    std::shared_ptr<const Convolver> plan;
-    std::array<Binding, 3> tensors;
-    Binding workspace;
-    void run(std::span<const graph::Word> frame, Team& team) const;
+    void run(std::span<const graph::Word> frame, ThreadPool& pool) const;
   };
 
   struct Copy {
@@ -77,22 +69,24 @@ class Program final : public Executable {
     int64_t bytes;
     int threads;
 
-    void run(std::span<const graph::Word> frame, Team& team) const;
+    void run(std::span<const graph::Word> frame, ThreadPool& pool) const;
   };
+
+  using Step = std::variant<Launch, Call, Copy, StartStep, AwaitStep>;
 
   /// It calls `after` after each step.
   void run(std::span<const graph::Word> frame, llvm::function_ref<void()> after) const;
+  Step load(const proto::Executable::Step& step, Shared& shared);
   Binding bind(const proto::Executable::Argument& argument) const;
   Launch load(const proto::Executable::Launch& launch, Shared& shared) const;
-  Product load(const proto::Executable::Gemm& gemm, Shared& shared);
-  Convolution load(const proto::Executable::Convolution& call, Shared& shared);
+  Call load(const proto::Executable::CustomCall& call, Shared& shared);
   Copy load(const proto::Executable::Copy& copy, Shared& shared) const;
 
   std::vector<std::shared_ptr<const KernelFunction>> kernels_;
-  Team* team_;
+  ThreadPool* pool_;
   int64_t workspace_bytes_ = 0;
   int64_t cost_ = 0;
-  std::vector<std::variant<Launch, Product, Convolution, Copy, StartStep, AwaitStep>> steps_;
+  std::vector<Step> steps_;
 };
 
 }  // namespace tarry::runtime::cpu

@@ -14,6 +14,8 @@ namespace {
 }  // namespace
 
 Survey survey() { return {.missing = {"Tarry was built without the CUDA Toolkit"}}; }
+bool has_thunk(const Target&, const graph::Call&) { return false; }
+
 int device_count() { return 0; }
 void check_usable(int index) { refuse(index); }
 std::unique_ptr<Device> make_device(int index, bool) { refuse(index); }

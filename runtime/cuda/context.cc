@@ -1,6 +1,6 @@
 #include "runtime/cuda/context.h"
 
-#include "runtime/cuda/kernel_abi.h"
+#include "executable/gpu_abi.h"
 
 namespace tarry::runtime::cuda {
 
@@ -34,7 +34,7 @@ Context::Context(CUdevice device)
     : device_(device),
       resident_blocks_(attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
                        attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) /
-                       kBlockThreads) {
+                       gpu::kBlockThreads) {
   driver().cuDevicePrimaryCtxRetain(&handle_, device);
 }
 

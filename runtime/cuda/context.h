@@ -4,9 +4,12 @@
 #include <memory>
 #include <type_traits>
 
-#include "runtime/cuda/driver.h"
+#include "support/nvidia/driver.h"
 
 namespace tarry::runtime::cuda {
+
+using nvidia::clean_up;
+using nvidia::driver;
 
 /// A handle that is destroyed with its owner.
 template <typename Handle>

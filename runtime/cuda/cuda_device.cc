@@ -3,12 +3,16 @@
 #include <atomic>
 #include <utility>
 
-#include "runtime/cuda/assembler.h"
+#include <dlpack/dlpack.h>
+
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/device_memory.h"
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/program.h"
-#include "runtime/warning.h"
+#include "runtime/device_error.h"
+#include "support/nvidia/assembler.h"
+#include "support/nvidia/blas.h"
+#include "support/warning.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -26,13 +30,6 @@ int count_or_throw() {
   return count;
 }
 
-Owned<cublasLtHandle_t> make_library(const Context& context) {
-  const Context::Current current(context);
-  cublasLtHandle_t library = nullptr;
-  blas().cublasLtCreate(&library);
-  return context.own(library, blas().cublasLtDestroy);
-}
-
 class CudaDevice final : public Device {
  public:
   CudaDevice(CUdevice device, bool replay)
@@ -45,6 +42,9 @@ class CudaDevice final : public Device {
   ~CudaDevice() override { close_streams(); }
 
   const Target& target() const override { return target_; }
+  Capabilities capabilities() const override {
+    return {.tf32 = true, .reduces_halves = true, .dlpack_type = kDLCUDA};
+  }
   Allocator& allocator() override { return allocator_; }
 
   std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
@@ -59,19 +59,22 @@ class CudaDevice final : public Device {
   std::shared_ptr<const Executable> link(proto::Executable message) override {
     const Context::Current current(context_);
     try {
-      return std::make_shared<Program>(message, context_, modules_, library_.get(), plans_);
-    } catch (const OutOfMemory&) {
+      return std::make_shared<Program>(message, context_, modules_, thunks_);
+    } catch (const nvidia::OutOfMemory&) {
       allocator_.release_cache();
-      return std::make_shared<Program>(std::move(message), context_, modules_, library_.get(),
-                                       plans_);
+    }
+    try {
+      return std::make_shared<Program>(std::move(message), context_, modules_, thunks_);
+    } catch (const nvidia::OutOfMemory& error) {
+      throw OutOfMemory(error.what());
     }
   }
 
   Target target_;
   Context context_;
-  Owned<cublasLtHandle_t> library_ = make_library(context_);
+
   ModuleCache modules_{context_};
-  PlanCache<Gemm> plans_;
+  ThunkCache<Thunk, ThunkContext> thunks_{thunk_table(), target_, ThunkContext(context_)};
   DeviceMemory memory_;
   Allocator allocator_{memory_};
   bool replay_;
@@ -82,7 +85,7 @@ class CudaDevice final : public Device {
 int device_count() {
   try {
     return count_or_throw();
-  } catch (const MissingLibrary&) {
+  } catch (const nvidia::MissingLibrary&) {
     return 0;
   } catch (const Error& error) {
     static std::atomic<bool> warned = false;
@@ -103,8 +106,8 @@ void check_usable(int index) try {
   if (const int capability = capability_of(device_at(index)); capability < kOldestCapability) {
     fail("it is an sm_{}, and Tarry needs sm_{} or later", capability, kOldestCapability);
   }
-  blas();
-  assembler_version();
+  nvidia::blas();
+  nvidia::assembler_version();
 } catch (const Error& error) {
   fail("cuda:{} is not available: {}", index, error.what());
 }

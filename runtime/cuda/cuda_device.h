@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "graph/call.h"
 #include "runtime/device.h"
 
 namespace tarry::runtime::cuda {
@@ -12,6 +13,8 @@ int device_count();
 
 /// Throws an error that says what is missing, unless GPU `index` can be used.
 void check_usable(int index);
+
+bool has_thunk(const Target& target, const graph::Call& call);
 
 /// With `replay`, steady steps are launched as CUDA graphs.
 std::unique_ptr<Device> make_device(int index, bool replay);

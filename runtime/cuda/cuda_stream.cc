@@ -37,7 +37,11 @@ CudaStream::~CudaStream() {
 }
 
 BufferRef CudaStream::upload(std::span<const std::byte> data) {
-  return upload_stream().copy_through_ring(data);
+  // In PyTorch a blocking upload waits for the stream, and programs then refill their pinned
+  // buffers.
+  CudaStream& uploads = upload_stream();
+  if (const uint64_t pinned = uploads.last_pinned_upload_; pinned > 0) uploads.wait(pinned);
+  return uploads.copy_through_ring(data);
 }
 
 std::shared_ptr<std::byte> CudaStream::allocate_pinned(int64_t bytes) {
@@ -211,6 +215,7 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
     return timeline_.end(std::move(work));
   }
 
+  program.rehearse(run.frame, side_stream_.get());
   program.upload_tables(run.frame, statuses.data() + status_count, stream_);
   const bool profiled = run.profiling.log != nullptr;
   CUgraphExec graph =
@@ -219,7 +224,8 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
   work.on_timed = [this, profiling = std::move(run.profiling), executable = run.executable,
                    queued = now()](std::span<const double> seconds) {
     add_run_time(std::reduce(seconds.begin(), seconds.end()));
-    if (profiling.log) profiling.add(executable, place_steps(*executable, queued, seconds));
+    if (profiling.log)
+      profiling.add(executable->shared_message(), place_steps(*executable, queued, seconds));
   };
   if (graph != nullptr) {
     driver().cuGraphLaunch(graph, stream_);

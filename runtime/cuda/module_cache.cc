@@ -1,7 +1,5 @@
 #include "runtime/cuda/module_cache.h"
 
-#include "runtime/executable.h"
-
 namespace tarry::runtime::cuda {
 
 std::shared_ptr<const LoadedKernel> ModuleCache::load(const proto::Executable::Kernel& kernel) {
@@ -11,7 +9,7 @@ std::shared_ptr<const LoadedKernel> ModuleCache::load(const proto::Executable::K
   CUmodule module = nullptr;
   driver().cuModuleLoadData(&module, kernel.code().data());
   loaded->module = context_.own(module, driver().cuModuleUnload);
-  driver().cuModuleGetFunction(&loaded->function, module, kKernelSymbol);
+  driver().cuModuleGetFunction(&loaded->function, module, kernel.name().c_str());
   loaded_[kernel.hash()] = loaded;
 
   if (loaded_.size() > next_sweep_) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "executable/executable.pb.h"
 #include "runtime/cuda/context.h"
-#include "runtime/executable.pb.h"
 
 namespace tarry::runtime::cuda {
 

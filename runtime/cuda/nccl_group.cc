@@ -40,7 +40,7 @@ NcclGroup::NcclGroup(const Context& context, std::unique_ptr<Transport> given)
     if (transport().rank == 0) library.get_id(&id);
     transport().run(
         {.form = {.op = Op::Broadcast}, .count = std::ssize(id.bytes), .data = id.bytes.data()});
-    agree("joining the group", next_ticket());
+    agree("joining the group", next_tag());
     library.join(&ranks_, transport().size, id, transport().rank);
   });
 }
@@ -62,12 +62,12 @@ std::shared_ptr<CUevent_st> NcclGroup::event_after(CUstream stream) const {
   return event;
 }
 
-Group::Pending NcclGroup::start(const Call& call, graph::Word ticket, void* stream) {
+Group::Pending NcclGroup::start(const Call& call, graph::Word tag, void* stream) {
   const std::string what = call.form.text(call.dtype, call.count);
   std::shared_ptr<CUevent_st> ended;
   try {
     guarded(what, [&] {
-      agree(what, ticket);
+      agree(what, tag);
       driver().cuStreamWaitEvent(stream_.get(), event_after(static_cast<CUstream>(stream)).get(),
                                  CU_EVENT_WAIT_DEFAULT);
       enqueue(call);

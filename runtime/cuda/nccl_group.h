@@ -3,11 +3,14 @@
 #include <memory>
 #include <mutex>
 
+#include "runtime/collectives/group.h"
 #include "runtime/cuda/context.h"
-#include "runtime/cuda/nccl.h"
-#include "runtime/ranks/group.h"
+#include "support/nvidia/nccl.h"
 
 namespace tarry::runtime::cuda {
+
+using nvidia::Nccl;
+using nvidia::nccl;
 
 /// Carries a GPU's memory by NCCL, on a stream of its own. The ranks still agree by the transport.
 ///
@@ -19,7 +22,7 @@ class NcclGroup final : public Group {
   ~NcclGroup() override;
 
   /// It waits until every rank's host has come as far, but not for any GPU.
-  Pending start(const Call& call, graph::Word ticket, void* stream) override;
+  Pending start(const Call& call, graph::Word tag, void* stream) override;
 
  private:
   std::shared_ptr<CUevent_st> event_after(CUstream stream) const;

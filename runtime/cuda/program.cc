@@ -5,9 +5,13 @@
 #include <utility>
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <llvm/ADT/SmallVector.h>
 #include <llvm/Support/MathExtras.h>
 
-#include "runtime/cuda/kernel_abi.h"
+#include "executable/custom_call.h"
+#include "executable/gpu_abi.h"
+#include "support/warning.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -27,17 +31,16 @@ int64_t blocks_for(int64_t pieces, int64_t resident_blocks) {
 }  // namespace
 
 Program::Program(proto::Executable message, const Context& context, ModuleCache& modules,
-                 cublasLtHandle_t library, PlanCache<Gemm>& plans)
+                 ThunkCache<Thunk, ThunkContext>& thunks)
     : Executable(std::move(message)), replays_(context) {
   int64_t workspace = 0;
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) {
       add(step.launch(), modules, context.resident_blocks());
-    } else if (step.has_gemm()) {
-      const ProductShape shape = ProductShape::of(step.gemm());
-      auto plan = plans.find(shape.hash(), context, library, shape);
-      workspace = std::max(workspace, plan->workspace_bytes());
-      add(step.gemm(), std::move(plan));
+    } else if (step.has_call()) {
+      std::shared_ptr<Thunk> thunk = thunks.prepare(call_of(step.call()));
+      workspace = std::max(workspace, thunk->workspace_bytes());
+      add(step.call(), std::move(thunk));
     } else if (step.has_copy()) {
       add(step.copy());
     } else if (step.has_collective()) {
@@ -45,11 +48,11 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
     } else if (step.has_await()) {
       steps_.emplace_back(AwaitStep{step.await().collective()});
     } else {
-      fail("executable: it has a step that a GPU cannot run");
+      fail("executable: it has a step of no known kind");
     }
   }
   workspace_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
-  add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, kRowAlignment)));
+  add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, gpu::kRowAlignment)));
   tables_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
   add_workspace(std::ssize(tables_) * int64_t{sizeof(Word)});
 }
@@ -71,7 +74,7 @@ void Program::add(const proto::Executable::Launch& launch, ModuleCache& modules,
   }
   ++grid.rows;
   grid.blocks += blocks;
-  tables_.resize(grid.first_word + grid.rows * row_words(launch.arguments_size()));
+  tables_.resize(grid.first_word + grid.rows * gpu::row_words(launch.arguments_size()));
 }
 
 Binding Program::fixed(Binding binding) {
@@ -79,22 +82,38 @@ Binding Program::fixed(Binding binding) {
   return binding;
 }
 
-void Program::add(const proto::Executable::Gemm& gemm, std::shared_ptr<const Gemm> plan) {
-  const auto operand = [&](const proto::Executable::Matrix& matrix) {
-    const MatrixAddress address = MatrixAddress::of(message(), matrix);
-    return MatrixAddress{.buffer = fixed(address.buffer), .offset = fixed(address.offset)};
-  };
-  steps_.emplace_back(Product{.plan = std::move(plan),
-                              .lhs = operand(gemm.lhs()),
-                              .rhs = operand(gemm.rhs()),
-                              .bias = fixed(Binding::of(message(), gemm.bias())),
-                              .result = fixed(Binding::of(message(), gemm.result()))});
+void Program::add(const proto::Executable::CustomCall& call, std::shared_ptr<Thunk> thunk) {
+  std::vector<TensorBinding> tensors = TensorBinding::of(message(), call);
+  for (const TensorBinding& tensor : tensors)
+    fixed_words_.insert({tensor.buffer.word, tensor.offset.word});
+  steps_.emplace_back(Call{.thunk = std::move(thunk), .tensors = std::move(tensors)});
 }
 
 void Program::add(const proto::Executable::Copy& copy) {
   steps_.emplace_back(Copy{.from = fixed(Binding::of(message(), copy.from())),
                            .to = fixed(Binding::of(message(), copy.to())),
                            .bytes = copy.bytes()});
+}
+
+void Program::rehearse(const Frame& frame, CUstream capture_stream) const {
+  if (is_rehearsed_) return;
+  for (const auto& step : steps_) {
+    const auto* call = std::get_if<Call>(&step);
+    if (call == nullptr || call->thunk->is_rehearsed) continue;
+    try {
+      driver().cuStreamBeginCapture(capture_stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+      const llvm::scope_exit end([&] { discard_capture(capture_stream); });
+      launch(*call, frame, capture_stream);
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      // The capture itself may be the cause, and the call may still run without one.
+      warn("a step will run without a rehearsal of its library calls: {}", error.what());
+      break;
+    }
+    call->thunk->is_rehearsed = true;
+  }
+  is_rehearsed_ = true;
 }
 
 void Program::upload_tables(const Frame& frame, Word* pinned, CUstream stream) const {
@@ -146,17 +165,14 @@ void Program::launch(const Launch& step, const Frame& frame, CUstream stream) co
   CUdeviceptr table = tables_address_.in(frame) + step.first_word * sizeof(Word);
   uint32_t rows = step.rows;
   std::array<void*, 2> parameters = {&table, &rows};
-  driver().cuLaunchKernel(step.kernel->function, step.blocks, 1, 1, kBlockThreads, 1, 1,
+  driver().cuLaunchKernel(step.kernel->function, step.blocks, 1, 1, gpu::kBlockThreads, 1, 1,
                           /*sharedMemBytes=*/0, stream, parameters.data(), nullptr);
 }
 
-void Program::launch(const Product& step, const Frame& frame, CUstream stream) const {
-  step.plan->launch({.lhs = step.lhs.in(frame),
-                     .rhs = step.rhs.in(frame),
-                     .bias = step.bias.pointer_in<const float>(frame),
-                     .result = step.result.pointer_in<float>(frame),
-                     .workspace = workspace_address_.pointer_in<std::byte>(frame)},
-                    stream);
+void Program::launch(const Call& step, const Frame& frame, CUstream stream) const {
+  llvm::SmallVector<std::byte*> addresses;
+  for (const TensorBinding& tensor : step.tensors) addresses.push_back(tensor.in(frame));
+  step.thunk->launch(addresses, workspace_address_.pointer_in<std::byte>(frame), stream);
 }
 
 void Program::launch(const Copy& step, const Frame& frame, CUstream stream) const {

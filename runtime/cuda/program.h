@@ -6,28 +6,32 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/cuda/gemm.h"
+#include "executable/step_log.h"
+#include "runtime/collectives/steps.h"
 #include "runtime/cuda/module_cache.h"
 #include "runtime/cuda/replays.h"
+#include "runtime/cuda/thunk.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
-#include "runtime/plan_cache.h"
-#include "runtime/ranks/steps.h"
-#include "runtime/timings.h"
 
 namespace tarry::runtime::cuda {
 
 /// An executable's steps, loaded and planned for one GPU. Its scratch memory is
 ///
-///   | the arena | cuBLASLt's workspace | every launch's table of arguments |
+///   | the arena | the thunks' workspace | every launch's table of arguments |
 ///
 /// The context must be current for every call, and one thread queues it at a time.
 class Program final : public Executable {
  public:
   Program(proto::Executable message, const Context& context, ModuleCache& modules,
-          cublasLtHandle_t library, PlanCache<Gemm>& plans);
+          ThunkCache<Thunk, ThunkContext>& thunks);
 
   size_t table_words() const { return tables_.size(); }
+  /// A library may refuse a call only when it is launched, and by then earlier steps have
+  /// overwritten their donors. So each new thunk is first launched into a capture that is thrown
+  /// away, and a refusal throws here, before anything is queued.
+  void rehearse(const Frame& frame, CUstream capture_stream) const;
+
   /// Writes the tables into pinned memory, and queues their one copy.
   void upload_tables(const Frame& frame, graph::Word* pinned, CUstream stream) const;
 
@@ -48,12 +52,9 @@ class Program final : public Executable {
     int64_t blocks = 0;
   };
 
-  struct Product {
-    std::shared_ptr<const Gemm> plan;
-    MatrixAddress lhs;
-    MatrixAddress rhs;
-    Binding bias;
-    Binding result;
+  struct Call {
+    std::shared_ptr<Thunk> thunk;
+    std::vector<TensorBinding> tensors;
   };
 
   struct Copy {
@@ -63,21 +64,22 @@ class Program final : public Executable {
   };
 
   void add(const proto::Executable::Launch& launch, ModuleCache& modules, int64_t resident_blocks);
-  void add(const proto::Executable::Gemm& gemm, std::shared_ptr<const Gemm> plan);
+  void add(const proto::Executable::CustomCall& call, std::shared_ptr<Thunk> thunk);
   void add(const proto::Executable::Copy& copy);
   /// Notes that a captured step would hold this word of the frame.
   Binding fixed(Binding binding);
 
   void launch(const Launch& step, const Frame& frame, CUstream stream) const;
-  void launch(const Product& step, const Frame& frame, CUstream stream) const;
+  void launch(const Call& step, const Frame& frame, CUstream stream) const;
   void launch(const Copy& step, const Frame& frame, CUstream stream) const;
 
-  std::vector<std::variant<Launch, Product, Copy, StartStep, AwaitStep>> steps_;
+  std::vector<std::variant<Launch, Call, Copy, StartStep, AwaitStep>> steps_;
   std::vector<Binding> tables_;
   Binding workspace_address_;
   Binding tables_address_;
   std::set<uint32_t> fixed_words_ = {kArenaWord};
   mutable Replays replays_;
+  mutable bool is_rehearsed_ = false;
 };
 
 }  // namespace tarry::runtime::cuda

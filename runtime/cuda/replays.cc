@@ -2,9 +2,17 @@
 
 #include <algorithm>
 
-#include "runtime/warning.h"
+#include "support/warning.h"
 
 namespace tarry::runtime::cuda {
+
+void discard_capture(CUstream stream) {
+  CUgraph graph = nullptr;
+  clean_up([&] {
+    if (driver().cuStreamEndCapture.unless(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, stream, &graph))
+      driver().cuGraphDestroy(graph);
+  });
+}
 
 CUgraphExec Replays::find(const graph::Hash& addresses, CUstream stream,
                           llvm::function_ref<void()> launch) {
@@ -31,16 +39,13 @@ CUgraphExec Replays::find(const graph::Hash& addresses, CUstream stream,
 Owned<CUgraphExec> Replays::capture(CUstream stream, llvm::function_ref<void()> launch) const {
   // In this mode other threads may go on allocating and waiting.
   driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  CUgraph handle = nullptr;
   try {
     launch();
   } catch (...) {
-    // The stream must leave capture whatever happened, and the first failure is the one to tell.
-    if (driver().cuStreamEndCapture.attempt(stream, &handle) == CUDA_SUCCESS) {
-      context_.own(handle, driver().cuGraphDestroy).reset();
-    }
+    discard_capture(stream);
     throw;
   }
+  CUgraph handle = nullptr;
   driver().cuStreamEndCapture(stream, &handle);
   const Owned<CUgraph> graph = context_.own(handle, driver().cuGraphDestroy);
   CUgraphExec replay = nullptr;

@@ -4,9 +4,12 @@
 
 #include "graph/hash.h"
 #include "runtime/cuda/context.h"
-#include "runtime/lru_cache.h"
+#include "support/lru_cache.h"
 
 namespace tarry::runtime::cuda {
+
+/// Takes a stream out of capture, whatever happened in it, and drops what was captured.
+void discard_capture(CUstream stream);
 
 /// The CUDA graphs of one executable, by the addresses that are fixed in them.
 ///

@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "runtime/cuda/assembler.h"
-#include "runtime/cuda/blas.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/cuda_device.h"
+#include "support/nvidia/assembler.h"
+#include "support/nvidia/blas.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -34,11 +34,11 @@ Survey survey() {
   };
   look_for([&] {
     const auto version = reinterpret_cast<decltype(&cublasLtGetVersion)>(
-        blas().library.find("cublasLtGetVersion"))();
+        nvidia::blas().library.find("cublasLtGetVersion"))();
     found.versions["cuBLASLt"] =
         fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
   });
-  look_for([&] { found.versions["nvJitLink"] = assembler_version(); });
+  look_for([&] { found.versions["nvJitLink"] = nvidia::assembler_version(); });
   const bool has_libraries = found.missing.empty();
   look_for([&] {
     int version = 0;

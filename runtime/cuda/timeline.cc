@@ -4,8 +4,6 @@
 #include <iterator>
 #include <utility>
 
-#include "runtime/device_error.h"
-
 namespace tarry::runtime::cuda {
 namespace {
 
@@ -124,9 +122,8 @@ bool Timeline::retire_oldest(bool wait) {
   completion->fail(work.failure);
   if (work.failure) {
     faults_.add(completion->ticket, work.failure);
-  } else if (const auto fault =
-                 work.executable ? work.executable->fault(work.statuses) : std::nullopt) {
-    faults_.add(completion->ticket, std::make_exception_ptr(IndexFault(*fault)));
+  } else if (const auto fault = work.executable ? work.executable->fault(work.statuses) : nullptr) {
+    faults_.add(completion->ticket, fault);
   }
   if (work.on_timed && !work.failure) clean_up([&] { report_times(work, event.get()); });
   ring_.release_until(ring_head);

@@ -9,11 +9,11 @@
 #include <span>
 #include <vector>
 
+#include "runtime/collectives/steps.h"
 #include "runtime/completion.h"
 #include "runtime/cuda/staging_ring.h"
 #include "runtime/executable.h"
 #include "runtime/fault_log.h"
-#include "runtime/ranks/steps.h"
 
 namespace tarry::runtime::cuda {
 

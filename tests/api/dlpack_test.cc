@@ -1,7 +1,7 @@
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 
-#include "lazy/dlpack_abi.h"
+#include "lazy/files/dlpack_abi.h"
 #include "tests/api/assertions.h"
 
 namespace tarry::test {

@@ -69,7 +69,7 @@ TEST_F(ChangingShapes, ASizeThatKeepsRepeatingIsSpecializedToTheSameBits) {
   const NoCompileGuard no_new_graph;
   for (int i = 0; i < 20; ++i) {
     EXPECT_EQ(step(7, 27), general);
-    runtime::Background::for_compiles().finish();
+    Background::for_compiles().finish();
   }
   EXPECT_EQ(metrics::value("Specializations"), 1);
   EXPECT_EQ(metrics::kernel_compile_count(), 3);
@@ -79,7 +79,7 @@ TEST_F(ChangingShapes, ASizeThatKeepsRepeatingIsSpecializedToTheSameBits) {
 
 TEST_F(ChangingShapes, SizesThatComeBackOnlyNowAndThenAreNot) {
   for (int turn = 0; turn < 20; ++turn) stream_of_others(60);
-  runtime::Background::for_compiles().finish();
+  Background::for_compiles().finish();
   stream_of_others(60);
   EXPECT_EQ(metrics::value("Specializations"), 0);
 }
@@ -103,7 +103,7 @@ TEST_F(ChangingShapes, AGraphOfKnownKernelsDoesNotWaitForTheDisk) {
   step(3, 29);
   step(4, 29);
   std::promise<void> go_on;
-  runtime::Background::for_disk().post([told = go_on.get_future().share()] { told.wait(); });
+  Background::for_disk().post([told = go_on.get_future().share()] { told.wait(); });
   EXPECT_THAT(step(5, 29), SizeIs(5 * 29));
   EXPECT_EQ(std::ranges::count(fs::directory_iterator(folder_), ".graph",
                                [](const auto& file) { return file.path().extension(); }),

@@ -50,6 +50,16 @@ class Command : public ScratchCache {
     return Json::parse(text(arguments + " --json", status));
   }
 
+  /// Replaces the cache by one that the first release wrote.
+  void open_stored(const char* name) {
+    cache_.clear();
+    for (const fs::path& file : fs::directory_iterator(fs::path(STORED) / name)) {
+      std::ofstream(folder_ / file.filename()) << contents_of(file);
+      fs::permissions(folder_ / file.filename(), fs::perms::owner_read);
+    }
+    text("cache verify");
+  }
+
   std::string making_;
   std::string adding_;
 };
@@ -106,18 +116,19 @@ TEST_F(Command, TakesHashesAsGitDoes) {
 
 TEST_F(Command, PrintsEveryStage) {
   const bool on_gpu = current_device().is_cuda();
-  for (const auto& [stage, sign] :
-       std::map<std::string, std::string>{{"graph", "= tanh %"},
-                                          {"import", "tarry.matmul"},
-                                          {"materialize", "tarry.gemm"},
-                                          {"tarry-fuse", "tarry.fusion"},
-                                          {"assign-buffers", "tarry.slots"},
-                                          {"emit", "arith.mulf"},
-                                          {"llvm", "define "},
-                                          {"asm", on_gpu ? ".entry kernel" : "kernel:"}}) {
+  for (const auto& [stage, sign] : std::map<std::string, std::string>{
+           {"graph", "= tanh %"},
+           {"import", "tarry.matmul"},
+           {"materialize", "tarry.custom_call"},
+           {"tarry-fuse", "tarry.fusion"},
+           {"assign-buffers", "tarry.slots"},
+           {"emit", "arith.mulf"},
+           {"llvm", "define "},
+           {"asm", on_gpu ? ".entry tanh_mul_sub_" : "\ntanh_mul_sub_"}}) {
     EXPECT_THAT(text("cache show " + adding_ + " --stage " + stage), HasSubstr(sign)) << stage;
   }
-  EXPECT_THAT(text("cache show " + adding_ + " --stage import"), Not(HasSubstr("tarry.gemm")));
+  EXPECT_THAT(text("cache show " + adding_ + " --stage import"),
+              Not(HasSubstr("tarry.custom_call")));
   EXPECT_THAT(text("cache show " + adding_ + " --stage nothing", 2),
               HasSubstr("It has import, expand, simplify,"));
 }
@@ -178,7 +189,7 @@ TEST_F(Command, CompilesForAnotherTarget) {
   if (!WITH_CUDA) GTEST_SKIP() << "Tarry was built without CUDA";
   const std::string hash = json("compile " + adding_ + " --target sm_120")[0]["hash"];
   EXPECT_EQ(json("cache show " + hash)["target"], "sm_120");
-  EXPECT_THAT(text("cache show " + hash + " --stage ptx"), HasSubstr(".entry kernel"));
+  EXPECT_THAT(text("cache show " + hash + " --stage ptx"), HasSubstr(".entry tanh_mul_sub_"));
   EXPECT_THAT(text("cache diff " + adding_ + " " + hash, 1),
               HasSubstr("the same graph, for sm_120 and not"));
 }
@@ -207,18 +218,38 @@ TEST_F(Command, HasHelpAndRefusesBadUsage) {
 }
 
 TEST_F(Command, OpensAFolderOfFormatOne) {
-  cache_.clear();
-  for (const fs::path& file : fs::directory_iterator(FORMAT_ONE))
-    std::ofstream(folder_ / file.filename()) << contents_of(file);
-  for (const fs::path& file : fs::directory_iterator(folder_))
-    fs::permissions(file, fs::perms::owner_read);
-  text("cache verify");
+  open_stored("first_cache");
   const Json listed = json("cache list");
   ASSERT_EQ(listed.size(), 1);
   EXPECT_EQ(listed[0]["alias_count"], 1);
   EXPECT_EQ(json("cache show " + listed[0]["hash"].get<std::string>())["inputs"].back()["name"],
             "weight.grad");
   EXPECT_EQ(json("compile --all --target cpu").size(), 1);
+}
+
+TEST_F(Command, ShowsTheLibraryCallsOfAnExecutableOfFormatOne) {
+  open_stored("cache");
+  const Json as_first_shown = Json::parse(contents_of(STORED "/cache_calls.json"));
+  ASSERT_EQ(as_first_shown.size(), json("cache list").size());
+  for (const auto& [hash, calls] : as_first_shown.items()) {
+    auto steps = json("cache show " + hash)["steps"].get<std::vector<std::string>>();
+    std::erase_if(steps, [](const std::string& step) { return step.starts_with("kernel"); });
+    EXPECT_EQ(Json(steps), calls);
+    EXPECT_THAT(text("cache show " + hash + " --stage fuse"), HasSubstr("tarry.fusion"));
+  }
+}
+
+// The graph has each kind of attribute that was stored by position, and attention's further
+// operands and results. The expected text is the first release's, but for the syntax of a
+// convolution.
+TEST_F(Command, AGraphOfFormatOneKeepsItsMeaning) {
+  open_stored("cache");
+  const Json listed = json("cache list");
+  ASSERT_EQ(listed.size(), 2);
+  for (const Json& entry : listed) {
+    EXPECT_EQ(text("cache show " + entry["hash"].get<std::string>() + " --stage import"),
+              contents_of(STORED "/cache_graph.mlir"));
+  }
 }
 
 }  // namespace

@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/cache/envelope.h"
+#include "engine/backends.h"
+#include "executable/envelope.h"
 #include "tests/cache/scratch_cache.h"
 
 namespace tarry::test {
@@ -24,7 +25,7 @@ class Disk : public ScratchCache {
   static void step(int64_t size = 5) {
     const Tensor x = tensor(std::vector<float>(size, 2));
     EXPECT_THAT(floats(x.mul_(x).add_(1)), Each(5));
-    runtime::Background::for_disk().finish();
+    Background::for_disk().finish();
   }
 
   /// Runs a step in a new process, so to speak, and says whether it had to compile.
@@ -65,11 +66,12 @@ TEST_F(Disk, TheCountsAreTheSameColdAndWarm) {
 }
 
 TEST_F(Disk, ANewGraphTakesItsKernelsFromIt) {
-  const auto disk = std::make_shared<runtime::cache::DiskCache>(settings_);
+  const auto disk = std::make_shared<cache::DiskCache>(settings_);
   const auto counts_for = [&](int64_t size) {
     const Tensor x = tensor(std::vector<float>(size)).exp();
-    runtime::Counts counts;
-    lowering::Compiler(session().device().target(), disk).compile(recorded_graph(), {}, &counts);
+    engine::Counts counts;
+    lowering::Compiler(engine::backend_for(session().device().target()), disk)
+        .compile(recorded_graph(), {}, &counts);
     return std::pair(counts.kernel_compiles, counts.kernel_disk_hits);
   };
   EXPECT_THAT(counts_for(8), testing::Pair(1, 0));
@@ -79,11 +81,12 @@ TEST_F(Disk, ANewGraphTakesItsKernelsFromIt) {
 TEST_F(Disk, TheKeyCoversTheDonorsTheOptionsTheTargetAndTheBuild) {
   const Tensor x = tensor({1.0});
   x.add_(1);
-  const runtime::cache::Request request{
-      .graph = recorded_graph(), .recipe = lowering::recipe_of(session().device().target(), {})};
+  const cache::Request request{
+      .graph = recorded_graph(),
+      .recipe = engine::backend_for(session().device().target())->recipe({})};
   std::set<std::string> keys = {request.key()};
-  const auto vary = [&](const std::function<void(runtime::cache::Request&)>& change) {
-    runtime::cache::Request other = request;
+  const auto vary = [&](const std::function<void(cache::Request&)>& change) {
+    cache::Request other = request;
     change(other);
     EXPECT_TRUE(keys.insert(other.key()).second) << "change " << keys.size();
   };
@@ -92,7 +95,7 @@ TEST_F(Disk, TheKeyCoversTheDonorsTheOptionsTheTargetAndTheBuild) {
     other.graph = recorded_graph();
   });
   vary([](auto& other) { other.recipe.set_donate(false); });
-  vary([](auto& other) { other.recipe.set_dynamic_extents(true); });
+
   vary([](auto& other) { other.recipe.set_processor("sm_100"); });
   vary([](auto& other) { other.recipe.set_features("-avx"); });
   vary([](auto& other) { other.recipe.set_build("another"); });
@@ -107,7 +110,6 @@ TEST_F(Disk, AHitIsComparedWithTheStoredGraph) {
     if (file == five) continue;
     const std::string key = file.stem();
     const std::string other = contents_of(file);
-    namespace cache = runtime::cache;
     std::ofstream(five) << cache::seal(five.stem().string(), cache::open_summary(key, other),
                                        cache::open_body(key, other));
   }
@@ -119,7 +121,7 @@ TEST_F(Disk, AnEntryWithRightChecksumsMustStillMakeSense) {
   using Message = proto::Executable;
   step();
   const fs::path file = files(".graph").at(0);
-  const auto whole = runtime::cache::Entry::parse(file.stem().string(), contents_of(file));
+  const auto whole = cache::Entry::parse(file.stem().string(), contents_of(file));
   const auto launch = [](Message& m) { return m.mutable_steps(0)->mutable_launch(); };
   const auto argument = [&](Message& m) { return launch(m)->add_arguments(); };
   const std::vector<std::pair<std::string, std::function<void(Message&)>>> faults = {
@@ -136,31 +138,34 @@ TEST_F(Disk, AnEntryWithRightChecksumsMustStillMakeSense) {
       {"byte 7 of 0", [&](Message& m) { argument(m)->set_arena_offset(7); }},
       {"byte 256 of 20",
        [&](Message& m) {
-         Message::Argument* lodger = argument(m);
-         lodger->set_output(0);
-         lodger->set_plus(256);
+         Message::Argument* overlay = argument(m);
+         overlay->set_output(0);
+         overlay->set_plus(256);
        }},
       {"copy's byte 3 of 0", [](Message& m) { m.add_steps()->mutable_copy()->set_bytes(4); }},
       {"input 7 of 1",
-       [](Message& m) { m.add_steps()->mutable_gemm()->mutable_bias()->set_input(7); }},
+       [](Message& m) {
+         m.add_steps()->mutable_call()->add_operands()->mutable_buffer()->set_input(7);
+       }},
+      {"cannot have 0 operands",
+       [](Message& m) { m.add_steps()->mutable_call()->set_name("matmul"); }},
       {"collective 0 of 0", [](Message& m) { m.add_steps()->mutable_await(); }},
       {"no known kind", [](Message& m) { m.add_steps(); }}};
   for (const auto& [complaint, spoil] : faults) {
-    runtime::cache::Entry entry = whole;
+    cache::Entry entry = whole;
     spoil(entry.executable);
     std::ofstream(file) << entry.serialize();
-    EXPECT_THAT([&] { runtime::cache::Entry::parse(file.stem().string(), contents_of(file)); },
+    EXPECT_THAT([&] { cache::Entry::parse(file.stem().string(), contents_of(file)); },
                 testing::ThrowsMessage<Error>(HasSubstr(complaint)));
   }
   EXPECT_TRUE(compiles_anew());
 }
 
-TEST_F(Disk, AnEntryWithAStepThatTheDeviceLacksIsAMiss) {
-  if (!current_device().is_cuda()) GTEST_SKIP() << "the CPU has every kind of step";
+TEST_F(Disk, AnEntryWithACallThatTheDeviceLacksIsAMiss) {
   step();
   const fs::path file = files(".graph").at(0);
-  auto entry = runtime::cache::Entry::parse(file.stem().string(), contents_of(file));
-  entry.executable.add_steps()->mutable_convolution();
+  auto entry = cache::Entry::parse(file.stem().string(), contents_of(file));
+  entry.executable.add_steps()->mutable_call()->set_name("unheard_of");
   std::ofstream(file) << entry.serialize();
   EXPECT_TRUE(compiles_anew());
 }

@@ -13,7 +13,7 @@ cache_tests = executable(
     '-DTARRY_COMMAND="@0@"'.format(tarry_command.full_path()),
     '-DWORKER="@0@"'.format(cache_worker.full_path()),
     '-DFAULTY_WRITES="@0@"'.format(faulty_writes.full_path()),
-    '-DFORMAT_ONE="@0@"'.format(meson.current_source_dir() / 'format_one'),
+    '-DSTORED="@0@"'.format(meson.project_source_root() / 'tests/stored'),
     '-DWITH_CUDA=@0@'.format(with_cuda.to_string()),
   ],
   dependencies: [internal_dep, gtest],

@@ -9,7 +9,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "runtime/background.h"
+#include "support/background.h"
 #include "tests/inspection.h"
 #include "tests/scratch_folder.h"
 
@@ -28,7 +28,7 @@ template <typename Action>
 std::string messages_of(const Action& action) {
   testing::internal::CaptureStderr();
   action();
-  runtime::Background::for_disk().finish();
+  Background::for_disk().finish();
   return testing::internal::GetCapturedStderr();
 }
 
@@ -38,21 +38,20 @@ class ScratchCache : public FreshSession {
   ScratchCache() { restart(); }
   ~ScratchCache() override {
     set_donation(true);
-    runtime::Background::for_disk().finish();
+    Background::for_disk().finish();
   }
 
   /// Forgets the executables in memory, as a new process would have.
   void restart(bool donate = true, bool explain = false) {
     start_counting();
-    runtime::Background::for_disk().finish();
-    session().lock()->executables().reset(
-        {.options = {.donate = donate},
-         .disk = std::make_shared<runtime::cache::DiskCache>(settings_),
-         .explain = explain});
+    Background::for_disk().finish();
+    restart_engine({.options = {.donate = donate},
+                    .disk = std::make_shared<cache::DiskCache>(settings_),
+                    .explain = explain});
   }
 
   std::vector<fs::path> files(const std::string& extension) const {
-    runtime::Background::for_disk().finish();
+    Background::for_disk().finish();
     std::vector<fs::path> found;
     for (const fs::path& file : fs::directory_iterator(folder_)) {
       if (file.extension() == extension) found.push_back(file);
@@ -70,7 +69,7 @@ class ScratchCache : public FreshSession {
   ScratchFolder scratch_;
   fs::path root_ = scratch_.path();
   fs::path folder_ = root_ / "cache";
-  runtime::CacheSettings settings_{.folder = folder_};
+  CacheSettings settings_{.folder = folder_};
   Cache cache_{folder_};
 };
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "benchmarks/trainer.h"
+#include "engine/backends.h"
 #include "tests/command.h"
 #include "tests/inspection.h"
 
@@ -19,7 +20,7 @@ using testing::HasSubstr;
 
 /// By hash, for each graph up to the steady step.
 std::map<std::string, std::string> kernels_of(const std::string& workload) {
-  lowering::Compiler compiler(runtime::Target::cuda("compute_80"));
+  lowering::Compiler compiler(engine::backend_for(Target::cuda("compute_80")));
   std::map<std::string, std::string> kernels;
   const auto cut = [&] {
     const proto::Executable executable = compiler.compile(recorded_graph(), {});
@@ -56,7 +57,8 @@ INSTANTIATE_TEST_SUITE_P(, Assembly, testing::Values("mlp", "deep", "lstm", "acc
 
 std::string only_kernel(const Tensor& pending, const std::string& processor = "compute_80") {
   const proto::Executable executable =
-      lowering::Compiler(runtime::Target::cuda(processor)).compile(recorded_graph(), {});
+      lowering::Compiler(engine::backend_for(Target::cuda(processor)))
+          .compile(recorded_graph(), {});
   EXPECT_EQ(executable.kernels_size(), 1);
   return executable.kernels(0).code();
 }

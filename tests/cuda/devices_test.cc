@@ -77,11 +77,11 @@ TEST_F(Devices, PositionsPastTwoToTheThirtyFirstAreReached) {
   EXPECT_THAT(floats(flags.gather(0, tensor({kFar, kFar + 1, int64_t{1}}))), ElementsAre(0, 1, 0));
 }
 
-TEST_F(Devices, AProductMayHaveMoreBatchesThanAGridHasLayers) {
+TEST_F(Devices, AMatmulMayHaveMoreBatchesThanAGridHasLayers) {
   constexpr int64_t kBatches = 70'000;
   const Tensor numbers = arange(kBatches).to(kFloat32).view({kBatches, 1, 1});
-  const Tensor product = numbers.expand({-1, 2, 3}).clone().matmul(ones({kBatches, 3, 2}));
-  EXPECT_EQ((product == numbers * 3).sum().item<int64_t>(), 4 * kBatches);
+  const Tensor matmul = numbers.expand({-1, 2, 3}).clone().matmul(ones({kBatches, 3, 2}));
+  EXPECT_EQ((matmul == numbers * 3).sum().item<int64_t>(), 4 * kBatches);
 }
 
 TEST_F(Devices, AnOpOnTwoDevicesIsRefusedAndLosesNothing) {

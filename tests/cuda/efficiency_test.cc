@@ -91,29 +91,9 @@ TEST_F(Launches, LongReductionsAndScattersSpreadOverTheChip) {
   EXPECT_GE(most_pieces(zeros({1000, 64}).index_add_(0, rows, x)), 16);
 }
 
-TEST_F(Launches, AProductAddsItsOwnBiasUnlessTheLibraryRefuses) {
-  for (const bool refuse : {false, true}) {
-    set_donation(true);
-    // The library is asked once for each shape.
-    const Tensor x = ones({refuse ? 4 : 2, 3, 8});
-    const Tensor weight = ones({5, 8});
-    const Tensor bias = arange(5).to(kFloat32);
-    Tensor y;
-    simulator::refuse_epilogues(refuse);
-    const simulator::Counters calls = counted([&] {
-      y = linear(x, weight, bias);
-      mark_step();
-    });
-    simulator::refuse_epilogues(false);
-    EXPECT_EQ(calls.calls_to("cublasLtMatmul"), 1);
-    EXPECT_EQ(calls.calls_to("cuLaunchKernel"), refuse ? 1 : 0);
-    EXPECT_THAT(floats(y[1][2]), testing::ElementsAre(8, 9, 10, 11, 12));
-  }
-}
-
 TEST_F(Launches, ALongBatchGoesToTheLibraryInParts) {
   const Tensor x = ones({70'000, 2, 2});
-  EXPECT_EQ(counted([&] { floats(x.matmul(x)); }).calls_to("cublasLtMatmul"), 3);
+  EXPECT_EQ(counted([&] { floats(x.matmul(x)); }).matmul_runs.float32, 3);
 }
 
 TEST_F(Launches, StridedAndBatchedOperandsAreNotCopied) {
@@ -123,9 +103,9 @@ TEST_F(Launches, StridedAndBatchedOperandsAreNotCopied) {
     const Tensor queries = packed.select(2, 0).transpose(1, 2);
     const Tensor keys = packed.select(2, 1).permute({0, 2, 3, 1});
     scores = queries.matmul(keys);
-    mark_step();
+    synchronize();
   });
-  EXPECT_EQ(calls.calls_to("cublasLtMatmul"), 2);
+  EXPECT_EQ(calls.matmul_runs.float32, 2);
   EXPECT_EQ(calls.calls_to("cuLaunchKernel") + calls.calls_to("cuMemcpyDtoDAsync"), 0);
   EXPECT_THAT(floats(scores), Each(8));
 }

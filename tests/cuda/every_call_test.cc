@@ -73,7 +73,7 @@ enum class Outcome : uint8_t { NotCalled, Dropped, Poisoned, Unharmed };
 
 class EveryCall : public Simulated, public testing::WithParamInterface<Scene> {
  protected:
-  /// Its kernels and products are new to the process.
+  /// Its kernels and matmuls are new to the process.
   static int64_t new_batch() {
     static int64_t batch = 1000;
     return batch += 4;
@@ -155,8 +155,10 @@ TEST_P(EveryCall, IsNamedAndLosesNoMoreThanItsStep) {
   const std::vector<std::string> functions = functions_to_fail(known_batch);
   EXPECT_THAT(functions, testing::Contains(GetParam().sign));
   for (const std::string& function : functions) {
-    const bool is_remembered =
-        GetParam().earlier_steps == 0 && status_for(function) != CUDA_ERROR_UNKNOWN;
+    // In a first step, only the rehearsal of a new matmul captures anything.
+    const bool is_rehearsal = function.ends_with("Capture") || function == "cuGraphDestroy";
+    const bool is_remembered = GetParam().earlier_steps == 0 &&
+                               (is_rehearsal || status_for(function) != CUDA_ERROR_UNKNOWN);
     for (uint64_t nth = 1;; ++nth) {
       // A thread that could not put its context back takes that with it.
       const Outcome outcome = std::async(std::launch::async, fail, function, nth,

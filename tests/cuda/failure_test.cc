@@ -60,6 +60,22 @@ TEST_F(Failure, TheCacheAlsoMakesRoomForCode) {
   EXPECT_GT(counted([&] { EXPECT_THAT(floats(x.log()), Each(0)); }).calls_to("cuMemFree"), 0);
 }
 
+TEST_F(Failure, TheCacheAlsoMakesRoomForALibrary) {
+  const Tensor x = ones({3, 19});
+  floats(ones({kMebibyte}));
+  simulator::fail_call("cublasLtMatmulDescCreate", CUBLAS_STATUS_ALLOC_FAILED);
+  EXPECT_GT(counted([&] { EXPECT_THAT(floats(x.matmul(x.t())), Each(19)); }).calls_to("cuMemFree"),
+            0);
+}
+
+TEST_F(Failure, AMatmulThatFailsOnlyInItsRehearsalStillRuns) {
+  const Tensor x = ones({3, 23});
+  testing::internal::CaptureStderr();
+  simulator::fail_call("cublasLtMatmul", CUBLAS_STATUS_EXECUTION_FAILED);
+  EXPECT_THAT(floats(x.matmul(x.t())), Each(23));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("without a rehearsal"));
+}
+
 TEST_F(Failure, AfterAKernelsFaultEveryCallSaysToRestart) {
   const Tensor earlier = tensor({1.0, 2.0});
   synchronize();
@@ -91,7 +107,7 @@ TEST_F(Failure, AHeuristicWithNoAnswerIsNamed) {
   const Tensor x = ones({13, 17}) + arange(17);
   simulator::fail_call("cublasLtMatmulAlgoGetHeuristic", CUBLAS_STATUS_NOT_SUPPORTED);
   EXPECT_THAT([&] { floats(matmul(x, x.t())); },
-              ThrowsMessage<Error>(HasSubstr("no algorithm for [13, 17] by [17, 13]")));
+              ThrowsMessage<Error>(HasSubstr("no algorithm for float32[13, 17] by [17, 13]")));
 }
 
 struct Call {
@@ -173,19 +189,20 @@ TEST_P(AfterTheFirstLaunch, OnlyTheStepsOutputsArePoisoned) {
 #define CALL(function, status, ...) \
   Call { #function, status, #status, __VA_ARGS__ }
 
-INSTANTIATE_TEST_SUITE_P(, BeforeTheFirstLaunch,
-                         testing::Values(CALL(nvJitLinkCreate, NVJITLINK_ERROR_UNRECOGNIZED_ARCH),
-                                         CALL(nvJitLinkComplete, NVJITLINK_ERROR_INTERNAL),
-                                         CALL(cuCtxPushCurrent, CUDA_ERROR_INVALID_CONTEXT),
-                                         CALL(cuModuleLoadData, CUDA_ERROR_INVALID_IMAGE),
-                                         CALL(cuModuleGetFunction, CUDA_ERROR_NOT_FOUND),
-                                         CALL(cublasLtMatmulDescCreate, CUBLAS_STATUS_ALLOC_FAILED),
-                                         CALL(cublasLtMatmulAlgoGetHeuristic,
-                                              CUBLAS_STATUS_INTERNAL_ERROR),
-                                         CALL(cuMemcpyHtoDAsync, CUDA_ERROR_INVALID_VALUE),
-                                         CALL(cuEventRecord, CUDA_ERROR_UNKNOWN),
-                                         CALL(cuGraphLaunch, CUDA_ERROR_OUT_OF_MEMORY, 2)),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    , BeforeTheFirstLaunch,
+    testing::Values(CALL(nvJitLinkCreate, NVJITLINK_ERROR_UNRECOGNIZED_ARCH),
+                    CALL(nvJitLinkComplete, NVJITLINK_ERROR_INTERNAL),
+                    CALL(cuCtxPushCurrent, CUDA_ERROR_INVALID_CONTEXT),
+                    CALL(cuModuleLoadData, CUDA_ERROR_INVALID_IMAGE),
+                    CALL(cuModuleGetFunction, CUDA_ERROR_NOT_FOUND),
+                    CALL(cublasLtMatmulDescCreate, CUBLAS_STATUS_INTERNAL_ERROR),
+                    CALL(cublasLtMatmulAlgoGetHeuristic, CUBLAS_STATUS_INTERNAL_ERROR),
+
+                    CALL(cuMemcpyHtoDAsync, CUDA_ERROR_INVALID_VALUE),
+                    CALL(cuEventRecord, CUDA_ERROR_UNKNOWN),
+                    CALL(cuGraphLaunch, CUDA_ERROR_OUT_OF_MEMORY, 2)),
+    testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(
     , InACapture,
@@ -196,7 +213,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(, AfterTheFirstLaunch,
-                         testing::Values(CALL(cublasLtMatmul, CUBLAS_STATUS_EXECUTION_FAILED),
+                         testing::Values(CALL(cublasLtMatmul, CUBLAS_STATUS_EXECUTION_FAILED, 0, 2),
                                          CALL(cuLaunchKernel, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
                                          CALL(cuEventRecord, CUDA_ERROR_UNKNOWN, 0, 2),
                                          CALL(cuEventQuery, CUDA_ERROR_UNKNOWN, 2)),

@@ -5,11 +5,11 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/cuda/blas.h"
-#include "runtime/cuda/driver.h"
-#include "runtime/cuda/nccl.h"
+#include "support/nvidia/blas.h"
+#include "support/nvidia/driver.h"
+#include "support/nvidia/nccl.h"
 
-namespace tarry::runtime::cuda {
+namespace tarry::nvidia {
 namespace {
 
 template <typename Table>
@@ -31,4 +31,4 @@ TEST(EntryPoints, AreInNccl) {
 }
 
 }  // namespace
-}  // namespace tarry::runtime::cuda
+}  // namespace tarry::nvidia

@@ -8,10 +8,10 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "runtime/cuda/driver.h"
-#include "runtime/cuda/library_folders.h"
+#include "support/nvidia/driver.h"
+#include "support/nvidia/library_folders.h"
 
-namespace tarry::runtime::cuda {
+namespace tarry::nvidia {
 
 /// A library whose message only looks like the driver's.
 enum class Imitation : int { Success, Failure };
@@ -103,4 +103,4 @@ TEST(Status, IsNotOutOfMemoryByItsName) {
 }
 
 }  // namespace
-}  // namespace tarry::runtime::cuda
+}  // namespace tarry::nvidia

@@ -12,6 +12,7 @@ driver_tests = executable(
   'every_call_test.cc',
   'example_test.cc',
   'failure_test.cc',
+  'matmul_test.cc',
   'precision_test.cc',
   'replay_test.cc',
   'upload_test.cc',

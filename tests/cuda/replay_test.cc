@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 
+#include "engine/backends.h"
 #include "runtime/cuda/cuda_device.h"
 #include "tests/closeness.h"
 #include "tests/cuda/simulated.h"
@@ -80,7 +81,7 @@ TEST_F(Replay, G4_AKernelFollowsAMovingBatchInOneCapture) {
   EXPECT_EQ(calls.graph_launches, 16);
 }
 
-TEST_F(Replay, G4_AProductOfAMovingBatchIsCapturedOnlyIfItsPlacesComeRound) {
+TEST_F(Replay, G4_AMatmulOfAMovingBatchIsCapturedOnlyIfItsPlacesComeRound) {
   const Tensor data = arange(150).to(kFloat32).view({50, 3});
   const Tensor weight = ones({3, 2});
   const auto three_epochs = [&](int first, int batches) {
@@ -92,9 +93,9 @@ TEST_F(Replay, G4_AProductOfAMovingBatchIsCapturedOnlyIfItsPlacesComeRound) {
       }
     });
   };
-  EXPECT_EQ(three_epochs(0, 40).calls_to("cuStreamBeginCapture"), 0);
+  EXPECT_EQ(three_epochs(0, 40).calls_to("cuGraphInstantiateWithFlags"), 0);
   const simulator::Counters few = three_epochs(40, 5);
-  EXPECT_EQ(few.calls_to("cuStreamBeginCapture"), 5);
+  EXPECT_EQ(few.calls_to("cuGraphInstantiateWithFlags"), 5);
   EXPECT_EQ(few.graph_launches, 10);
 }
 
@@ -107,7 +108,7 @@ TEST_F(Replay, CapturesThatAreNeverReplayedStop) {
       EXPECT_EQ(matmul(data.slice(0, start, start + 4), weight).sum().item<float>(), 24);
     }
   });
-  EXPECT_EQ(calls.calls_to("cuStreamBeginCapture"), 16);
+  EXPECT_EQ(calls.calls_to("cuGraphInstantiateWithFlags"), 16);
 }
 
 TEST_F(Replay, AnIndexOutOfRangeIsReportedOnce) {
@@ -159,7 +160,7 @@ TEST_F(Replay, AnotherLibrarysCaptureOnAnotherThreadIsNotDisturbed) {
 }
 
 // The simulated cuBLASLt holds each operand to the alignment that its plan was promised.
-TEST_F(Replay, ProductsUseTemporariesThatLieInsideAnOutput) {
+TEST_F(Replay, MatmulsUseTemporariesThatLieInsideAnOutput) {
   const CapturedStep step = CapturedStep::of([] {
     const auto numbers = [](int64_t rows, int64_t columns) {
       std::vector<float> values(rows * columns);
@@ -171,12 +172,13 @@ TEST_F(Replay, ProductsUseTemporariesThatLieInsideAnOutput) {
     return std::vector{matmul(matmul(first, second), numbers(3, 101))};
   });
   const auto device = runtime::cuda::make_device(0, /*replay=*/true);
-  lowering::Compiler compiler(device->target());
+  lowering::Compiler compiler(engine::backend_for(device->target()));
   // Donors would take the temporaries first.
   const lowering::Options options{.donate = false};
   const proto::Executable executable = compiler.compile(step.graph, options);
-  EXPECT_TRUE(std::ranges::any_of(
-      executable.steps(), [](const auto& each) { return each.gemm().result().plus() > 0; }));
+  EXPECT_TRUE(std::ranges::any_of(executable.steps(), [](const auto& each) {
+    return each.has_call() && each.call().results(0).buffer().plus() > 0;
+  }));
   EXPECT_TRUE(step.agrees_with_interpreter(step.run(*device, compiler, options)));
 }
 
@@ -184,8 +186,8 @@ TEST_F(Replay, CanBeTurnedOff) {
   const CapturedStep step = CapturedStep::of([] { return std::vector{arange(5) * 2}; });
   const auto graph_launches = [&](bool replay) {
     const auto device = runtime::cuda::make_device(0, replay);
-    const auto executable =
-        device->load(lowering::Compiler(device->target()).compile(step.graph, {}));
+    const auto executable = device->load(
+        lowering::Compiler(engine::backend_for(device->target())).compile(step.graph, {}));
     return counted([&] {
              for (int i = 0; i < 3; ++i) device->stream().run(executable, {}, step.scalars);
              device->stream().synchronize();

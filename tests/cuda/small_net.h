@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::test {
 

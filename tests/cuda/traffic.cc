@@ -6,7 +6,7 @@
 #include "tests/simulator/control.h"
 
 int main(int argc, char** argv) try {
-  fmt::print("| Workload | Kernel launches | Products | Kernels read, MB | Kernels write, MB |\n");
+  fmt::print("| Workload | Kernel launches | Matmuls | Kernels read, MB | Kernels write, MB |\n");
   for (const char* name : std::span(argv, argc).subspan(1)) {
     tarry::benchmarks::Trainer trainer(tarry::benchmarks::workloads().at(name));
     trainer.step();

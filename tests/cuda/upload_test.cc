@@ -6,8 +6,8 @@
 #include <set>
 #include <span>
 
+#include "lazy/ops/transfer.h"
 #include "lazy/recording/sessions.h"
-#include "lazy/transfer.h"
 #include "tests/cuda/simulated.h"
 
 namespace tarry::test {
@@ -129,7 +129,7 @@ TEST_F(Upload, APinnedSourceIsReadInPlaceAndKeptUntilThen) {
   EXPECT_EQ(simulator::counters().calls_to("cuMemHostAlloc"), 0);
 }
 
-TEST_F(Upload, APinnedSourceMayBeRefilledAfterAnyReadOrWait) {
+TEST_F(Upload, APinnedSourceMayBeRefilledAfterAnyReadWaitOrBlockingUpload) {
   const auto block = pinned_batch_of(1);
   const Tensor first = upload_pinned(block);
   EXPECT_THAT(total(), Each(0));
@@ -137,6 +137,10 @@ TEST_F(Upload, APinnedSourceMayBeRefilledAfterAnyReadOrWait) {
   const Tensor second = upload_pinned(block);
   default_stream().synchronize();
   refill(block.get(), 3);
+  const Tensor third = upload_pinned(block);
+  const Tensor blocking = tensor({1.0});
+  refill(block.get(), 4);
+  EXPECT_THAT(floats(third), Each(3));
   EXPECT_THAT(floats(first), Each(1));
   EXPECT_THAT(floats(second), Each(2));
 }

@@ -113,8 +113,8 @@ TEST_F(DataParallel, GradientsTravelWhileBackwardGoesOn) {
   const proto::Executable plan = plan_of_recording();
   std::string kinds;
   for (const auto& step : plan.steps())
-    kinds += step.has_collective() ? "S" : step.has_await() ? "W" : step.has_gemm() ? "P" : "";
-  // A product follows each of the first two starts, and nothing waits before the last product.
+    kinds += step.has_collective() ? "S" : step.has_await() ? "W" : step.has_call() ? "P" : "";
+  // A matmul follows each of the first two starts, and nothing waits before the last matmul.
   EXPECT_THAT(kinds, testing::MatchesRegex("P+(S+P+){2,}S+W+"));
 }
 

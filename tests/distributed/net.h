@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::test {
 

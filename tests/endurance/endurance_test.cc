@@ -19,8 +19,8 @@ constexpr int64_t kMegabyte = 1 << 20;
 
 int64_t heap_bytes() {
   synchronize();
-  runtime::Background::for_compiles().finish();
-  runtime::Background::for_disk().finish();
+  Background::for_compiles().finish();
+  Background::for_disk().finish();
   if (__sanitizer_get_current_allocated_bytes != nullptr)
     return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
   const struct mallinfo2 heap = mallinfo2();

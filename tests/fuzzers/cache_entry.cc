@@ -7,14 +7,14 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "graph/error.h"
-#include "runtime/cache/entry.h"
-#include "runtime/cache/envelope.h"
+#include "executable/entry.h"
+#include "executable/envelope.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
+#include "tarry/error.h"
 #include "tests/fuzzers/target.h"
 
-namespace tarry::runtime::cache {
+namespace tarry::cache {
 
 const char* const kBuildId = "fuzzer";
 
@@ -36,17 +36,19 @@ std::string resealed(std::string_view file) {
 /// Follows its numbers as loading and running it would.
 void follow(const Entry& entry) {
   const proto::Executable& message = entry.executable;
-  const Executable loaded(message);
+  const runtime::Executable loaded(message);
   const size_t inputs = entry.request.graph.inputs().size();
-  for (const Executable::Output& output : loaded.outputs())
+  for (const runtime::Executable::Output& output : loaded.outputs())
     test::require(!output.donor || *output.donor < inputs, "a donor is an input");
-  const size_t words = kFirstInputWord + inputs + loaded.outputs().size() + message.scalar_count();
+  const size_t words =
+      runtime::kFirstInputWord + inputs + loaded.outputs().size() + message.scalar_count();
   for (const proto::Executable::Step& step : message.steps()) {
     if (!step.has_launch()) continue;
     test::require(std::cmp_less(step.launch().kernel(), message.kernels_size()),
                   "the kernel is there");
     for (const auto& argument : step.launch().arguments())
-      test::require(Binding::of(message, argument).word < words, "an argument is in the frame");
+      test::require(runtime::Binding::of(message, argument).word < words,
+                    "an argument is in the frame");
   }
 }
 
@@ -73,10 +75,10 @@ void read_graph(std::string_view file) {
 }
 
 }  // namespace
-}  // namespace tarry::runtime::cache
+}  // namespace tarry::cache
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  namespace cache = tarry::runtime::cache;
+  namespace cache = tarry::cache;
   const std::string given(tarry::test::as_text(data, size));
   if (tarry::proto::GraphBody body; google::protobuf::TextFormat::ParseFromString(given, &body)) {
     cache::read_graph(cache::seal(cache::kKey, "", body.SerializeAsString()));

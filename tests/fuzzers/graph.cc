@@ -4,8 +4,8 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "graph/error.h"
 #include "graph/graph_proto.h"
+#include "tarry/error.h"
 #include "tests/fuzzers/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -21,6 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return 0;
   }
   const graph::Graph again = graph::from_proto(graph::to_proto(read));
-  test::require(again == read && again.outline() == read.outline(), "it comes back equal");
+  test::require(again == read && again.structure_hash() == read.structure_hash(),
+                "it comes back equal");
   return 0;
 }

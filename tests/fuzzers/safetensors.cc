@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "graph/error.h"
+#include "tarry/error.h"
 #include "tests/fuzzers/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

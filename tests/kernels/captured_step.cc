@@ -32,7 +32,7 @@ std::vector<double> as_doubles(const oracle::Value& value) {
 
 CapturedStep CapturedStep::of(const std::function<std::vector<Tensor>()>& record) {
   const std::vector<Tensor> alive = record();
-  lazy::Step step;
+  lazy::Flattened step;
   session().lock()->recording().flatten(step);
   session().lock()->recording().abandon();
 

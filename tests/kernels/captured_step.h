@@ -5,10 +5,11 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/backends.h"
 #include "graph/graph.h"
-#include "lazy/tensor.h"
 #include "lowering/compiler.h"
 #include "runtime/device.h"
+#include "tarry/tensor.h"
 #include "tests/oracle/interpreter.h"
 
 namespace tarry::test {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "graph/layout.h"
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::test {
 namespace {
@@ -141,26 +141,26 @@ Tensors updates_in_place(const Dims& shape) {
   return {x, y};
 }
 
-Tensors products(const Dims& shape) {
+Tensors matmuls(const Dims& shape) {
   const Tensor x = reals(shape, 1).requires_grad_();
   const Tensor weight = reals({9, shape[1]}, 2).requires_grad_();
   const Tensor bias = reals({9}, 3).requires_grad_();
   return gradients(linear(x, weight, bias), {x, weight, bias});
 }
 
-Tensors accumulated_products(const Dims& shape) {
+Tensors accumulated_matmuls(const Dims& shape) {
   const Tensor total = reals(shape, 1);
   const Tensor rows = reals({6, shape[0] + 1}, 2).slice(1, 1);
   return {total.add_(matmul(rows.t(), reals({6, shape[1]}, 3)))};
 }
 
-Tensors batched_products(const Dims& shape) {
+Tensors batched_matmuls(const Dims& shape) {
   const Tensor a = reals({2, 5, 3, shape[1]}, 1).transpose(1, 2);
   return {matmul(a, reals({3, 4, shape[1]}, 2).transpose(1, 2))};
 }
 
 /// No library multiplies these dtypes.
-Tensors generated_products(int64_t depth) {
+Tensors generated_matmuls(int64_t depth) {
   const Tensor a = reals({2, 3, depth}, 1).to(kFloat64);
   const Tensor b = reals({2, 5, depth}, 2).to(kFloat64);
   return {matmul(a, b.transpose(1, 2)),
@@ -193,8 +193,8 @@ Tensors convolution(const Dims& image, const Dims& weight, const ConvOptions& op
 std::vector<KernelCase> layer_cases() {
   constexpr Dtype kNoMask = kInt64;
   return {
-      {"product_with_one_term_over", [] { return generated_products(1025); }},
-      {"product_of_prime_depth", [] { return generated_products(4111); }},
+      {"matmul_with_one_term_over", [] { return generated_matmuls(1025); }},
+      {"matmul_of_prime_depth", [] { return generated_matmuls(4111); }},
       {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},
       {"causal_attention_with_few_keys",
        [] { return attention(300, 131, {.is_causal = true}, kBool); }},
@@ -259,9 +259,9 @@ std::vector<KernelCase> kernel_cases() {
       {"overwriting", overwriting_scatters},
       {"partial_writes", partial_writes},
       {"in_place", updates_in_place},
-      {"products", products},
-      {"accumulated", accumulated_products},
-      {"batched", batched_products},
+      {"matmuls", matmuls},
+      {"accumulated", accumulated_matmuls},
+      {"batched", batched_matmuls},
   };
   std::vector<KernelCase> cases = layer_cases();
   for (const auto& [name, record] : kinds) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 namespace tarry::test {
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/backends.h"
 #include "tests/inspection.h"
 #include "tests/kernels/captured_step.h"
 
@@ -65,15 +66,15 @@ TEST_P(GeneralKernels, AreRightAtEverySizeAndGiveTheBitsOfExactOnes) {
   const auto step_of = [](int64_t size) {
     return CapturedStep::of([size] { return GetParam().record(size); });
   };
-  lowering::Compiler general(device.target());
-  lowering::Compiler exact(device.target());
+  lowering::Compiler general(engine::backend_for(device.target()));
+  const auto exact_kernels = std::make_shared<lowering::KernelCache>();
   for (const int64_t size : {37, 41, 2051}) general.compile(step_of(size).graph, {});
 
   for (const int64_t size : kSizes) {
     const CapturedStep step = step_of(size);
     const auto results = step.run(device, general, {});
     EXPECT_TRUE(step.agrees_with_interpreter(results)) << size;
-    exact.reset(nullptr);
+    lowering::Compiler exact(engine::backend_for(device.target()), nullptr, exact_kernels);
     EXPECT_EQ(results, step.run(device, exact, {})) << size;
     const auto kernels = general.compile(step.graph, {}).kernels();
     EXPECT_TRUE(size == 1 || std::ranges::any_of(kernels, &proto::Executable::Kernel::general))

@@ -19,8 +19,24 @@ class Kernels : public testing::TestWithParam<KernelCase> {
  protected:
   Values run(runtime::Device& device, const lowering::Options& options = {}) const {
     static std::map<std::string, lowering::Compiler> compilers;
-    const runtime::Target& target = device.target();
-    return step_.run(device, compilers.try_emplace(target.name(), target).first->second, options);
+    const Target& target = device.target();
+    return step_.run(
+        device, compilers.try_emplace(target.name(), engine::backend_for(target)).first->second,
+        options);
+  }
+
+  /// With a compiler that has been told that every number of every kernel varies.
+  Values run_general(runtime::Device& device) const {
+    static const auto kernels = std::make_shared<lowering::KernelCache>();
+    lowering::Compiler compiler(engine::backend_for(device.target()), nullptr, kernels);
+    proto::Executable seen = compiler.specialize(step_.graph, {});
+    for (proto::Executable::Kernel& kernel : *seen.mutable_kernels())
+      std::ranges::fill(*kernel.mutable_pattern(), lowering::kArgument);
+    compiler.learn(seen);
+    for (const proto::Executable general = compiler.compile(step_.graph, {});
+         const auto& kernel : general.kernels())
+      EXPECT_EQ(std::ranges::count(kernel.pattern(), lowering::kArgument), kernel.pattern_size());
+    return step_.run(device, compiler, {});
   }
 
   void expect_right(const Values& actual) const {
@@ -38,15 +54,14 @@ TEST_P(Kernels, MatchTheOracleWithOrWithoutDonation) {
 }
 
 TEST_P(Kernels, MatchTheOracleWithExtentsAsArguments) {
-  expect_right(run(session().device(), {.dynamic_extents = true}));
+  expect_right(run_general(session().device()));
 }
 
 /// The same kernels, for other processors than this one.
 class CpuKernels : public Kernels {
  protected:
   void expect_right_on(const std::string& processor, int threads) const {
-    const runtime::Target target{.triple = runtime::cpu::host_target().triple,
-                                 .processor = processor};
+    const Target target{.triple = runtime::cpu::host_target().triple, .processor = processor};
     expect_right(run(*runtime::cpu::make_device(threads, target)));
   }
 };

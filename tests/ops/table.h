@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::test {
 

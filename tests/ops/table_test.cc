@@ -10,6 +10,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "engine/backends.h"
 #include "graph/fail.h"
 #include "graph/graph_proto.h"
 #include "tests/closeness.h"
@@ -120,7 +121,7 @@ TEST_P(Op, MatchesTheInterpreterWithItsGradientAndSurvivesBeingStored) {
     return kept;
   });
   EXPECT_TRUE(graph::from_proto(graph::to_proto(step.graph)) == step.graph);
-  static lowering::Compiler compiler(session().device().target());
+  static lowering::Compiler compiler(engine::backend_for(session().device().target()));
   EXPECT_TRUE(step.agrees_with_interpreter(step.run(session().device(), compiler, {})));
 }
 

@@ -108,7 +108,7 @@ class Estimator {
 
   std::vector<Estimate> run() {
     for (id_ = 0; id_ < graph_.size(); ++id_) {
-      sources_ = sources_of(graph_, id_);
+      sources_ = graph_.operands(id_);
       errors_[id_].resize(values_[id_].size());
       terms_[id_].resize(values_[id_].size());
       bound();
@@ -142,10 +142,10 @@ class Estimator {
 
   void bound() {
     const Kind kind = graph::info(op()).kind;
-    if (kind == Kind::Source || op() == Op::More) return;
+    if (kind == Kind::Source) return;
     if (graph::is_elementwise(op())) return bound_map();
     if (kind == Kind::Collective) return bound_collective();
-    if (kind == Kind::Attention || op() == Op::Result) return bound_attention();
+    if (kind == Kind::Attention) return bound_attention();
     if (kind == Kind::Indexed && !is_exact(sources_[1])) return give_up();
 
     if (kind == Kind::Strided || op() == Op::Gather || op() == Op::Scatter ||
@@ -212,7 +212,7 @@ class Estimator {
   }
 
   void bound_collective() {
-    const Op combiner = oracle::combiner_of({.op = op(), .parameter = graph_.attributes(id_)[0]});
+    const Op combiner = oracle::combiner_of(graph_.collective(id_));
     for (size_t i = 0; i < numel(); ++i) {
       const Interval x = element(sources_[0], i);
       errors_[id_][i] = graph::is_float(dtype()) && std::isfinite(x.error)
@@ -239,17 +239,16 @@ class Estimator {
       return static_cast<double>(values_[sources_[k]].size());
     };
     if (op() == Op::Matmul) return graph_.sizes(sources_[0]).back();
-    if (op() == Op::ScatterAdd) return graph_.sizes(sources_[1])[graph_.attributes(id_)[0]] + 1;
+    if (op() == Op::ScatterAdd)
+      return graph_.sizes(sources_[1])[graph_.attributes<graph::IndexedAttributes>(id_).axis] + 1;
     if (op() == Op::Convolve) return std::max(numel_of(0), numel_of(1));
     return numel_of(0) / numel();
   }
 
-  bool rounds_to_tf32() const {
-    if (op() == Op::Matmul) return graph_.attributes(id_)[0] != 0;
-    return op() == Op::Convolve &&
-           graph::Convolution::of(graph_.attributes(id_), graph_.sizes(sources_[0]),
-                                  graph_.sizes(sources_[1]), graph_.sizes(id_))
-               .tf32;
+  graph::Precision precision() const {
+    if (op() == Op::Matmul) return graph_.attributes<graph::Precision>(id_);
+    return op() == Op::Convolve ? graph_.convolution(id_).precision
+                                : graph::Precision{.accumulator = dtype()};
   }
 
   /// Each of these ops grows with the magnitudes of its operands, so it bounds its own error.
@@ -270,8 +269,8 @@ class Estimator {
     const Reals most = is_plain ? least : applied_to([&](NodeId id, size_t i) {
       return magnitude(id, i) + errors_[id][i];
     });
-    const double rounding =
-        (term_count() + 2) * rounding_of(dtype()) + (rounds_to_tf32() ? 2 * kTf32Rounding : 0);
+    const double rounding = (term_count() + 2) * rounding_of(precision().accumulator) +
+                            (precision().tf32 ? 2 * kTf32Rounding : 0);
     for (size_t i = 0; i < numel(); ++i) {
       if (is_plain && most[i] < kExactTotal) continue;
       errors_[id_][i] = most[i] < 1e37
@@ -280,6 +279,18 @@ class Estimator {
     }
     if (op() == Op::Prod) return give_up_where_partial_products_leave_the_range();
     if (op() != Op::Sum) terms_[id_] = most;
+    if (precision().accumulator != dtype()) bound_last_rounding();
+  }
+
+  /// A 16-bit result is rounded from float32 sums, unless it is added to float32 as it is made.
+  void bound_last_rounding() {
+    const Reals sums = applied_to([&](NodeId id, size_t i) { return real(values_[id][i]); });
+    for (size_t i = 0; i < numel(); ++i) {
+      const Interval sum{.middle = sums[i], .error = errors_[id_][i]};
+      if (!std::isfinite(sum.middle + sum.error)) continue;
+      errors_[id_][i] = std::max(error_on_floats(Op::Convert, kFloat32, dtype(), sum, {}),
+                                 std::abs(sum.middle - real(values_[id_][i])) + sum.error);
+    }
   }
 
   void give_up_where_partial_products_leave_the_range() {
@@ -294,11 +305,9 @@ class Estimator {
 
   /// One bound for all elements, from the greatest of each operand.
   void bound_attention() {
-    const bool is_first = op() == Op::Attention;
-    const Attention form =
-        Attention::of(graph_.attributes(is_first ? id_ : graph_.node(id_).operands[0]));
+    const auto form = graph_.attributes<Attention>(id_);
     Reals greatest;
-    double relative = form.tf32 ? 4 * kTf32Rounding : 0;
+    double relative = form.precision.tf32 ? 4 * kTf32Rounding : 0;
     for (const NodeId source : sources_) {
       double most = least_normal(kFloat32);
       for (size_t i = 0; graph::is_float(graph_.node(source).dtype) && i < errors_[source].size();
@@ -312,7 +321,7 @@ class Estimator {
     }
     const Dims query = graph_.sizes(sources_[Attention::kQuery]);
     const Dims value = graph_.sizes(sources_[Attention::kValue]);
-    const double rounding = rounding_of(dtype());
+    const double rounding = rounding_of(form.precision.accumulator);
     const double scale = greatest[Attention::kScale];
     const double score =
         scale * query[3] * greatest[Attention::kQuery] * greatest[Attention::kKey] +
@@ -321,6 +330,9 @@ class Estimator {
     relative += 3 * std::expm1(2 * score * (relative + (query[3] + 4) * rounding)) +
                 (queries + value[2] + value[3] + 4 * kRoundingsOfAFunction) * rounding;
 
+    // In 16 bits, the shares or the scores' gradients are rounded, and then the results.
+    const Dtype operands = graph_.node(sources_[Attention::kQuery]).dtype;
+    if (graph::is_half(operands)) relative += 3 * rounding_of(operands);
     const double kept = 1 / (1 - greatest[Attention::kRate]);
     double size = kept * greatest[Attention::kValue];
     if (form.backward) {
@@ -329,10 +341,14 @@ class Estimator {
       const std::array sizes = {by_score * scale * greatest[Attention::kKey],
                                 by_score * scale * greatest[Attention::kQuery] * queries,
                                 gradient * queries, by_score};
-      size = sizes[is_first ? 0 : graph_.attributes(id_)[0]];
+      size = sizes[graph_.node(id_).result];
     }
-    if (std::max(size, score) > 1e30) return give_up();
-    std::ranges::fill(errors_[id_], size * relative + least_normal(dtype()));
+    if (std::max(size, score) > (operands == kFloat16 ? 6e4 : 1e30)) return give_up();
+    // Each of a float16's terms may be rounded to a multiple of its least subnormal.
+    const double floor = operands == kFloat16
+                             ? 0x1p-24 * (1 + (queries + value[2]) * std::ranges::max(greatest))
+                             : least_normal(dtype());
+    std::ranges::fill(errors_[id_], size * relative + floor);
     std::ranges::fill(terms_[id_], size);
   }
 
@@ -343,7 +359,7 @@ class Estimator {
   /// For an element that a product or a scatter has added up: the sum of its terms' magnitudes.
   std::vector<Reals> terms_;
   NodeId id_ = 0;
-  std::vector<NodeId> sources_;
+  std::span<const NodeId> sources_;
 };
 
 }  // namespace

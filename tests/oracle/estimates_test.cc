@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 #include "tests/kernels/captured_step.h"
 
 namespace tarry::test {

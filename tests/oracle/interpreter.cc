@@ -40,7 +40,7 @@ class Evaluation {
     const Op op = graph_.node(id_).op;
     switch (op) {
       case Op::Constant:
-        return Value(numel(), attribute(0));
+        return Value(numel(), attributes<graph::ConstantAttributes>().value);
       case Op::Iota:
         return tabulate([](int64_t i) { return i; });
       case Op::View:
@@ -53,15 +53,9 @@ class Evaluation {
       case Op::ScatterAdd:
         return scatter(op == Op::ScatterAdd);
       case Op::Convolve:
-        return convolve(graph::Convolution::of(graph_.attributes(id_), graph_.sizes(operand_id(0)),
-                                               graph_.sizes(operand_id(1)), graph_.sizes(id_)),
-                        operand(0), operand(1));
+        return convolve(graph_.convolution(id_), operand(0), operand(1));
       case Op::Attention:
-        return attention_of(id_)[0];
-      case Op::Result:
-        return attention_of(operand_id(0))[attribute(0)];
-      case Op::More:
-        return {};
+        return attention()[graph_.node(id_).result];
       case Op::Matmul:
         return matmul();
       case Op::Sum:
@@ -73,16 +67,19 @@ class Evaluation {
       case Op::Broadcast:
       case Op::AllGather:
       case Op::ReduceScatter:
-        return with_twin(oracle::combiner_of({.op = op, .parameter = attribute(0)}));
+        return with_twin(oracle::combiner_of(graph_.collective(id_)));
       default:
         return map(op);
     }
   }
 
  private:
-  NodeId operand_id(size_t i) const { return graph_.node(id_).operands[i]; }
+  NodeId operand_id(size_t i) const { return graph_.operands(id_)[i]; }
   const Value& operand(size_t i) const { return *operands_[i]; }
-  int64_t attribute(size_t i) const { return graph_.attributes(id_)[i]; }
+  template <typename Attributes>
+  Attributes attributes() const {
+    return graph_.attributes<Attributes>(id_);
+  }
   int64_t numel() const { return graph_.type(id_).numel(); }
   Word combine(Op op, Word a, Word b) const {
     return compute(op, graph_.node(id_).dtype, graph_.node(id_).dtype, {a, b, 0});
@@ -98,8 +95,7 @@ class Evaluation {
   /// Where element `i` of a View or an Update lies. `offset` numbers its optional operand.
   int64_t position(int64_t i, size_t offset) const {
     const graph::Layout layout = graph_.layout(id_);
-    int64_t position =
-        layout.offset + (operand_id(offset) == graph::kNone ? 0 : operand(offset)[0]);
+    int64_t position = layout.offset + (offset < operands_.size() ? operand(offset)[0] : 0);
     for (size_t axis = layout.rank(); axis-- > 0; i /= layout.sizes[axis]) {
       position += i % layout.sizes[axis] * layout.strides[axis];
     }
@@ -115,8 +111,9 @@ class Evaluation {
   /// Calls `visit(i, position in operand 0)` for each element of the index that is in range.
   template <typename Visit>
   void for_each_index(Visit visit) const {
-    const Around indices(graph_.sizes(operand_id(1)), attribute(0), attribute(0) + 1);
-    const int64_t bound = graph_.sizes(operand_id(0))[attribute(0)];
+    const int64_t axis = attributes<graph::IndexedAttributes>().axis;
+    const Around indices(graph_.sizes(operand_id(1)), axis, axis + 1);
+    const int64_t bound = graph_.sizes(operand_id(0))[axis];
     for (int64_t i = 0; i < std::ssize(operand(1)); ++i) {
       const int64_t index = operand(1)[i];
       if (index >= 0 && index < bound) visit(i, indices.moved(i, index, bound));
@@ -129,14 +126,14 @@ class Evaluation {
     return value;
   }
 
-  std::vector<Value> attention_of(NodeId id) const {
+  std::vector<Value> attention() const {
     std::vector<Value> operands;
     std::vector<graph::Type> types;
-    for (const NodeId each : sources_of(graph_, id)) {
+    for (const NodeId each : graph_.operands(id_)) {
       operands.push_back(operand(operands.size()));
       types.push_back(graph_.type(each));
     }
-    return attend(graph::Attention::of(graph_.attributes(id)), types, operands);
+    return attend(attributes<graph::Attention>(), types, operands);
   }
 
   Value scatter(bool adds) const {
@@ -165,8 +162,9 @@ class Evaluation {
   }
 
   Value reduce(Op combiner) const {
-    const Around result(graph_.sizes(id_), attribute(0), attribute(1));
-    const int64_t length = Around(graph_.sizes(operand_id(0)), attribute(0), attribute(1)).length;
+    const auto [first, last] = attributes<graph::ReductionAttributes>();
+    const Around result(graph_.sizes(id_), first, last);
+    const int64_t length = Around(graph_.sizes(operand_id(0)), first, last).length;
     return tabulate([&](int64_t i) {
       Word total = operand(0)[result.moved(i, 0, length)];
       for (int64_t k = 1; k < length; ++k) {
@@ -196,11 +194,6 @@ class Evaluation {
 
 }  // namespace
 
-std::vector<NodeId> sources_of(const graph::Graph& graph, NodeId id) {
-  const graph::Node& node = graph.node(id);
-  return graph.listed((node.op == Op::Result ? graph.node(node.operands[0]) : node).operands);
-}
-
 Value evaluate(const graph::Graph& graph, NodeId id, std::span<const Value* const> sources) {
   return Evaluation(graph, id, sources).run();
 }
@@ -218,7 +211,7 @@ std::vector<Value> interpret_nodes(const graph::Graph& graph, std::span<const Va
       values[id].assign(graph.type(id).numel(), *next_scalar++);
     } else {
       std::vector<const Value*> sources;
-      for (const NodeId source : sources_of(graph, id)) sources.push_back(&values[source]);
+      for (const NodeId source : graph.operands(id)) sources.push_back(&values[source]);
       values[id] = evaluate(graph, id, sources);
     }
     if (floats == Floats::AllDouble && graph::is_float(node.dtype)) continue;

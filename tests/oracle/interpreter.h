@@ -22,8 +22,6 @@ std::vector<Value> interpret_nodes(const graph::Graph& graph, std::span<const Va
                                    std::span<const graph::Word> scalars,
                                    Floats floats = Floats::Rounded);
 
-/// The nodes whose elements a node is computed from. For a Result, those of its op.
-std::vector<graph::NodeId> sources_of(const graph::Graph& graph, graph::NodeId id);
 /// One node that is no argument of the graph, from any values of its sources, and not rounded.
 Value evaluate(const graph::Graph& graph, graph::NodeId id, std::span<const Value* const> sources);
 

@@ -11,3 +11,6 @@ config.test_exec_root = lit_config.params["scratch"]
 config.environment["PATH"] = os.pathsep.join(
     [lit_config.params["tools"], config.environment["PATH"]]
 )
+# A build without the CUDA Toolkit has no thunks for a GPU.
+if lit_config.params["cuda"] == "true":
+    config.available_features.add("cuda")

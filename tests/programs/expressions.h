@@ -6,7 +6,7 @@
 
 #include "graph/fail.h"
 #include "graph/op_table.h"
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 #include "tests/programs/dice.h"
 
 namespace tarry::test {

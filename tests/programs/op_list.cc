@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry::test {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "graph/op_table.h"
-#include "lazy/tensor.h"
+#include "tarry/tensor.h"
 
 namespace tarry::test {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/background.h"
+#include "support/background.h"
 #include "tests/inspection.h"
 #include "tests/oracle/estimates.h"
 #include "tests/programs/player.h"
@@ -17,19 +17,19 @@ class ScratchDisk {
  public:
   ~ScratchDisk() {
     set_donation(true);
-    runtime::Background::for_disk().finish();
+    Background::for_disk().finish();
   }
 
   /// From now on the session knows only what is in this.
   void use() const {
-    runtime::Background::for_disk().finish();
-    session().lock()->executables().reset({.disk = disk_});
+    Background::for_disk().finish();
+    restart_engine({.disk = disk_});
   }
 
  private:
   ScratchFolder folder_;
-  std::shared_ptr<runtime::cache::DiskCache> disk_ =
-      std::make_shared<runtime::cache::DiskCache>(runtime::CacheSettings{.folder = folder_.path()});
+  std::shared_ptr<cache::DiskCache> disk_ =
+      std::make_shared<cache::DiskCache>(CacheSettings{.folder = folder_.path()});
 };
 
 std::string text_of(graph::Word word, Dtype dtype) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lazy/devices.h"
 #include "lazy/distributed/membership.h"
+#include "tarry/devices.h"
 #include "tests/oracle/arithmetic.h"
 
 namespace tarry::test {

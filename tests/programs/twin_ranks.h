@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lazy/distributed.h"
+#include "tarry/distributed.h"
 
 namespace tarry::test {
 

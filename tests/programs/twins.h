@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 #include "tests/oracle/eager.h"
 
 // Each op here is done twice: by Tarry, and by the eager model.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -75,6 +76,14 @@ def test_a_run_learns_and_resumes_to_the_same_losses(gpt2, tiny, precision):
     assert len(first) == 11
     assert first + losses(gpt2(tiny, *settings)) == whole
     assert whole[-1] < whole[0] / 2
+
+
+def test_a_checkpoint_of_version_1_resumes_to_the_losses_that_it_first_gave(gpt2, tmp_path):
+    """It holds an optimizer's state and the random state, and dropout depends on the second."""
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "gpt2", tmp_path / "gpt2")
+    settings = ["--steps", 10, "--length", 8, "--lr", 0.05, "--checkpoint", folder / "checkpoint"]
+    first_gave = [2.2526212, 2.1309187, 2.0556366, 2.079998, 2.1036549]
+    assert losses(gpt2(folder, *settings)) == pytest.approx(first_gave, rel=1e-4)
 
 
 def test_a_variant_that_would_give_other_logits_is_refused(gpt2, tiny):

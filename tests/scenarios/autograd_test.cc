@@ -27,7 +27,7 @@ TEST_F(Gradients, A1_TheFirstGradientIsTakenOver) {
   linear(x, weight).backward(upstream);
   const proto::Executable plan = plan_of_recording();
   ASSERT_EQ(plan.steps_size(), 1);
-  EXPECT_TRUE(plan.steps(0).gemm().result().has_output());
+  EXPECT_TRUE(plan.steps(0).call().results(0).buffer().has_output());
   EXPECT_THAT(floats(weight.grad()), Each(2));
 }
 

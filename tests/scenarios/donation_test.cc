@@ -66,7 +66,7 @@ TEST_F(Donation, D1_AGradientAccumulatesInItsOwnBuffer) {
   EXPECT_TRUE(all_close(gradient, expected));
 }
 
-TEST_F(Donation, AProductAccumulatesWithNoTemporary) {
+TEST_F(Donation, AMatmulAccumulatesWithNoTemporary) {
   const Tensor total = zeros({256, 256});
   const Tensor a = ones({2, 256});
   start_counting();

@@ -1,4 +1,4 @@
-#include "lazy/formula.h"
+#include "lazy/ops/formula.h"
 
 #include <gmock/gmock.h>
 

@@ -95,18 +95,20 @@ TEST_F(GraphIdentity, G6_ALongChainIsEvaluatedInAFewGraphs) {
   EXPECT_LE(counts().kernel_compiles, 8);
 }
 
-TEST_F(GraphIdentity, ALoopThatNeverCutsIsCutAtARepeatingPlace) {
-  session().lock()->set_limit({500, INT64_MAX / 8});
-  const Tensor x = zeros({3});
-  const Tensor y = zeros({5});
-  for (int i = 0; i < 3000; ++i) {
-    x.add_(1);
-    y.sub_(x.amax() * 0 + 2);
+TEST(GrowthLimit, CutsALoopThatNeverCutsAtARepeatingPlace) {
+  constexpr int64_t kLimit = 500;
+  constexpr uint64_t kOpsInATurn = 7;
+  lazy::GrowthLimit limit(kLimit, INT64_MAX / 8);
+  std::vector<uint64_t> places;
+  for (int64_t op = 0, nodes = 0; op < 100 * kLimit; ++op, ++nodes) {
+    if (!limit.cut_before(op % kOpsInATurn, nodes, 0)) continue;
+    EXPECT_GE(nodes, kLimit);
+    EXPECT_LE(nodes, kLimit + kOpsInATurn);
+    places.push_back(op % kOpsInATurn);
+    nodes = 0;
   }
-  session().lock()->set_limit({lazy::GrowthLimit::kDefaultNodes, INT64_MAX / 8});
-  EXPECT_THAT(floats(y), testing::Each(-6000));
-  EXPECT_GE(metrics::graph_count(), 2);
-  EXPECT_LE(metrics::graph_count(), 4);
+  ASSERT_GT(places.size(), 90);
+  EXPECT_THAT(places, testing::Each(places.front()));
 }
 
 TEST_F(GraphIdentity, AWarningThatCannotBeWrittenLosesNoStep) {

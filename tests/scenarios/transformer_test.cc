@@ -121,7 +121,7 @@ TEST_F(Transformers, AGradientIsBornInTheLayoutOfATransposedParameter) {
   x.matmul(w).backward(start);
   const proto::Executable plan = plan_of_recording();
   ASSERT_EQ(plan.steps_size(), 1);
-  EXPECT_TRUE(plan.steps(0).has_gemm());
+  EXPECT_TRUE(plan.steps(0).has_call());
   mark_step();
   EXPECT_EQ(w.grad().strides(), w.strides());
   const std::byte* address = address_of(w.grad());

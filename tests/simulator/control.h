@@ -15,7 +15,7 @@
 namespace simulator {
 
 /// What kernels moved in one direction through global memory. Counted when a kernel runs, so wait
-/// for the stream first. Copies, fills and matrix products are not included.
+/// for the stream first. Copies, fills and matmuls are not included.
 struct Traffic {
   /// Summed over threads.
   uint64_t bytes = 0;
@@ -37,7 +37,7 @@ struct MatmulCounts {
 struct Counters {
   /// Calls into any library but NCCL, by name without a version: "cuMemAlloc", "cublasLtMatmul".
   std::map<std::string, uint64_t, std::less<>> calls;
-  /// Kernels and matrix products put on a stream directly: neither captured nor replayed.
+  /// Kernels and matmuls put on a stream directly: neither captured nor replayed.
   uint64_t launches = 0;
   uint64_t graph_launches = 0;
   /// Host-to-device copies put on a stream, directly or by a graph.
@@ -73,7 +73,7 @@ size_t cancel_failures();
 /// Sets the memory of each device, in bytes, and returns what it was.
 size_t set_memory_limit(size_t bytes);
 
-/// While set, cuBLASLt's heuristic finds no algorithm for a product that has an epilogue.
+/// While set, cuBLASLt's heuristic finds no algorithm for a matmul that has an epilogue.
 void refuse_epilogues(bool refuse);
 
 /// The calls to which cublasLtMatmul answers CUBLAS_STATUS_NOT_SUPPORTED, though the heuristic gave

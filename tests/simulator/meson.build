@@ -63,7 +63,7 @@ simulated_cublas = shared_library(
   'cublas/algorithm.cc',
   'cublas/api.cc',
   'cublas/descriptors.cc',
-  'cublas/product.cc',
+  'cublas/matmul.cc',
   cpp_args: simulator_args,
   link_with: simulated_driver,
   soversion: '13',

@@ -4,8 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include "graph/error.h"
 #include "runtime/buffer.h"
+#include "tarry/error.h"
 
 namespace tarry::runtime {
 namespace {

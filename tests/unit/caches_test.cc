@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "runtime/executable_cache.h"
-#include "runtime/lru_cache.h"
+#include "engine/cache/memory_cache.h"
+#include "executable/upgrade.h"
+#include "support/lru_cache.h"
 
-namespace tarry::runtime {
+namespace tarry::engine {
 namespace {
+
+using runtime::Executable;
 
 TEST(LruCache, DropsWhatWasUsedLongestAgo) {
   LruCache<int, char> cache(10);
@@ -39,19 +42,19 @@ std::shared_ptr<const Executable> executable(uint32_t version = kExecutableForma
   return std::make_shared<Executable>(message);
 }
 
-void insert(ExecutableCache& cache, int64_t size,
+void insert(MemoryCache& cache, int64_t size,
             std::shared_ptr<const Executable> compiled = executable()) {
   cache.insert(iota(size).hash(),
                {.request = std::make_shared<cache::Request>(cache::Request{.graph = iota(size)}),
                 .executable = std::move(compiled)});
 }
 
-bool holds(ExecutableCache& cache, int64_t size) {
+bool holds(MemoryCache& cache, int64_t size) {
   return cache.find(iota(size).hash(), iota(size)) != nullptr;
 }
 
-TEST(ExecutableCache, KeepsWhatRepeatsThroughAStreamOfOthers) {
-  ExecutableCache cache(10'000);
+TEST(MemoryCache, KeepsWhatRepeatsThroughAStreamOfOthers) {
+  MemoryCache cache(10'000);
   insert(cache, 1);
   EXPECT_TRUE(holds(cache, 1));
   for (int size = 2; size < 1000; ++size) insert(cache, size);
@@ -59,8 +62,8 @@ TEST(ExecutableCache, KeepsWhatRepeatsThroughAStreamOfOthers) {
   EXPECT_FALSE(holds(cache, 2));
 }
 
-TEST(ExecutableCache, KeepsALoopOfMoreGraphsThanMayPass) {
-  ExecutableCache cache;
+TEST(MemoryCache, KeepsALoopOfMoreGraphsThanMayPass) {
+  MemoryCache cache;
   int misses = 0;
   for (int turn = 0; turn < 3; ++turn) {
     misses = 0;
@@ -73,15 +76,15 @@ TEST(ExecutableCache, KeepsALoopOfMoreGraphsThanMayPass) {
   EXPECT_EQ(misses, 0);
 }
 
-TEST(ExecutableCache, DoesNotTrustTheHashAlone) {
-  ExecutableCache cache;
+TEST(MemoryCache, DoesNotTrustTheHashAlone) {
+  MemoryCache cache;
   insert(cache, 1);
   EXPECT_NE(cache.find(iota(1).hash(), iota(1)), nullptr);
   EXPECT_EQ(cache.find(iota(1).hash(), iota(2)), nullptr);
 }
 
-TEST(ExecutableCache, FreesWhatItDrops) {
-  ExecutableCache cache(10'000);
+TEST(MemoryCache, FreesWhatItDrops) {
+  MemoryCache cache(10'000);
   std::shared_ptr<const Executable> first = executable();
   const std::weak_ptr watch = first;
   insert(cache, 1, std::move(first));
@@ -94,4 +97,4 @@ TEST(Executable, OfAnotherFormatVersionIsRefused) {
 }
 
 }  // namespace
-}  // namespace tarry::runtime
+}  // namespace tarry::engine

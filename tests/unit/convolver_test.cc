@@ -7,11 +7,11 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "runtime/cpu/direct_convolver.h"
-#include "runtime/cpu/library_convolver.h"
-#include "runtime/cpu/pool_team.h"
-#include "runtime/cpu/tiled_product.h"
-#include "runtime/cpu/winograd_convolver.h"
+#include "runtime/cpu/convolution/direct_convolver.h"
+#include "runtime/cpu/convolution/library_convolver.h"
+#include "runtime/cpu/convolution/winograd_convolver.h"
+#include "runtime/cpu/gemm/tiled_gemm.h"
+#include "runtime/cpu/stealing_pool.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -72,11 +72,11 @@ std::vector<double> by_definition(const Convolution& form, const Operands& opera
 
 /// Its result and workspace start as NaNs, and each has one more after it.
 std::vector<double> run(const Convolver& plan, const Convolution& form, const Operands& operands) {
-  static PoolTeam team(kThreads);
+  static StealingPool pool(kThreads);
   std::vector<float> result(operands[form.computed].size() + 1, NAN);
   std::vector<float> workspace(plan.workspace_bytes() / sizeof(float) + 1, NAN);
   plan.run(operands[form.operands()[0]].data(), operands[form.operands()[1]].data(), result.data(),
-           reinterpret_cast<std::byte*>(workspace.data()), team);
+           reinterpret_cast<std::byte*>(workspace.data()), pool);
   EXPECT_TRUE(std::isnan(result.back()) && std::isnan(workspace.back()));
   return {result.begin(), result.end() - 1};
 }
@@ -84,7 +84,7 @@ std::vector<double> run(const Convolver& plan, const Convolution& form, const Op
 class Convolvers : public testing::Test {
  protected:
   void SetUp() override {
-    if (!TiledProduct::is_supported()) GTEST_SKIP() << "this processor has no AVX2";
+    if (!TiledGemm::is_supported()) GTEST_SKIP() << "this processor has no AVX2";
   }
 
   int64_t between(int64_t least, int64_t most) {
@@ -98,8 +98,9 @@ class Convolvers : public testing::Test {
       form.computed = part;
       EXPECT_TRUE(run(*make(kThreads, ConvolutionShape(form), part), form, operands) ==
                   by_definition(form, operands))
-          << fmt::format("{} of {} by {}, with {}", Convolution::kPartNames[part], form.sizes[0],
-                         form.sizes[1], form.attributes());
+          << fmt::format("{} of {} by {}, stride {}, padding {}, dilation {}",
+                         Convolution::kPartNames[part], form.sizes[0], form.sizes[1], form.stride,
+                         form.padding, form.dilation);
     }
   }
 
@@ -164,8 +165,8 @@ TEST_F(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
     const auto plan = make_direct_convolver(1, ConvolutionShape(form), Convolution::kOutput);
     std::vector<std::byte> workspace(plan->workspace_bytes());
     std::vector<float> output(kPlaces);
-    PoolTeam team(1);
-    plan->run(image, weight.data(), output.data(), workspace.data(), team);
+    StealingPool pool(1);
+    plan->run(image, weight.data(), output.data(), workspace.data(), pool);
     EXPECT_EQ(output, std::vector<float>(kPlaces, 21)) << "with a stride of " << stride;
     munmap(pages, length * sizeof(float));
   }

@@ -1,8 +1,8 @@
-#include "graph/device.h"
+#include "tarry/device.h"
 
 #include <gmock/gmock.h>
 
-#include "lazy/tarry.h"
+#include "tarry/tarry.h"
 
 namespace tarry {
 namespace {

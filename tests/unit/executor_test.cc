@@ -5,7 +5,7 @@
 
 #include <gmock/gmock.h>
 
-#include "graph/error.h"
+#include "tarry/error.h"
 
 namespace tarry::runtime {
 namespace {

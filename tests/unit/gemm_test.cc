@@ -1,11 +1,11 @@
-#include "runtime/cpu/gemm.h"
+#include "runtime/cpu/gemm/gemm.h"
 
 #include <algorithm>
 #include <vector>
 
 #include <gtest/gtest.h>
 
-#include "runtime/cpu/openmp_team.h"
+#include "runtime/cpu/openmp_pool.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -20,10 +20,10 @@ MatrixShape dense(int64_t rows, int64_t columns) {
       .rows = rows, .columns = columns, .matrix = {.leading = columns}, .reach = rows * columns};
 }
 
-/// The product of two matrices whose rows and columns are `row` and `column`, over a result of
+/// The matmul of two matrices whose rows and columns are `row` and `column`, over a result of
 /// ones.
-std::vector<float> deep_product(const std::vector<float>& row, const std::vector<float>& column,
-                                bool accumulate) {
+std::vector<float> deep_matmul(const std::vector<float>& row, const std::vector<float>& column,
+                               bool accumulate) {
   std::vector<float> lhs;
   std::vector<float> rhs;
   for (int64_t i = 0; i < kSide; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
@@ -33,12 +33,12 @@ std::vector<float> deep_product(const std::vector<float>& row, const std::vector
       {.lhs = dense(kSide, kDepth), .rhs = dense(kDepth, kSide), .accumulate = accumulate});
   std::vector<float> result(kSide * kSide, 1);
   std::vector<std::byte> workspace(gemm.workspace_bytes());
-  OpenMpTeam team(kThreads);
-  gemm.run(lhs.data(), rhs.data(), result.data(), workspace.data(), team);
+  OpenMpPool pool(kThreads);
+  gemm.run(lhs.data(), rhs.data(), result.data(), workspace.data(), pool);
   return result;
 }
 
-TEST(Gemm, AddsEachTermOfADeepProductOnce) {
+TEST(Gemm, AddsEachTermOfADeepMatmulOnce) {
   std::vector<float> row;
   std::vector<float> column;
   float sum = 0;
@@ -47,8 +47,8 @@ TEST(Gemm, AddsEachTermOfADeepProductOnce) {
     column.push_back(static_cast<float>(1 + k % 11));
     sum += row.back() * column.back();
   }
-  EXPECT_EQ(deep_product(row, column, false), std::vector<float>(kSide * kSide, sum));
-  EXPECT_EQ(deep_product(row, column, true), std::vector<float>(kSide * kSide, sum + 1));
+  EXPECT_EQ(deep_matmul(row, column, false), std::vector<float>(kSide * kSide, sum));
+  EXPECT_EQ(deep_matmul(row, column, true), std::vector<float>(kSide * kSide, sum + 1));
 }
 
 TEST(Gemm, LosesNoMoreThanOneShortChainOfTermsToALargeOne) {
@@ -58,7 +58,7 @@ TEST(Gemm, LosesNoMoreThanOneShortChainOfTermsToALargeOne) {
   const std::vector<float> ones(kDepth, 1);
   std::vector<float> row = ones;
   row.front() = kLarge;
-  EXPECT_GE(std::ranges::min(deep_product(row, ones, false)), kLarge + kDepth - kChain);
+  EXPECT_GE(std::ranges::min(deep_matmul(row, ones, false)), kLarge + kDepth - kChain);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
 
-#include "graph/error.h"
+#include "tarry/error.h"
 #include "tests/kernels/captured_step.h"
 #include "tests/kernels/cases.h"
 
@@ -28,8 +28,8 @@ Graph transposed_exp(bool donor) {
   const NodeId x = graph.add(Op::Input, kFloat32, Dims{2, 3});
   graph.add_input(x, donor);
   const Layout layout = Layout::dense({2, 3}).transposed(0, 1);
-  const NodeId view = graph.add_strided(Op::View, kFloat32, layout.sizes, operands(x), layout);
-  graph.add_output(graph.add(Op::Exp, kFloat32, layout.sizes, operands(view)), kNone);
+  const NodeId view = graph.add_strided(Op::View, kFloat32, layout.sizes, {x}, layout);
+  graph.add_output(graph.add(Op::Exp, kFloat32, layout.sizes, {view}), kNone);
   return graph;
 }
 
@@ -39,13 +39,28 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
 
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
-      {"version 2", [](proto::Graph& g) { g.set_format_version(2); }},
+      {"version 3", [](proto::Graph& g) { g.set_format_version(3); }},
       {"frobnicate", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("frobnicate"); }},
-      {"float7", [](proto::Graph& g) { g.mutable_nodes(2)->set_dtype("float7"); }},
+      {"float7",
+       [](proto::Graph& g) { g.mutable_nodes(2)->mutable_results(0)->set_dtype("float7"); }},
       {"operand", [](proto::Graph& g) { g.mutable_nodes(2)->set_operands(0, 2); }},
-      {"shapes differ", [](proto::Graph& g) { g.mutable_nodes(2)->set_sizes(0, 4); }},
-      {"reach outside", [](proto::Graph& g) { g.mutable_nodes(1)->set_attributes(0, 1); }},
-      {"negative", [](proto::Graph& g) { g.mutable_nodes(0)->set_sizes(0, -2); }},
+      {"shapes differ",
+       [](proto::Graph& g) { g.mutable_nodes(2)->mutable_results(0)->set_sizes(0, 4); }},
+      {"reach outside",
+       [](proto::Graph& g) {
+         store({{"offset", int64_t{1}}}, *g.mutable_nodes(1)->mutable_attribute());
+       }},
+      {"no attribute 'axis'",
+       [](proto::Graph& g) {
+         store({{"axis", int64_t{1}}}, *g.mutable_nodes(1)->mutable_attribute());
+       }},
+      {"'strides' has the wrong type",
+       [](proto::Graph& g) { g.mutable_nodes(1)->mutable_attribute(0)->set_flag(true); }},
+      {"cannot have 0 results", [](proto::Graph& g) { g.mutable_nodes(2)->clear_results(); }},
+      {"cannot have 2 results",
+       [](proto::Graph& g) { g.mutable_nodes(2)->add_results()->set_dtype("bool"); }},
+      {"negative",
+       [](proto::Graph& g) { g.mutable_nodes(0)->mutable_results(0)->set_sizes(0, -2); }},
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_node(3); }},
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_previous(1); }},
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_previous(kNone); }},

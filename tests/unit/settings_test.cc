@@ -1,11 +1,11 @@
-#include "runtime/settings.h"
+#include "support/settings.h"
 
 #include <cstdlib>
 #include <map>
 
 #include <gmock/gmock.h>
 
-#include "graph/error.h"
+#include "tarry/error.h"
 
 namespace tarry::runtime {
 namespace {

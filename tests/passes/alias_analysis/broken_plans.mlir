@@ -124,7 +124,7 @@ func.func @head_overwritten(%x: tensor<4xf32>) -> tensor<4xf32>
 
 func.func @broken_tie(%x: tensor<4xf32>, %sum: tensor<4xf32> {tarry.donor}) -> tensor<2x2xf32> {
   // expected-error @+1 {{result 0 is not where its base is}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> into %sum
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> into %sum
       {tarry.slots = [#tarry.slot<output 0>]}
       : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<2x2xf32>
   return %0 : tensor<2x2xf32>
@@ -132,9 +132,9 @@ func.func @broken_tie(%x: tensor<4xf32>, %sum: tensor<4xf32> {tarry.donor}) -> t
 
 // -----
 
-func.func @product_over_its_factor(%x: tensor<4xf32> {tarry.donor}) {
+func.func @matmul_over_its_factor(%x: tensor<4xf32> {tarry.donor}) {
   // expected-error @+1 {{result 0 may overwrite an element before it is read}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
       {tarry.slots = [#tarry.slot<input 0>]} : (tensor<4xf32>, tensor<4xf32>) -> tensor<2x2xf32>
   return
 }
@@ -267,7 +267,7 @@ func.func @output_in_a_larger_donor(%x: tensor<4xf32>, %large: tensor<8xf32> {ta
 
 // -----
 
-func.func @lodger_stays_too_long(%x: tensor<4xf32>, %y: tensor<8xf32>) -> tensor<8xf32>
+func.func @overlay_stays_too_long(%x: tensor<4xf32>, %y: tensor<8xf32>) -> tensor<8xf32>
     attributes {tarry.arena_bytes = 16} {
   %0 = tarry.copy %x {tarry.slots = [#tarry.slot<output 0 at 16>]} : tensor<4xf32>
   %1 = tarry.copy %y {tarry.slots = [#tarry.slot<output 0>]} : tensor<8xf32>

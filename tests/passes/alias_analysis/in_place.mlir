@@ -11,38 +11,38 @@
 // CHECK-LABEL: @accumulate_gradient
 // CHECK-SAME: donated_to_itself
 // CHECK-SAME: tarry.arena_bytes = 0 :
-// CHECK-NEXT: tarry.gemm %arg1 <[8, 2] by [1, 8] at 0>, %arg2 <[2, 8] by [8, 1] at 0> into %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg1 <[8, 2] by [1, 8] at 0>, %arg2 <[2, 8] by [8, 1] at 0> into %arg0
 // CHECK-SAME: tarry.slots = [#tarry.slot<input 0>]
 func.func @accumulate_gradient(%grad: !m {tarry.donor}, %a: !batch, %b: !batch)
     -> (!m {tarry.previous = 0}) {
   %at = tarry.view %a <[8, 2] by [1, 8] at 0> : !batch -> !batch_t
-  %product = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
-  %sum = tarry.map add %grad, %product : (!m, !m) -> !m
+  %matmul = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
+  %sum = tarry.map add %grad, %matmul : (!m, !m) -> !m
   return %sum : !m
 }
 
 // grad += (a^T b)^T, as the backward of a linear layer records it.
 // CHECK-LABEL: @accumulate_transposed_gradient
 // CHECK-SAME: tarry.arena_bytes = 0 :
-// CHECK-NEXT: tarry.gemm %arg2 <[8, 2] by [1, 8] at 0>, %arg1 <[2, 8] by [8, 1] at 0> into %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg2 <[8, 2] by [1, 8] at 0>, %arg1 <[2, 8] by [8, 1] at 0> into %arg0
 // CHECK-SAME: tarry.slots = [#tarry.slot<input 0>]
 func.func @accumulate_transposed_gradient(%grad: !m {tarry.donor}, %a: !batch, %b: !batch)
     -> (!m {tarry.previous = 0}) {
   %at = tarry.view %a <[8, 2] by [1, 8] at 0> : !batch -> !batch_t
-  %product = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
-  %flipped = tarry.view %product <[8, 8] by [1, 8] at 0> : !m -> !m
+  %matmul = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
+  %flipped = tarry.view %matmul <[8, 8] by [1, 8] at 0> : !m -> !m
   %sum = tarry.map add %grad, %flipped : (!m, !m) -> !m
   return %sum : !m
 }
 
-// CHECK-LABEL: @same_product_with_donation_off
+// CHECK-LABEL: @same_matmul_with_donation_off
 // CHECK-NEXT: %[[COPY:.*]] = tarry.copy %arg0 {tarry.slots = [#tarry.slot<output 0>]}
-// CHECK-NEXT: tarry.gemm {{.*}} into %[[COPY]] {tarry.slots = [#tarry.slot<output 0>]}
-func.func @same_product_with_donation_off(%grad: !m {tarry.donor}, %a: !batch, %b: !batch)
+// CHECK-NEXT: tarry.custom_call "matmul" {{.*}} into %[[COPY]] {tarry.slots = [#tarry.slot<output 0>]}
+func.func @same_matmul_with_donation_off(%grad: !m {tarry.donor}, %a: !batch, %b: !batch)
     -> (!m {tarry.previous = 0}) attributes {tarry.donation_off} {
   %at = tarry.view %a <[8, 2] by [1, 8] at 0> : !batch -> !batch_t
-  %product = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
-  %sum = tarry.map add %grad, %product : (!m, !m) -> !m
+  %matmul = tarry.matmul %at, %b : (!batch_t, !batch) -> !m
+  %sum = tarry.map add %grad, %matmul : (!m, !m) -> !m
   return %sum : !m
 }
 
@@ -91,7 +91,7 @@ func.func @row_kernel_runs_in_place(%x: !m {tarry.donor}) -> !m {
 }
 
 // CHECK-LABEL: @old_weight_is_read_before_its_update
-// CHECK-NEXT: tarry.gemm {{.*}}tarry.slots = [#tarry.slot<output 1>]
+// CHECK-NEXT: tarry.custom_call "matmul" {{.*}}tarry.slots = [#tarry.slot<output 1>]
 // CHECK-NEXT: tarry.fusion {{.*}}tarry.slots = [#tarry.slot<input 0>]
 func.func @old_weight_is_read_before_its_update(%w: !m {tarry.donor}, %x: !batch)
     -> (!m {tarry.previous = 0}, !batch) {

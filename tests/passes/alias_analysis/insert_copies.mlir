@@ -35,7 +35,7 @@ func.func @only_the_last_tie_takes_the_base(%sum: !m {tarry.donor}, %a: !m) -> (
 // A library reads its operands in an order of its own.
 // CHECK-LABEL: @base_is_also_a_factor
 // CHECK-NEXT: %[[COPY:.*]] = tarry.copy %arg0
-// CHECK-NEXT: tarry.gemm %arg0 {{.*}} into %[[COPY]]
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 {{.*}} into %[[COPY]]
 func.func @base_is_also_a_factor(%sum: !m {tarry.donor}, %a: !m) -> !m {
   %0 = tarry.matmul %sum, %a into %sum : (!m, !m, !m) -> !m
   return %0 : !m
@@ -51,8 +51,8 @@ func.func @rows_apart_need_none(%x: !m {tarry.donor}) -> (!m {tarry.previous = 0
 
 // CHECK-LABEL: @buffer_stays_with_its_storage
 // CHECK: %[[COPY:.*]] = tarry.copy %arg0
-// CHECK-NEXT: %[[OTHER:.*]] = tarry.gemm {{.*}} into %[[COPY]]
-// CHECK-NEXT: %[[NEXT:.*]] = tarry.gemm %[[OTHER]]
+// CHECK-NEXT: %[[OTHER:.*]] = tarry.custom_call "matmul" {{.*}} into %[[COPY]]
+// CHECK-NEXT: %[[NEXT:.*]] = tarry.custom_call "matmul" %[[OTHER]]
 // CHECK-NEXT: return %[[NEXT]], %[[OTHER]] :
 func.func @buffer_stays_with_its_storage(%w: !m {tarry.donor}, %a: !m)
     -> (!m {tarry.previous = 0}, !m) {
@@ -62,8 +62,8 @@ func.func @buffer_stays_with_its_storage(%w: !m {tarry.donor}, %a: !m)
 }
 
 // CHECK-LABEL: @output_is_copied_home_after_the_last_reader
-// CHECK-NEXT: %[[NEXT:.*]] = tarry.gemm
-// CHECK-NEXT: %[[BOTH:.*]] = tarry.gemm %arg0 <{{.*}}>, %[[NEXT]]
+// CHECK-NEXT: %[[NEXT:.*]] = tarry.custom_call "matmul"
+// CHECK-NEXT: %[[BOTH:.*]] = tarry.custom_call "matmul" %arg0 <{{.*}}>, %[[NEXT]]
 // CHECK-NEXT: %[[COPY:.*]] = tarry.copy %[[NEXT]]
 // CHECK-NEXT: return %[[COPY]], %[[BOTH]] :
 func.func @output_is_copied_home_after_the_last_reader(%w: !m {tarry.donor}, %a: !m)

@@ -59,10 +59,10 @@ func.func @transposed_read(%x: !m {tarry.donor}) -> !m {
   return %1 : !m
 }
 
-// CHECK-LABEL: @factor_of_a_product
+// CHECK-LABEL: @factor_of_a_matmul
 // CHECK-SAME: <would_need_copy>
 // CHECK-NEXT: [#tarry.slot<output 0>]
-func.func @factor_of_a_product(%x: !m {tarry.donor}, %w: !m) -> !m {
+func.func @factor_of_a_matmul(%x: !m {tarry.donor}, %w: !m) -> !m {
   %0 = tarry.matmul %x, %w : (!m, !m) -> !m
   return %0 : !m
 }

@@ -36,9 +36,9 @@ func.func @a_writer_stays_after_the_reader_of_a_donor(%x: !v, %y: !v) {
   return
 }
 
-// CHECK-LABEL: @and_after_the_last_tenant_of_part_of_its_memory
+// CHECK-LABEL: @and_after_the_last_user_of_part_of_its_memory
 // CHECK-NOT: tarry.joins_previous
-func.func @and_after_the_last_tenant_of_part_of_its_memory(%x: !v, %y: !v) {
+func.func @and_after_the_last_user_of_part_of_its_memory(%x: !v, %y: !v) {
   %0 = tarry.launch @a [] ins(%x : !v) {tarry.slots = [#tarry.slot<arena 0>]} -> !v
   %1 = tarry.copy %0 {tarry.slots = [#tarry.slot<output 0>]} : !v
   %2 = tarry.launch @a [] ins(%y : !v) {tarry.slots = [#tarry.slot<arena 256>]} -> !v

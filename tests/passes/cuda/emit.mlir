@@ -20,7 +20,7 @@ tarry.kernel @vectors 1024 attributes {tarry.tiling = #tarry.tiling<axis = 0, la
 // CHECK-NOT: {{llvm.load|nvvm.barrier}}
 // CHECK: llvm.return
 tarry.kernel @a_warp_reads_its_row_once 8x64 sequential [1, 2]
-    attributes {tarry.tiling = #tarry.tiling<axis = 1, team = 32, rounds = 2>} {
+    attributes {tarry.tiling = #tarry.tiling<axis = 1, group = 32, rounds = 2>} {
 ^bb0(%in: !array, %out: !array):
   %x = tarry.load %in [64, 1] at 0 : !array
   %top = tarry.accumulate max %x : f32
@@ -33,7 +33,7 @@ tarry.kernel @a_warp_reads_its_row_once 8x64 sequential [1, 2]
 // CHECK: nvvm.barrier
 // CHECK-COUNT-8: llvm.load {{.*}} !llvm.ptr<3>
 tarry.kernel @warps_meet_in_shared_memory 4096 sequential [0, 1]
-    attributes {tarry.tiling = #tarry.tiling<axis = 0, team = 256>} {
+    attributes {tarry.tiling = #tarry.tiling<axis = 0, group = 256>} {
 ^bb0(%in: !array, %out: !array):
   %x = tarry.load %in [1] at 0 : !array
   %sum = tarry.accumulate sum %x : f32

@@ -1,10 +1,11 @@
+// REQUIRES: cuda
 // RUN: tarry-opt %s --target=cuda --tarry-materialize --tarry-fuse --tarry-fold-bias | FileCheck %s
 
 !m = tensor<8x8xf32>
 !v = tensor<8xf32>
 
 // CHECK-LABEL: @a_bias_alone_is_folded
-// CHECK-NEXT: %[[Y:.*]] = tarry.gemm tf32 {{.*}} bias %arg1
+// CHECK-NEXT: %[[Y:.*]] = tarry.custom_call "matmul" {{.*}}, %arg1 <[8] by [1] at 0> with {tf32 = true}
 // CHECK-NEXT: return %[[Y]]
 func.func @a_bias_alone_is_folded(%x: !m, %bias: !v) -> !m {
   %0 = tarry.matmul tf32 %x, %x : (!m, !m) -> !m

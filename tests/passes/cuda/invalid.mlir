@@ -25,7 +25,7 @@ tarry.kernel @k 4 attributes {tarry.tiling = #tarry.tiling<axis = 0, owners = 2>
 // -----
 
 // expected-error @+1 {{lanes are a power of two up to 4}}
-#tiling = #tarry.tiling<axis = 0, team = 48>
+#tiling = #tarry.tiling<axis = 0, group = 48>
 
 // -----
 

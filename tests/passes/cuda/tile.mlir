@@ -33,7 +33,7 @@ func.func @offsets_limit_the_vectors(%x: !long, %start: i64 {tarry.multiple_of =
 !row = tensor<1x512xf32>
 
 // CHECK-LABEL: @a_row_that_is_swept_twice_is_kept
-// CHECK: #tarry.tiling<axis = 1, lanes = 4, team = 32, rounds = 4>
+// CHECK: #tarry.tiling<axis = 1, lanes = 4, group = 32, rounds = 4>
 func.func @a_row_that_is_swept_twice_is_kept(%x: !m) -> !m {
   %0 = tarry.reduce max %x over 1 to 2 : !m -> !column
   %1 = tarry.view %0 <[8192, 512] by [1, 0] at 0> : !column -> !m
@@ -42,14 +42,14 @@ func.func @a_row_that_is_swept_twice_is_kept(%x: !m) -> !m {
 }
 
 // CHECK-LABEL: @columns_stand_side_by_side
-// CHECK: sequential [0, 1] {{.*}} #tarry.tiling<axis = 1, lanes = 4, team = 32>
+// CHECK: sequential [0, 1] {{.*}} #tarry.tiling<axis = 1, lanes = 4, group = 32>
 func.func @columns_stand_side_by_side(%x: !m) -> !row {
   %0 = tarry.reduce sum %x over 0 to 1 : !m -> !row
   return %0 : !row
 }
 
 // CHECK-LABEL: @threads_follow_memory_and_not_the_last_axis
-// CHECK: #tarry.tiling<axis = 0, lanes = 4, team = 32>
+// CHECK: #tarry.tiling<axis = 0, lanes = 4, group = 32>
 func.func @threads_follow_memory_and_not_the_last_axis(%x: !m) -> !column {
   %0 = tarry.view %x <[8192, 512] by [1, 8192] at 0> : !m -> !m
   %1 = tarry.reduce sum %0 over 1 to 2 : !m -> !column

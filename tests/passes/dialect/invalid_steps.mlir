@@ -1,54 +1,81 @@
 // One case for each rule of the steps.
 // RUN: tarry-opt %s --split-input-file --verify-diagnostics
 
-func.func @gemm_past_the_end(%x: tensor<16xf32>) {
+func.func @matmul_call_past_the_end(%x: tensor<16xf32>) {
   // expected-error @+1 {{sizes [2, 2] with strides [2, 1] at offset 13 reach outside 16 elements}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 13>, %x <[2, 2] by [2, 1] at 0>
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 13>, %x <[2, 2] by [2, 1] at 0>
       : (tensor<16xf32>, tensor<16xf32>) -> tensor<2x2xf32>
   return
 }
 
 // -----
 
-func.func @gemm_with_no_unit_stride(%x: tensor<16xf32>) {
-  // expected-error @+1 {{gemm: sizes [2, 2] with strides [4, 2] are neither rows nor columns}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [4, 2] at 0>
+func.func @call_with_an_unknown_option(%x: tensor<16xf32>) {
+  // expected-error @+1 {{matmul: there is no attribute 'causal'}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> with {causal = true}
       : (tensor<16xf32>, tensor<16xf32>) -> tensor<2x2xf32>
   return
 }
 
 // -----
 
-func.func @gemm_inner_sizes(%x: tensor<16xf32>) {
-  // expected-error @+1 {{gemm: the inner sizes differ: [2, 3] by [2, 2]}}
-  %0 = tarry.gemm %x <[2, 3] by [3, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
-      : (tensor<16xf32>, tensor<16xf32>) -> tensor<2x2xf32>
-  return
-}
-
-// -----
-
-func.func @gemm_result(%x: tensor<16xf32>) {
-  // expected-error @+1 {{the result must be float32[2, 2], got float32[5]}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
+func.func @call_with_a_result_layout_that_leaves_gaps(%x: tensor<16xf32>) {
+  // expected-error @+1 {{do not fill a result of [5]}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> as [#tarry.layout<[2, 2] by [2, 1] at 0>]
       : (tensor<16xf32>, tensor<16xf32>) -> tensor<5xf32>
   return
 }
 
 // -----
 
-func.func @gemm_bias(%x: tensor<16xf32>, %bias: tensor<1xf32>) {
-  // expected-error @+1 {{the bias must be float32[2], got float32[1]}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> bias %bias
-      : (tensor<16xf32>, tensor<16xf32>, tensor<1xf32>) -> tensor<4xf32>
+func.func @call_with_a_narrow_accumulator(%x: tensor<4xbf16>) {
+  // expected-error @+1 {{bfloat16 accumulates in float32, got bfloat16}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> with {accumulator = "bfloat16"}
+      : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<2x2xbf16>
   return
 }
 
 // -----
 
-func.func @gemm_base(%x: tensor<16xf32>, %c: tensor<8xf32>) {
+func.func @call_with_another_dtype(%x: tensor<4xbf16>) {
+  // expected-error @+1 {{operands of bfloat16 cannot give a result of float16}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
+      : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<2x2xf16>
+  return
+}
+
+// -----
+
+func.func @matmul_call_inner_sizes(%x: tensor<16xf32>) {
+  // expected-error @+1 {{matmul: the inner sizes differ: [2, 3] by [2, 2]}}
+  %0 = tarry.custom_call "matmul" %x <[2, 3] by [3, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
+      : (tensor<16xf32>, tensor<16xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_call_result(%x: tensor<16xf32>) {
+  // expected-error @+1 {{the result must be float32[2, 2], got float32[5]}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>
+      : (tensor<16xf32>, tensor<16xf32>) -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_call_bias(%x: tensor<16xf32>, %bias: tensor<1xf32>) {
+  // expected-error @+1 {{the bias must be float32[2], got float32[1]}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0>, %bias <[1] by [1] at 0>
+      : (tensor<16xf32>, tensor<16xf32>, tensor<1xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @matmul_call_base(%x: tensor<16xf32>, %c: tensor<8xf32>) {
   // expected-error @+1 {{a result of float32[2, 2] cannot take over float32[8]}}
-  %0 = tarry.gemm %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> into %c
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> into %c
       : (tensor<16xf32>, tensor<16xf32>, tensor<8xf32>) -> tensor<2x2xf32>
   return
 }
@@ -298,28 +325,30 @@ func.func @launch_with_half_a_check() {
 
 // -----
 
-func.func @convolution_output(%x: tensor<8xf32>, %w: tensor<2xf32>) {
+func.func @convolution_output(%x: tensor<1x1x8xf32>, %w: tensor<1x1x2xf32>) {
   // expected-error @+1 {{convolution: the output must be [1, 1, 7], got [1, 1, 8]}}
-  %0 = tarry.convolution %x as [1, 1, 8], %w as [1, 1, 2] form [2, 1, 0, 1, 0, 1]
-      : (tensor<8xf32>, tensor<2xf32>) -> tensor<1x1x8xf32>
+  %0 = tarry.convolution %x, %w
+      with {stride = array<i64: 1>, padding = array<i64: 0>, dilation = array<i64: 1>}
+      : (tensor<1x1x8xf32>, tensor<1x1x2xf32>) -> tensor<1x1x8xf32>
   return
 }
 
 // -----
 
-func.func @convolution_form(%x: tensor<8xf32>, %w: tensor<2xf32>) {
-  // expected-error @+1 {{convolution: the attributes [2, 1, 0] do not fit a result of [1, 1, 7]}}
-  %0 = tarry.convolution %x as [1, 1, 8], %w as [1, 1, 2] form [2, 1, 0]
-      : (tensor<8xf32>, tensor<2xf32>) -> tensor<1x1x7xf32>
+func.func @convolution_form(%x: tensor<1x1x8xf32>, %w: tensor<1x1x2xf32>) {
+  // expected-error @+1 {{convolution: the stride is 1 or 1 sizes, got []}}
+  %0 = tarry.convolution %x, %w with {}
+      : (tensor<1x1x8xf32>, tensor<1x1x2xf32>) -> tensor<1x1x7xf32>
   return
 }
 
 // -----
 
-func.func @convolution_operand(%x: tensor<8xf32>) {
-  // expected-error @+1 {{an operand must be float32[1, 1, 2], got float32[8]}}
-  %0 = tarry.convolution %x as [1, 1, 8], %x as [1, 1, 2] form [2, 1, 0, 1, 0, 1]
-      : (tensor<8xf32>, tensor<8xf32>) -> tensor<1x1x7xf32>
+func.func @convolution_operand(%x: tensor<1x1x8xf32>, %w: tensor<1x1x2xf16>) {
+  // expected-error @+1 {{convolution: the dtypes differ: float32 and float16}}
+  %0 = tarry.convolution %x, %w
+      with {stride = array<i64: 1>, padding = array<i64: 0>, dilation = array<i64: 1>}
+      : (tensor<1x1x8xf32>, tensor<1x1x2xf16>) -> tensor<1x1x7xf32>
   return
 }
 
@@ -327,7 +356,7 @@ func.func @convolution_operand(%x: tensor<8xf32>) {
 
 func.func @collective_that_is_read_early(%x: tensor<4xf32>, %t: i64) -> tensor<4xf32> {
   // expected-error @+1 {{a collective must be awaited once, and have no other use}}
-  %0 = tarry.collective "all_reduce"(0) in %x ticket %t : tensor<4xf32> -> tensor<4xf32>
+  %0 = tarry.collective "all_reduce"(0) in %x tag %t : tensor<4xf32> -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
 
@@ -335,7 +364,7 @@ func.func @collective_that_is_read_early(%x: tensor<4xf32>, %t: i64) -> tensor<4
 
 func.func @collective_with_no_such_reduction(%x: tensor<4xf32>, %t: i64) {
   // expected-error @+1 {{all_reduce: 4 is no parameter of it}}
-  %0 = tarry.collective "all_reduce"(4) in %x ticket %t : tensor<4xf32> -> tensor<4xf32>
+  %0 = tarry.collective "all_reduce"(4) in %x tag %t : tensor<4xf32> -> tensor<4xf32>
   %1 = tarry.await %0 : tensor<4xf32>
   return
 }

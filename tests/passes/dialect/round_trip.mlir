@@ -56,13 +56,13 @@ func.func @indexed(%x: !v, %i: !index) {
 }
 
 // CHECK-LABEL: @library_steps
-// CHECK-NEXT: tarry.gemm %arg0 <[4, 4] by [1, 4] at 0>, %arg1 <[4, 4] by [4, 1] at 0> :
-// CHECK-NEXT: tarry.gemm %arg0 <{{.*}}> plus %arg2, %arg1 <{{.*}}> plus %arg3 into %0 :
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <[4, 4] by [1, 4] at 0>, %arg1 <[4, 4] by [4, 1] at 0> :
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <{{.*}}> plus %arg2, %arg1 <{{.*}}> plus %arg3 into %0 :
 // CHECK-NEXT: tarry.copy %1 : tensor<4x4xf32>
 func.func @library_steps(%a: !m, %b: !m, %i: i64, %j: i64) {
-  %0 = tarry.gemm %a <[4, 4] by [1, 4] at 0>, %b <[4, 4] by [4, 1] at 0> : (!m, !m) -> !m
-  %1 = tarry.gemm %a <[4, 4] by [4, 1] at 0> plus %i, %b <[4, 4] by [4, 1] at 0> plus %j into %0
-      : (!m, i64, !m, i64, !m) -> !m
+  %0 = tarry.custom_call "matmul" %a <[4, 4] by [1, 4] at 0>, %b <[4, 4] by [4, 1] at 0> : (!m, !m) -> !m
+  %1 = tarry.custom_call "matmul" %a <[4, 4] by [4, 1] at 0> plus %i, %b <[4, 4] by [4, 1] at 0> plus %j into %0
+      : (!m, !m, i64, i64, !m) -> !m
   %2 = tarry.copy %1 : !m
   return
 }

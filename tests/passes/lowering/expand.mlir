@@ -1,3 +1,4 @@
+// REQUIRES: cuda
 // RUN: tarry-opt %s --tarry-expand --tarry-simplify | FileCheck %s --check-prefixes=CHECK,CPU
 // RUN: tarry-opt %s --target=cuda --tarry-expand --tarry-simplify \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,GPU
@@ -21,7 +22,8 @@ func.func @causal(%x: !x, %real: tensor<f32>, %word: tensor<i64>) -> !x {
 // GPU: tarry.view {{.*}} <[3, 2, 5, 7] by [8, 1, 24, 1] at 0>
 // GPU: tarry.matmul {{.*}} : (tensor<1x4x6xf32>, tensor<1x6x35xf32>)
 func.func @convolution(%x: tensor<5x3x8xf32>, %w: tensor<4x3x2xf32>) -> tensor<5x4x7xf32> {
-  %0 = tarry.convolution %x as [5, 3, 8], %w as [4, 3, 2] form [2, 1, 0, 1, 0, 1]
+  %0 = tarry.convolution %x, %w
+      with {stride = array<i64: 1>, padding = array<i64: 0>, dilation = array<i64: 1>}
       : (tensor<5x3x8xf32>, tensor<4x3x2xf32>) -> tensor<5x4x7xf32>
   return %0 : tensor<5x4x7xf32>
 }

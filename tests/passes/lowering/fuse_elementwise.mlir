@@ -82,16 +82,16 @@ func.func @transposed_read_waits_for_its_producer(%x: !m) -> !m {
   return %2 : !m
 }
 
-// One fusion would have to run both before and after the product.
-// CHECK-LABEL: @no_cycle_through_a_product
+// One fusion would have to run both before and after the matmul.
+// CHECK-LABEL: @no_cycle_through_a_matmul
 // CHECK-NEXT: tarry.fusion
 // CHECK: tarry.load
 // CHECK: tarry.store
-// CHECK: tarry.gemm
+// CHECK: tarry.custom_call "matmul"
 // CHECK-NEXT: tarry.fusion
 // CHECK-COUNT-2: tarry.load
 // CHECK: tarry.store
-func.func @no_cycle_through_a_product(%x: !m, %w: !m) -> !m {
+func.func @no_cycle_through_a_matmul(%x: !m, %w: !m) -> !m {
   %0 = tarry.map exp %x : (!m) -> !m
   %1 = tarry.matmul %0, %w : (!m, !m) -> !m
   %2 = tarry.map mul %0, %1 : (!m, !m) -> !m

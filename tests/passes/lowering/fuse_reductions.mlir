@@ -42,8 +42,8 @@ func.func @norm_saves_its_statistic(%x: !m) -> (!m, !per_row) {
 
 // CHECK-LABEL: @bias_gradient_and_update
 // CHECK-NEXT: tarry.fusion [6, 8] sequential [0, 1]
-// CHECK: %[[PRODUCT:.*]] = tarry.map mul
-// CHECK: %[[SUM:.*]] = tarry.accumulate sum %[[PRODUCT]]
+// CHECK: %[[MATMUL:.*]] = tarry.map mul
+// CHECK: %[[SUM:.*]] = tarry.accumulate sum %[[MATMUL]]
 // CHECK: %[[BIAS:.*]] = tarry.load %{{.*}} [0, 1]
 // CHECK: %[[NEW:.*]] = tarry.map sub %[[BIAS]], %[[SUM]]
 // CHECK: tarry.store %[[NEW]] to %{{.*}} [0, 1]

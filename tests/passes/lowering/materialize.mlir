@@ -4,10 +4,10 @@
 !m = tensor<4x4xf32>
 !flat = tensor<16xf32>
 
-// CHECK-LABEL: @product_reads_views_directly
-// CHECK-NEXT: tarry.gemm %arg0 <[4, 4] by [1, 4] at 0>, %arg1 <[4, 4] by [8, 1] at 0> plus %arg2
+// CHECK-LABEL: @matmul_reads_views_directly
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <[4, 4] by [1, 4] at 0>, %arg1 <[4, 4] by [8, 1] at 0> plus %arg2
 // CHECK-NEXT: return
-func.func @product_reads_views_directly(%a: !m, %b: tensor<64xf32>, %at: i64) -> !m {
+func.func @matmul_reads_views_directly(%a: !m, %b: tensor<64xf32>, %at: i64) -> !m {
   %0 = tarry.view %a <[4, 4] by [1, 4] at 0> : !m -> !m
   %1 = tarry.view %b <[4, 4] by [8, 1] at 0> plus %at : tensor<64xf32> -> !m
   %2 = tarry.matmul %0, %1 : (!m, !m) -> !m
@@ -16,8 +16,8 @@ func.func @product_reads_views_directly(%a: !m, %b: tensor<64xf32>, %at: i64) ->
 
 // CHECK-LABEL: @awkward_operand_is_packed_once
 // CHECK: %[[PACKED:.*]] = tarry.map identity
-// CHECK-NEXT: tarry.gemm %[[PACKED]] <[4, 4] by [4, 1] at 0>, %arg1
-// CHECK-NEXT: tarry.gemm %arg1 <{{.*}}>, %[[PACKED]]
+// CHECK-NEXT: tarry.custom_call "matmul" %[[PACKED]] <[4, 4] by [4, 1] at 0>, %arg1
+// CHECK-NEXT: tarry.custom_call "matmul" %arg1 <{{.*}}>, %[[PACKED]]
 func.func @awkward_operand_is_packed_once(%a: tensor<64xf32>, %b: !m) -> (!m, !m) {
   %0 = tarry.view %a <[4, 4] by [8, 2] at 0> : tensor<64xf32> -> !m
   %1 = tarry.matmul %0, %b : (!m, !m) -> !m
@@ -27,7 +27,7 @@ func.func @awkward_operand_is_packed_once(%a: tensor<64xf32>, %b: !m) -> (!m, !m
 
 // CHECK-LABEL: @generated_operand_gets_memory
 // CHECK: %[[FILLED:.*]] = tarry.map identity
-// CHECK-NEXT: tarry.gemm %arg0 <{{.*}}>, %[[FILLED]]
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <{{.*}}>, %[[FILLED]]
 func.func @generated_operand_gets_memory(%a: !m, %s: f32) -> !m {
   %0 = tarry.splat %s : !m
   %1 = tarry.matmul %a, %0 : (!m, !m) -> !m

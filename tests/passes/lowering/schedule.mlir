@@ -3,9 +3,9 @@
 !m = tensor<4x4xf32>
 
 // CHECK-LABEL: @written_order_is_the_default
-// CHECK-NEXT: tarry.gemm %arg1
-// CHECK-NEXT: tarry.gemm %arg2
-// CHECK-NEXT: tarry.gemm %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg1
+// CHECK-NEXT: tarry.custom_call "matmul" %arg2
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0
 func.func @written_order_is_the_default(%a: !m, %b: !m, %c: !m) -> (!m, !m, !m) {
   %0 = tarry.matmul %b, %b : (!m, !m) -> !m
   %1 = tarry.matmul %c, %c : (!m, !m) -> !m
@@ -14,10 +14,10 @@ func.func @written_order_is_the_default(%a: !m, %b: !m, %c: !m) -> (!m, !m, !m) 
 }
 
 // CHECK-LABEL: @update_follows_its_gradient
-// CHECK-NEXT: %[[G1:.*]] = tarry.gemm %arg2
-// CHECK-NEXT: tarry.gemm %[[G1]] {{.*}} into %arg0
-// CHECK-NEXT: %[[G2:.*]] = tarry.gemm %arg3
-// CHECK-NEXT: tarry.gemm %[[G2]] {{.*}} into %arg1
+// CHECK-NEXT: %[[G1:.*]] = tarry.custom_call "matmul" %arg2
+// CHECK-NEXT: tarry.custom_call "matmul" %[[G1]] {{.*}} into %arg0
+// CHECK-NEXT: %[[G2:.*]] = tarry.custom_call "matmul" %arg3
+// CHECK-NEXT: tarry.custom_call "matmul" %[[G2]] {{.*}} into %arg1
 func.func @update_follows_its_gradient(%w1: !m {tarry.donor}, %w2: !m {tarry.donor}, %a: !m, %b: !m)
     -> (!m, !m) {
   %g1 = tarry.matmul %a, %a : (!m, !m) -> !m
@@ -28,8 +28,8 @@ func.func @update_follows_its_gradient(%w1: !m {tarry.donor}, %w2: !m {tarry.don
 }
 
 // CHECK-LABEL: @reader_comes_before_a_tie
-// CHECK-NEXT: tarry.gemm %arg0
-// CHECK-NEXT: tarry.gemm {{.*}} into %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" {{.*}} into %arg0
 func.func @reader_comes_before_a_tie(%w: !m {tarry.donor}, %x: !m) -> (!m, !m) {
   %0 = tarry.matmul %x, %x into %w : (!m, !m, !m) -> !m
   %1 = tarry.matmul %w, %x : (!m, !m) -> !m
@@ -37,7 +37,7 @@ func.func @reader_comes_before_a_tie(%w: !m {tarry.donor}, %x: !m) -> (!m, !m) {
 }
 
 // CHECK-LABEL: @reader_comes_before_the_next_value
-// CHECK-NEXT: tarry.gemm %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0
 // CHECK-NEXT: tarry.copy %arg1
 func.func @reader_comes_before_the_next_value(%w: !m {tarry.donor}, %x: !m)
     -> (!m {tarry.previous = 0}, !m) {
@@ -47,10 +47,10 @@ func.func @reader_comes_before_the_next_value(%w: !m {tarry.donor}, %x: !m)
 }
 
 // Nothing but the flow of data says that the last output should take over the donor.
-// CHECK-LABEL: @reader_comes_before_an_heir
-// CHECK-NEXT: tarry.gemm %arg1 <{{.*}}>, %arg0
+// CHECK-LABEL: @reader_comes_before_a_donation
+// CHECK-NEXT: tarry.custom_call "matmul" %arg1 <{{.*}}>, %arg0
 // CHECK-NEXT: tarry.copy %arg0
-func.func @reader_comes_before_an_heir(%w: !m {tarry.donor}, %x: tensor<1x4xf32>)
+func.func @reader_comes_before_a_donation(%w: !m {tarry.donor}, %x: tensor<1x4xf32>)
     -> (tensor<1x4xf32>, !m) {
   %0 = tarry.copy %w : !m
   %1 = tarry.matmul %x, %w : (tensor<1x4xf32>, !m) -> tensor<1x4xf32>
@@ -58,8 +58,8 @@ func.func @reader_comes_before_an_heir(%w: !m {tarry.donor}, %x: tensor<1x4xf32>
 }
 
 // CHECK-LABEL: @data_comes_before_any_preference
-// CHECK-NEXT: %[[NEW:.*]] = tarry.gemm {{.*}} into %arg0
-// CHECK-NEXT: tarry.gemm %arg0 <{{.*}}>, %[[NEW]]
+// CHECK-NEXT: %[[NEW:.*]] = tarry.custom_call "matmul" {{.*}} into %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <{{.*}}>, %[[NEW]]
 func.func @data_comes_before_any_preference(%w: !m {tarry.donor}, %x: !m) -> !m {
   %0 = tarry.matmul %x, %x into %w : (!m, !m, !m) -> !m
   %1 = tarry.matmul %w, %0 : (!m, !m) -> !m

@@ -5,23 +5,23 @@
 !m = tensor<4x4xf32>
 !index = tensor<4xi64>
 
-// CHECK-LABEL: @transpose_of_product
+// CHECK-LABEL: @transpose_of_matmul
 // CHECK-DAG: %[[BT:.*]] = tarry.view %arg1 <[5, 3] by [1, 5] at 0>
 // CHECK-DAG: %[[AT:.*]] = tarry.view %arg0 <[3, 2] by [1, 3] at 0>
-// CHECK: %[[PRODUCT:.*]] = tarry.matmul %[[BT]], %[[AT]]
-// CHECK-NEXT: return %[[PRODUCT]] :
-func.func @transpose_of_product(%a: tensor<2x3xf32>, %b: tensor<3x5xf32>) -> tensor<5x2xf32> {
+// CHECK: %[[MATMUL:.*]] = tarry.matmul %[[BT]], %[[AT]]
+// CHECK-NEXT: return %[[MATMUL]] :
+func.func @transpose_of_matmul(%a: tensor<2x3xf32>, %b: tensor<3x5xf32>) -> tensor<5x2xf32> {
   %0 = tarry.matmul %a, %b : (tensor<2x3xf32>, tensor<3x5xf32>) -> tensor<2x5xf32>
   %1 = tarry.view %0 <[5, 2] by [1, 5] at 0> : tensor<2x5xf32> -> tensor<5x2xf32>
   return %1 : tensor<5x2xf32>
 }
 
-// CHECK-LABEL: @part_of_product
+// CHECK-LABEL: @part_of_matmul
 // CHECK-DAG: %[[ROWS:.*]] = tarry.view %arg0 <[2, 3] by [6, 1] at 3>
 // CHECK-DAG: %[[COLUMNS:.*]] = tarry.view %arg1 <[3, 2] by [5, 1] at 3>
-// CHECK: %[[PRODUCT:.*]] = tarry.matmul %[[ROWS]], %[[COLUMNS]]
-// CHECK-NEXT: return %[[PRODUCT]], %[[PRODUCT]] :
-func.func @part_of_product(%a: tensor<4x3xf32>, %b: tensor<3x5xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
+// CHECK: %[[MATMUL:.*]] = tarry.matmul %[[ROWS]], %[[COLUMNS]]
+// CHECK-NEXT: return %[[MATMUL]], %[[MATMUL]] :
+func.func @part_of_matmul(%a: tensor<4x3xf32>, %b: tensor<3x5xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
   %0 = tarry.matmul %a, %b : (tensor<4x3xf32>, tensor<3x5xf32>) -> tensor<4x5xf32>
   %1 = tarry.view %0 <[2, 2] by [10, 1] at 8> : tensor<4x5xf32> -> tensor<2x2xf32>
   %2 = tarry.view %0 <[2, 2] by [10, 1] at 8> : tensor<4x5xf32> -> tensor<2x2xf32>
@@ -36,21 +36,21 @@ func.func @part_that_runs_over_a_row_needs_the_whole(%a: !m, %b: !m) -> !v {
   return %1 : !v
 }
 
-// CHECK-LABEL: @shared_product_is_computed_once
-// CHECK-NEXT: %[[PRODUCT:.*]] = tarry.matmul %arg0, %arg1 :
-// CHECK-NEXT: tarry.view %[[PRODUCT]]
+// CHECK-LABEL: @shared_matmul_is_computed_once
+// CHECK-NEXT: %[[MATMUL:.*]] = tarry.matmul %arg0, %arg1 :
+// CHECK-NEXT: tarry.view %[[MATMUL]]
 // CHECK-NEXT: return
-func.func @shared_product_is_computed_once(%a: !m, %b: !m) -> (!m, !m) {
+func.func @shared_matmul_is_computed_once(%a: !m, %b: !m) -> (!m, !m) {
   %0 = tarry.matmul %a, %b : (!m, !m) -> !m
   %1 = tarry.view %0 <[4, 4] by [1, 4] at 0> : !m -> !m
   return %0, %1 : !m, !m
 }
 
-// CHECK-LABEL: @products_add_into_a_replaced_input
+// CHECK-LABEL: @matmuls_add_into_a_replaced_input
 // CHECK-NEXT: %[[ONCE:.*]] = tarry.matmul %arg1, %arg2 into %arg0
 // CHECK-NEXT: %[[TWICE:.*]] = tarry.matmul %arg2, %arg1 into %[[ONCE]]
 // CHECK-NEXT: return %[[TWICE]] :
-func.func @products_add_into_a_replaced_input(%sum: !m, %a: !m, %b: !m)
+func.func @matmuls_add_into_a_replaced_input(%sum: !m, %a: !m, %b: !m)
     -> (!m {tarry.previous = 0}) {
   %ab = tarry.matmul %a, %b : (!m, !m) -> !m
   %once = tarry.map add %sum, %ab : (!m, !m) -> !m
@@ -59,9 +59,9 @@ func.func @products_add_into_a_replaced_input(%sum: !m, %a: !m, %b: !m)
   return %twice : !m
 }
 
-// CHECK-LABEL: @product_adds_into_a_gradient_that_is_then_dropped
+// CHECK-LABEL: @matmul_adds_into_a_gradient_that_is_then_dropped
 // CHECK-NEXT: tarry.matmul %arg1, %arg1 into %arg0
-func.func @product_adds_into_a_gradient_that_is_then_dropped(%sum: !m {tarry.superseded}, %a: !m)
+func.func @matmul_adds_into_a_gradient_that_is_then_dropped(%sum: !m {tarry.superseded}, %a: !m)
     -> !m {
   %0 = tarry.matmul %a, %a : (!m, !m) -> !m
   %1 = tarry.map add %sum, %0 : (!m, !m) -> !m
@@ -70,10 +70,10 @@ func.func @product_adds_into_a_gradient_that_is_then_dropped(%sum: !m {tarry.sup
 }
 
 // Donors have no say, so that donation cannot change the rounding.
-// CHECK-LABEL: @product_leaves_other_inputs_alone
+// CHECK-LABEL: @matmul_leaves_other_inputs_alone
 // CHECK-NEXT: tarry.matmul %arg1, %arg2 :
 // CHECK-NEXT: tarry.map add
-func.func @product_leaves_other_inputs_alone(%x: !m {tarry.donor}, %a: !m, %b: !m) -> !m {
+func.func @matmul_leaves_other_inputs_alone(%x: !m {tarry.donor}, %a: !m, %b: !m) -> !m {
   %0 = tarry.matmul %a, %b : (!m, !m) -> !m
   %1 = tarry.map add %x, %0 : (!m, !m) -> !m
   return %1 : !m

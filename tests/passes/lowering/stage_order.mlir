@@ -1,6 +1,6 @@
 // A stage that runs out of turn says which one is missing.
 // RUN: split-file %s %t
-// RUN: not tarry-opt %t/product --tarry-fuse 2>&1 | FileCheck %s --check-prefix=BUFFER
+// RUN: not tarry-opt %t/matmul --tarry-fuse 2>&1 | FileCheck %s --check-prefix=BUFFER
 // RUN: not tarry-opt %t/view --tarry-fuse 2>&1 | FileCheck %s --check-prefix=BUFFER
 // RUN: not tarry-opt %t/map --tarry-fuse --tarry-fuse 2>&1 | FileCheck %s --check-prefix=TWICE
 // RUN: not tarry-opt %t/map --tarry-schedule 2>&1 | FileCheck %s --check-prefix=STEP
@@ -15,9 +15,9 @@
 // STEP: error: 'tarry.map' op is not a step: fuse first
 // COPY: error: output 0 needs a copy to reach its own storage's buffer
 
-//--- product
+//--- matmul
 !m = tensor<4x4xf32>
-func.func @product(%x: !m) -> !m {
+func.func @matmul(%x: !m) -> !m {
   %0 = tarry.matmul %x, %x : (!m, !m) -> !m
   return %0 : !m
 }

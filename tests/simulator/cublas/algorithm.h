@@ -10,7 +10,7 @@
 
 namespace simulator::cublas {
 
-/// Where a product's matrices and workspace are.
+/// Where a matmul's matrices and workspace are.
 struct Operands {
   std::array<uint64_t, 4> addresses{};
   uint64_t workspace = 0;

@@ -6,7 +6,7 @@
 
 #include "tests/simulator/cublas/algorithm.h"
 #include "tests/simulator/cublas/descriptors.h"
-#include "tests/simulator/cublas/product.h"
+#include "tests/simulator/cublas/matmul.h"
 #include "tests/simulator/driver/driver.h"
 #include "tests/simulator/driver/handles.h"
 
@@ -105,16 +105,16 @@ Scale scale_of(Driver& driver, const Description& description, const void* point
 }
 
 /// The library looks for null pointers at the call, even one that is captured and never runs.
-void check_not_null(const Product& product) {
+void check_not_null(const Matmul& matmul) {
   const auto check = [](std::string_view name, uint64_t address) {
     if (address == 0) violate(Fault::kMatmulRule, "{} is null", name);
   };
-  const Description& description = product.problem.description;
-  check("A", product.operands.addresses[kA]);
-  check("B", product.operands.addresses[kB]);
-  check("D", product.operands.addresses[kD]);
+  const Description& description = matmul.problem.description;
+  check("A", matmul.operands.addresses[kA]);
+  check("B", matmul.operands.addresses[kB]);
+  check("D", matmul.operands.addresses[kD]);
   if (description.has_bias()) check("the bias", description.bias);
-  if (product.scratch_bytes != 0) check("the workspace", product.operands.workspace);
+  if (matmul.scratch_bytes != 0) check("the workspace", matmul.operands.workspace);
 }
 
 void tally(MatmulCounts& counts, const Problem& problem) {
@@ -277,24 +277,24 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
       return CUBLAS_STATUS_NOT_SUPPORTED;
     }
     const bool allows_tf32 = problem.description.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32;
-    const Product product{.problem = problem,
-                          .operands = {{address_of(a), address_of(b), address_of(c), address_of(d)},
-                                       address_of(workspace),
-                                       workspace_bytes},
-                          .alpha = scale_of(driver, problem.description, alpha),
-                          .beta = scale_of(driver, problem.description, beta),
-                          .scratch_bytes = candidates.front().workspace_bytes(),
-                          .uses_tf32 = allows_tf32 && driver.settings.uses_tf32 != 0,
-                          .device = driver.current_context().device};
-    candidates.front().check(problem, product.operands);
-    check_not_null(product);
+    const Matmul matmul{.problem = problem,
+                        .operands = {{address_of(a), address_of(b), address_of(c), address_of(d)},
+                                     address_of(workspace),
+                                     workspace_bytes},
+                        .alpha = scale_of(driver, problem.description, alpha),
+                        .beta = scale_of(driver, problem.description, beta),
+                        .scratch_bytes = candidates.front().workspace_bytes(),
+                        .uses_tf32 = allows_tf32 && driver.settings.uses_tf32 != 0,
+                        .device = driver.current_context().device};
+    candidates.front().check(problem, matmul.operands);
+    check_not_null(matmul);
 
-    const auto run = [&driver, product] {
-      tally(driver.ledger.counters.matmul_runs, product.problem);
-      return product.run(driver.memory);
+    const auto run = [&driver, matmul] {
+      tally(driver.ledger.counters.matmul_runs, matmul.problem);
+      return matmul.run(driver.memory);
     };
-    driver.submit(stream, {.name = fmt::format("a matrix product of {} x {} x {}", problem.m(),
-                                               problem.n(), problem.k()),
+    driver.submit(stream, {.name = fmt::format("a matmul of {} x {} x {}", problem.m(), problem.n(),
+                                               problem.k()),
                            .run = run});
     tally(driver.ledger.counters.matmul_calls, problem);
     return CUBLAS_STATUS_SUCCESS;

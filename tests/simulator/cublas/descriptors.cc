@@ -203,7 +203,7 @@ void Problem::check() const {
     auto [rows, columns] = shapes[matrix];
     if (transposes(matrix)) std::swap(rows, columns);
     if (layout.rows != rows || layout.columns != columns || layout.batch != layouts[kD].batch) {
-      violate(Fault::kMatmulRule, "{} is {} of {} x {}, but the product needs {} of {} x {}",
+      violate(Fault::kMatmulRule, "{} is {} of {} x {}, but the matmul needs {} of {} x {}",
               letter(matrix), layout.batch, layout.rows, layout.columns, layouts[kD].batch, rows,
               columns);
     }

@@ -66,7 +66,7 @@ struct Preference {
   void set(cublasLtMatmulPreferenceAttributes_t attribute, Value value);
 };
 
-/// A product, apart from where its matrices are.
+/// A matmul, apart from where its matrices are.
 struct Problem {
   Description description;
   std::array<Layout, 4> layouts;

@@ -24,7 +24,7 @@ auto with_element(cudaDataType type, const auto& use) {
   return use(0.0F);
 }
 
-/// A batch of column-major matrices of small whole numbers, so that products are exact.
+/// A batch of column-major matrices of small whole numbers, so that matmuls are exact.
 struct Matrix {
   int rows = 0;
   int columns = 0;
@@ -281,7 +281,7 @@ TEST_F(Cublas, BadLayoutsAreCaught) {
   expect_violation(Fault::kMatmulRule, "leading dimension of 4");
   b = place({6, 3});
   choose();
-  expect_violation(Fault::kMatmulRule, "B is 1 of 6 x 3, but the product needs 1 of 5 x 3");
+  expect_violation(Fault::kMatmulRule, "B is 1 of 6 x 3, but the matmul needs 1 of 5 x 3");
   a = b = c = d = place({2, 2, 2, 2, 0});
   choose();
   expect_violation(Fault::kMatmulRule, "D's batch overlap");
@@ -305,7 +305,7 @@ TEST_F(Cublas, RacesLikeAKernel) {
   EXPECT_OK(choose());
   EXPECT_OK(multiply());
   EXPECT_OK(cuMemsetD32Async(b.address, 0, 1, new_stream()));
-  expect_violation(Fault::kStreamRace, "a matrix product of 70 x 3 x 5");
+  expect_violation(Fault::kStreamRace, "a matmul of 70 x 3 x 5");
 }
 
 TEST_F(Cublas, TheHeuristicCanRefuseEpilogues) {

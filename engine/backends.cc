@@ -1,0 +1,47 @@
+#include "engine/backends.h"
+
+#include <algorithm>
+
+#include "graph/fail.h"
+#include "lowering/targets/cpu/backend.h"
+#include "lowering/targets/cuda/backend.h"
+#include "runtime/cpu/cpu_device.h"
+#include "runtime/cuda/cuda_device.h"
+#include "support/warning.h"
+
+namespace tarry::engine {
+
+std::shared_ptr<const lowering::Backend> backend_for(const Target& target) {
+  if (target.triple == Target::cuda(target.processor).triple)
+    return lowering::cuda::make_backend(target, runtime::cuda::has_thunk);
+  return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
+}
+
+Target target_named(const std::string& name) {
+  if (name == "cpu") return runtime::cpu::host_target();
+  if (name.starts_with("sm_")) return Target::cuda(name);
+  fail("compile: a target is cpu or a GPU such as sm_90, got '{}'", name);
+}
+
+std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings) {
+  if (device.is_cuda()) return runtime::cuda::make_device(device.index(), settings.cuda_graphs);
+  return runtime::cpu::make_device(settings.threads);
+}
+
+Device default_device(const Settings& settings) {
+  if (settings.device && !settings.any_gpu) return *settings.device;
+  const int count = runtime::cuda::device_count();
+  // A scheduler may show each rank its own GPU alone.
+  const Device own = Device::cuda(settings.launch.local_rank % std::max(count, 1));
+  if (settings.any_gpu) return own;
+  if (count == 0) return Device::cpu();
+  try {
+    runtime::cuda::check_usable(own.index());
+    return own;
+  } catch (const Error& error) {
+    warn("running on the CPU, because {}", error.what());
+    return Device::cpu();
+  }
+}
+
+}  // namespace tarry::engine

@@ -1,0 +1,28 @@
+#pragma once
+
+// The one place that chooses between the kinds of device. A kind has two halves: a back end in
+// lowering/targets/, and a device with its thunks in runtime/.
+
+#include <memory>
+#include <string>
+
+#include "lowering/backend.h"
+#include "runtime/device.h"
+#include "support/settings.h"
+#include "tarry/device.h"
+
+namespace tarry::engine {
+
+/// No device of that target has to be present.
+std::shared_ptr<const lowering::Backend> backend_for(const Target& target);
+
+/// This machine's processor for "cpu", or a GPU such as "sm_90".
+Target target_named(const std::string& name);
+
+/// Throws if it cannot be used.
+std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings);
+
+/// The one that the settings name, or else a GPU if one can be used, or else the CPU.
+Device default_device(const Settings& settings);
+
+}  // namespace tarry::engine

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/counts.h"
+#include "engine/executables.h"
+#include "graph/graph.h"
+#include "runtime/device.h"
+
+namespace tarry::engine {
+
+/// A graph with what it is to run on. All of it is borrowed for the length of a call.
+struct Invocation {
+  const graph::Graph& graph;
+  std::span<const runtime::BufferRef> inputs;
+  /// In the order of the graph's Scalar and Offset nodes.
+  std::span<const graph::Word> scalars;
+  int stream = 0;
+  /// Where the graph came from, for messages. It is called only for a new graph or a guard.
+  std::function<proto::Origin()> origin = [] { return proto::Origin(); };
+};
+
+/// Runs graphs on one device: it finds or compiles the executable, queues it, and keeps the counts.
+/// It knows nothing of tensors. Any thread may call it, and they take turns.
+class Engine {
+ public:
+  /// `name` is the device's, in profiles.
+  Engine(runtime::Device& device, std::string name, Setup setup);
+
+  /// Queues a run and returns a buffer for each output. If this throws, nothing was queued and no
+  /// input has changed. It throws GuardTripped if one of this thread's guards forbids the graph.
+  std::vector<runtime::BufferRef> run(const Invocation& invocation);
+
+  /// For other work that is queued on a stream, such as an upload.
+  template <typename Action>
+  auto with_stream(int number, const Action& action) {
+    const std::scoped_lock lock(mutex_);
+    return action(device_.stream(number));
+  }
+
+  template <typename Action>
+  auto with_counts(const Action& action) {
+    const std::scoped_lock lock(mutex_);
+    return action(counts_);
+  }
+
+ private:
+  std::mutex mutex_;
+  runtime::Device& device_;
+  std::string name_;
+  Counts counts_;
+  Executables executables_;
+};
+
+}  // namespace tarry::engine

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "engine/cache/disk_cache.h"
+#include "engine/cache/memory_cache.h"
+#include "engine/counts.h"
+#include "engine/specializer.h"
+#include "lowering/compiler.h"
+#include "runtime/device.h"
+
+namespace tarry::engine {
+
+struct Setup {
+  lowering::Options options;
+  /// Null for none.
+  std::shared_ptr<cache::DiskCache> disk;
+  /// Devices of one model can share their kernels.
+  std::shared_ptr<lowering::KernelCache> kernels = std::make_shared<lowering::KernelCache>();
+  /// Whether to explain every compile, and not only a place that keeps compiling.
+  bool explain = false;
+};
+
+/// Gets one device its executables: from memory, else from the disk, else from the compiler. It
+/// also says why a graph was new.
+class Executables {
+ public:
+  Executables(runtime::Device& device, Counts& counts, Setup setup);
+
+  /// Null unless it is in memory.
+  std::shared_ptr<const runtime::Executable> find(const graph::Hash& hash,
+                                                  const graph::Graph& graph);
+  /// For a graph that is not. It throws GuardTripped if a guard forbids that.
+  std::shared_ptr<const runtime::Executable> obtain(const graph::Hash& hash,
+                                                    const graph::Graph& graph,
+                                                    proto::Origin origin);
+
+ private:
+  using Request = cache::Request;
+
+  std::shared_ptr<const runtime::Executable> load(const Request& request);
+  std::shared_ptr<const runtime::Executable> compile(const std::shared_ptr<const Request>& request);
+  bool is_worth_looking_for(const Request& request);
+  void explain(const Request& request);
+  std::string why_new(const Request& request, bool search_disk);
+
+  runtime::Device& device_;
+  Counts& counts_;
+  Setup setup_;
+  std::shared_ptr<const lowering::Backend> backend_;
+  lowering::Compiler compiler_;
+  MemoryCache memory_;
+  Specializer specializer_;
+  /// The structure hashes of the graphs that were not in memory.
+  LruCache<graph::Hash, bool> structures_;
+  /// By the place of their cut.
+  std::map<std::string, int> compiles_;
+  bool warned_ = false;
+};
+
+}  // namespace tarry::engine

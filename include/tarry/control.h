@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <source_location>
+
+#include "tarry/devices.h"
+#include "tarry/export.h"
+
+namespace tarry {
+
+/// Ends the recording of each device's current stream, compiles it unless its graph is known, and
+/// queues it. It does not wait.
+///
+/// If it throws, nothing has run on the device that failed: each tensor there is back at its value
+/// from the last cut, and one that had none throws when it is used.
+TARRY_API void mark_step(std::source_location where = std::source_location::current());
+
+/// Cuts every stream, and waits for everything queued.
+TARRY_API void synchronize(std::source_location where = std::source_location::current());
+
+/// The bytes that tensors hold once all queued steps have run.
+TARRY_API int64_t memory_allocated(Device device = current_device());
+/// The most that tensors and a step's temporaries have held together.
+TARRY_API int64_t max_memory_allocated(Device device = current_device());
+TARRY_API void reset_peak_memory_stats(Device device = current_device());
+
+}  // namespace tarry

@@ -1,0 +1,166 @@
+#include "lowering/codegen/body_emitter.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/TypeSwitch.h>
+
+#include "lowering/codegen/representation.h"
+
+namespace tarry::lowering {
+
+using graph::Op;
+using mlir::Value;
+
+BodyEmitter::BodyEmitter(LaneBuilder& builder, ir::KernelOp kernel, const KernelPlan& plan,
+                         Value words, Addressing addressing)
+    : b_(builder), plan_(plan), addressing_(addressing) {
+  mlir::Block& body = *kernel.getBody();
+  for (const mlir::BlockArgument argument : body.getArguments()) {
+    origin_.known[argument] =
+        emit_word_load(b_, words, argument.getArgNumber(), argument.getType(), addressing.aligned);
+  }
+  unsigned next = 0;
+  for (const int64_t extent : plan.extents) {
+    extents_.push_back(mlir::ShapedType::isDynamic(extent)
+                           ? b_.resize(origin_.known[body.getArgument(next++)], addressing.index)
+                           : b_.integer(addressing.index, extent));
+  }
+}
+
+Value BodyEmitter::evaluate(Value value, Point& at) {
+  if (const Value known = at.known.lookup(value)) return known;
+  const Value emitted = emit(value.getDefiningOp(), at);
+  at.known[value] = emitted;
+  return emitted;
+}
+
+Value BodyEmitter::emit(mlir::Operation* op, Point& at) {
+  return llvm::TypeSwitch<mlir::Operation*, Value>(op)
+      .Case([&](ir::ConstantOp constant) {
+        return b_.constant(held_type(constant.getType()), ir::word_of(constant.getValue()));
+      })
+      .Case([&](ir::MapOp map) {
+        const auto operands = llvm::map_to_vector<3>(
+            map.getInputs(), [&](Value input) { return evaluate(input, at); });
+        const Value result = b_.apply(map.getPrimitive(), held_type(map.getType()), operands);
+        return map.getPrimitive() == Op::Where ? result : narrowed(b_, result, map.getType());
+      })
+      .Case([&](ir::LoadOp load) { return emit_load(b_, elements_of(load, at)); })
+      .Case([&](ir::PositionOp position) {
+        const Elements run = locate(position, b_.getI64Type(), at);
+        if (run.consecutive == 0) return run.position;
+        return b_.apply(Op::Add, {run.position, b_.lane_numbers(b_.getI64Type(), run.consecutive)});
+      })
+      .Case([&](ir::CheckOp check) { return emit_check(check, at); })
+      .DefaultUnreachable("an accumulation is needed before its pass");
+}
+
+Value BodyEmitter::emit_check(ir::CheckOp check, Point& at) {
+  const Value index = evaluate(check.getIndex(), at);
+  const Value bound = b_.widen(evaluate(check.getBound(), at), LaneBuilder::lanes_of(index));
+  const auto compare = [&](mlir::arith::CmpIPredicate test) -> Value {
+    return mlir::arith::CmpIOp::create(b_, test, index, bound);
+  };
+  Value faulty = compare(mlir::arith::CmpIPredicate::uge);
+  if (LaneBuilder::lanes_of(index) > 0) faulty = emit_both(b_, faulty, at.mask);
+  emit_fault(b_, evaluate(check.getStatus(), at), index, emit_both(b_, faulty, at.active));
+  return compare(mlir::arith::CmpIPredicate::ult);
+}
+
+template <typename AddressOp>
+Elements BodyEmitter::locate(AddressOp op, mlir::Type type, Point& at) {
+  Value position = b_.integer(type, op.getOffset());
+  for (const Value shift : op.getShifts()) {
+    position = b_.apply(Op::Add, {position, b_.resize(evaluate(shift, at), type)});
+  }
+  Value lane_stride;
+  auto dynamic = op.getStrides().begin();
+  for (auto [axis, constant] : llvm::enumerate(op.getStaticStrides())) {
+    if (constant == 0) continue;
+    const Value stride = mlir::ShapedType::isDynamic(constant)
+                             ? b_.resize(evaluate(*dynamic++, at), type)
+                             : b_.integer(type, constant);
+    const Value index = b_.resize(at.indices[axis], type);
+    position = b_.apply(Op::Add, {position, b_.apply(Op::Mul, {index, stride})});
+    if (at.lanes > 0 && axis == at.lane_axis) lane_stride = stride;
+  }
+
+  if (!lane_stride) return {.position = position};
+  if (op.getStaticStrides()[at.lane_axis] == 1 && LaneBuilder::lanes_of(position) == 0) {
+    return {.position = position, .consecutive = at.lanes, .aligned = addressing_.aligned};
+  }
+  const Value steps = b_.apply(Op::Mul, {b_.lane_numbers(type, at.lanes), lane_stride});
+  return {.position = b_.apply(Op::Add, {position, steps})};
+}
+
+template <typename LoadOrStore>
+Elements BodyEmitter::elements_of(LoadOrStore op, Point& at) {
+  Elements elements = locate(op, addressing_.index, at);
+  elements.pointer = evaluate(op.getArray(), at);
+  elements.type = op.getArray().getType().getElementType();
+  if (elements.consecutive > 0 || LaneBuilder::lanes_of(elements.position) > 0) {
+    elements.mask = at.mask;
+  }
+  if (op.getGuard()) elements.mask = emit_both(b_, elements.mask, evaluate(op.getGuard(), at));
+  elements.mask = emit_both(b_, elements.mask, at.active);
+  return elements;
+}
+
+std::optional<Elements> BodyEmitter::run_along(mlir::Operation& op, size_t axis, Point& at) {
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<Elements>>(&op)
+      .Case<ir::LoadOp, ir::StoreOp>([&](auto access) -> std::optional<Elements> {
+        const llvm::ArrayRef<int64_t> strides = access.getStaticStrides();
+        if (access.getGuard() || strides[axis] == 0 || strides[at.lane_axis] != 1)
+          return std::nullopt;
+        return elements_of(access, at);
+      })
+      .Default(std::nullopt);
+}
+
+void BodyEmitter::hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
+  Axes unbound;
+  for (size_t axis = 0; axis < plan_.rank(); ++axis) unbound[axis] = !at.indices[axis];
+
+  llvm::SmallSetVector<Value, 32> needed;
+  for (mlir::Operation* user : users) needed.insert_range(user->getOperands());
+  for (size_t i = 0; i < needed.size(); ++i) {
+    const Value value = needed[i];
+    if (at.known.contains(value)) continue;
+    if ((plan_.varies(value) & unbound).none() && plan_.passes_before(value) <= at.passes_done) {
+      evaluate(value, at);
+    } else {
+      needed.insert_range(value.getDefiningOp()->getOperands());
+    }
+  }
+}
+
+Carried BodyEmitter::start(llvm::ArrayRef<ir::AccumulateOp> pass, int lanes) {
+  return llvm::map_to_vector<2>(pass, [&](ir::AccumulateOp op) {
+    return b_.neutral(op.getPrimitive(), LaneBuilder::with_lanes(held_type(op.getType()), lanes));
+  });
+}
+
+Carried BodyEmitter::accumulate(llvm::ArrayRef<ir::AccumulateOp> pass, Carried sums, Point& at,
+                                Value inside) {
+  for (auto [sum, op] : llvm::zip(sums, llvm::to_vector(pass))) {
+    const Value next = b_.apply(combiner_of(op.getPrimitive()), {sum, evaluate(op.getValue(), at)});
+    sum = inside ? b_.apply(Op::Where, {inside, next, sum}) : next;
+  }
+  return sums;
+}
+
+void BodyEmitter::finish(ir::AccumulateOp op, Value total, Point& at) {
+  at.known[op] = narrowed(b_, total, op.getType());
+}
+
+void BodyEmitter::store(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
+  llvm::SmallVector<std::pair<Value, Elements>> writes;
+  for (ir::StoreOp store : stores) {
+    Value value = evaluate(store.getValue(), at);
+    const Elements to = elements_of(store, at);
+    if (store.getAdd()) value = b_.apply(Op::Add, {emit_load(b_, to), value});
+    writes.emplace_back(value, to);
+  }
+  for (const auto& [value, to] : writes) emit_store(b_, value, to);
+}
+
+}  // namespace tarry::lowering

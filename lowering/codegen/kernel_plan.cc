@@ -1,0 +1,62 @@
+#include "lowering/codegen/kernel_plan.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+#include "mlir_dialect/annotations.h"
+
+namespace tarry::lowering {
+namespace {
+
+Axes moving_axes(mlir::Operation& op) {
+  Axes axes;
+  llvm::TypeSwitch<mlir::Operation*>(&op).Case<ir::LoadOp, ir::StoreOp, ir::PositionOp>(
+      [&](auto access) {
+        for (auto [axis, stride] : llvm::enumerate(access.getStaticStrides()))
+          axes[axis] = stride != 0;
+      });
+  return axes;
+}
+
+}  // namespace
+
+int64_t cost_of(mlir::Operation& op) {
+  if (mlir::isa<ir::ConstantOp>(op)) return 0;
+  auto map = mlir::dyn_cast<ir::MapOp>(op);
+  if (!map) return 2;
+  if (map.getPrimitive() == graph::Op::Philox) return 100;
+  // The primitives that only floats have are the slow ones: division and the transcendentals.
+  return graph::info(map.getPrimitive()).domain == graph::Domain::Float ? kCostOfFunction : 1;
+}
+
+KernelPlan::KernelPlan(mlir::Operation* nest, llvm::ArrayRef<int64_t> extents,
+                       llvm::ArrayRef<int64_t> range)
+    : extents(extents), tiling(nest->getAttrOfType<ir::TilingAttr>(ir::kTiling)) {
+  if (!range.empty()) {
+    for (int64_t axis = range[0]; axis < range[1]; ++axis) sequential.set(axis);
+  }
+  for (mlir::Operation& op : nest->getRegion(0).front()) add(op);
+}
+
+void KernelPlan::add(mlir::Operation& op) {
+  cost += cost_of(op);
+  Facts facts{.varies = moving_axes(op)};
+  for (const mlir::Value operand : op.getOperands()) {
+    facts.varies |= varies(operand);
+    facts.passes = std::max(facts.passes, passes_before(operand));
+  }
+  if (auto store = mlir::dyn_cast<ir::StoreOp>(op)) {
+    const bool looks_up = store.getAdd() || store.getGuard();
+    const bool each_iteration = looks_up || (facts.varies & sequential).any();
+    (each_iteration ? iteration_stores : final_stores).push_back(store);
+    scatters |= looks_up;
+    return;
+  }
+  if (auto accumulate = mlir::dyn_cast<ir::AccumulateOp>(op)) {
+    if (passes.size() == facts.passes) passes.emplace_back();
+    passes[facts.passes++].push_back(accumulate);
+    facts.varies = facts.varies.set(last_axis()) & ~sequential;
+  }
+  facts_[op.getResult(0)] = facts;
+}
+
+}  // namespace tarry::lowering

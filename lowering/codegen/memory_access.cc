@@ -1,0 +1,107 @@
+#include "lowering/codegen/memory_access.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+#include "lowering/codegen/control_flow.h"
+#include "lowering/codegen/representation.h"
+#include "mlir_dialect/types.h"
+
+namespace tarry::lowering {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+using graph::Op;
+using mlir::Value;
+
+uint32_t alignment_of(const Elements& elements) {
+  const int count = elements.aligned ? std::max(elements.consecutive, 1) : 1;
+  return count * ir::element_bytes(elements.type);
+}
+
+int lanes_of(const Elements& elements) {
+  return std::max(elements.consecutive, LaneBuilder::lanes_of(elements.position));
+}
+
+Value address_of(LaneBuilder& b, const Elements& elements, Value position) {
+  const mlir::Type pointers =
+      LaneBuilder::with_lanes(elements.pointer.getType(), LaneBuilder::lanes_of(position));
+  return LLVM::GEPOp::create(b, pointers, stored_type(elements.type), elements.pointer, position);
+}
+
+Value mask_of(LaneBuilder& b, const Elements& elements) {
+  return b.widen(elements.mask ? elements.mask : b.integer(b.getI1Type(), 1), lanes_of(elements));
+}
+
+bool masks_lanes(const Elements& elements) {
+  return elements.mask && LaneBuilder::lanes_of(elements.mask) > 0;
+}
+
+Value load_stored(LaneBuilder& b, const Elements& from) {
+  const int lanes = lanes_of(from);
+  const mlir::Type type = LaneBuilder::with_lanes(stored_type(from.type), lanes);
+  const uint32_t alignment = alignment_of(from);
+  if (LaneBuilder::lanes_of(from.position) > 0) {
+    return LLVM::masked_gather::create(b, type, address_of(b, from, from.position),
+                                       mask_of(b, from), b.integer(type, 0), alignment);
+  }
+  if (masks_lanes(from)) {
+    return LLVM::MaskedLoadOp::create(b, type, address_of(b, from, from.position), from.mask,
+                                      b.integer(type, 0), alignment);
+  }
+  return emit_or_zero(b, from.mask, type, [&]() -> Value {
+    return LLVM::LoadOp::create(b, type, address_of(b, from, from.position), alignment);
+  });
+}
+
+}  // namespace
+
+Value emit_load(LaneBuilder& b, const Elements& from) {
+  return from_stored(b, load_stored(b, from), from.type);
+}
+
+void emit_store(LaneBuilder& b, Value value, const Elements& to) {
+  const int lanes = lanes_of(to);
+  value = b.widen(to_stored(b, value, to.type), lanes);
+  const Value address = address_of(b, to, to.position);
+  const uint32_t alignment = alignment_of(to);
+  if (LaneBuilder::lanes_of(to.position) > 0) {
+    LLVM::masked_scatter::create(b, value, address, mask_of(b, to), alignment);
+  } else if (masks_lanes(to)) {
+    LLVM::MaskedStoreOp::create(b, value, address, to.mask, alignment);
+  } else {
+    emit_if(b, to.mask, [&] { LLVM::StoreOp::create(b, value, address, alignment); });
+  }
+}
+
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane) {
+  const Value position = b.apply(Op::Add, {run.position, b.integer(run.position.getType(), lane)});
+  LLVM::Prefetch::create(b, address_of(b, run, position), /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
+Value emit_word_load(LaneBuilder& b, Value words, int64_t number, mlir::Type type, bool aligned) {
+  const Value address =
+      address_of(b, {.pointer = words, .type = b.getI64Type()}, b.integer(number));
+  const auto load = [&](mlir::Type stored) -> Value {
+    auto word = LLVM::LoadOp::create(b, stored, address,
+                                     sizeof(graph::Word) * (aligned && number % 2 == 0 ? 2 : 1));
+    word.setInvariant(true);
+    return word;
+  };
+  if (ir::is_array(type)) return load(words.getType());
+  return b.resize(load(type.isInteger() ? mlir::Type(b.getI64Type()) : b.getF64Type()),
+                  held_type(type));
+}
+
+void emit_fault(LaneBuilder& b, Value status, Value index, Value faulty) {
+  emit_if(b, b.fold_lanes(Op::Maximum, faulty), [&] {
+    Value worst = b.apply(Op::Where, {faulty, index, b.integer(0)});
+    if (LaneBuilder::lanes_of(worst) > 0) {
+      worst = LLVM::vector_reduce_umax::create(b, b.getI64Type(), worst);
+    }
+    // Only one device writes a status, and not every bus could make that atomic for the host too.
+    LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umax, status, worst,
+                              LLVM::AtomicOrdering::monotonic, /*syncscope=*/"device");
+  });
+}
+
+}  // namespace tarry::lowering

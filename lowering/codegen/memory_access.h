@@ -1,0 +1,37 @@
+#pragma once
+
+#include "lowering/codegen/lane_builder.h"
+
+namespace tarry::lowering {
+
+/// Elements behind a plain pointer, for one lane or for several.
+struct Elements {
+  mlir::Value pointer;
+  mlir::Type type;
+  /// Counts elements. A vector gives each lane its own; a scalar is the first of `consecutive`.
+  mlir::Value position;
+  /// Zero for a single element.
+  int consecutive = 0;
+  /// Whether the position is a multiple of `consecutive`.
+  bool aligned = false;
+  /// The lanes that may touch memory, or null for all of them. A scalar goes for every lane.
+  mlir::Value mask;
+};
+
+/// A lane that is masked off reads zero.
+mlir::Value emit_load(LaneBuilder& b, const Elements& from);
+void emit_store(LaneBuilder& b, mlir::Value value, const Elements& to);
+
+/// A hint for the line that holds one of a run of elements. It may lie outside the buffer.
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane);
+
+/// Reads a value of `type` from an array of Words. An array type gives a pointer. If the
+/// array is `aligned`, it starts at a multiple of two Words.
+mlir::Value emit_word_load(LaneBuilder& b, mlir::Value words, int64_t number, mlir::Type type,
+                           bool aligned);
+
+/// Leaves in `status` the greatest, as unsigned, of itself and the `index` of each `faulty` lane.
+/// Taking the greatest makes the report the same whichever thread gets there first.
+void emit_fault(LaneBuilder& b, mlir::Value status, mlir::Value index, mlir::Value faulty);
+
+}  // namespace tarry::lowering

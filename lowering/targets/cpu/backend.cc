@@ -1,0 +1,42 @@
+#include "lowering/targets/cpu/backend.h"
+
+#include <array>
+
+#include "lowering/targets/cpu/kernel_compiler.h"
+#include "lowering/targets/cpu/tiling.h"
+#include "lowering/transforms/stages.h"
+
+namespace tarry::lowering::cpu {
+namespace {
+
+constexpr std::array kStages = {
+    kExpand</*block_queries=*/128>,
+    kSimplify<longest_run>,
+    kWiden,
+    kMaterialize,
+    kFoldRounding,
+    kFuse,
+    kSchedule</*least_bytes_to_hurry=*/1>,
+    kInsertCopies,
+    kAssignBuffers,
+    kCheckPlan,
+    kOutline,
+};
+
+class CpuBackend final : public Backend {
+ public:
+  using Backend::Backend;
+
+  std::span<const Stage> stages() const override { return kStages; }
+  std::unique_ptr<KernelCompiler> make_kernel_compiler() const override {
+    return cpu::make_kernel_compiler(target());
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> make_backend(Target target, ThunkQuery thunks) {
+  return std::make_shared<CpuBackend>(std::move(target), thunks);
+}
+
+}  // namespace tarry::lowering::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "executable/target.h"
+#include "lowering/codegen/kernel_compiler.h"
+
+namespace tarry::lowering::cpu {
+
+std::unique_ptr<KernelCompiler> make_kernel_compiler(const Target& target);
+
+}  // namespace tarry::lowering::cpu

@@ -1,0 +1,221 @@
+#include "lowering/targets/cpu/loop_emitter.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
+
+#include "lowering/codegen/body_emitter.h"
+#include "lowering/codegen/representation.h"
+#include "lowering/targets/cpu/sweeps.h"
+#include "lowering/targets/cpu/tiling.h"
+
+namespace tarry::lowering::cpu {
+namespace {
+
+namespace arith = mlir::arith;
+using graph::Op;
+using mlir::Value;
+
+constexpr int64_t kLineBytes = 64;
+
+class LoopEmitter {
+ public:
+  LoopEmitter(ir::KernelOp kernel, mlir::Block& entry, unsigned vector_bits)
+      : b_(kernel.getLoc(), &entry, entry.end()),
+        entry_(entry),
+        plan_(kernel),
+        tiling_(plan_, vector_bits),
+        sweeps_(plan_),
+        body_(b_, kernel, plan_, entry.getArgument(0), {.index = b_.getI64Type()}),
+        stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {}
+
+  void emit() {
+    for (const Sweeps::Kept& kept : sweeps_.kept) {
+      const int64_t padded = plan_.extents.back() + tiling_.lanes;
+      rows_.push_back(mlir::LLVM::AllocaOp::create(b_, entry_.getArgument(0).getType(),
+                                                   held_type(kept.value.getType()),
+                                                   b_.integer(padded), kLineBytes));
+    }
+    Point origin = body_.origin();
+    body_.hoist(stores_, origin);
+    emit_loop(b_, entry_.getArgument(1), entry_.getArgument(2), 1, {},
+              [&](Value piece, Carried none) {
+                emit_piece(piece, origin);
+                return none;
+              });
+    mlir::func::ReturnOp::create(b_);
+  }
+
+ private:
+  void emit_piece(Value piece, Point at) {
+    Value begin = b_.integer(0);
+    Value end = body_.extent(plan_.last_axis());
+    const bool one_block = mlir::getConstantIntValue(end).value_or(INT64_MAX) <= tiling_.block;
+    if (tiling_.block > 0 && !one_block) {
+      const Value block = b_.integer(tiling_.block);
+      const Value rounded_up = b_.apply(Op::Add, {end, b_.integer(tiling_.block - 1)});
+      begin = b_.apply(
+          Op::Mul,
+          {b_.take_digit(piece, b_.createOrFold<arith::DivUIOp>(rounded_up, block)), block});
+      end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, block}), end});
+    }
+    for (size_t axis = plan_.last_axis(); axis-- > 0;) {
+      if (!plan_.sequential[axis]) at.indices[axis] = b_.take_digit(piece, body_.extent(axis));
+    }
+
+    if (tiling_.block == 0) {
+      emit_passes_and_stores(at);
+      return;
+    }
+    body_.hoist(stores_, at);
+    sweep(begin, end, at, {}, [&](Point& lanes, Carried none) {
+      emit_passes_and_stores(lanes);
+      return none;
+    });
+  }
+
+  /// All that happens for one index of the parallel axes.
+  void emit_passes_and_stores(Point& at) {
+    for (const auto& pass : plan_.passes) emit_pass(pass, at);
+    if (!plan_.iteration_stores.empty() && !sweeps_.stores_in_last_pass) {
+      over_sequential(0, operations(plan_.iteration_stores), at, {},
+                      [&](Point& each, Carried none) {
+                        body_.store(plan_.iteration_stores, each);
+                        return none;
+                      });
+    }
+    body_.store(plan_.final_stores, at);
+  }
+
+  void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, Point& at) {
+    const bool along_rows = tiling_.block == 0;
+    const bool stores = sweeps_.stores_in_last_pass && at.passes_done + 1 == plan_.passes.size();
+    llvm::SmallVector<mlir::Operation*> users = operations(pass);
+    if (stores) llvm::append_range(users, operations(plan_.iteration_stores));
+    const Carried totals = over_sequential(
+        0, users, at, body_.start(pass, tiling_.lanes), [&](Point& each, Carried sums) {
+          sums = body_.accumulate(pass, std::move(sums), each, along_rows ? each.mask : Value());
+          keep(each);
+          if (stores) body_.store(plan_.iteration_stores, each);
+          if (!along_rows) prefetch(each);
+          return sums;
+        });
+    for (auto [total, op] : llvm::zip(totals, llvm::to_vector(pass))) {
+      body_.finish(op, along_rows ? b_.fold_lanes(combiner_of(op.getPrimitive()), total) : total,
+                   at);
+    }
+    ++at.passes_done;
+  }
+
+  Elements place_of(size_t kept, const Point& at) {
+    return {.pointer = rows_[kept],
+            .type = held_type(sweeps_.kept[kept].value.getType()),
+            .position = at.indices[plan_.last_axis()],
+            .consecutive = at.lanes};
+  }
+
+  void keep(Point& at) {
+    for (const auto [number, kept] : llvm::enumerate(sweeps_.kept)) {
+      if (kept.pass == at.passes_done)
+        emit_store(b_, body_.evaluate(kept.value, at), place_of(number, at));
+    }
+  }
+
+  void recall(Point& at) {
+    for (const auto [number, kept] : llvm::enumerate(sweeps_.kept)) {
+      if (kept.pass < at.passes_done) at.known[kept.value] = emit_load(b_, place_of(number, at));
+    }
+  }
+
+  /// A column is one short run in each row, which the processor does not see coming.
+  void prefetch(Point& at) {
+    constexpr int64_t kRowsAhead = 6;
+    constexpr int64_t kLeastElements = 1 << 16;
+    const bool is_static = llvm::none_of(plan_.extents, mlir::ShapedType::isDynamic);
+    if (at.mask || (is_static && llvm::product_of(plan_.extents) < kLeastElements)) return;
+    size_t axis = plan_.last_axis();
+    while (!plan_.sequential[axis]) --axis;
+    Point ahead = at;
+    ahead.indices[axis] = b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)});
+    for (mlir::Operation& op : *stores_.front()->getBlock()) {
+      const std::optional<Elements> run = body_.run_along(op, axis, ahead);
+      if (!run) continue;
+      const int64_t bytes = ir::element_bytes(run->type);
+      for (int64_t lane = 0; lane < run->consecutive; lane += kLineBytes / bytes)
+        emit_prefetch(b_, *run, lane);
+    }
+  }
+
+  /// Loops over the sequential axes from `axis` on, hoisting what `users` need at each level.
+  Carried over_sequential(size_t axis, llvm::ArrayRef<mlir::Operation*> users, Point& at,
+                          Carried carried, PointBody body) {
+    while (axis < plan_.rank() && !plan_.sequential[axis]) ++axis;
+    if (axis == plan_.rank()) return body(at, std::move(carried));
+    body_.hoist(users, at);
+    if (axis == plan_.last_axis()) {
+      return sweep(b_.integer(0), body_.extent(axis), at, std::move(carried), body);
+    }
+    return emit_loop(b_, b_.integer(0), body_.extent(axis), 1, carried,
+                     [&](Value index, Carried state) {
+                       Point inner = at;
+                       inner.indices[axis] = index;
+                       return over_sequential(axis + 1, users, inner, std::move(state), body);
+                     });
+  }
+
+  /// Loops over the last axis in whole vectors, and then in one masked vector if anything is left.
+  Carried sweep(Value begin, Value end, const Point& at, Carried carried, PointBody body) {
+    const auto visit = [&](Value index, Value mask, Carried state) {
+      Point inner = at;
+      inner.indices[plan_.last_axis()] = index;
+      inner.lanes = tiling_.lanes;
+      inner.lane_axis = plan_.last_axis();
+      inner.mask = mask;
+      recall(inner);
+      return body(inner, std::move(state));
+    };
+    const int step = std::max(tiling_.lanes, 1);
+    const int64_t extent = plan_.extents.back();
+    const bool even = step == 1 || (mlir::ShapedType::isStatic(extent) && extent % step == 0);
+    const Value left =
+        even ? b_.integer(0) : b_.createOrFold<arith::RemUIOp>(end, b_.integer(step));
+    const Value whole = b_.apply(Op::Sub, {end, left});
+
+    carried = emit_loop(b_, begin, whole, step, carried, [&](Value index, Carried state) {
+      return visit(index, {}, std::move(state));
+    });
+    return emit_loop(b_, whole, end, step, carried, [&](Value index, Carried state) {
+      const mlir::Type narrow = b_.getI32Type();
+      const Value mask = b_.apply(Op::Lt, b_.getI1Type(),
+                                  {b_.lane_numbers(narrow, step), b_.resize(left, narrow)});
+      return visit(index, mask, std::move(state));
+    });
+  }
+
+  LaneBuilder b_;
+  mlir::Block& entry_;
+  KernelPlan plan_;
+  Tiling tiling_;
+  Sweeps sweeps_;
+  BodyEmitter body_;
+  llvm::SmallVector<mlir::Operation*> stores_;
+  /// For each value that is kept.
+  llvm::SmallVector<Value> rows_;
+};
+
+}  // namespace
+
+mlir::LogicalResult emit_loops(mlir::ModuleOp module, unsigned vector_bits) {
+  for (auto kernel : llvm::make_early_inc_range(module.getOps<ir::KernelOp>())) {
+    mlir::OpBuilder builder(kernel);
+    const mlir::Type word = builder.getI64Type();
+    auto function = mlir::func::FuncOp::create(
+        builder, kernel.getLoc(), kernel.getSymName(),
+        builder.getFunctionType({builder.getType<mlir::LLVM::LLVMPointerType>(), word, word}, {}));
+    LoopEmitter(kernel, *function.addEntryBlock(), vector_bits).emit();
+    kernel.erase();
+  }
+  return mlir::success();
+}
+
+}  // namespace tarry::lowering::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "executable/target.h"
+
+namespace llvm {
+class Module;
+class TargetMachine;
+}  // namespace llvm
+
+namespace tarry::lowering::cpu {
+
+/// LLVM's code generator for one processor.
+class Machine {
+ public:
+  explicit Machine(const Target& target);
+  ~Machine();
+
+  /// The width of its widest vector registers.
+  unsigned vector_bits() const { return vector_bits_; }
+
+  /// The emitter has vectorised and hoisted already, so no optimiser runs before code generation.
+  std::string generate(llvm::Module& module, bool as_text);
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  unsigned vector_bits_ = 0;
+};
+
+}  // namespace tarry::lowering::cpu

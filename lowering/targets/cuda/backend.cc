@@ -1,0 +1,50 @@
+#include "lowering/targets/cuda/backend.h"
+
+#include <array>
+
+#include "lowering/targets/cuda/kernel_compiler.h"
+#include "lowering/targets/cuda/passes.h"
+#include "lowering/transforms/stages.h"
+
+namespace tarry::lowering::cuda {
+namespace {
+
+/// A GPU pays for each launch, so smaller updates wait for one another and then run as one.
+constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
+
+constexpr std::array kStages = {
+    kExpand</*block_queries=*/256>,
+    kSimplify<longest_run>,
+    kWiden,
+    kMaterialize,
+    kFoldRounding,
+    kFuse,
+    kFoldBias,
+    kSchedule<kLeastBytesToHurry>,
+    kInsertCopies,
+    kAssignBuffers,
+    kCheckPlan,
+    Stage{"tarry-tile", "Map each fusion to a GPU's threads", on_functions<tile>},
+    kOutline,
+    Stage{"tarry-batch-launches", "Join independent launches of one kernel",
+          on_functions<batch_launches>},
+};
+
+class CudaBackend final : public Backend {
+ public:
+  using Backend::Backend;
+
+  std::span<const Stage> stages() const override { return kStages; }
+  std::unique_ptr<KernelCompiler> make_kernel_compiler() const override {
+    return cuda::make_kernel_compiler(target());
+  }
+  std::string_view assembly_name() const override { return "ptx"; }
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> make_backend(Target target, ThunkQuery thunks) {
+  return std::make_shared<CudaBackend>(std::move(target), thunks);
+}
+
+}  // namespace tarry::lowering::cuda

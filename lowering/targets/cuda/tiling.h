@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lowering/codegen/kernel_plan.h"
+
+// What follows from a kernel's #tarry.tiling, for whoever chooses, emits or launches it.
+
+namespace tarry::lowering::cuda {
+
+/// The side of the square that a block transposes.
+inline constexpr int kTileSide = 32;
+
+/// The loads that go through shared memory when `across` is tiled against `axis`.
+llvm::SmallVector<ir::LoadOp> crosswise_loads(mlir::Block& body, int64_t axis, int64_t across);
+
+/// The sequential axes or the parallel ones, starting with that along which neighbours differ.
+llvm::SmallVector<size_t> fastest_first(const KernelPlan& plan, size_t axis, bool sequential);
+
+/// The check of the index that a lone scatter adds at. Null if it has none.
+ir::CheckOp scatter_check(const KernelPlan& plan);
+
+/// A piece is what one block does at once: a tile, or an item for each group.
+int64_t piece_count(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents);
+
+}  // namespace tarry::lowering::cuda

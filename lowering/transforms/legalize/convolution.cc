@@ -1,0 +1,133 @@
+// A *tap* is one position in the window. What it meets, over all places of the window, is a strided
+// slice of the padded image, and the *patches* are all of those slices. In each group, then:
+//
+//   output [filters, samples x places] = weight [filters, channels x taps] patches
+//
+// The weight is the same matmul taken the other way. The image gets each tap's share added into
+// its slice.
+
+#include "lowering/transforms/legalize/expansions.h"
+#include "lowering/transforms/legalize/tensor_builder.h"
+
+namespace tarry::lowering {
+namespace {
+
+using graph::Convolution;
+using graph::Layout;
+using mlir::Value;
+
+class PatchMatmuls : TensorBuilder {
+ public:
+  explicit PatchMatmuls(ir::ConvolutionOp op)
+      : TensorBuilder(op),
+        form_(op.getConvolution()),
+        dtype_(ir::type_of(op.getType()).dtype),
+        padded_(form_.sizes[Convolution::kImage]) {
+    for (auto [part, operand] : llvm::zip(form_.operands(), op.getOperands()))
+      known_[part] = operand;
+    for (size_t axis = 0; axis < form_.rank(); ++axis) padded_[axis + 2] += 2 * form_.padding[axis];
+  }
+
+  Value run() {
+    const Dims& result = form_.sizes[form_.computed];
+    switch (form_.computed) {
+      case Convolution::kOutput:
+        return view(multiply(weight(), patches(), dtype_),
+                    Layout::dense(Layout::dense(result).transposed(0, 1).sizes).transposed(0, 1));
+      case Convolution::kWeight:
+        return reshape(multiply(output(), transposed(patches()), dtype_), result);
+      case Convolution::kImage:
+        return overlaid(multiply(transposed(weight()), output(), form_.precision.accumulator));
+    }
+    llvm_unreachable("a convolution has three parts");
+  }
+
+ private:
+  Value multiply(Value a, Value b, Dtype result) {
+    return matmul(a, b, result, form_.precision.tf32);
+  }
+
+  /// `x`, whose first axis holds every group's rows, as one matrix for each group.
+  Value matrices(Value x, int64_t rows) {
+    return reshape(x, {form_.groups, rows, graph::numel(sizes(x)) / form_.groups / rows});
+  }
+  int64_t filters() const { return form_.sizes[Convolution::kWeight][0] / form_.groups; }
+  int64_t taps() const {
+    return graph::product(form_.sizes[Convolution::kWeight], 2, padded_.size());
+  }
+
+  Value weight() { return matrices(known_[Convolution::kWeight], filters()); }
+  Value output() {
+    return matrices(view(known_[Convolution::kOutput],
+                         Layout::dense(form_.sizes[Convolution::kOutput]).transposed(0, 1)),
+                    filters());
+  }
+
+  /// Where the image lies in the padded one.
+  Layout interior() const {
+    Layout layout = Layout::dense(padded_);
+    layout.sizes = form_.sizes[Convolution::kImage];
+    for (size_t axis = 0; axis < form_.rank(); ++axis)
+      layout.offset += form_.padding[axis] * layout.strides[axis + 2];
+    return layout;
+  }
+
+  /// The first tap's slice: [samples, channels, places ...].
+  Layout places() const {
+    Layout layout = Layout::dense(padded_);
+    for (size_t axis = 0; axis < form_.rank(); ++axis) {
+      layout.sizes[axis + 2] = form_.sizes[Convolution::kOutput][axis + 2];
+      layout.strides[axis + 2] *= form_.stride[axis];
+    }
+    return layout;
+  }
+
+  /// Where each tap's slice starts.
+  Layout starts() const {
+    Layout layout;
+    for (size_t axis = 0; axis < form_.rank(); ++axis) {
+      layout.sizes.push_back(form_.sizes[Convolution::kWeight][axis + 2]);
+      layout.strides.push_back(graph::product(padded_, axis + 3, padded_.size()) *
+                               form_.dilation[axis]);
+    }
+    return layout;
+  }
+
+  Value patches() {
+    const Value image = known_[Convolution::kImage];
+    const Value padded = update(constant(ir::type_of(image).dtype, 0, padded_), interior(), image);
+    Layout layout = places().transposed(0, 1);
+    const Layout window = starts();
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      layout.sizes = graph::with_inserted(layout.sizes, axis + 1, window.sizes[axis]);
+      layout.strides = graph::with_inserted(layout.strides, axis + 1, window.strides[axis]);
+    }
+    return matrices(view(padded, layout), padded_[1] / form_.groups * taps());
+  }
+
+  Value overlaid(Value shares) {
+    Layout slice = places();
+    const int64_t each = graph::product(slice.sizes, 2, slice.rank());
+    Layout share{.sizes = {padded_[0], padded_[1], each},
+                 .strides = {each, taps() * padded_[0] * each, 1}};
+    Value padded = constant(form_.precision.accumulator, 0, padded_);
+    graph::for_each_position(starts(), [&](int64_t start) {
+      slice.offset = start;
+      padded = add_into(padded, slice, view(shares, share));
+      share.offset += padded_[0] * each;
+    });
+    return convert(view(padded, interior()), dtype_);
+  }
+
+  Convolution form_;
+  /// The result's.
+  Dtype dtype_;
+  Dims padded_;
+  std::array<Value, 3> known_;
+};
+
+}  // namespace
+
+Value expand_convolution(ir::ConvolutionOp op) { return PatchMatmuls(op).run(); }
+
+}  // namespace tarry::lowering

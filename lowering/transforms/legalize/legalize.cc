@@ -1,0 +1,82 @@
+// A library op takes the first of three ways that is open: a thunk as it is, a thunk on operands
+// that are widened to float32, or its expansion.
+
+#include <mlir/IR/PatternMatch.h>
+
+#include "lowering/backend.h"
+#include "lowering/transforms/legalize/expansions.h"
+#include "lowering/transforms/legalize/tensor_builder.h"
+#include "lowering/transforms/passes.h"
+#include "mlir_dialect/calls.h"
+
+namespace tarry::lowering {
+namespace {
+
+using mlir::Value;
+
+bool is_half(Value value) { return graph::is_half(ir::type_of(value).dtype); }
+
+/// A transposed or broadcast view stays a view, of its base in float32.
+Value widened(TensorBuilder& b, Value value) {
+  const ir::Access read = ir::access_to(value);
+  if (read.offset || read.layout.numel() < ir::type_of(read.tensor).numel())
+    return b.convert(value, kFloat32);
+  return b.view(b.convert(read.tensor, kFloat32), read.layout);
+}
+
+void run_in_float32(mlir::Operation* op) {
+  TensorBuilder before(op);
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    if (is_half(operand.get())) operand.set(widened(before, operand.get()));
+  }
+  TensorBuilder after(op->getNextNode());
+  for (Value result : op->getResults()) {
+    if (!is_half(result)) continue;
+    const graph::Type narrow = ir::type_of(result);
+    result.setType(ir::tensor_type(op->getContext(), {.dtype = kFloat32, .sizes = narrow.sizes}));
+    const Value rounded = after.convert(result, narrow.dtype);
+    result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+  }
+}
+
+/// Whether matmuls of that dtype have a thunk, at a size that is worth a library call.
+bool multiplies(const Backend& backend, Dtype dtype) {
+  const auto matrix = graph::Call::Buffer::dense({.dtype = dtype, .sizes = {256, 256}});
+  return backend.accepts({.name = std::string(graph::info(graph::Op::Matmul).name),
+                          .operands = {matrix, matrix},
+                          .results = {matrix}});
+}
+
+template <typename Op, typename Expand>
+void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expansion) {
+  for (Op op : llvm::to_vector(function.getOps<Op>())) {
+    const graph::Call call = ir::call_of(op);
+    if (backend.accepts(call) || backend.accepts(call.widened())) continue;
+    // Widening once costs less than widening for each matmul of the expansion.
+    const Dtype dtype = call.operands[0].dtype;
+    if (graph::is_half(dtype) && (std::is_same_v<Op, ir::MatmulOp> || !multiplies(backend, dtype)))
+      run_in_float32(op);
+    mlir::IRRewriter(op).replaceOp(op, expansion(op));
+  }
+}
+
+}  // namespace
+
+mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
+                           int64_t block_queries) {
+  expand_all<ir::AttentionOp>(
+      function, backend, [&](ir::AttentionOp op) { return expand_attention(op, block_queries); });
+  expand_all<ir::ConvolutionOp>(function, backend, expand_convolution);
+  // These come last, because the other expansions make more of them.
+  expand_all<ir::MatmulOp>(function, backend, expand_matmul);
+  return mlir::success();
+}
+
+mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend) {
+  for (auto op : function.getOps<ir::LibraryOpInterface>()) {
+    if (is_half(op->getOperand(0)) && !backend.accepts(ir::call_of(op))) run_in_float32(op);
+  }
+  return mlir::success();
+}
+
+}  // namespace tarry::lowering

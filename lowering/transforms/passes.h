@@ -1,0 +1,47 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
+
+#include "mlir_dialect/access.h"
+
+// The stages of lowering that every target has. Each back end lists them in its order.
+
+namespace tarry::lowering {
+
+class Backend;
+
+/// Rewrites in simpler ops each attention, convolution and matmul that no thunk takes, in 16 bits
+/// or widened. Attention's expansion takes `block_queries` queries at a time.
+mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
+                           int64_t block_queries);
+
+/// Converts to float32 the 16-bit operands of each such op that no thunk takes as it is. This comes
+/// after simplify(), so that what a graph rounds does not depend on the target.
+mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend);
+
+/// The most elements that one accumulation should take. A longer one is split in two kernels.
+using LongestRun = int64_t (*)(ir::Space space);
+
+/// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
+mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run);
+
+/// Gives a buffer to each value that must have one, and turns library ops into custom calls.
+/// Afterwards a view is only ever a way in which some op reads a buffer or a generated value.
+mlir::LogicalResult materialize(mlir::func::FuncOp function, const Backend& backend);
+
+/// Lets a matmul of 16-bit floats add its bias and round, so that its float32 sums are never
+/// stored.
+mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& backend);
+
+/// Gathers the remaining tensor ops into fusions, which leaves only steps. Donors have no say.
+mlir::LogicalResult fuse(mlir::func::FuncOp function);
+
+/// Lets a matmul add its bias, where that is all that a fusion does with its result.
+mlir::LogicalResult fold_bias(mlir::func::FuncOp function, const Backend& backend);
+
+/// Orders the steps so that memory stays low and readers come before whoever overwrites. A step
+/// leaves the user's order to free memory only if it frees `least_bytes_to_hurry`.
+mlir::LogicalResult schedule(mlir::func::FuncOp function, int64_t least_bytes_to_hurry);
+
+}  // namespace tarry::lowering

@@ -1,0 +1,64 @@
+#pragma once
+
+// The stages that any back end may list.
+
+#include <concepts>
+
+#include "alias_analysis/passes.h"
+#include "lowering/transforms/passes.h"
+#include "lowering/transforms/stage.h"
+
+namespace tarry::lowering {
+
+/// Runs `pass` on each function, with the back end if it takes one, and then `arguments`.
+template <auto pass, auto... arguments>
+mlir::LogicalResult on_functions(mlir::ModuleOp module, Job& job) {
+  return mlir::success(
+      llvm::all_of(module.getOps<mlir::func::FuncOp>(), [&](mlir::func::FuncOp function) {
+        if (function.isDeclaration()) return true;
+        if constexpr (std::invocable<decltype(pass), mlir::func::FuncOp, const Backend&,
+                                     decltype(arguments)...>) {
+          return mlir::succeeded(pass(function, job.backend, arguments...));
+        } else {
+          return mlir::succeeded(pass(function, arguments...));
+        }
+      }));
+}
+
+inline mlir::LogicalResult outline_for(mlir::ModuleOp module, Job& job) {
+  job.kernels = outline_kernels(module, job.pattern_for);
+  return mlir::success();
+}
+
+template <int64_t block_queries>
+inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
+                                  on_functions<expand, block_queries>};
+template <LongestRun longest_run>
+inline constexpr Stage kSimplify = {"tarry-simplify",
+                                    "Fold, compose views, and add matmuls in place",
+                                    on_functions<simplify, longest_run>};
+inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
+                                 on_functions<widen>};
+inline constexpr Stage kMaterialize = {
+    "tarry-materialize", "Give buffers to the values that need them", on_functions<materialize>};
+inline constexpr Stage kFoldRounding = {"tarry-fold-rounding",
+                                        "Let 16-bit matmuls add their bias before they round",
+                                        on_functions<fold_rounding>};
+inline constexpr Stage kFuse = {"tarry-fuse", "Gather tensor ops into fusions", on_functions<fuse>};
+inline constexpr Stage kFoldBias = {"tarry-fold-bias", "Let matmuls add their bias",
+                                    on_functions<fold_bias>};
+template <int64_t least_bytes_to_hurry>
+inline constexpr Stage kSchedule = {"tarry-schedule", "Order the steps for low memory",
+                                    on_functions<schedule, least_bytes_to_hurry>};
+inline constexpr Stage kInsertCopies = {"tarry-insert-copies",
+                                        "Add the copies that cannot be avoided",
+                                        on_functions<alias::insert_copies>};
+inline constexpr Stage kAssignBuffers = {"tarry-assign-buffers",
+                                         "Pair donors with outputs, and pack the arena",
+                                         on_functions<alias::assign_buffers>};
+inline constexpr Stage kCheckPlan = {"tarry-check-plan", "Replay the buffer plan",
+                                     on_functions<alias::check_plan>};
+inline constexpr Stage kOutline = {"tarry-outline-kernels",
+                                   "Turn fusions into launches of distinct kernels", outline_for};
+
+}  // namespace tarry::lowering

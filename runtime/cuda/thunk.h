@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <typeindex>
+
+#include "runtime/cuda/context.h"
+#include "runtime/thunks.h"
+
+namespace tarry::runtime::cuda {
+
+/// The library has no way to run a call, and has queued none of it.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A library call that is prepared for one GPU. The context is current for every call, and one
+/// thread queues it at a time.
+class Thunk {
+ public:
+  virtual ~Thunk() = default;
+
+  virtual int64_t workspace_bytes() const = 0;
+  /// Queues the call, and may be captured. The workspace is aligned to 256 bytes.
+  virtual void launch(Addresses tensors, std::byte* workspace, CUstream stream) = 0;
+
+  /// Whether the library has taken it once. See Program::rehearse.
+  bool is_rehearsed = false;
+};
+
+class ThunkContext {
+ public:
+  explicit ThunkContext(const Context& context) : context_(context) {}
+
+  const Context& context() const { return context_; }
+
+  /// The device's one `Library`, such as a handle. It is made from the context on first use.
+  template <typename Library>
+  std::shared_ptr<Library> shared() {
+    std::shared_ptr<void>& library = libraries_[typeid(Library)];
+    if (!library) library = std::make_shared<Library>(context_);
+    return std::static_pointer_cast<Library>(library);
+  }
+
+ private:
+  const Context& context_;
+  std::map<std::type_index, std::shared_ptr<void>> libraries_;
+};
+
+using ThunkKind = runtime::ThunkKind<Thunk, ThunkContext>;
+
+/// In order of preference.
+std::span<const ThunkKind* const> thunk_table();
+
+}  // namespace tarry::runtime::cuda

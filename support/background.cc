@@ -1,0 +1,78 @@
+#include "support/background.h"
+
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "support/process.h"
+#include "support/warning.h"
+
+namespace tarry {
+namespace {
+
+constexpr size_t kMaxJobs = 256;
+
+/// A thread's own objects are destroyed ahead of every static one, which a job may need.
+struct FinishAtExit {
+  ~FinishAtExit() {
+    Background::for_compiles().finish();
+    Background::for_disk().finish();
+  }
+};
+
+}  // namespace
+
+Background& Background::for_disk() {
+  static Background& thread = *new Background;
+  return thread;
+}
+
+Background& Background::for_compiles() {
+  static Background& thread = *new Background;
+  return thread;
+}
+
+bool Background::post(std::function<void()> job) try {
+  thread_local const FinishAtExit finisher;
+  watch_for_forks();
+  if (is_forked()) return false;
+  const std::scoped_lock lock(mutex_);
+  if (jobs_.size() >= kMaxJobs) return false;
+  if (!started_) std::thread([this] { work(); }).detach();
+  started_ = true;
+  jobs_.push_back(std::move(job));
+  changed_.notify_all();
+  return true;
+} catch (const std::system_error&) {
+  return false;
+}
+
+void Background::finish() {
+  if (is_forked()) return;
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return jobs_.empty(); });
+}
+
+void Background::work() {
+  // It then takes its turn on a busy core, and does not break in whenever it is woken.
+  const sched_param none{};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
+  for (std::unique_lock lock(mutex_);;) {
+    changed_.wait(lock, [this] { return !jobs_.empty(); });
+    std::function<void()>& job = jobs_.front();
+    lock.unlock();
+    try {
+      std::exchange(job, {})();
+    } catch (const std::exception& error) {
+      warn("work in the background failed: {}", error.what());
+    }
+    lock.lock();
+    jobs_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+}  // namespace tarry

@@ -1,0 +1,51 @@
+"""Training in bfloat16, where the simulated GPU can say what its matmuls were given."""
+
+import copy
+import ctypes
+
+import pytest
+import torch
+from transformers import GPT2Config, GPT2LMHeadModel
+
+import tarry
+
+pytestmark = pytest.mark.skipif(
+    tarry._bridge.device_name() == "cpu", reason="the simulated GPU's suite runs this"
+)
+
+
+def losses(model, device, steps):
+    model = copy.deepcopy(model).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    batches = (torch.arange(2 * 2 * 16).view(2, 2, 16) ** 2 % 47).to(device)
+    found = []
+    for _ in range(steps):
+        for batch in batches:
+            with torch.autocast(device, torch.bfloat16):
+                loss = model(batch, labels=batch).loss
+            loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        found.append(loss.item())
+    return found
+
+
+def test_a_small_gpt2_trains_with_every_matmul_in_16_bits():
+    steps, layers = 8, 2
+    plain = {"attn_pdrop": 0, "resid_pdrop": 0, "embd_pdrop": 0, "use_cache": False}
+    model = GPT2LMHeadModel(
+        GPT2Config(vocab_size=47, n_positions=16, n_embd=32, n_head=2, n_layer=layers, **plain)
+    )
+    simulator = ctypes.CDLL("libcuda.so.1")
+    simulator.simulator_reset_counters()
+
+    ours = losses(model, "tarry", steps)
+    tarry.synchronize()
+
+    assert ours == pytest.approx(losses(model, "cpu", steps), rel=0.02)
+    assert ours[-1] < 0.6 * ours[0]
+    assert tarry.metrics.executed_fallback_ops() == []
+    # A linear layer has three matmuls, forward and backward, and attention seven.
+    in_a_pass = 3 + layers * (4 * 3 + 7)
+    assert simulator.simulator_matmul_runs(b"bfloat16") >= steps * 2 * in_a_pass
+    assert simulator.simulator_matmul_runs(b"float32") == 0
