@@ -26,8 +26,7 @@ void synchronize(std::source_location where) {
   const CutSite call = CutSite::by("synchronize()", where);
   lazy::for_each_session([&](Session& session) {
     const Session::Locked locked = session.lock();
-    for_each_despite_errors(locked->streams(),
-                                  [&](int stream) { locked->cut(call, stream); });
+    for_each_despite_errors(locked->streams(), [&](int stream) { locked->cut(call, stream); });
   });
   lazy::for_each_session(
       [&](Session& session) { session.wait(call, [&] { session.synchronize(); }); });

@@ -119,7 +119,8 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
 void raise(const Error& error) {
   const std::string_view message = error.what();
   // For an index out of range, these raise a RuntimeError in PyTorch, and the rest an IndexError.
-  constexpr std::array kWithRuntimeError = {"gather", "scatter", "scatter_add", "multinomial"};
+  constexpr std::array kWithRuntimeError = {"gather", "scatter", "scatter_add",
+                                            "multinomial of bad weights"};
   const auto* fault = dynamic_cast<const runtime::IndexFault*>(&error);
   const bool is_index =
       fault != nullptr && std::ranges::count(kWithRuntimeError, fault->caller()) == 0;

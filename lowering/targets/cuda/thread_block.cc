@@ -13,13 +13,13 @@ namespace {
 namespace LLVM = mlir::LLVM;
 namespace NVVM = mlir::NVVM;
 namespace arith = mlir::arith;
+using gpu::kBlocksWord;
 using gpu::kBlockThreads;
+using gpu::kFirstArgumentWord;
+using gpu::kPiecesWord;
 using gpu::kWarpThreads;
 using graph::Op;
 using mlir::Value;
-using gpu::kBlocksWord;
-using gpu::kFirstArgumentWord;
-using gpu::kPiecesWord;
 
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
