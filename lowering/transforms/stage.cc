@@ -11,14 +11,15 @@ class CallbackPass : public mlir::PassWrapper<CallbackPass, mlir::OperationPass<
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CallbackPass)
 
-  CallbackPass(std::string_view name, std::string_view summary, Run run)
-      : name_(name), summary_(summary), run_(std::move(run)) {}
+  CallbackPass(std::string_view name, std::string_view summary, Run run, MayChange may_change)
+      : name_(name), summary_(summary), run_(std::move(run)), may_change_(may_change) {}
 
   llvm::StringRef getName() const override { return name_; }
   llvm::StringRef getArgument() const override { return name_; }
   llvm::StringRef getDescription() const override { return summary_; }
 
   void runOnOperation() override {
+    if (may_change_ != nullptr && !may_change_(getOperation())) markAllAnalysesPreserved();
     if (mlir::failed(run_(getOperation()))) signalPassFailure();
   }
 
@@ -26,19 +27,24 @@ class CallbackPass : public mlir::PassWrapper<CallbackPass, mlir::OperationPass<
   std::string_view name_;
   std::string_view summary_;
   Run run_;
+  MayChange may_change_;
 };
 
 }  // namespace
 
-std::unique_ptr<mlir::Pass> make_pass(std::string_view name, std::string_view summary, Run run) {
-  return std::make_unique<CallbackPass>(name, summary, std::move(run));
+std::unique_ptr<mlir::Pass> make_pass(std::string_view name, std::string_view summary, Run run,
+                                      MayChange may_change) {
+  return std::make_unique<CallbackPass>(name, summary, std::move(run), may_change);
 }
 
 std::unique_ptr<mlir::Pass> Stage::make_pass(Job& job) const {
-  return lowering::make_pass(name, summary, [this, &job](mlir::ModuleOp module) {
-    job.stage = name;
-    return run(module, job);
-  });
+  return lowering::make_pass(
+      name, summary,
+      [this, &job](mlir::ModuleOp module) {
+        job.stage = name;
+        return run(module, job);
+      },
+      may_change);
 }
 
 }  // namespace tarry::lowering

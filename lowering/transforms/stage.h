@@ -28,12 +28,18 @@ struct Job {
   std::string_view stage;
 };
 
+/// Says before a pass runs whether it could change the module. If not, nothing is verified after
+/// it.
+using MayChange = bool (*)(mlir::ModuleOp module);
+
 /// A pass, as a row of a back end's list.
 struct Stage {
   /// Its flag in tarry-opt.
   std::string_view name;
   std::string_view summary;
   mlir::LogicalResult (*run)(mlir::ModuleOp module, Job& job);
+  /// Null if it always may.
+  MayChange may_change = nullptr;
 
   /// The job must outlive the pass.
   std::unique_ptr<mlir::Pass> make_pass(Job& job) const;
@@ -41,6 +47,7 @@ struct Stage {
 
 /// A pass that is one function, under that flag.
 std::unique_ptr<mlir::Pass> make_pass(std::string_view name, std::string_view summary,
-                                      std::function<mlir::LogicalResult(mlir::ModuleOp)> run);
+                                      std::function<mlir::LogicalResult(mlir::ModuleOp)> run,
+                                      MayChange may_change = nullptr);
 
 }  // namespace tarry::lowering

@@ -7,6 +7,7 @@
 #include "alias_analysis/passes.h"
 #include "lowering/transforms/passes.h"
 #include "lowering/transforms/stage.h"
+#include "mlir_dialect/ops.h"
 
 namespace tarry::lowering {
 
@@ -30,6 +31,16 @@ inline mlir::LogicalResult outline_for(mlir::ModuleOp module, Job& job) {
   return mlir::success();
 }
 
+inline bool has_16_bit_calls(mlir::ModuleOp module) {
+  const auto takes_halves = [](mlir::Operation& op) {
+    return mlir::isa<ir::LibraryOpInterface, ir::CustomCallOp>(op) &&
+           graph::is_half(ir::type_of(op.getOperand(0)).dtype);
+  };
+  return llvm::any_of(module.getOps<mlir::func::FuncOp>(), [&](mlir::func::FuncOp function) {
+    return llvm::any_of(function.getOps(), takes_halves);
+  });
+}
+
 template <int64_t block_queries>
 inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
                                   on_functions<expand, block_queries>};
@@ -38,12 +49,12 @@ inline constexpr Stage kSimplify = {"tarry-simplify",
                                     "Fold, compose views, and add matmuls in place",
                                     on_functions<simplify, longest_run>};
 inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
-                                 on_functions<widen>};
+                                 on_functions<widen>, has_16_bit_calls};
 inline constexpr Stage kMaterialize = {
     "tarry-materialize", "Give buffers to the values that need them", on_functions<materialize>};
 inline constexpr Stage kFoldRounding = {"tarry-fold-rounding",
                                         "Let 16-bit matmuls add their bias before they round",
-                                        on_functions<fold_rounding>};
+                                        on_functions<fold_rounding>, has_16_bit_calls};
 inline constexpr Stage kFuse = {"tarry-fuse", "Gather tensor ops into fusions", on_functions<fuse>};
 inline constexpr Stage kFoldBias = {"tarry-fold-bias", "Let matmuls add their bias",
                                     on_functions<fold_bias>};
@@ -57,7 +68,8 @@ inline constexpr Stage kAssignBuffers = {"tarry-assign-buffers",
                                          "Pair donors with outputs, and pack the arena",
                                          on_functions<alias::assign_buffers>};
 inline constexpr Stage kCheckPlan = {"tarry-check-plan", "Replay the buffer plan",
-                                     on_functions<alias::check_plan>};
+                                     on_functions<alias::check_plan>,
+                                     [](mlir::ModuleOp) { return false; }};
 inline constexpr Stage kOutline = {"tarry-outline-kernels",
                                    "Turn fusions into launches of distinct kernels", outline_for};
 
