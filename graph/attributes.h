@@ -126,7 +126,8 @@ Attributes unpack(const Word* words) {
       words += first;
     } else if constexpr (std::is_same_v<T, std::string_view>) {
       field = {reinterpret_cast<const char*>(words), static_cast<size_t>(first)};
-      words += (first + sizeof(Word) - 1) / sizeof(Word);
+      const size_t count = (field.size() + sizeof(Word) - 1) / sizeof(Word);
+      words += count;
     } else {
       field = static_cast<T>(first);
     }

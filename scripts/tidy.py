@@ -44,7 +44,8 @@ def units() -> list[Unit]:
     found = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = (BUILD / entry["file"]).resolve()
-        if source.suffix == ".cc" and not source.is_relative_to(BUILD):
+        # A source's first target is one that every build has. The GPU bundle compiles some again.
+        if source.suffix == ".cc" and not source.is_relative_to(BUILD) and source not in found:
             found[source] = Unit(source, entry["command"], inputs[entry["output"]])
     return list(found.values())
 

@@ -64,7 +64,7 @@ graph::Layout layout_of(const DLTensor& tensor) {
 /// What a lent tensor points into, in either of DLPack's forms.
 template <typename Managed>
 struct Loan {
-  Managed managed{};
+  Managed managed{.dl_tensor = {.device = {.device_type = kDLCPU}}};
   graph::Layout layout;
   runtime::BufferRef buffer;
 };

@@ -24,7 +24,7 @@ struct VersionedTensor {
   void* manager_ctx = nullptr;
   void (*deleter)(VersionedTensor* self) = nullptr;
   uint64_t flags = 0;
-  DLTensor dl_tensor{};
+  DLTensor dl_tensor{.device = {.device_type = kDLCPU}};
 };
 
 static_assert(offsetof(VersionedTensor, deleter) == 16 &&
