@@ -1,6 +1,7 @@
 """What is recorded in one go, past PyTorch's dispatcher, behaves as the ops that it stands for."""
 
 import copy
+import io
 
 import pytest
 import torch
@@ -176,6 +177,23 @@ def test_adam_at_once_is_noticed_by_autograd_and_compiles_once(taken):
     assert taken == [True] * 4
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("kind", [optim.AdamW, optim.NAdam, optim.RAdam, optim.Adamax])
+def test_a_state_that_is_loaded_onto_the_device_gives_the_same_steps(kind):
+    gradients = torch.randn(4, 500).to("tarry")
+
+    def descend(optimizer, gradients):
+        (weight,) = optimizer.param_groups[0]["params"]
+        for weight.grad in gradients:
+            optimizer.step()
+        return weight
+
+    whole = kind([torch.zeros(500, device="tarry")], lr=0.1)
+    resumed = kind([descend(whole, gradients[:2]).clone()])
+    torch.save(whole.state_dict(), file := io.BytesIO())
+    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), map_location="tarry"))
+    assert descend(resumed, gradients[2:]).tolist() == descend(whole, gradients[2:]).tolist()
 
 
 def test_modes_see_the_ops_of_adam(taken):
