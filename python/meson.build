@@ -45,6 +45,7 @@ python.extension_module(
   'bridge/lowered_kernel.cc',
   'bridge/memory_ops.cc',
   'bridge/module.cc',
+  'bridge/other_accelerator.cc',
   'bridge/pinned_memory.cc',
   'bridge/process_group.cc',
   'bridge/register_lowerings.cc',

@@ -61,6 +61,15 @@ class Allocator final : public c10::DeviceAllocator {
     stats.reserved_bytes[0].current = own.reserved;
     return stats;
   }
+
+  /// The free bytes and all of them. Another rank's index has none, or a library that spreads a
+  /// model over the devices would count the same memory twice.
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    if (index != torch_device().index()) return {0, 0};
+    const runtime::Allocator& allocator = session().device().allocator();
+    return {std::max<int64_t>(allocator.limit() - allocator.stats().allocated, 0),
+            allocator.limit()};
+  }
 };
 
 /// Tarry puts in the waits between streams itself, so an event only ever serves the host.
@@ -72,12 +81,18 @@ struct Event {
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:
   c10::DeviceType type() const override { return kDeviceType; }
-  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
+  c10::DeviceIndex deviceCount() const noexcept override try {
+    return torch_device_count();
+  } catch (const Error&) {
+    // PyTorch asks for zero in place of an error, which the first use of the device then raises.
+    return 0;
+  }
   c10::Device getDevice() const override { return torch_device(); }
   void uncheckedSetDevice(c10::Device) const noexcept override {}
   void setDevice(c10::Device device) const override {
-    TORCH_CHECK(device.index() <= 0,
-                "tarry: a process has one device, which TARRY_DEVICE chooses; got ", device);
+    TORCH_CHECK(device.index() < torch_device_count(), "tarry: a process has one device, here ",
+                torch_device(), "; got ", device,
+                ". Its index is LOCAL_RANK, and TARRY_DEVICE chooses where it runs");
   }
   c10::Device exchangeDevice(c10::Device device) const override {
     setDevice(device);
@@ -132,7 +147,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
-  c10::DeviceIndex deviceCount() const override { return 1; }
+  c10::DeviceIndex deviceCount() const override { return torch_device_count(); }
   const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override {
     return default_generator();
   }

@@ -12,6 +12,7 @@
 #include "python/bridge/device.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/other_accelerator.h"
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
@@ -105,6 +106,8 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("add_cuda_library_folder",
              [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });
   module.def("device_name", [] { return current_device().str(); });
+  module.def("device_count", torch_device_count);
+  module.def("other_accelerator_behind", torch::wrap_pybind_function(other_accelerator_behind));
   module.def("command", command);
   define_inspection(module);
   define_process_group(module);

@@ -2,16 +2,18 @@
 
 #include <pybind11/chrono.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/utils/pybind.h>
 #include <torch/version.h>
 
 #include "lazy/distributed/membership.h"
+#include "lazy/recording/sessions.h"
 #include "python/bridge/device.h"
 #include "python/bridge/gloo_transport.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transfers.h"
-#include "tarry/control.h"
+#include "tarry/devices.h"
 #include "tarry/functions.h"
 
 namespace tarry::python {
@@ -56,6 +58,48 @@ void check_pieces(const at::Tensor& whole, const at::Tensor& piece, int64_t coun
                     "tarry: ", whole.dtype(), whole.sizes(), " is not ", count, " times ",
                     piece.dtype(), piece.sizes());
 }
+
+/// The other ranks cannot get past a collective that this one has only recorded.
+void queue_collectives(const char* call) {
+  waiting(
+      call,
+      [] {
+        const lazy::Session::Locked session = lazy::session_of(current_device()).lock();
+        if (session->recording(0).has_collectives())
+          session->cut(*lazy::CutSite::foreign_call(), 0);
+      },
+      /*is_read=*/false);
+}
+
+/// Whatever uses a result is recorded after it, so the work is complete as soon as it is queued.
+/// That is put off until somebody asks, so that asynchronous collectives share a graph.
+class RecordedWork final : public c10d::Work {
+ public:
+  explicit RecordedWork(Tensors results) : results_(std::move(results)) { finish(); }
+
+  bool wait(std::chrono::milliseconds) override {
+    queue_collectives("Work.wait()");
+    return true;
+  }
+
+  bool isCompleted() override {
+    queue_collectives("Work.is_completed()");
+    return true;
+  }
+
+  Tensors result() override { return results_; }
+
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
+    // DDP asks for each bucket's future during the backward pass, which ends in a cut of its own.
+    if (torch::autograd::get_current_graph_task_id() == -1) queue_collectives("Work.get_future()");
+    auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+    future->markCompleted(results_);
+    return future;
+  }
+
+ private:
+  Tensors results_;
+};
 
 class Backend final : public c10d::Backend {
  public:
@@ -155,16 +199,13 @@ class Backend final : public c10d::Backend {
   }
 
  private:
-  /// Whatever uses a result is recorded after it, so to PyTorch the work is complete at once.
   static Work recorded(const Tensors& results, bool is_on_cpu,
                        const std::function<void()>& record) try {
     const OnCurrentStream on_stream;
     record();
     // A rank that gets no result has read nothing, and the others are blocked until it cuts.
-    if (is_on_cpu) waiting("a collective on the CPU", [] { mark_step(); }, /*is_read=*/false);
-    const auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
-    future->markCompleted(results);
-    return c10d::Work::create_from_future(future);
+    if (is_on_cpu) queue_collectives("a collective on the CPU");
+    return c10::make_intrusive<RecordedWork>(results);
   } catch (const Error& error) {
     raise(error);
   }

@@ -1,6 +1,7 @@
 #include "python/bridge/storage.h"
 
 #include <atomic>
+#include <limits>
 #include <vector>
 
 #include <ATen/EmptyTensor.h>
@@ -9,6 +10,7 @@
 #include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
 #include "python/bridge/interpreter.h"
+#include "support/settings.h"
 #include "tarry/creation.h"
 
 namespace tarry::python {
@@ -23,6 +25,19 @@ constexpr std::array kScalarTypes = {ScalarType::Bool,  ScalarType::Long, Scalar
                                      ScalarType::Int,   ScalarType::Half, ScalarType::BFloat16,
                                      ScalarType::Double};
 static_assert(kScalarTypes.size() == graph::kDtypes.size());
+
+/// It is read at first use and not at import, so a spawned worker may set its own LOCAL_RANK.
+const Launch& launch() {
+  static const Launch read = [] {
+    const Launch given = Launch::from_environment();
+    constexpr int kMaxRanks = std::numeric_limits<c10::DeviceIndex>::max();
+    if (given.local_rank >= kMaxRanks || given.local_ranks > kMaxRanks)
+      fail("tarry: PyTorch numbers at most {} devices, and this is local rank {} of {}", kMaxRanks,
+           given.local_rank, given.local_ranks);
+    return given;
+  }();
+  return read;
+}
 
 void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
 
@@ -48,6 +63,14 @@ Tensor reinterpreted(const Tensor& elements, const graph::Type& type) {
 }
 
 }  // namespace
+
+c10::Device torch_device() {
+  return {kDeviceType, static_cast<c10::DeviceIndex>(launch().local_rank)};
+}
+
+c10::DeviceIndex torch_device_count() {
+  return static_cast<c10::DeviceIndex>(std::max(launch().local_ranks, launch().local_rank + 1));
+}
 
 c10::DataPtr new_cell(size_t bytes) {
   // Above every address that a process can have, and apart as real blocks would be.

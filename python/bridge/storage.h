@@ -13,7 +13,12 @@ namespace tarry::python {
 
 inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 inline constexpr c10::DispatchKey kDispatchKey = c10::DispatchKey::PrivateUse1;
-inline c10::Device torch_device() { return {kDeviceType, 0}; }
+
+/// The process's one device. Its index is the local rank, as a rank's GPU has in PyTorch.
+c10::Device torch_device();
+/// The ranks on this machine. Each index below it stands for torch_device(), so that code which
+/// names device 0 runs on every rank.
+c10::DeviceIndex torch_device_count();
 
 /// What a storage holds.
 struct Cell {

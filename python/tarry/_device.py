@@ -26,11 +26,12 @@ def is_initialized() -> bool:
 
 
 def device_count() -> int:
-    return 1
+    """The ranks on this machine. In each process, all their indices stand for its one device."""
+    return _bridge.device_count()
 
 
 def current_device() -> int:
-    return 0
+    return int(torch.accelerator.current_device_index())
 
 
 def set_device(device: _Device) -> None:

@@ -131,7 +131,7 @@ def _check_devices(op: OpOverload, args: Args) -> None:
         if is_foreign and value.is_floating_point():
             raise RuntimeError(
                 f"{op._schema.name}: Expected all tensors to be on the same device, but found at "
-                f"least two devices, tarry:0 and {value.device}!"
+                f"least two devices, tarry:{torch.tarry.current_device()} and {value.device}!"
             )
 
 

@@ -1,7 +1,5 @@
 """Makes "tarry" a device of PyTorch's."""
 
-import os
-
 import torch
 
 from tarry import (
@@ -13,6 +11,8 @@ from tarry import (
     _device,
     _distributed,
     _fallback,
+    _hugging_face,
+    _other_accelerators,
 )
 
 
@@ -24,13 +24,6 @@ def _claim_the_backend() -> None:
     torch._register_device_module("tarry", _device)
 
 
-def _turn_off_other_devices_kernels() -> None:
-    # This path of nn.Transformer is one fused op on nested tensors.
-    torch.backends.mha.set_fastpath_enabled(False)
-    # Hugging Face's downloaded kernels refuse a device that they do not list.
-    os.environ.setdefault("USE_HUB_KERNELS", "NO")
-
-
 def register() -> None:
     _claim_the_backend()
     _bridge.register(_fallback.serve, _fallback.check_on_cpu)
@@ -40,4 +33,7 @@ def register() -> None:
     _cpu_copies.install()
     _cuts.install()
     _distributed.install()
-    _turn_off_other_devices_kernels()
+    _hugging_face.install()
+    _other_accelerators.install()
+    # This path of nn.Transformer is one fused op on nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)

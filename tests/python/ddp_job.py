@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import io
 import os
 import signal
 import sys
@@ -67,6 +68,43 @@ def check_objects_and_groups(rank, size):
     dist.barrier()
 
 
+def check_the_devices_names(rank, size):
+    own = torch.device("tarry", rank)
+    assert (torch.tarry.current_device(), torch.tarry.device_count()) == (rank, size)
+    for name in ("tarry", "tarry:0", own, rank):
+        x = torch.ones(2, device=name, requires_grad=True)
+        assert x.device == torch.autograd.grad(x.to(name).sum(), x)[0].device == own
+    assert x.to(own) is x
+    with pytest.raises(RuntimeError, match="one device"):
+        x.to(f"tarry:{size}")
+    torch.save(x, file := io.BytesIO())
+    for location in (None, own, {"tarry:0": str(own)}):
+        assert torch.load(io.BytesIO(file.getvalue()), location).device == own
+    assert torch.load(io.BytesIO(file.getvalue()), {"tarry:0": "cpu"}).is_cpu
+
+
+def check_that_waiting_frees_the_other_ranks(rank, size):
+    """Rank 0 reads nothing, and goes on to wait for the others by another back end."""
+    side = dist.new_group(backend="cpu:gloo,tarry:tarry", timeout=timedelta(seconds=30))
+    for wait in (
+        lambda x: dist.all_reduce(x),
+        lambda x: dist.all_reduce(x, async_op=True).wait(),
+        lambda x: dist.all_reduce(x, async_op=True).is_completed(),
+        lambda x: dist.all_reduce(x, async_op=True).get_future().wait(),
+    ):
+        wait(x := torch.ones(3, device="tarry"))
+        assert rank == 0 or x.tolist() == [size] * 3
+        dist.all_reduce(torch.ones(1), group=side)
+
+    before = collectives_sent()
+    works = [dist.all_reduce(x, async_op=True) for _ in range(3)]
+    assert collectives_sent() == before
+    works[0].wait()
+    later = x + 1
+    works[-1].wait()
+    assert address_of(later) == 0
+
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -100,8 +138,6 @@ def check_training(rank, size, spare=False, **options):
                 loss = model(ids[part, rank].to("tarry")) / MICRO_BATCHES
                 if rank == 0:
                     loss.item()
-                if part == 0:
-                    tarry.mark_step()  # DDP broadcasts the buffers in the first forward pass.
                 before = collectives_sent()
                 loss.backward()
             assert (collectives_sent() > before) == is_last
@@ -133,18 +169,22 @@ def check_training(rank, size, spare=False, **options):
 
 
 def everything():
-    dist.init_process_group("tarry")
+    own = torch.device("tarry", int(os.environ["LOCAL_RANK"]))
+    torch.tarry.set_device(own)
+    dist.init_process_group(device_id=own)
     rank, size = dist.get_rank(), dist.get_world_size()
     assert torch.tarry.get_device_name() in ("cpu", f"cuda:{rank}")
     for device in ("tarry", "cpu"):
         check_collectives(rank, size, device)
     check_objects_and_groups(rank, size)
-    check_training(rank, size)
+    check_the_devices_names(rank, size)
+    check_that_waiting_frees_the_other_ranks(rank, size)
+    check_training(rank, size, device_ids=[rank])
     if size == 2:
         check_training(rank, size, gradient_as_bucket_view=True)
         check_training(rank, size, spare=True, find_unused_parameters=True)
     # The last is left to the exit on every rank but one.
-    dist.all_reduce(x := torch.ones(3, device="tarry"))
+    dist.all_reduce(x := torch.ones(3, device="tarry"), async_op=True)
     if rank == 0:
         assert x.sum().item() == 3 * size
         dist.destroy_process_group()

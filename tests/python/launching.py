@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from conftest import BUILD, ROOT
@@ -11,6 +12,11 @@ from conftest import BUILD, ROOT
 HAS_NCCL = (BUILD / "tests" / "simulator" / "libnccl.so.2").exists()
 GPU = pytest.mark.skipif(not HAS_NCCL, reason="the stand-in for NCCL needs CUDA and nccl.h")
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
+
+
+def torchrun(ranks):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    return [*launcher, "--local-addr", "127.0.0.1", "--nproc-per-node", ranks]
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from launching import GPU, output_of, started
+from launching import GPU, output_of, started, torchrun
 
 JOB = Path(__file__).with_name("ddp_job.py")
 
@@ -12,9 +12,7 @@ JOB = Path(__file__).with_name("ddp_job.py")
     ("ranks", "device"), [(2, "cpu"), (4, "cpu"), pytest.param(2, "cuda", marks=GPU)]
 )
 def test_collectives_and_ddp_under_torchrun(ranks, device, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    command = [*torchrun, "--local-addr", "127.0.0.1", "--nproc-per-node", ranks, JOB]
-    with started(command, device, tmp_path) as job:
+    with started([*torchrun(ranks), JOB], device, tmp_path) as job:
         assert output_of(job).count("is done") == ranks
 
 

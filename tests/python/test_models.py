@@ -12,7 +12,6 @@ import transformers as hf
 from conftest import ROOT, address_of, assert_close
 
 import tarry
-from tarry.hugging_face import TrainingArguments
 
 WORDS = 61
 SMALL = {"vocab_size": WORDS, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -119,11 +118,11 @@ def test_generation_needs_no_fallback(name):
 def test_the_trainer_trains_a_lora_and_resumes(tmp_path):
     rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(WORDS, [16, 8])]
 
-    def losses(kind, resume=None, **options):
+    def losses(name, resume=None, **options):
         torch.manual_seed(0)
         model = peft.get_peft_model(MODELS["llama"](), peft.LoraConfig(task_type="CAUSAL_LM"))
-        arguments = kind(
-            tmp_path / kind.__module__,
+        arguments = hf.TrainingArguments(
+            tmp_path / name,
             max_steps=4,
             per_device_train_batch_size=2,
             gradient_accumulation_steps=2,
@@ -138,12 +137,12 @@ def test_the_trainer_trains_a_lora_and_resumes(tmp_path):
         trainer.train(resume)
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
-    ours = losses(TrainingArguments)
+    ours = losses("ours")
     assert tarry.metrics.graph_count() > 0
     assert tarry.metrics.alias_count() > 0
     assert tarry.metrics.executed_fallback_ops() == []
-    assert losses(TrainingArguments, str(tmp_path / "tarry.hugging_face" / "checkpoint-2")) == ours
-    assert_close(torch.tensor(ours), torch.tensor(losses(hf.TrainingArguments, use_cpu=True)))
+    assert losses("ours", str(tmp_path / "ours" / "checkpoint-2")) == ours
+    assert_close(torch.tensor(ours), torch.tensor(losses("eager", use_cpu=True)))
 
 
 def test_the_example_fine_tunes_distilgpt2():

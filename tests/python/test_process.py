@@ -109,6 +109,38 @@ def test_it_does_nothing_until_it_is_imported():
     assert "False" in python("import torch; print(hasattr(torch, 'tarry'))")
 
 
+def test_it_imports_no_hugging_face_library_and_reads_its_rank_at_first_use():
+    source = """
+        import os, sys, torch, tarry
+        print({"accelerate", "peft", "safetensors", "transformers"} & set(sys.modules))
+        os.environ["LOCAL_RANK"] = "2"
+        print(torch.ones(1, device="tarry:2").device)
+    """
+    assert "set()\ntarry:2" in python(source, TARRY_DEVICE="cpu")
+
+
+def test_a_backward_pass_on_cuda_is_explained():
+    # Fake tensors go through the same engine as real ones, and need no GPU.
+    source = """
+        import pytest, torch, tarry
+        torch._C._ensureCUDADeviceGuardSet()
+        with torch._subclasses.FakeTensorMode():
+            on_cuda = torch.ones(2, device="cuda", requires_grad=True)
+            on_cpu = torch.ones(2, requires_grad=True)
+            for call in (
+                lambda: on_cuda.sum().backward(),
+                lambda: torch.autograd.grad(on_cuda.sum(), on_cuda),
+                lambda: on_cpu.to("cuda").sum().cpu().backward(),
+            ):
+                with pytest.raises(RuntimeError, match="on cuda:0, .* does not import tarry"):
+                    call()
+        with pytest.raises(RuntimeError, match="^element 0 of tensors does not require grad"):
+            torch.ones((), device="tarry").backward()
+        print("explained")
+    """
+    assert "explained" in python(source)
+
+
 def test_another_pytorch_is_named():
     output = python("import torch; torch.__version__ = '1.2.3'; import tarry", status=1)
     assert "ImportError: tarry was built for PyTorch" in output

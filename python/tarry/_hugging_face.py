@@ -1,0 +1,150 @@
+"""Adds this device to those that Hugging Face's libraries know.
+
+They choose from fixed lists, and have no hook by which to extend them. This is every change that
+is made to them, and docs/pytorch.md lists the same.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tarry import _device
+from tarry._import_hooks import after_import
+
+
+def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replaces a function of a class or a module by one that is given the original first."""
+    original = getattr(owner, name)
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        setattr(owner, name, wrapped)
+
+    return replace
+
+
+def _own_device() -> torch.device:
+    return torch.device("tarry", _device.current_device())
+
+
+def _adapt_accelerate(module: Any) -> None:
+    def is_ours(state: Any) -> bool:
+        # At this point the state has a device only if ACCELERATE_TORCH_DEVICE names one.
+        return not state._cpu and (state.device is None or state.device.type == "tarry")
+
+    @_wraps(module.PartialState, "_prepare_backend")
+    def join_the_job(original: Any, state: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_ours(state) and int(os.environ.get("LOCAL_RANK", "-1")) != -1:
+            # This is Accelerate's name for DDP with one device in each rank.
+            return "tarry", module.DistributedType.MULTI_GPU
+        return original(state, *args, **kwargs)
+
+    @_wraps(module.PartialState, "set_device")
+    def choose_the_device(original: Any, state: Any) -> None:
+        if is_ours(state):
+            state.device = _own_device()
+        else:
+            original(state)
+
+
+def _adapt_training_arguments(module: Any) -> None:
+    stock = module.TrainingArguments._setup_devices
+
+    def follow_accelerate(arguments: Any) -> torch.device:
+        device = stock.__get__(arguments)
+        if arguments.use_cpu or arguments.distributed_state.device.type != "tarry":
+            return device
+        # With more, the trainer would wrap the model in nn.DataParallel.
+        arguments._n_gpu = 1
+        return _own_device()
+
+    module.TrainingArguments._setup_devices = cached = functools.cached_property(follow_accelerate)
+    cached.__set_name__(module.TrainingArguments, "_setup_devices")
+    module.is_torch_bf16_gpu_available = _device.is_bf16_supported
+
+
+def _adapt_trainer(module: Any) -> None:
+    def file_in(checkpoint: str, trainer: Any) -> Path:
+        return Path(checkpoint) / f"tarry_rng_state_{trainer.args.process_index}.pth"
+
+    @_wraps(module.Trainer, "_save_rng_state")
+    def save(original: Any, trainer: Any, output_dir: str) -> None:
+        original(trainer, output_dir)
+        if trainer.args.device.type == "tarry":
+            torch.save(_device.get_rng_state(), file_in(output_dir, trainer))
+
+    @_wraps(module.Trainer, "_load_rng_state")
+    def load(original: Any, trainer: Any, checkpoint: str | None) -> None:
+        original(trainer, checkpoint)
+        # A checkpoint from another device, or from a job with fewer ranks, has no such file.
+        if checkpoint is not None and (file := file_in(checkpoint, trainer)).exists():
+            _device.set_rng_state(torch.load(file, weights_only=True))
+
+
+def _adapt_pipelines(module: Any) -> None:
+    @_wraps(module.Pipeline, "__init__")
+    def keep_the_device(original: Any, *args: Any, **kwargs: Any) -> None:
+        call = inspect.signature(original).bind(*args, **kwargs)
+        model, device = call.arguments["model"], call.arguments.get("device")
+        if isinstance(device, int) and device >= 0:
+            call.arguments["device"] = torch.device("tarry", device)
+        elif device is None and getattr(model, "hf_device_map", None) is None:
+            call.arguments["device"] = model.device if model.device.type == "tarry" else None
+        original(*call.args, **call.kwargs)
+
+
+class _FileForDevice:
+    """A safetensors file that is open on the CPU, and whose tensors are moved as they are read."""
+
+    def __init__(self, file: Any, device: str) -> None:
+        self._file = file
+        self._device = device
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def __enter__(self) -> "_FileForDevice":
+        self._file.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.__exit__(*error)
+
+    def get_tensor(self, name: str) -> torch.Tensor:
+        return self._file.get_tensor(name).to(self._device)
+
+    def get_tensors(self) -> dict[str, torch.Tensor]:
+        return {name: self.get_tensor(name) for name in self._file.offset_keys()}
+
+
+def _adapt_safetensors(module: Any) -> None:
+    # PEFT and Accelerate hold `load_file` under names of their own, so the change is inside it.
+    @_wraps(module, "safe_open")
+    def by_way_of_the_cpu(
+        original: Any, filename: Any, framework: str, device: Any = "cpu", **options: Any
+    ) -> Any:
+        if str(device).partition(":")[0] != "tarry":
+            return original(filename, framework, device, **options)
+        return _FileForDevice(original(filename, framework, **options), device)
+
+
+def install() -> None:
+    # The kernels that Transformers downloads refuse a device that they do not list.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
+    after_import(
+        {
+            "accelerate.state": _adapt_accelerate,
+            "safetensors.torch": _adapt_safetensors,
+            "transformers.pipelines.base": _adapt_pipelines,
+            "transformers.trainer": _adapt_trainer,
+            "transformers.training_args": _adapt_training_arguments,
+        }
+    )
