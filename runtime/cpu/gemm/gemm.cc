@@ -9,6 +9,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include "graph/fail.h"
+#include "runtime/cpu/gemm/library_matmul.h"
 #include "runtime/cpu/openmp_pool.h"
 
 namespace tarry::runtime::cpu {
@@ -29,13 +30,6 @@ constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
 constexpr int64_t kMultiplyAddsPerCost = 4;
 
 constexpr std::array kRoles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD};
-
-dnnl::memory::desc describe(int64_t rows, int64_t columns, graph::MatrixLayout layout) {
-  using Strides = dnnl::memory::dims;
-  return {{rows, columns},
-          dnnl::memory::data_type::f32,
-          layout.transposed ? Strides{1, layout.leading} : Strides{layout.leading, 1}};
-}
 
 /// One of `shares` nearly equal stretches of `length`, each of whole units.
 graph::Span share_of(int64_t length, int64_t unit, int64_t share, int64_t shares) {
@@ -154,19 +148,12 @@ void Gemm::run_tiles(const float* lhs, const float* rhs, float* result, std::byt
 
 void Gemm::plan_primitive() {
   const LibraryThreads threads(threads_);
-  dnnl::primitive_attr attributes;
-  // oneDNN's own scratchpad belongs to the thread that plans, which is not the one that runs.
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  if (accumulate_) {
-    dnnl::post_ops after;
-    after.append_sum();
-    attributes.set_post_ops(after);
-  }
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const dnnl::matmul::primitive_desc plan(
-      {describe(rows_, depth_, lhs_), describe(depth_, columns_, rhs_),
-       describe(rows_, columns_, {.leading = columns_})},
-      attributes, engine);
+      {describe_matrix(kFloat32, rows_, depth_, lhs_),
+       describe_matrix(kFloat32, depth_, columns_, rhs_),
+       describe_matrix(kFloat32, rows_, columns_, {.leading = columns_})},
+      matmul_attributes(accumulate_), engine);
   primitive_ = dnnl::matmul(plan);
   stream_ = dnnl::stream(engine);
   const std::array descriptions = {plan.src_desc(), plan.weights_desc(), plan.dst_desc(),

@@ -10,6 +10,7 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "runtime/cpu/gemm/library_matmul.h"
 #include "runtime/cpu/openmp_pool.h"
 #include "runtime/cpu/thunk.h"
 #include "runtime/matmul_shape.h"
@@ -26,14 +27,6 @@ constexpr int64_t kCacheLine = 64;
 
 constexpr std::array kRoles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD,
                                DNNL_ARG_BIAS};
-
-dnnl::memory::desc describe(Dtype dtype, int64_t rows, int64_t columns,
-                            graph::MatrixLayout layout) {
-  using Strides = dnnl::memory::dims;
-  return {{rows, columns},
-          dtype == kFloat32 ? dnnl::memory::data_type::f32 : dnnl::memory::data_type::bf16,
-          layout.transposed ? Strides{1, layout.leading} : Strides{layout.leading, 1}};
-}
 
 /// One primitive multiplies one matrix. A batch is shared out among the threads if it has a matrix
 /// for each, and otherwise oneDNN shares out each matrix.
@@ -97,23 +90,16 @@ class BFloat16Matmul final : public Thunk {
   int worker_count() const { return static_cast<int>(workers_.size()); }
 
   dnnl::matmul::primitive_desc make_plan(const dnnl::engine& engine) const {
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    if (shape_.accumulate) {
-      dnnl::post_ops after;
-      after.append_sum();
-      attributes.set_post_ops(after);
-    }
     const auto operand = [](const MatrixShape& x) {
-      return describe(kBFloat16, x.rows, x.columns, x.matrix);
+      return describe_matrix(kBFloat16, x.rows, x.columns, x.matrix);
     };
     const auto result = [&](int64_t rows) {
-      return describe(shape_.result_dtype, rows, shape_.rhs.columns,
-                      {.leading = shape_.rhs.columns});
+      return describe_matrix(shape_.result_dtype, rows, shape_.rhs.columns,
+                             {.leading = shape_.rhs.columns});
     };
     return {{operand(shape_.lhs), operand(shape_.rhs),
              shape_.bias ? result(1) : dnnl::memory::desc(), result(shape_.lhs.rows)},
-            attributes,
+            matmul_attributes(shape_.accumulate),
             engine};
   }
 
