@@ -34,6 +34,7 @@ runtime_lib = static_library(
   'cpu/convolution/convolver.cc',
   'cpu/convolution/direct_convolver.cc',
   'cpu/convolution/library_convolver.cc',
+  'cpu/convolution/non_finite.cc',
   'cpu/convolution/patches.cc',
   'cpu/convolution/winograd_convolver.cc',
   'cpu/cpu_device.cc',

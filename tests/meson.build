@@ -10,6 +10,7 @@ oracle_lib = static_library(
   'oracle/arithmetic.cc',
   'oracle/eager.cc',
   'oracle/estimates.cc',
+  'oracle/exact_convolution.cc',
   'oracle/interpreter.cc',
   'oracle/layers.cc',
   'programs/twins.cc',
@@ -41,6 +42,7 @@ unit_tests = executable(
 # These run on whichever device TARRY_DEVICE names.
 device_tests = executable(
   'device_tests',
+  'kernels/convolution_test.cc',
   'kernels/general_test.cc',
   'kernels/oracle_test.cc',
   'oracle/estimates_test.cc',

@@ -15,8 +15,11 @@ constexpr int64_t kSumElements = 1 << 18;
 
 }  // namespace
 
-BandedConvolver::BandedConvolver(int threads, const ConvolutionShape& shape, Patches patches)
-    : shape_(shape), patches_(std::move(patches)), threads_(threads_for(shape.cost(), threads)) {}
+BandedConvolver::BandedConvolver(int threads, const graph::Convolution& form,
+                                 const ConvolutionShape& shape, Patches patches)
+    : Convolver(threads_for(shape.cost(), threads), form),
+      shape_(shape),
+      patches_(std::move(patches)) {}
 
 int64_t BandedConvolver::workspace_bytes() const {
   return (tiles::padded(common_elements_) + threads_ * own_elements()) * int64_t{sizeof(float)};

@@ -28,7 +28,8 @@ class BandedConvolver : public Convolver {
     float* scratch;
   };
 
-  BandedConvolver(int threads, const ConvolutionShape& shape, Patches patches);
+  BandedConvolver(int threads, const graph::Convolution& form, const ConvolutionShape& shape,
+                  Patches patches);
 
   int64_t band_places() const { return patches_.band() * patches_.columns(); }
 
@@ -45,7 +46,6 @@ class BandedConvolver : public Convolver {
 
   ConvolutionShape shape_;
   Patches patches_;
-  int threads_;
   int64_t common_elements_ = 0;
   int64_t scratch_elements_ = 0;
 

@@ -7,7 +7,7 @@
 
 namespace tarry::runtime::cpu {
 
-/// One of the two axes of a convolution.
+/// One of the axes that a convolution's window moves along.
 struct ConvolutionAxis {
   int64_t image = 1;
   int64_t taps = 1;
@@ -15,6 +15,15 @@ struct ConvolutionAxis {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t dilation = 1;
+
+  static ConvolutionAxis of(const graph::Convolution& form, size_t axis) {
+    return {.image = form.sizes[graph::Convolution::kImage][axis + 2],
+            .taps = form.sizes[graph::Convolution::kWeight][axis + 2],
+            .output = form.sizes[graph::Convolution::kOutput][axis + 2],
+            .stride = form.stride[axis],
+            .padding = form.padding[axis],
+            .dilation = form.dilation[axis]};
+  }
 
   /// The element of the image that a tap meets at the first place.
   int64_t met_by(int64_t tap) const { return tap * dilation - padding; }
@@ -42,15 +51,8 @@ struct ConvolutionShape {
         groups(form.groups),
         channels(form.sizes[graph::Convolution::kWeight][1]),
         filters(form.sizes[graph::Convolution::kWeight][0] / groups) {
-    for (size_t axis = 0; axis < form.rank(); ++axis) {
-      (axis + 1 == form.rank() ? across : down) = {
-          .image = form.sizes[graph::Convolution::kImage][axis + 2],
-          .taps = form.sizes[graph::Convolution::kWeight][axis + 2],
-          .output = form.sizes[graph::Convolution::kOutput][axis + 2],
-          .stride = form.stride[axis],
-          .padding = form.padding[axis],
-          .dilation = form.dilation[axis]};
-    }
+    for (size_t axis = 0; axis < form.rank(); ++axis)
+      (axis + 1 == form.rank() ? across : down) = ConvolutionAxis::of(form, axis);
   }
 
   int64_t taps() const { return down.taps * across.taps; }

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/convolution/direct_convolver.h"
 #include "runtime/cpu/convolution/library_convolver.h"
+#include "runtime/cpu/convolution/non_finite.h"
 #include "runtime/cpu/convolution/winograd_convolver.h"
 #include "runtime/cpu/gemm/tiled_gemm.h"
 
@@ -37,12 +38,10 @@ std::unique_ptr<Convolver> plan_in_tiles(int threads, const Convolution& form) {
   if (form.computed == Convolution::kImage && shape.down.stride * shape.across.stride > kMaxPhases)
     return nullptr;
   if (pays_for_winograd(shape)) {
-    if (auto plan = make_winograd_convolver(threads, shape, form.computed); plan->suits())
-      return plan;
+    if (auto plan = make_winograd_convolver(threads, form); plan->suits()) return plan;
   }
   if (shape.channels * shape.filters <= kMaxDirectPairs || form.computed == Convolution::kWeight) {
-    if (auto plan = make_direct_convolver(threads, shape, form.computed); plan->suits())
-      return plan;
+    if (auto plan = make_direct_convolver(threads, form); plan->suits()) return plan;
   }
   return nullptr;
 }
@@ -52,6 +51,16 @@ std::unique_ptr<Convolver> plan_in_tiles(int threads, const Convolution& form) {
 std::unique_ptr<Convolver> Convolver::plan(int threads, const Convolution& form) {
   if (auto tiled = plan_in_tiles(threads, form)) return tiled;
   return std::make_unique<LibraryConvolver>(threads, form);
+}
+
+void Convolver::run(const float* first, const float* second, float* result, std::byte* workspace,
+                    ThreadPool& pool) const {
+  if (!convolve(first, second, result, workspace, pool))
+    recompute_non_finite(form_, first, second, result, threads_, pool);
+}
+
+bool Convolver::is_finite(const float* weight, ThreadPool& pool) const {
+  return are_finite(weight, graph::numel(form_.sizes[Convolution::kWeight]), threads_, pool);
 }
 
 }  // namespace tarry::runtime::cpu

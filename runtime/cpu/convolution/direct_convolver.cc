@@ -17,6 +17,7 @@
 namespace tarry::runtime::cpu {
 namespace {
 
+using graph::Convolution;
 using tiles::kColumns;
 
 /// `rows` rows of a weight by the listed rows of the patches, into rows that are `pitch` apart.
@@ -46,13 +47,15 @@ void multiply(tiles::Matrix weight, int64_t rows, const float* planes,
 
 class Output final : public BandedConvolver {
  public:
-  Output(int threads, const ConvolutionShape& shape)
-      : BandedConvolver(threads, shape, shape.patches_of_image()), starts_(patches_.starts()) {
+  Output(int threads, const Convolution& form, const ConvolutionShape& shape)
+      : BandedConvolver(threads, form, shape, shape.patches_of_image()),
+        starts_(patches_.starts()) {
     scratch_elements_ = shape.filters * kColumns;
   }
 
-  void run(const float* image, const float* weight, float* output, std::byte* workspace,
-           ThreadPool& pool) const override {
+ private:
+  bool convolve(const float* image, const float* weight, float* output, std::byte* workspace,
+                ThreadPool& pool) const override {
     const int64_t depth = std::ssize(starts_);
     const int64_t filters = shape_.filters;
     for_each_band(image, workspace, pool, [&](const Band& band) {
@@ -61,16 +64,16 @@ class Output final : public BandedConvolver {
                output + band.matrix * filters * shape_.places() + band.number * band_places(),
                shape_.places(), band.scratch);
     });
+    return is_finite(weight, pool);
   }
 
- private:
   std::vector<int32_t> starts_;
 };
 
 class Image final : public BandedConvolver {
  public:
-  Image(int threads, const ConvolutionShape& shape)
-      : BandedConvolver(threads, shape, shape.patches_of_output()) {
+  Image(int threads, const Convolution& form, const ConvolutionShape& shape)
+      : BandedConvolver(threads, form, shape, shape.patches_of_output()) {
     for (int64_t row = 0; row < shape.down.stride; ++row) {
       for (int64_t column = 0; column < shape.across.stride; ++column) add_phase(row, column);
     }
@@ -78,8 +81,9 @@ class Image final : public BandedConvolver {
     scratch_elements_ = shape.channels * (kColumns + (phases_.size() > 1 ? band_places() : 0));
   }
 
-  void run(const float* weight, const float* output, float* image, std::byte* workspace,
-           ThreadPool& pool) const override {
+ private:
+  bool convolve(const float* weight, const float* output, float* image, std::byte* workspace,
+                ThreadPool& pool) const override {
     auto* const turned = reinterpret_cast<float*>(workspace);
     turn(weight, turned, pool);
     const int64_t depth = std::ssize(starts_);
@@ -105,9 +109,9 @@ class Image final : public BandedConvolver {
           interleave(phase, band.number, sums + channel * band_places(), first + channel * area);
       }
     });
+    return is_finite(weight, pool);
   }
 
- private:
   struct Phase {
     int64_t row;
     int64_t column;
@@ -165,16 +169,17 @@ class Image final : public BandedConvolver {
 
 class Weight final : public BandedConvolver {
  public:
-  Weight(int threads, const ConvolutionShape& shape)
-      : BandedConvolver(threads, shape, shape.patches_of_image()),
+  Weight(int threads, const Convolution& form, const ConvolutionShape& shape)
+      : BandedConvolver(threads, form, shape, shape.patches_of_image()),
         starts_(patches_.starts()),
         pitch_(takes_dots() ? shape.filters : tiles::padded(shape.filters)) {
     plan_sums(std::ssize(starts_) * pitch_);
     if (!takes_dots()) scratch_elements_ = std::min(band_places(), tiles::kDepth) * pitch_;
   }
 
-  void run(const float* image, const float* output, float* weight, std::byte* workspace,
-           ThreadPool& pool) const override {
+ private:
+  bool convolve(const float* image, const float* output, float* weight, std::byte* workspace,
+                ThreadPool& pool) const override {
     const int64_t filters = shape_.filters;
     const float* const totals =
         sum_bands(image, workspace, pool, [&](const Band& band, float* sums) {
@@ -187,9 +192,9 @@ class Weight final : public BandedConvolver {
       tiles::copy({totals + group * depth * pitch_, {.transposed = true, .leading = pitch_}},
                   filters, depth, weight + group * filters * depth, depth);
     }
+    return is_finite(weight, pool);
   }
 
- private:
   /// So few filters would leave most of a tile's lanes idle.
   bool takes_dots() const { return shape_.filters <= kColumns / 4; }
 
@@ -226,11 +231,11 @@ class Weight final : public BandedConvolver {
 
 }  // namespace
 
-std::unique_ptr<BandedConvolver> make_direct_convolver(int threads, const ConvolutionShape& shape,
-                                                       graph::Convolution::Part part) {
-  if (part == graph::Convolution::kImage) return std::make_unique<Image>(threads, shape);
-  if (part == graph::Convolution::kWeight) return std::make_unique<Weight>(threads, shape);
-  return std::make_unique<Output>(threads, shape);
+std::unique_ptr<BandedConvolver> make_direct_convolver(int threads, const Convolution& form) {
+  const ConvolutionShape shape(form);
+  if (form.computed == Convolution::kImage) return std::make_unique<Image>(threads, form, shape);
+  if (form.computed == Convolution::kWeight) return std::make_unique<Weight>(threads, form, shape);
+  return std::make_unique<Output>(threads, form, shape);
 }
 
 }  // namespace tarry::runtime::cpu

@@ -13,26 +13,33 @@ namespace tarry::runtime::cpu {
 /// Any convolution, on oneDNN.
 class LibraryConvolver final : public Convolver {
  public:
+  /// Whether its tensors are small enough.
+  static bool can_plan(const graph::Convolution& form);
+
   LibraryConvolver(int threads, const graph::Convolution& form);
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
   bool wakes_openmp() const override { return threads_ > 1; }
-  void run(const float* first, const float* second, float* result, std::byte* workspace,
-           ThreadPool& pool) const override;
 
  private:
-  /// The library chooses its own layouts. Where one is not ours, a copy lies in the workspace.
+  /// The library chooses its own layouts. Where one is not ours, or the image needs margins, a copy
+  /// lies in the workspace.
   struct Tensor {
     dnnl::memory ours;
     dnnl::memory theirs;
+    /// Theirs, without its margins.
+    dnnl::memory interior;
     dnnl::reorder reorder;
     int64_t offset = 0;
+    /// How much is cleared before the copy.
+    int64_t zero_bytes = 0;
   };
 
-  void prepare(const graph::Convolution& form);
+  bool convolve(const float* first, const float* second, float* result, std::byte* workspace,
+                ThreadPool& pool) const override;
+  void prepare();
   int64_t reserve(const dnnl::memory::desc& description);
 
-  int threads_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
   dnnl::primitive primitive_;

@@ -26,8 +26,6 @@ constexpr int64_t kLeastPlaces = 64;
 /// Of the planes that are filled together, from a part of the source that stays in L1.
 constexpr int64_t kBlockElements = 4 << 10;
 
-using Mask [[gnu::vector_size(32)]] = int32_t;
-
 /// One plane of some channels.
 struct Job {
   /// The first of the rows that are inside the source, and the step to the next.

@@ -16,6 +16,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <span>
 #include <utility>
@@ -26,6 +28,7 @@
 namespace tarry::runtime::cpu {
 namespace {
 
+using graph::Convolution;
 using tiles::kColumns;
 using tiles::kLanes;
 using tiles::padded;
@@ -111,24 +114,31 @@ Patches patches_of(const ConvolutionShape& s) {
           squares_over(s.across.image, s.across.output, s.across.padding, 4), kCorners * s.filters};
 }
 
-/// Alternates two rows, for `count` elements in all.
-TARRY_AVX2 inline void interleave(const float* even, const float* odd, float* to, int64_t count) {
+/// Alternates two rows, for `count` elements in all. It sets a lane of `non_finite` if one of them
+/// is not finite, which costs far less here than in a pass of its own.
+TARRY_AVX2 inline void interleave(const float* even, const float* odd, float* to, int64_t count,
+                                  Mask& non_finite) {
   int64_t j = 0;
   for (; j + kLanes <= count; j += kLanes) {
-    vector_at(to + j) = __builtin_shufflevector(*reinterpret_cast<const Half*>(even + j / 2),
-                                                *reinterpret_cast<const Half*>(odd + j / 2), 0, 4,
-                                                1, 5, 2, 6, 3, 7);
+    const Vector lanes = __builtin_shufflevector(*reinterpret_cast<const Half*>(even + j / 2),
+                                                 *reinterpret_cast<const Half*>(odd + j / 2), 0, 4,
+                                                 1, 5, 2, 6, 3, 7);
+    vector_at(to + j) = lanes;
+    non_finite |= lanes * 0 != 0;
   }
 #pragma clang loop vectorize(disable) unroll(disable)
-  for (; j < count; ++j) to[j] = (j % 2 == 0 ? even : odd)[j / 2];
+  for (; j < count; ++j) {
+    to[j] = (j % 2 == 0 ? even : odd)[j / 2];
+    if (!std::isfinite(to[j])) non_finite = ~Mask{};
+  }
 }
 
 /// The output; or the image, which is the output of the weight turned over and around.
 class Result final : public BandedConvolver {
  public:
-  Result(int threads, const ConvolutionShape& shape, bool turned)
-      : BandedConvolver(threads, shape, patches_of(shape)),
-        turned_(turned),
+  Result(int threads, const Convolution& form, const ConvolutionShape& shape)
+      : BandedConvolver(threads, form, shape, patches_of(shape)),
+        turned_(form.computed == Convolution::kImage),
         starts_(patches_.starts()) {
     weight_step_ = spaced(shape.filters * shape.channels);
     common_elements_ = shape.groups * group_step();
@@ -137,12 +147,14 @@ class Result final : public BandedConvolver {
         kCorners * shape.filters * padded(band_places());
   }
 
-  void run(const float* first, const float* second, float* result, std::byte* workspace,
-           ThreadPool& pool) const override {
+ private:
+  bool convolve(const float* first, const float* second, float* result, std::byte* workspace,
+                ThreadPool& pool) const override {
     auto* const weights = reinterpret_cast<float*>(workspace);
     transform_weight(turned_ ? first : second, weights, pool);
     const int64_t filters = shape_.filters;
     const int64_t pitch = padded(band_places());
+    std::atomic<bool> finite = true;
     for_each_band(turned_ ? second : first, workspace, pool, [&](const Band& band) {
       float* const corners = band.scratch;
       for (int64_t j = 0; j < band.places; j += kBlock) {
@@ -150,11 +162,11 @@ class Result final : public BandedConvolver {
                  padded(std::min(kBlock, band.places - j)), corners + j,
                  corners + kCorners * filters * pitch);
       }
-      write(corners, band, result + band.matrix * filters * shape_.places());
+      if (!write(corners, band, result + band.matrix * filters * shape_.places())) finite = false;
     });
+    return finite;
   }
 
- private:
   /// The squares whose points are kept at once.
   static constexpr int64_t kBlock = 32;
 
@@ -207,19 +219,22 @@ class Result final : public BandedConvolver {
     }
   }
 
-  TARRY_AVX2 void write(const float* corners, const Band& band, float* result) const {
+  /// Returns whether all that it wrote is finite.
+  TARRY_AVX2 bool write(const float* corners, const Band& band, float* result) const {
     const int64_t pitch = padded(band_places());
     const int64_t width = shape_.across.output;
     const int64_t columns = patches_.columns();
     const int64_t top = 2 * band.number * patches_.band();
     const int64_t rows = std::min(2 * patches_.band(), shape_.down.output - top);
+    Mask non_finite = {};
     for (int64_t filter = 0; filter < shape_.filters; ++filter, corners += kCorners * pitch) {
       float* to = result + filter * shape_.places() + top * width;
       for (int64_t row = 0; row < rows; ++row, to += width) {
         const float* even = corners + (row & 1) * 2 * pitch + (row >> 1) * columns;
-        interleave(even, even + pitch, to, width);
+        interleave(even, even + pitch, to, width, non_finite);
       }
     }
+    return __builtin_reduce_or(non_finite) == 0;
   }
 
   bool turned_;
@@ -229,8 +244,8 @@ class Result final : public BandedConvolver {
 
 class Weight final : public BandedConvolver {
  public:
-  Weight(int threads, const ConvolutionShape& s)
-      : BandedConvolver(threads, s, patches_of(s)),
+  Weight(int threads, const Convolution& form, const ConvolutionShape& s)
+      : BandedConvolver(threads, form, s, patches_of(s)),
         outputs_(s.filters, squares_over(s.down.output, s.down.output, 0, 2),
                  squares_over(s.across.output, s.across.output, 0, 2), patches_),
         starts_(patches_.starts()),
@@ -242,8 +257,9 @@ class Weight final : public BandedConvolver {
                         (kPoints + kCorners) * spaced(block_ * pitch_);
   }
 
-  void run(const float* image, const float* output, float* weight, std::byte* workspace,
-           ThreadPool& pool) const override {
+ private:
+  bool convolve(const float* image, const float* output, float* weight, std::byte* workspace,
+                ThreadPool& pool) const override {
     const float* const totals =
         sum_bands(image, workspace, pool, [&](const Band& band, float* sums) {
           outputs_.gather(output + band.matrix * outputs_.source_elements(), band.number,
@@ -260,9 +276,9 @@ class Weight final : public BandedConvolver {
               weight + (group * shape_.filters * shape_.channels + channel) * kTaps);
       }
     });
+    return is_finite(weight, pool);
   }
 
- private:
   void add(const float* planes, const float* outputs, int64_t squares, float* sums,
            float* scratch) const {
     const int64_t image_step = spaced(shape_.channels * block_);
@@ -322,11 +338,11 @@ ConvolutionShape turned(ConvolutionShape shape) {
 
 }  // namespace
 
-std::unique_ptr<BandedConvolver> make_winograd_convolver(int threads, const ConvolutionShape& shape,
-                                                         graph::Convolution::Part part) {
-  if (part == graph::Convolution::kWeight) return std::make_unique<Weight>(threads, shape);
-  const bool turns = part == graph::Convolution::kImage;
-  return std::make_unique<Result>(threads, turns ? turned(shape) : shape, turns);
+std::unique_ptr<BandedConvolver> make_winograd_convolver(int threads, const Convolution& form) {
+  const ConvolutionShape shape(form);
+  if (form.computed == Convolution::kWeight) return std::make_unique<Weight>(threads, form, shape);
+  return std::make_unique<Result>(threads, form,
+                                  form.computed == Convolution::kImage ? turned(shape) : shape);
 }
 
 }  // namespace tarry::runtime::cpu

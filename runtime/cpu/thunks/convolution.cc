@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "runtime/cpu/convolution/convolver.h"
+#include "runtime/cpu/convolution/library_convolver.h"
 #include "runtime/cpu/thunk.h"
 
 namespace tarry::runtime::cpu {
 namespace {
 
-/// oneDNN plans in 32-bit arithmetic.
-constexpr int64_t kMaxBytes = INT32_MAX;
 /// No convolution is planned for fewer than all the threads.
 constexpr int64_t kCost = 1 << 20;
 
@@ -38,17 +36,10 @@ class Convolution final : public Thunk {
 
 bool accepts(const Target&, const graph::Call& call) {
   const auto suits = [](const graph::Call::Buffer& tensor) {
-    return tensor.dtype == kFloat32 && tensor.is_dense() && tensor.type().bytes() <= kMaxBytes;
+    return tensor.dtype == kFloat32 && tensor.is_dense();
   };
-  if (!std::ranges::all_of(call.operands, suits) || !suits(call.results[0])) return false;
-  // oneDNN's kernels count on every place of the window to meet the image.
-  const graph::Convolution form = form_of(call);
-  for (size_t axis = 0; axis < form.rank(); ++axis) {
-    if (form.padding[axis] >= form.reach(axis) ||
-        form.dilation[axis] > form.sizes[graph::Convolution::kImage][axis + 2])
-      return false;
-  }
-  return true;
+  return std::ranges::all_of(call.operands, suits) && suits(call.results[0]) &&
+         LibraryConvolver::can_plan(form_of(call));
 }
 
 std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {
