@@ -1,6 +1,9 @@
 """Fine-tunes a pretrained language model on a text file, with gradient accumulation."""
 
 import argparse
+import json
+import os
+import tempfile
 from pathlib import Path
 
 import torch
@@ -9,10 +12,29 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import tarry
 
 
+def expanded(path: str) -> Path:
+    return Path(path).expanduser()
+
+
+def read_text(path: Path) -> str:
+    """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding=json.detect_encoding(path.read_bytes()))
+    except UnicodeError as error:
+        raise SystemExit(
+            f"{path}: its encoding is not UTF-8 or UTF-16. Save the file as UTF-8 ({error})"
+        ) from None
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path)
-    parser.add_argument("--model", default="distilbert/distilgpt2", help="a name or a folder")
+    parser.add_argument("text", type=expanded)
+    parser.add_argument(
+        "--model",
+        type=os.path.expanduser,
+        default="distilbert/distilgpt2",
+        help="a name or a folder",
+    )
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--batch-size", type=int, default=2, help="samples in a micro-batch")
     parser.add_argument("--length", type=int, default=128, help="tokens in a sample")
@@ -25,20 +47,27 @@ def parse_options() -> argparse.Namespace:
         help="of the forward pass, by autocast; the weights stay in float32",
     )
     parser.add_argument("--device", default="tarry", help="or cpu, to compare with eager PyTorch")
-    parser.add_argument("--save", type=Path, help="a folder for the trained model")
+    parser.add_argument("--save", type=expanded, help="a folder for the trained model")
     options = parser.parse_args()
     if not options.text.is_file():
         parser.error(f"{options.text} is not a file")
     if min(options.steps, options.batch_size, options.length - 1, options.accumulate) < 1:
         parser.error("each count must be at least 1, and the length at least 2")
+    if options.save:
+        try:
+            options.save.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=options.save).close()
+        except OSError as error:
+            parser.error(f"cannot save in the folder {options.save}: {error.strerror}")
     return options
 
 
 def main() -> None:
     options = parse_options()
+    text = read_text(options.text)
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    ids = torch.tensor(tokenizer.encode(options.text.read_text(encoding="utf-8"), verbose=False))
+    ids = torch.tensor(tokenizer.encode(text, verbose=False))
     if len(ids) < options.length:
         raise SystemExit(f"a sample takes {options.length} tokens, but there are only {len(ids)}")
     samples = ids.unfold(0, options.length, 1)

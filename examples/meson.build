@@ -10,4 +10,10 @@ dataset_dep = declare_dependency(
 
 train_example = executable('train', 'fashion_mnist/train.cc', dependencies: [dataset_dep, cli11])
 
-gpt2_example = executable('gpt2', 'gpt2/main.cc', 'gpt2/model.cc', dependencies: [tarry_dep, cli11, fmt, json])
+gpt2_example = executable(
+  'gpt2',
+  'gpt2/main.cc',
+  'gpt2/model.cc',
+  'gpt2/text_file.cc',
+  dependencies: [tarry_dep, cli11, fmt, json],
+)

@@ -1,20 +1,37 @@
 #include "tarry/device.h"
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <ostream>
 
 #include "graph/fail.h"
 
 namespace tarry {
+namespace {
+
+/// In lower case, and without the white space around it.
+std::string normalized(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  std::string word(text);
+  word.erase(0, word.find_first_not_of(kSpaces));
+  word.erase(word.find_last_not_of(kSpaces) + 1);
+  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  return word;
+}
+
+}  // namespace
 
 Device::Device(std::string_view name) {
-  constexpr std::string_view kNumbered = "cuda:";
-  if (name == "cpu") return;
-  index_ = 0;
-  if (name == "cuda") return;
-  if (name.starts_with(kNumbered)) {
-    const auto [end, error] = std::from_chars(name.begin() + kNumbered.size(), name.end(), index_);
-    if (error == std::errc() && end == name.end() && index_ >= 0) return;
+  const size_t colon = name.find(':');
+  const std::string kind = normalized(name.substr(0, colon));
+  const std::string number =
+      colon == std::string_view::npos ? "0" : normalized(name.substr(colon + 1));
+  if (kind == "cpu" && number == "0") return;
+  if (kind == "cuda" || kind == "gpu") {
+    const char* const last = number.data() + number.size();
+    const auto [end, error] = std::from_chars(number.data(), last, index_);
+    if (error == std::errc() && end == last && index_ >= 0) return;
   }
   fail("a device is cpu, cuda or cuda:N, got '{}'", name);
 }

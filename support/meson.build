@@ -10,6 +10,7 @@ support_cuda = files(
 support_lib = static_library(
   'support',
   'background.cc',
+  'environment.cc',
   'process.cc',
   'settings.cc',
   with_cuda ? support_cuda : [],

@@ -1,28 +1,33 @@
 #include "support/settings.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
+#include <span>
 #include <string_view>
 
 #include <unistd.h>
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Threading.h>
 
 #include "graph/fail.h"
+#include "support/environment.h"
 
 namespace tarry {
 namespace {
 
 constexpr int kMaxThreads = 1024;
 
-/// Empty if unset.
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+constexpr std::array kOn = {"1", "on", "true", "yes", "t", "y"};
+constexpr std::array kOff = {"0", "off", "false", "no", "f", "n"};
+constexpr std::array kReadOnly = {"read-only", "read_only", "read only", "readonly", "ro"};
+
+bool is_one_of(std::string_view text, std::span<const char* const> words) {
+  return llvm::is_contained(words, llvm::StringRef(text).lower());
 }
 
 std::optional<tarry::Device> read_device() {
@@ -57,14 +62,15 @@ int share_of_cores(const Launch& launch) {
 
 bool read_switch(const char* name, bool unset) {
   const std::string_view text = variable(name);
-  if (!text.empty() && text != "0" && text != "1")
-    fail("{}: expected 0 or 1, got '{}'", name, text);
-  return text.empty() ? unset : text == "1";
+  if (text.empty()) return unset;
+  if (is_one_of(text, kOn)) return true;
+  if (is_one_of(text, kOff)) return false;
+  fail("{}: expected 1 or 0, on or off, true or false, or yes or no, got '{}'", name, text);
 }
 
 std::string cache_folder() {
-  const std::filesystem::path chosen = variable("TARRY_CACHE_DIR");
-  const std::filesystem::path caches = variable("XDG_CACHE_HOME");
+  const std::filesystem::path chosen = expand_tilde(variable("TARRY_CACHE_DIR"));
+  const std::filesystem::path caches = expand_tilde(variable("XDG_CACHE_HOME"));
   const std::filesystem::path home = variable("HOME");
   // Absolute, so that it stays where it is when the program changes its directory.
   std::error_code no_directory;
@@ -88,8 +94,10 @@ Launch Launch::from_environment() {
 
 Settings Settings::from_environment() {
   const Launch launch = Launch::from_environment();
-  return {.device = read_device(),
-          .any_gpu = variable("TARRY_DEVICE") == "cuda",
+  const std::optional<tarry::Device> device = read_device();
+  const bool has_index = llvm::StringRef(variable("TARRY_DEVICE")).contains(':');
+  return {.device = device,
+          .any_gpu = device == Device::cuda() && !has_index,
           .launch = launch,
           .threads = read_number("TARRY_NUM_THREADS", 1, kMaxThreads, share_of_cores(launch)),
           .donate = read_switch("TARRY_DONATE", true),
@@ -100,11 +108,13 @@ Settings Settings::from_environment() {
 
 CacheSettings CacheSettings::from_environment() {
   const std::string_view mode = variable("TARRY_CACHE");
-  if (!mode.empty() && mode != "on" && mode != "off" && mode != "read-only") {
+  const bool is_off = is_one_of(mode, kOff);
+  const bool is_read_only = is_one_of(mode, kReadOnly);
+  if (!mode.empty() && !is_one_of(mode, kOn) && !is_off && !is_read_only) {
     fail("TARRY_CACHE: expected on, off or read-only, got '{}'", mode);
   }
-  CacheSettings settings{.enabled = mode != "off",
-                         .read_only = mode == "read-only",
+  CacheSettings settings{.enabled = !is_off,
+                         .read_only = is_read_only,
                          .shared = read_switch("TARRY_CACHE_SHARED", false),
                          .folder = cache_folder()};
   if (const std::string_view size = variable("TARRY_CACHE_SIZE"); !size.empty()) {
@@ -118,7 +128,7 @@ int64_t parse_size(std::string_view what, std::string_view text) {
   constexpr double kLargest = 1e18;
   double amount = 0;
   const auto [end, error] =
-      std::from_chars(text.begin(), text.end(), amount, std::chars_format::fixed);
+      std::from_chars(llvm::StringRef(text).ltrim().data(), text.end(), amount);
   const std::string lowered = llvm::StringRef(end, text.end() - end).trim().lower();
   llvm::StringRef unit = lowered;
   if (const size_t power = unit.empty() ? std::string_view::npos : kPrefixes.find(unit.front());

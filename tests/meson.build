@@ -31,6 +31,7 @@ unit_tests = executable(
   'unit/graph_proto_test.cc',
   'unit/layout_test.cc',
   'unit/oracle_test.cc',
+  'unit/replace_file_test.cc',
   'unit/settings_test.cc',
   'unit/thread_pool_test.cc',
   'unit/tiled_gemm_test.cc',

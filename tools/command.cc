@@ -63,7 +63,9 @@ class Command {
                             const std::function<Status()>& action) {
     CLI::App& command = add(parent, name, summary, action);
     command.add_option("--dir", folder_, "The cache's folder, if not the one that training uses")
-        ->check(CLI::ExistingDirectory);
+        ->check([](const std::string& folder) {
+          return CLI::ExistingDirectory(tarry::Cache(folder).folder());
+        });
     return command;
   }
 

@@ -15,6 +15,7 @@
 #include "lowering/compiler.h"
 #include "support/background.h"
 #include "support/clock.h"
+#include "support/environment.h"
 
 namespace tarry {
 namespace {
@@ -117,7 +118,7 @@ void count(const File& file, Cache::Removed& removed) {
 }  // namespace
 
 Cache::Cache() : folder_(CacheSettings::from_environment().folder) {}
-Cache::Cache(std::string folder) : folder_(std::move(folder)) {}
+Cache::Cache(std::string folder) : folder_(std::move(folder)) { folder_ = expand_tilde(folder_); }
 
 std::vector<std::string> Cache::hashes() const {
   std::vector<std::string> keys;

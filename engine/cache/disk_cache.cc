@@ -1,9 +1,12 @@
 #include "engine/cache/disk_cache.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "executable/envelope.h"
 #include "graph/fail.h"
+#include "support/background.h"
+#include "support/partial_name.h"
 #include "support/warning.h"
 
 namespace tarry::cache {
@@ -21,6 +24,18 @@ struct Bit {
 Bit bit_of(const std::string& key, size_t word_count) {
   const size_t hash = std::hash<std::string>()(key);
   return {.word = hash / 64 % word_count, .mask = uint64_t{1} << hash % 64};
+}
+
+/// A trim does this too, but only a write trims, and a warm cache has none. Reading just the names
+/// first saves asking for the status of every file.
+void remove_abandoned(const CacheSettings& settings) {
+  const std::optional<Folder> folder = Folder::open(settings);
+  if (!folder) return;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(settings.folder)) {
+    if (!stem_of_partial(file.filename().string())) continue;
+    folder->trim(INT64_MAX);
+    return;
+  }
 }
 
 }  // namespace
@@ -73,6 +88,9 @@ void DiskCache::write(const std::string& name, const std::string& contents) try 
 }
 
 std::optional<proto::Executable> DiskCache::find(const Request& request) {
+  static std::atomic_flag swept;
+  if (!settings_.read_only && !swept.test_and_set())
+    Background::for_disk().post([settings = settings_] { remove_abandoned(settings); });
   const std::string key = request.key();
   std::optional<Entry> entry =
       read(graph_file(key), [&](std::string_view file) { return Entry::parse(key, file); });

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
-#include <random>
 #include <system_error>
 
 #include <dirent.h>
@@ -15,6 +14,7 @@
 #include <unistd.h>
 
 #include "graph/fail.h"
+#include "support/partial_name.h"
 
 namespace tarry::cache {
 namespace {
@@ -22,30 +22,17 @@ namespace {
 constexpr size_t kKeyDigits = 32;
 constexpr std::string_view kGraphSuffix = ".graph";
 constexpr std::string_view kKernelSuffix = ".kernel";
-constexpr std::string_view kPartialSuffix = ".partial-";
-constexpr size_t kPartialDigits = 8;
-
-/// No write takes this long, so a partial file of this age has lost its writer.
-constexpr std::chrono::minutes kAbandonedAfter(10);
 
 [[noreturn]] void fail_to(std::string_view action, int error = errno) {
   fail("cannot {}: {}", action, std::generic_category().message(error));
 }
 
-bool is_hex(std::string_view text, size_t digits) {
-  return text.size() == digits &&
-         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 std::optional<File::Kind> kind_of(std::string_view name) {
-  if (!is_hex(name.substr(0, kKeyDigits), kKeyDigits)) return std::nullopt;
+  if (name.find_first_not_of("0123456789abcdef") != kKeyDigits) return std::nullopt;
   name.remove_prefix(kKeyDigits);
   if (name == kGraphSuffix) return File::Kind::Graph;
   if (name == kKernelSuffix) return File::Kind::Kernel;
-  if (name.starts_with(kPartialSuffix) &&
-      is_hex(name.substr(kPartialSuffix.size()), kPartialDigits)) {
-    return File::Kind::Partial;
-  }
+  if (stem_of_partial(name) == "") return File::Kind::Partial;
   return std::nullopt;
 }
 
@@ -126,8 +113,7 @@ std::optional<std::string> Folder::read(const std::string& name, size_t limit) c
 
 // There is no fsync. What a crash tears fails its checksum, and is compiled again.
 void Folder::write(const std::string& name, std::string_view contents) const {
-  const std::string partial =
-      fmt::format("{}{}{:08x}", name.substr(0, kKeyDigits), kPartialSuffix, std::random_device()());
+  const std::string partial = partial_name(name.substr(0, kKeyDigits));
   const Descriptor file(openat(folder_, partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                shared_ ? 0666 : 0600));
   if (file < 0) fail_to("write to it");

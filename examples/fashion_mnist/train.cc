@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 #include <tarry/tarry.h>
 
+#include "../tilde.h"
 #include "dataset.h"
 #include "models.h"
 #include "progress_bar.h"
@@ -157,7 +158,8 @@ int main(int argc, char** argv) try {
   CLI::App app("Train a classifier on Fashion-MNIST", "train");
   const CLI::Range count(1, 1'000'000);
   app.option_defaults()->always_capture_default();
-  app.add_option("--data", settings.data, "The folder of the four IDX files, gzipped or not");
+  app.add_option("--data", settings.data, "The folder of the four IDX files, gzipped or not")
+      ->transform(expand_tilde);
   app.add_option("--model", settings.model)->check(CLI::IsMember({"mlp", "cnn"}));
   app.add_option("--epochs", settings.epochs, "Passes over the data")->check(count);
   app.add_option("--batch-size", settings.batch_size, "Samples in a rank's micro-batch")

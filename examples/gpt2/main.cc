@@ -1,15 +1,21 @@
 // Runs or fine-tunes GPT-2 on token ids from a file. prepare.py fetches the model and makes one.
 
+#include <cerrno>
+#include <charconv>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <random>
+#include <sstream>
+#include <system_error>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include "../tilde.h"
 #include "checkpoint.h"
 #include "model.h"
+#include "text_file.h"
 
 namespace gpt2 {
 namespace {
@@ -31,17 +37,36 @@ struct Settings {
 };
 
 std::vector<int64_t> read_tokens(const std::string& path, int64_t vocabulary) {
-  std::ifstream file(path);
+  std::istringstream text(read_text(path));
   std::vector<int64_t> ids;
-  while (ids.empty() || !(file >> std::ws).eof()) {
+  for (std::string word; text >> word;) {
     int64_t id = 0;
-    if (!(file >> id) || id < 0 || id >= vocabulary) {
-      throw std::runtime_error(fmt::format("{}: token {} is not a number from 0 to {}", path,
-                                           ids.size() + 1, vocabulary - 1));
+    const char* const last = word.data() + word.size();
+    const auto [end, error] = std::from_chars(word.data(), last, id);
+    if (error != std::errc() || end != last || id < 0 || id >= vocabulary) {
+      throw std::runtime_error(fmt::format(
+          "{}: token {} is not a number from 0 to {}: '{:.20}'. The file must hold ids with white "
+          "space between them, as prepare.py writes",
+          path, ids.size() + 1, vocabulary - 1, word));
     }
     ids.push_back(id);
   }
+  if (ids.empty()) throw std::runtime_error(path + " has no tokens");
   return ids;
+}
+
+/// It makes a file beside `path`, so that no run finds out after hours that it cannot save.
+void check_can_save(const std::string& path) {
+  if (std::filesystem::is_directory(path))
+    throw std::runtime_error(fmt::format("cannot save to {}: it is a folder, not a file", path));
+  std::string trial = path + ".XXXXXX";
+  const int file = mkstemp(trial.data());
+  if (file < 0) {
+    const std::error_code error(errno, std::generic_category());
+    throw std::system_error(error, fmt::format("cannot save in the folder of {}", path));
+  }
+  close(file);
+  std::filesystem::remove(trial);
 }
 
 void write_logits(Model& model, const std::vector<int64_t>& ids, const Settings& settings) {
@@ -122,15 +147,20 @@ int main(int argc, char** argv) try {
   CLI::App app("Fine-tune GPT-2, or write its logits", "gpt2");
   const CLI::Range count(1, 1'000'000'000);
   app.option_defaults()->always_capture_default();
-  app.add_option("--model", settings.model, "A folder with config.json and model.safetensors")
+  app.add_option("--model", settings.model,
+                 "A folder with config.json, and safetensors whole or in shards")
+      ->transform(expand_tilde)
       ->required();
   app.add_option("--tokens", settings.tokens, "Token ids, with white space between them")
+      ->transform(expand_tilde)
       ->required()
       ->check(CLI::ExistingFile);
   app.add_option("--logits", settings.logits,
-                 "Write the first tokens' logits there, and do not train");
+                 "Write the first tokens' logits there, and do not train")
+      ->transform(expand_tilde);
   app.add_option("--checkpoint", settings.checkpoint,
-                 "A file to save to, and to resume from if it exists");
+                 "A file to save to, and to resume from if it exists")
+      ->transform(expand_tilde);
   app.add_option("--steps", settings.steps, "Updates in the whole run")->check(count);
   app.add_option("--stop-after", settings.stop_after, "Stop early, after this step")->check(count);
   app.add_option("--save-every", settings.save_every, "Steps between checkpoints")->check(count);
@@ -142,6 +172,8 @@ int main(int argc, char** argv) try {
   app.add_flag("--autocast", settings.autocast, "Train under bfloat16 autocast");
   CLI11_PARSE(app, argc, argv);
 
+  const std::string& output = settings.logits.empty() ? settings.checkpoint : settings.logits;
+  if (!output.empty()) gpt2::check_can_save(output);
   gpt2::Model model = gpt2::Model::load(settings.model);
   tarry::mark_step();
   const std::vector<int64_t> ids = gpt2::read_tokens(settings.tokens, model.config.vocabulary);

@@ -1,17 +1,30 @@
 #include "model.h"
 
-#include <fstream>
+#include <set>
 #include <stdexcept>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-namespace gpt2 {
+#include "text_file.h"
 
-Config Config::read(const std::filesystem::path& path) try {
-  std::ifstream file(path);
-  if (!file) throw std::runtime_error("it cannot be read");
-  const nlohmann::json json = nlohmann::json::parse(file);
+namespace gpt2 {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What `read` makes of a file's JSON. An error names the file.
+template <typename Read>
+auto read_json(const fs::path& path, Read read) {
+  const std::string text = read_text(path);
+  try {
+    return read(nlohmann::json::parse(text));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+Config config_of(const nlohmann::json& json) {
   // The weights of a variant would load, and give other logits.
   const nlohmann::json assumed = {{"activation_function", "gelu_new"},
                                   {"scale_attn_weights", true},
@@ -28,9 +41,29 @@ Config Config::read(const std::filesystem::path& path) try {
           .layers = json.at("n_layer"),
           .epsilon = json.value("layer_norm_epsilon", 1e-5),
           .dropout = json.value("resid_pdrop", 0.1)};
-} catch (const std::exception& error) {
-  throw std::runtime_error(fmt::format("{}: {}", path.string(), error.what()));
 }
+
+std::set<std::string> shards_of(const nlohmann::json& index) {
+  std::set<std::string> shards;
+  for (const nlohmann::json& shard : index.at("weight_map"))
+    shards.insert(shard.get<std::string>());
+  return shards;
+}
+
+/// As in `transformers`, a whole file is preferred to shards.
+tarry::TensorMap load_weights(const fs::path& folder) {
+  const fs::path whole = folder / "model.safetensors";
+  const fs::path index = folder / "model.safetensors.index.json";
+  if (fs::exists(whole) || !fs::exists(index)) return tarry::load(whole);
+  tarry::TensorMap weights;
+  for (const std::string& shard : read_json(index, shards_of))
+    weights.merge(tarry::load(folder / shard));
+  return weights;
+}
+
+}  // namespace
+
+Config Config::read(const fs::path& path) { return read_json(path, config_of); }
 
 Projection::Projection(int64_t inputs, int64_t outputs)
     : weight(register_parameter("weight", tarry::randn({inputs, outputs}) * 0.02)),
@@ -55,11 +88,11 @@ Blocks::Blocks(const Config& config) {
     all.push_back(register_module(std::to_string(i), Block(config)));
 }
 
-Model Model::load(const std::filesystem::path& folder) {
+Model Model::load(const fs::path& folder) {
   constexpr std::string_view kPrefix = "transformer.";
   Model model(Config::read(folder / "config.json"));
   tarry::TensorMap weights;
-  for (const auto& [name, tensor] : tarry::load(folder / "model.safetensors")) {
+  for (const auto& [name, tensor] : load_weights(folder)) {
     // Some files also hold the causal masks, and the shared weight a second time.
     if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
         name == "lm_head.weight")

@@ -74,7 +74,7 @@ struct Blocks : nn::Module {
 struct Model : nn::Module {
   explicit Model(const Config& config) : config(config) {}
 
-  /// From a folder that holds config.json and model.safetensors.
+  /// From a folder that holds config.json, and model.safetensors or its shards with their index.
   static Model load(const std::filesystem::path& folder);
 
   /// From [samples, length] token ids to [samples, length, vocabulary] logits.

@@ -1,30 +1,68 @@
 """Fetches GPT-2 into a folder, and writes a text's token ids beside it as tokens.txt."""
 
 import argparse
+import json
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import Tokenizer
+
+WHOLE = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+
+
+def expanded(path: str) -> Path:
+    return Path(path).expanduser()
+
+
+def read_text(path: Path) -> str:
+    """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding=json.detect_encoding(path.read_bytes()))
+    except UnicodeError as error:
+        raise SystemExit(
+            f"{path}: its encoding is not UTF-8 or UTF-16. Save the file as UTF-8 ({error})"
+        ) from None
+
+
+def fetch(model: str, name: str) -> Path:
+    if not expanded(model).is_dir():
+        return Path(hf_hub_download(model, name))
+    return (expanded(model) / name).resolve(strict=True)
+
+
+def fetch_weights(model: str) -> dict[str, Path]:
+    try:
+        return {WHOLE: fetch(model, WHOLE)}
+    except (EntryNotFoundError, FileNotFoundError):
+        shards = set(json.loads(fetch(model, INDEX).read_bytes())["weight_map"].values())
+        return {name: fetch(model, name) for name in [INDEX, *sorted(shards)]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="openai-community/gpt2")
+    parser.add_argument("text", type=expanded)
+    parser.add_argument("folder", type=expanded)
+    parser.add_argument("--model", default="openai-community/gpt2", help="a name or a folder")
     options = parser.parse_args()
     if not options.text.is_file():
         parser.error(f"{options.text} is not a file")
+    text = read_text(options.text)
 
     options.folder.mkdir(parents=True, exist_ok=True)
-    for name in ["config.json", "model.safetensors"]:
+    files = {"config.json": fetch(options.model, "config.json"), **fetch_weights(options.model)}
+    # An earlier model's whole file would be preferred to this one's shards.
+    for name in sorted({WHOLE, *files}):
         link = options.folder / name
+        if link.resolve() == files.get(name):
+            continue
         if link.exists() and not link.is_symlink():
             parser.error(f"{link} is in the way")
         link.unlink(missing_ok=True)
-        link.symlink_to(hf_hub_download(options.model, name))
-    tokenizer = Tokenizer.from_file(hf_hub_download(options.model, "tokenizer.json"))
-    ids = tokenizer.encode(options.text.read_text(encoding="utf-8")).ids
+        if name in files:
+            link.symlink_to(files[name])
+    ids = Tokenizer.from_str(read_text(fetch(options.model, "tokenizer.json"))).encode(text).ids
     (options.folder / "tokens.txt").write_text(" ".join(map(str, ids)) + "\n")
 
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 
+#include "support/environment.h"
 #include "support/nvidia/library_folders.h"
 
 namespace tarry::nvidia {
@@ -30,8 +30,8 @@ bool has_entry(const fs::path& folder, const char* name) {
 /// Null if the user names no folder, or one that has only others of the libraries. That is no
 /// mistake, since the driver and NCCL are seldom kept with the rest.
 void* open_chosen(const char* soname) {
-  const char* folder = std::getenv("TARRY_CUDA_LIBRARY_DIR");
-  if (folder == nullptr || *folder == '\0') return nullptr;
+  const std::string folder = expand_tilde(variable("TARRY_CUDA_LIBRARY_DIR"));
+  if (folder.empty()) return nullptr;
   if (std::error_code unreadable; !fs::is_directory(folder, unreadable)) {
     fail("TARRY_CUDA_LIBRARY_DIR: '{}' is not a folder", folder);
   }

@@ -77,6 +77,11 @@ TEST_F(Command, ListsEachGraph) {
   EXPECT_EQ(json("cache stats")["graphs"], 2);
 }
 
+TEST_F(Command, TakesATildeForTheHomeFolder) {
+  const std::string elsewhere = fmt::format("TARRY_CACHE_DIR=/none HOME='{}'", root_.string());
+  EXPECT_THAT(tarry("cache list --json --dir='~/cache'", elsewhere).output, HasSubstr(making_));
+}
+
 TEST_F(Command, TakesAMissingFolderForAnEmptyOneAndDoesNotMakeIt) {
   const std::string elsewhere = "TARRY_CACHE_DIR=" + (root_ / "none").string();
   EXPECT_EQ(tarry("cache list --json", elsewhere).output, "[]\n");

@@ -75,6 +75,15 @@ TEST_F(Processes, EightShareAFolderWhileSomeAreKilledWriting) {
   EXPECT_EQ(work(0, 40).status, 0);
 }
 
+TEST_F(Processes, OneThatWritesNothingStillRemovesWhatAKilledOneLeft) {
+  work(0, 2);
+  const fs::path abandoned = folder_ / (std::string(32, 'a') + ".partial-00000000");
+  std::ofstream(abandoned) << "part";
+  fs::last_write_time(abandoned, fs::last_write_time(abandoned) - std::chrono::hours(1));
+  EXPECT_EQ(work(0, 2).output, "0 compiles\n");
+  EXPECT_FALSE(fs::exists(abandoned));
+}
+
 TEST_F(Processes, ACpuWarmsTheCacheOfAGpu) {
   if (!current_device().is_cuda()) GTEST_SKIP() << "the GPU's suite runs this";
   EXPECT_EQ(work(0, 3, "TARRY_DEVICE=cpu").output, "3 compiles\n");

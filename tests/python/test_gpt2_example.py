@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 import torch
 from conftest import ROOT
 from safetensors.torch import load_file
+from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import GPT2Config, GPT2LMHeadModel
 
 
@@ -98,6 +100,70 @@ def test_a_variant_that_would_give_other_logits_is_refused(gpt2, tiny):
     config.write_text(json.dumps(variant))
     refusal = gpt2(tiny, "--length", 8, "--logits", tiny / "logits", status=1)
     assert "its scale_attn_by_inverse_layer_idx is not false" in refusal
+
+
+def logits_of(gpt2, folder):
+    gpt2(folder, "--length", 8, "--logits", folder / "logits")
+    return load_file(folder / "logits")["logits"]
+
+
+def prepare(monkeypatch, text, folder, model):
+    """Runs the script on a model's folder, with a tokenizer that has an id for each character."""
+    tokenizer = Tokenizer(models.WordLevel({c: i for i, c in enumerate("?acfé\n")}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.FixedLength(1)
+    tokenizer.save(str(model / "tokenizer.json"))
+    monkeypatch.setattr(sys, "argv", ["prepare.py", str(text), str(folder), f"--model={model}"])
+    runpy.run_path(ROOT / "examples" / "gpt2" / "prepare.py", run_name="__main__")
+    return (folder / "tokens.txt").read_text()
+
+
+def test_its_files_may_be_saved_as_windows_saves_them(gpt2, tiny):
+    expected = logits_of(gpt2, tiny)
+    texts = {path: path.read_text() for path in [tiny / "tokens.txt", tiny / "config.json"]}
+    for encoding in ["utf-8-sig", "utf-16", "utf-16-be"]:
+        for path, text in texts.items():
+            path.write_text(text + "\n", encoding=encoding, newline="\r\n")
+        assert torch.equal(logits_of(gpt2, tiny), expected)
+    for encoding, line in [("cp1252", 2), ("utf-32", 1)]:
+        (tiny / "tokens.txt").write_text("1\n2\N{NO-BREAK SPACE}3", encoding=encoding)
+        assert f"tokens.txt: the encoding of line {line} is not UTF-8" in gpt2(tiny, status=1)
+
+
+def test_a_text_gives_the_same_tokens_in_each_encoding(tiny, monkeypatch):
+    text = tiny / "text.txt"
+    for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]:
+        text.write_text("café\n", encoding=encoding, newline="\r\n")
+        assert prepare(monkeypatch, text, tiny, tiny) == "2 1 3 4 5\n"
+    text.write_text("café\n", encoding="cp1252")
+    with pytest.raises(SystemExit, match=r"text\.txt: its encoding is not UTF-8"):
+        prepare(monkeypatch, text, tiny, tiny)
+
+
+def test_shards_give_the_logits_of_the_whole_file(gpt2, tiny, monkeypatch):
+    text, shards, prepared = tiny / "text.txt", tiny / "shards", tiny / "prepared"
+    text.write_text("caffacca")
+    GPT2LMHeadModel.from_pretrained(tiny).save_pretrained(shards, max_shard_size="10KB")
+    prepare(monkeypatch, text, prepared, tiny)
+    expected = logits_of(gpt2, prepared)
+    prepare(monkeypatch, text, prepared, shards)
+    assert not (prepared / "model.safetensors").exists()
+    assert torch.equal(logits_of(gpt2, prepared), expected)
+    last = max(prepared.glob("model-*.safetensors"))
+    last.unlink()
+    assert f"{last}: No such file" in gpt2(prepared, status=1)
+
+
+def test_it_does_not_train_if_it_could_not_save(gpt2, tiny, monkeypatch):
+    monkeypatch.setenv("HOME", str(tiny))
+    for path, cause in [
+        ("none/run", "No such file"),
+        ("tokens.txt/run", "Not a dir"),
+        ("", "a folder"),
+    ]:
+        refusal = gpt2(tiny, "--length", 8, f"--checkpoint=~/{path}", status=1)
+        assert str(tiny / path) in refusal
+        assert cause in refusal
+        assert losses(refusal) == []
 
 
 def test_bad_files_are_named(gpt2, tiny):

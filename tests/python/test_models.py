@@ -157,6 +157,23 @@ def test_the_example_fine_tunes_distilgpt2():
     assert re.search(r"^[1-9] graphs, [1-9]\d+ aliases, 0 ops on the CPU$", output, re.MULTILINE)
 
 
+def test_the_example_checks_its_files_before_it_loads_a_model(tmp_path, monkeypatch, capsys):
+    script, text = ROOT / "examples" / "fine_tune.py", tmp_path / "text.txt"
+    example = runpy.run_path(script)
+    for encoding in ["utf-8", "utf-8-sig", "utf-16"]:
+        text.write_text("café\n", encoding=encoding, newline="\r\n")
+        assert example["read_text"](text) == "café\n"
+    text.write_text("café\n", encoding="cp1252")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "argv", ["fine_tune.py", "~/text.txt"])
+    with pytest.raises(SystemExit, match=r"text\.txt: its encoding is not UTF-8"):
+        example["main"]()
+    sys.argv.append("--save=~/text.txt")
+    with pytest.raises(SystemExit):
+        example["main"]()
+    assert f"cannot save in the folder {text}" in capsys.readouterr().err
+
+
 def test_the_example_follows_eager_pytorch_in_bfloat16(tmp_path, monkeypatch, capsys):
     # Each device would drop other elements.
     name, no_dropout = "distilbert/distilgpt2", {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}

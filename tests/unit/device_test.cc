@@ -14,7 +14,12 @@ TEST(Device, IsNamedAsInPyTorch) {
   EXPECT_EQ(Device("cpu"), Device::cpu());
   EXPECT_EQ(Device("cuda").str(), "cuda:0");
   EXPECT_EQ(Device("cuda:12").index(), 12);
-  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999", "cpu:0"}) {
+  for (const char* name : {"CPU", "cpu:0", " Cpu\n"})
+    EXPECT_EQ(Device(name), Device::cpu()) << name;
+  for (const char* name : {"CUDA:1", "gpu:1", "cuda: 1 "})
+    EXPECT_EQ(Device(name), Device::cuda(1)) << name;
+  for (const char* name :
+       {"", " ", "tpu", "cuda:", "cuda:-1", "cuda:1x", "cuda:0,1", "cuda:99999999999", "cpu:1"}) {
     EXPECT_THAT([&] { return Device(name); },
                 ThrowsMessage<Error>(HasSubstr(std::string("got '") + name + "'")));
   }

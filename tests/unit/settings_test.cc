@@ -1,6 +1,7 @@
 #include "support/settings.h"
 
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 
 #include <gmock/gmock.h>
@@ -30,6 +31,46 @@ TEST(Settings, ComeFromTheEnvironment) {
   EXPECT_EQ(with("TARRY_DEVICE", "cuda:3").device, Device::cuda(3));
 }
 
+TEST(Settings, TakeSwitchesAsPeopleWriteThem) {
+  for (const char* on : {"1", "on", "True", "YES", " y", "true\r", "\"on\""}) {
+    EXPECT_TRUE(with("TARRY_EXPLAIN", on).explain) << on;
+    EXPECT_TRUE(with("TARRY_CACHE_SHARED", on).cache.shared) << on;
+    EXPECT_TRUE(with("TARRY_CACHE", on).cache.enabled) << on;
+  }
+  for (const char* off : {"0", "OFF", "False", "no ", "'0'"}) {
+    EXPECT_FALSE(with("TARRY_DONATE", off).donate) << off;
+    EXPECT_FALSE(with("TARRY_CUDA_GRAPHS", off).cuda_graphs) << off;
+    EXPECT_FALSE(with("TARRY_CACHE", off).cache.enabled) << off;
+  }
+  for (const char* mode : {"read-only", "READ_ONLY", "ReadOnly"})
+    EXPECT_TRUE(with("TARRY_CACHE", mode).cache.read_only) << mode;
+}
+
+TEST(Settings, TakeDevicesAndNumbersAsPeopleWriteThem) {
+  EXPECT_EQ(with("TARRY_DEVICE", "CPU").device, Device::cpu());
+  EXPECT_FALSE(with("TARRY_DEVICE", "cpu").any_gpu);
+  EXPECT_TRUE(with("TARRY_DEVICE", " CUDA ").any_gpu);
+  EXPECT_FALSE(with("TARRY_DEVICE", "CUDA:0").any_gpu);
+  EXPECT_EQ(with("TARRY_NUM_THREADS", " 3\r").threads, 3);
+}
+
+TEST(Settings, ThatAreBlankAreUnset) {
+  for (const char* blank : {"", " ", "\"\""}) {
+    EXPECT_EQ(with("TARRY_DEVICE", blank).device, std::nullopt);
+    EXPECT_TRUE(with("TARRY_CACHE", blank).cache.enabled);
+    EXPECT_EQ(with("TARRY_CACHE_SIZE", blank).cache.max_bytes, CacheSettings().max_bytes);
+  }
+}
+
+TEST(Settings, TakeATildeForTheHomeFolder) {
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) GTEST_SKIP() << "HOME is unset";
+  const std::filesystem::path expected = std::filesystem::path(home) / "my cache";
+  EXPECT_EQ(with("TARRY_CACHE_DIR", "~/my cache").cache.folder, expected);
+  EXPECT_EQ(with("TARRY_CACHE_DIR", "\"~/my cache\"").cache.folder, expected);
+  EXPECT_EQ(with("TARRY_CACHE_DIR", "/a/~/b").cache.folder, "/a/~/b");
+}
+
 TEST(Settings, GiveARankItsShareOfTheCores) {
   unsetenv("TARRY_NUM_THREADS");
   const int cores = with("LOCAL_WORLD_SIZE", "1").threads;
@@ -45,7 +86,8 @@ TEST(Settings, TakeSizesAsPeopleWriteThem) {
                                                                   {"500M", 500'000'000},
                                                                   {"1.5 GB", 1'500'000'000},
                                                                   {"2kiB", 2048},
-                                                                  {"7b", 7}}) {
+                                                                  {"7b", 7},
+                                                                  {" 2e9 ", 2'000'000'000}}) {
     EXPECT_EQ(with("TARRY_CACHE_SIZE", text.c_str()).cache.max_bytes, bytes) << text;
   }
   for (const char* text : {"-1", "G", "1X", "nan", "1,5G", "99999999T", "1i"})
@@ -55,7 +97,7 @@ TEST(Settings, TakeSizesAsPeopleWriteThem) {
 TEST(Settings, ThatMakeNoSenseAreNamed) {
   for (const auto& [name, value] :
        {std::pair("TARRY_NUM_THREADS", "0"), std::pair("TARRY_NUM_THREADS", "2x"),
-        std::pair("TARRY_DONATE", "no"), std::pair("TARRY_DEVICE", "tpu"),
+        std::pair("TARRY_DONATE", "2"), std::pair("TARRY_DEVICE", "tpu"),
         std::pair("TARRY_CACHE", "maybe")}) {
     EXPECT_THAT([&] { with(name, value); },
                 testing::ThrowsMessage<Error>(
