@@ -28,6 +28,55 @@ std::optional<Span> span_modulo(Layout layout, int64_t period) {
   return span;
 }
 
+/// Asks whether two indices of a layout reach one position, by trying each difference between them
+/// from the axis of the largest stride down. A difference is tried only if the later axes could
+/// still cancel it, so where each stride exceeds the reach of the smaller ones, none is.
+class OverlapSearch {
+ public:
+  explicit OverlapSearch(const Layout& layout) {
+    for (const int64_t axis : axes_by_stride(layout)) {
+      if (layout.sizes[axis] == 1) continue;
+      most_steps_.push_back(layout.sizes[axis] - 1);
+      strides_.push_back(std::abs(layout.strides[axis]));
+    }
+    later_reach_ = strides_;
+    int64_t reach = 0;
+    for (size_t axis = strides_.size(); axis-- > 0;) {
+      later_reach_[axis] = reach;
+      reach += most_steps_[axis] * strides_[axis];
+    }
+  }
+
+  bool finds_overlap() const {
+    if (!strides_.empty() && strides_.back() == 0) return true;
+    for (size_t first = 0; first < strides_.size(); ++first) {
+      if (cancels(first, 0, /*least_steps=*/1)) return true;
+    }
+    return false;
+  }
+
+ private:
+  /// Whether steps along the axes from `axis` on can add up to `distance`.
+  bool cancels(size_t axis, int64_t distance, int64_t least_steps) const {
+    const int64_t stride = strides_[axis];
+    const int64_t slack = later_reach_[axis];
+    // The bounds may be one too wide, since division rounds toward zero.
+    const int64_t last = std::min(most_steps_[axis], (distance + slack) / stride);
+    for (int64_t steps = std::max(least_steps, (distance - slack) / stride); steps <= last;
+         ++steps) {
+      const int64_t rest = distance - steps * stride;
+      if (rest == 0 || (std::abs(rest) <= slack && cancels(axis + 1, rest, -most_steps_[axis + 1])))
+        return true;
+    }
+    return false;
+  }
+
+  Dims most_steps_;
+  Dims strides_;
+  /// How far the axes after each can move together.
+  Dims later_reach_;
+};
+
 bool apart(Span a, Span b) { return a.end <= b.begin || b.end <= a.begin; }
 
 }  // namespace
@@ -48,16 +97,7 @@ Dims with_erased(const Dims& dims, size_t position) {
 }
 
 bool Layout::is_injective() const {
-  if (is_contiguous()) return true;
-  const Dims axes = axes_by_stride(*this);
-  int64_t reach = 0;
-  for (size_t i = rank(); i-- > 0;) {
-    const int64_t size = sizes[axes[i]];
-    const int64_t stride = std::abs(strides[axes[i]]);
-    if (size > 1 && stride <= reach) return false;
-    reach += (size - 1) * stride;
-  }
-  return true;
+  return is_contiguous() || !OverlapSearch(*this).finds_overlap();
 }
 
 Span Layout::span() const {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "lazy/autograd/view_map.h"
 #include "tests/inspection.h"
 
 namespace tarry::test {
@@ -72,6 +73,13 @@ TEST_F(SharedStorage, V4_AnExpandedViewRefusesAWrite) {
               testing::ThrowsMessage<Error>(
                   testing::HasSubstr("add_: cannot write through an expanded view")));
   EXPECT_THAT(floats(row), ElementsAre(1, 2));
+}
+
+TEST_F(SharedStorage, AViewWhoseRowsInterleaveTakesAWriteUnlessTheyMeet) {
+  const Tensor base = arange(9).to(kFloat32);
+  lazy::view_of(base, {.sizes = {3, 2}, .strides = {2, 3}, .offset = 1}).mul_(-1);
+  EXPECT_THAT(floats(base), ElementsAre(0, -1, 2, -3, -4, -5, -6, 7, -8));
+  EXPECT_THROW(lazy::view_of(base, {.sizes = {3, 2}, .strides = {2, 4}}).mul_(-1), Error);
 }
 
 TEST_F(SharedStorage, ReadingReadyDataCompilesNothing) {

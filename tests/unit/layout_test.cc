@@ -99,14 +99,21 @@ TEST_F(Layouts, AreDisjointOnlyIfTheyShareNoPosition) {
   EXPECT_GT(apart, kTrials / 100);
 }
 
-TEST_F(Layouts, AreInjectiveOnlyIfNoPositionRepeats) {
+TEST_F(Layouts, AreInjectiveExactlyIfNoPositionRepeats) {
+  int injective = 0;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const Layout layout{.sizes = {1 + below(4), 1 + below(4)},
-                        .strides = {below(13) - 6, below(5)}};
-    if (!layout.is_injective()) continue;
+    Layout layout;
+    for (int64_t rank = below(5); rank > 0; --rank) {
+      layout.sizes.push_back(1 + below(4));
+      layout.strides.push_back(below(31) - 10);
+    }
     const Positions positions = positions_of(layout);
-    ASSERT_EQ(std::set(positions.begin(), positions.end()).size(), positions.size());
+    const bool repeats = std::set(positions.begin(), positions.end()).size() < positions.size();
+    ASSERT_EQ(layout.is_injective(), !repeats);
+    injective += repeats ? 0 : 1;
   }
+  EXPECT_GT(injective, kTrials / 10);
+  EXPECT_LT(injective, kTrials * 9 / 10);
 }
 
 TEST_F(Layouts, OfAPermutationInvert) {
