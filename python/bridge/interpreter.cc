@@ -9,6 +9,7 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "lazy/recording/cut_site.h"
+#include "python/bridge/restriding.h"
 #include "runtime/device_error.h"
 #include "support/process.h"
 
@@ -144,12 +145,15 @@ void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   const py::gil_scoped_acquire gil;
-  const py::object result = call_handler(unlowered_handler, schema, given);
+  const Restrider restrider(op, given);
+  const auto [result, is_decomposed] =
+      call_handler(unlowered_handler, schema, given).cast<std::pair<py::object, bool>>();
   const std::vector<c10::Argument>& returns = schema.returns();
   for (size_t i = 0; i < returns.size(); ++i) {
     stack->push_back(torch::jit::toIValue(
         returns.size() == 1 ? result : py::object(result[py::int_(i)]), returns[i].real_type()));
   }
+  if (is_decomposed) restrider.correct(std::span(*stack).last(returns.size()));
 }
 
 }  // namespace tarry::python

@@ -19,7 +19,8 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
 /// Throws what PyTorch would for an error of Tarry's.
 [[noreturn]] void raise(const Error& error);
 
-/// Both are called as `handler(name, overload, args, kwargs)`, by the two functions below.
+/// Both are called as `handler(name, overload, args, kwargs)`, by the two functions below. The
+/// first returns the result, and whether it came from a decomposition.
 void set_handlers(PyObject* unlowered, PyObject* check);
 /// Serves a call that has no lowering, or whose lowering declined it.
 void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack);

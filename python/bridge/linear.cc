@@ -93,10 +93,15 @@ auto new_node(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& b
 #endif
 }
 
+/// The gradient of a column-major matrix is column-major in PyTorch, so that case is left to it.
 bool fits(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
   const c10::ScalarType dtype = x.scalar_type();
+  const auto has_dense_rows = [](const at::Tensor& each) {
+    return each.strides().back() <= 1 || each.sizes().back() == 1;
+  };
   return c10::isFloatingType(dtype) && is_plain(x, dtype) && is_plain(weight, dtype) &&
-         x.dim() > 0 && weight.dim() == 2 && x.size(-1) == weight.size(1) &&
+         x.dim() > 0 && weight.dim() == 2 && x.size(-1) == weight.size(1) && has_dense_rows(x) &&
+         has_dense_rows(weight) &&
          (!bias.defined() ||
           (is_plain(bias, dtype) && bias.dim() == 1 && bias.size(0) == weight.size(0)));
 }

@@ -1,14 +1,13 @@
 #include "python/bridge/lowered_kernel.h"
 
-#include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
-#include <ATen/native/Resize.h>
 #include <c10/core/DefaultDtype.h>
 
 #include "python/bridge/arguments.h"
 #include "python/bridge/device.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/restriding.h"
 #include "python/bridge/storage.h"
 #include "runtime/device_error.h"
 
@@ -50,10 +49,9 @@ bool has_float_tensor(c10::ArrayRef<c10::IValue> values, std::optional<size_t> e
   });
 }
 
-std::vector<int64_t> image_strides(c10::IntArrayRef shape, c10::MemoryFormat format) {
-  if (format == c10::MemoryFormat::ChannelsLast) return c10::get_channels_last_strides_2d(shape);
-  if (format == c10::MemoryFormat::ChannelsLast3d) return c10::get_channels_last_strides_3d(shape);
-  return graph::Layout::dense(std::span(shape.data(), shape.size())).strides.vec();
+c10::IntArrayRef sizes_of(const Tensor& value) {
+  const Dims& sizes = lazy::impl(value).layout.sizes;
+  return {sizes.begin(), sizes.size()};
 }
 
 }  // namespace
@@ -70,7 +68,7 @@ LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle
       draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
       may_read_(lowering.traits.may_read || op.hasTag(at::Tag::dynamic_output_shape)),
       returns_(!op.schema().returns().empty()),
-      strides_(pointwise_ ? Strides::OfOperand : lowering.traits.strides) {}
+      stride_rule_(op) {}
 
 void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                                torch::jit::Stack* stack) {
@@ -112,7 +110,7 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
 
   Results results;
   compute(values.slice(0, shown_), std::nullopt, results);
-  if (outs_ > 0) return write_outs(values.slice(arguments_ - outs_), results, returned);
+  if (outs_ > 0) return write_outs(values, results, returned);
   if (in_place_ && returns_) {
     const at::Tensor& target = values[0].toTensor();
     require_fit_in_place(target, std::get<Tensor>(results[0]));
@@ -127,10 +125,11 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
     Tensor* tensor = std::get_if<Tensor>(&result);
     if (tensor == nullptr) {
       returned.emplace_back(std::get<int64_t>(result));
+    } else if (!tensor->defined()) {
+      returned.emplace_back(at::Tensor());
     } else {
       returned.emplace_back(
-          tensor->defined() ? new_result(returned.empty() ? values : Values(), std::move(*tensor))
-                            : at::Tensor());
+          new_result({.arguments = values, .position = returned.size()}, std::move(*tensor)));
     }
   }
 }
@@ -149,32 +148,15 @@ void LoweredKernel::compute(Values values, std::optional<size_t> element, Result
   call_(arguments, results);
 }
 
-at::Tensor LoweredKernel::new_result(Values values, Tensor value) const {
-  const Dims sizes = lazy::impl(value).layout.sizes;
-  const c10::IntArrayRef shape(sizes.begin(), sizes.size());
-  const auto* model = std::ranges::find_if(values, [&](const c10::IValue& each) {
-    if (strides_ == Strides::Contiguous || !each.isTensor() || !each.toTensor().defined())
-      return false;
-    const at::Tensor& operand = each.toTensor();
-    return strides_ == Strides::OfImage
-               ? operand.dim() == std::ssize(sizes)
-               : operand.sizes() == shape && std::ranges::count(operand.strides(), 0) == 0;
-  });
-  if (model == values.end() || model->toTensor().is_contiguous()) return to_torch(std::move(value));
-
-  const at::Tensor& like = model->toTensor();
-  const std::vector<int64_t> strides = strides_ == Strides::OfImage
-                                           ? image_strides(shape, like.suggest_memory_format())
-                                           : at::infer_dense_strides(shape, like.strides());
-  if (graph::Layout{.sizes = sizes, .strides = strides}.is_contiguous())
-    return to_torch(std::move(value));
-  const auto options = at::TensorOptions(torch_device()).dtype(scalar_type_of(value.dtype()));
-  at::Tensor result = like.new_empty_strided(shape, strides, options);
-  overwrite(result, value);
-  return result;
+at::Tensor LoweredKernel::new_result(ResultOfCall result, Tensor value) const {
+  result.sizes = sizes_of(value);
+  const Strides strides = stride_rule_(result);
+  return to_torch(std::move(value), strides);
 }
 
-void LoweredKernel::write_outs(Values outs, const Results& results, Returned& returned) const {
+void LoweredKernel::write_outs(Values values, const Results& results, Returned& returned) const {
+  const Values inputs = values.slice(0, arguments_ - outs_);
+  const Values outs = values.slice(inputs.size());
   for (size_t i = 0; i < outs.size(); ++i) {
     const auto& value = std::get<Tensor>(results[i]);
     require_fit(outs[i].toTensor(), value);
@@ -184,7 +166,8 @@ void LoweredKernel::write_outs(Values outs, const Results& results, Returned& re
   }
   for (size_t i = 0; i < outs.size(); ++i) {
     const auto& value = std::get<Tensor>(results[i]);
-    at::native::resize_output(outs[i].toTensor(), value.sizes().vec());
+    resize_out(outs[i].toTensor(), stride_rule_,
+               {.arguments = inputs, .position = i, .sizes = sizes_of(value)});
     overwrite(outs[i].toTensor(), value);
     returned.push_back(outs[i]);
   }
@@ -198,7 +181,8 @@ void LoweredKernel::lower_each(Values values, Returned& returned) const {
   if (!in_place_) {
     c10::List<at::Tensor> list;
     for (size_t i = 0; i < targets.size(); ++i)
-      list.push_back(new_result(targets.slice(i, 1), std::move(std::get<Tensor>(results[i]))));
+      list.push_back(
+          new_result({.arguments = values, .element = i}, std::move(std::get<Tensor>(results[i]))));
     returned.emplace_back(std::move(list));
     return;
   }

@@ -5,6 +5,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "python/bridge/stride_rules.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -35,11 +36,11 @@ class LoweredKernel final : public c10::OperatorKernel {
 
   void lower(Values values, Returned& returned) const;
   void compute(Values values, std::optional<size_t> element, Results& results) const;
-  at::Tensor new_result(Values values, Tensor value) const;
+  at::Tensor new_result(ResultOfCall result, Tensor value) const;
 
   // These check every target before they write to any, because a call that is declined must have
   // changed nothing.
-  void write_outs(Values outs, const Results& results, Returned& returned) const;
+  void write_outs(Values values, const Results& results, Returned& returned) const;
   void lower_each(Values values, Returned& returned) const;
 
   std::function<void(const Arguments&, Results&)> call_;
@@ -53,7 +54,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   bool draws_;
   bool may_read_;
   bool returns_;
-  Strides strides_;
+  StrideRule stride_rule_;
 };
 
 }  // namespace tarry::python

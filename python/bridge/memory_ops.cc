@@ -120,7 +120,7 @@ c10::Scalar item(const at::Tensor& tensor) {
   return first_element(tensor);
 }
 
-/// These touch no element, so the CPU's kernels serve.
+/// These touch no element, or do so only through other operators. So the CPU's kernels serve.
 void as_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
@@ -151,7 +151,7 @@ void register_memory_ops(torch::Library& aten) {
   aten.impl("as_strided", at::native::as_strided_tensorimpl);
   aten.impl("view", at::native::view);
   aten.impl("_reshape_alias", at::native::_reshape_alias);
-  for (const char* name : {"unfold", "view_as_real", "view_as_complex", "is_set_to",
+  for (const char* name : {"roll", "unfold", "view_as_real", "view_as_complex", "is_set_to",
                            "set_.source_Storage", "set_.source_Tensor"}) {
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<as_on_the_cpu>());
   }

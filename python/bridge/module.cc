@@ -41,6 +41,8 @@ void register_all(const py::function& serve, const py::function& check) {
       .fallback(torch::CppFunction::makeFallthrough());
   register_autocast(library("aten", c10::DispatchKey::AutocastPrivateUse1));
   register_linear(library("aten", c10::DispatchKey::AutogradPrivateUse1));
+  for (const c10::DispatchKey key : {c10::DispatchKey::AutogradPrivateUse1, kDispatchKey})
+    register_restrided_composites(library("aten", key));
   // These keys resolve a tensor by copying it, so the copy itself must pass them by.
   for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
     library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());

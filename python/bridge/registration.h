@@ -17,4 +17,7 @@ void register_autocast(torch::Library& aten);
 /// For the device's autograd key.
 void register_linear(torch::Library& aten);
 
+/// For the device's key and for its autograd key, as a composite kernel serves both.
+void register_restrided_composites(torch::Library& aten);
+
 }  // namespace tarry::python

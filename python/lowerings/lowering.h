@@ -85,19 +85,8 @@ class Arguments {
 
 using Results = std::vector<std::variant<Tensor, int64_t>>;
 
-/// How the first result is laid out. A program's later `view` may count on PyTorch's choice.
-enum class Strides : uint8_t {
-  Contiguous,
-  /// In the order of axes of the first operand that has the result's shape. An operator that
-  /// PyTorch tags as pointwise has this without asking.
-  OfOperand,
-  /// Channels-last, if the first operand of the result's rank is.
-  OfImage,
-};
-
 /// What the bridge must know of an operator, and cannot learn from its schema or its tags.
 struct Traits {
-  Strides strides = Strides::Contiguous;
   /// The lowering may read a tensor's value, and so wait for the device.
   bool may_read = false;
 };

@@ -68,7 +68,7 @@ Lowerings matmul_lowerings() {
       {"addmv", multiply_and_add<2, 1>},
       {"addmm", multiply_and_add<2, 2>},
       {"baddbmm", multiply_and_add<3, 3>},
-      {"_scaled_dot_product_fused_attention_overrideable", attend, {.strides = Strides::OfOperand}},
+      {"_scaled_dot_product_fused_attention_overrideable", attend},
       {"_scaled_dot_product_fused_attention_overrideable_backward", attention_gradients},
   };
 }

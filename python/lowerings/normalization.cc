@@ -126,9 +126,7 @@ Lowerings normalization_lowerings() {
       {"native_layer_norm_backward", layer_norm_backward},
       {"native_group_norm", group_norm_forward},
       {"native_group_norm_backward", group_norm_backward},
-      {"native_batch_norm _native_batch_norm_legit",
-       batch_norm_forward,
-       {.strides = Strides::OfOperand}},
+      {"native_batch_norm _native_batch_norm_legit", batch_norm_forward},
       {"native_batch_norm_backward", batch_norm_backward},
   };
 }

@@ -98,15 +98,14 @@ Tensor average_pool_gradient(const Tensor& g, const Tensor& x, const Dims& windo
 }  // namespace
 
 Lowerings window_lowerings() {
-  constexpr Traits kImage{.strides = Strides::OfImage};
   return {
-      {"convolution _convolution convolution_overrideable", convolve, kImage},
+      {"convolution _convolution convolution_overrideable", convolve},
       {"convolution_backward", convolution_gradients},
-      {"max_pool2d_with_indices", max_pool<2>, kImage},
-      {"max_pool3d_with_indices", max_pool<3>, kImage},
+      {"max_pool2d_with_indices", max_pool<2>},
+      {"max_pool3d_with_indices", max_pool<3>},
       {"max_pool2d_with_indices_backward", max_pool_gradient<2>},
       {"max_pool3d_with_indices_backward", max_pool_gradient<3>},
-      {"avg_pool2d", average_pool<2>, kImage},
+      {"avg_pool2d", average_pool<2>},
       {"avg_pool3d", average_pool<3>},
       {"avg_pool2d_backward", average_pool_gradient<2>},
       {"avg_pool3d_backward", average_pool_gradient<3>},

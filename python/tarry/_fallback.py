@@ -72,13 +72,21 @@ def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
     return tree_map(own, result)
 
 
+def _moved(x: torch.Tensor, device: str) -> torch.Tensor:
+    """With the same strides, even where they leave gaps or repeat, which `to` would not keep."""
+    if x.layout != torch.strided or x.is_nested or x.is_contiguous():
+        return x.to(device)
+    reach = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.as_strided([reach], [1]).to(device).as_strided(x.shape, x.stride())
+
+
 def _to_cpu(value: Any) -> Any:
     if isinstance(value, torch.device) and value.type == "tarry":
         return torch.device("cpu")
     if isinstance(value, torch.Generator) and value.device.type == "tarry":
         seed = torch.randint(2**62, (), generator=value, device="tarry")
         return torch.Generator().manual_seed(int(seed))
-    return value.cpu() if _is_ours(value) else value
+    return _moved(value, "cpu") if _is_ours(value) else value
 
 
 def _note(name: str) -> None:
@@ -111,7 +119,9 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         for original, copy in zip(originals, changed, strict=True):
             if _is_ours(original):
                 if original.shape != copy.shape:
-                    original.resize_(copy.shape)
+                    original.resize_(copy.shape).as_strided_(
+                        copy.shape, torch.empty_like(copy).stride()
+                    )
                 written[id(copy)] = original.copy_(copy)
 
     def back(value: Any) -> Any:
@@ -119,7 +129,7 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
             return value
         if value.layout != torch.strided or value.is_quantized:
             raise NotImplementedError(f"{schema.name}: tarry has only dense, unquantized tensors")
-        return written[id(value)] if id(value) in written else value.to("tarry")
+        return written[id(value)] if id(value) in written else _moved(value, "tarry")
 
     return tree_map(back, result)
 
@@ -147,7 +157,8 @@ def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
     _operator(name, overload)(*args, **kwargs)
 
 
-def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> Any:
+def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
+    """The result, and whether it is a decomposition's, whose strides the bridge then corrects."""
     op = _operator(name, overload)
     inputs = [value for value in tree_leaves((args, kwargs)) if _is_ours(value)]
     _check_devices(op, args)
@@ -167,5 +178,5 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> Any:
         finally:
             _thread.decomposing.remove(op)
         if result is not NotImplemented:
-            return _unaliased(op, result, inputs)
-    return _run_on_cpu(op, args, kwargs)
+            return _unaliased(op, result, inputs), True
+    return _run_on_cpu(op, args, kwargs), False

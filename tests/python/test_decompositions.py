@@ -45,8 +45,8 @@ def test_a_fault_in_a_decomposition_is_raised_and_not_hidden_by_the_cpu(monkeypa
 
 
 def test_a_mistake_in_a_decomposed_call_gets_pytorchs_own_error():
-    with pytest.raises(RuntimeError, match="shifts and dimensions must align"):
-        torch.ones(2, 3, device="tarry").roll([1, 1], [0])
+    with pytest.raises(RuntimeError, match="Halving dimension must be even"):
+        functional.glu(torch.ones(2, 3, device="tarry"))
 
 
 def test_an_error_of_earlier_work_comes_through_a_decomposition_that_reads():

@@ -25,17 +25,6 @@ def zeros(sizes: list[int], **options: object) -> Tensor:
     return aten.zeros.default(sizes, **options)
 
 
-@decomposes(aten.roll.default)
-def roll(x: Tensor, shifts: list[int], dims: list[int]) -> Tensor:
-    if not dims:
-        return roll(x.flatten(), shifts, [0]).view(x.shape)
-    for amount, dim in zip(shifts, dims, strict=True):
-        length = x.size(dim)
-        shift = amount % max(length, 1)
-        x = torch.cat([x.narrow(dim, length - shift, shift), x.narrow(dim, 0, length - shift)], dim)
-    return x
-
-
 @decomposes(aten.addbmm.default)
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
     require(a.dim() == b.dim() == 3 and a.shape[::2] == b.shape[:2])

@@ -106,3 +106,11 @@ def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Parts:
         return (places - starts).argmax(dim, keepdim=True)
 
     return _ranked(x, dim, keepdim, end_of_longest_run)
+
+
+@decomposes(aten.mode.values)
+def mode_into(x: Tensor, *options: int, values: Tensor, indices: Tensor) -> Parts:
+    """PyTorch's composite kernel for this form refuses every device but its own."""
+    require(values.dtype == x.dtype and indices.dtype == torch.int64)
+    modes, places = aten.mode.default(x, *options)
+    return values.resize_(modes.shape).copy_(modes), indices.resize_(places.shape).copy_(places)
