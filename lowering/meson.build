@@ -4,6 +4,7 @@ lowering_without_cuda = files('targets/cuda/absent.cc')
 # These need more of MLIR's dialects than the rest, and so have another precompiled header.
 codegen_lib = static_library(
   'codegen',
+  'codegen/accumulators.cc',
   'codegen/body_emitter.cc',
   'codegen/control_flow.cc',
   'codegen/elementwise.cc',

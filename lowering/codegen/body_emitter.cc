@@ -133,12 +133,6 @@ void BodyEmitter::hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
   }
 }
 
-Carried BodyEmitter::start(llvm::ArrayRef<ir::AccumulateOp> pass, int lanes) {
-  return llvm::map_to_vector<2>(pass, [&](ir::AccumulateOp op) {
-    return b_.neutral(op.getPrimitive(), LaneBuilder::with_lanes(held_type(op.getType()), lanes));
-  });
-}
-
 Carried BodyEmitter::accumulate(llvm::ArrayRef<ir::AccumulateOp> pass, Carried sums, Point& at,
                                 Value inside) {
   for (auto [sum, op] : llvm::zip(sums, llvm::to_vector(pass))) {

@@ -56,9 +56,7 @@ class BodyEmitter {
   /// Emits whatever `users` need that will not change further in.
   void hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at);
 
-  /// What a pass's accumulators start from.
-  Carried start(llvm::ArrayRef<ir::AccumulateOp> pass, int lanes);
-  /// Adds the point's terms to them, where `inside` is true or null.
+  /// Adds the point's terms to a pass's sums, where `inside` is true or null.
   Carried accumulate(llvm::ArrayRef<ir::AccumulateOp> pass, Carried sums, Point& at,
                      mlir::Value inside);
   /// Takes the whole of an accumulation, from all lanes and threads.

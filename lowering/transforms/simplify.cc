@@ -162,6 +162,38 @@ LogicalResult covered_fill(ir::UpdateOp first, PatternRewriter& rewriter) {
   return mlir::failure();
 }
 
+/// `sum + scatter`, for a scatter that adds into zeros, in the buffer of `sum` and to the same
+/// bits. Null unless that touches less memory than the scatter's own result would.
+///
+/// Terms that were added to `sum` one by one would each be rounded to its last place. So the places
+/// that they reach are set aside and cleared, the terms are summed there, and the two are added.
+Value scatter_into(Value sum, ir::ScatterOp scatter, PatternRewriter& rewriter) {
+  const mlir::Location loc = scatter.getLoc();
+  const Dims sizes = ir::type_of(scatter.getType()).sizes;
+  const mlir::RankedTensorType terms = scatter.getValues().getType();
+  const uint64_t axis = scatter.getAxis();
+  const int64_t count = terms.getDimSize(axis);
+  if (count > 1 && 2 * count > sizes[axis]) return nullptr;
+
+  const auto read = [&](Value table) -> Value {
+    return ir::GatherOp::create(rewriter, loc, terms, table, scatter.getIndex(), axis,
+                                scatter.getCaller());
+  };
+  const auto write = [&](Value table, Value values, bool add) -> Value {
+    return ir::ScatterOp::create(rewriter, loc, table, scatter.getIndex(), values, axis,
+                                 scatter.getCaller(), add);
+  };
+  Value table = reshaped(sum, sizes, rewriter);
+  if (count == 1) return write(table, scatter.getValues(), /*add=*/true);
+
+  const Value earlier = read(table);
+  const Value zeros = ir::ConstantOp::create(rewriter, loc, rewriter.getZeroAttr(terms));
+  table = write(write(table, zeros, /*add=*/false), scatter.getValues(), /*add=*/true);
+  const Value totals =
+      ir::MapOp::create(rewriter, loc, terms, graph::Op::Add, {earlier, read(table)});
+  return write(table, totals, /*add=*/false);
+}
+
 /// Makes `sum + matmul` and `sum + scatter add(zeros)` add into `sum`'s buffer.
 ///
 /// That pays only if `sum` is about to be replaced, or else it must be copied first. So it is an
@@ -213,16 +245,13 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
     if (!scatter || !scatter.getAdd() ||
         !mlir::matchPattern(scatter.getBase(), mlir::m_AnyZeroFloat()))
       return nullptr;
-    return ir::ScatterOp::create(rewriter, scatter.getLoc(),
-                                 reshaped(sum, ir::type_of(scatter.getType()).sizes, rewriter),
-                                 scatter.getIndex(), scatter.getValues(), scatter.getAxis(),
-                                 scatter.getCaller(), /*add=*/true);
+    return scatter_into(sum, scatter, rewriter);
   }
 
   llvm::DenseSet<Value> replaced_;
 };
 
-/// Reduces chunks, then their results. That gives threads work, and bounds the rounding error.
+/// Reduces chunks, then their results. That gives threads work.
 LogicalResult split_long_reduction(ir::ReduceOp reduce, LongestRun longest_run,
                                    PatternRewriter& rewriter) {
   const ir::Space space = reduce.getSpace();

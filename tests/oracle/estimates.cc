@@ -278,7 +278,7 @@ class Estimator {
                             : kUnknown;
     }
     if (op() == Op::Prod) return give_up_where_partial_products_leave_the_range();
-    if (op() != Op::Sum) terms_[id_] = most;
+    if (multiplies) terms_[id_] = most;
     if (precision().accumulator != dtype()) bound_last_rounding();
   }
 
@@ -356,7 +356,7 @@ class Estimator {
   std::vector<Value> values_;
   /// Where a value is not a finite float, its error is zero or unknown.
   std::vector<Reals> errors_;
-  /// For an element that a product or a scatter has added up: the sum of its terms' magnitudes.
+  /// For an element that a product has added up: the sum of its terms' magnitudes.
   std::vector<Reals> terms_;
   NodeId id_ = 0;
   std::span<const NodeId> sources_;

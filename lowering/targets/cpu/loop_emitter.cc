@@ -4,6 +4,7 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
+#include "lowering/codegen/accumulators.h"
 #include "lowering/codegen/body_emitter.h"
 #include "lowering/codegen/representation.h"
 #include "lowering/targets/cpu/sweeps.h"
@@ -78,7 +79,7 @@ class LoopEmitter {
   void emit_passes_and_stores(Point& at) {
     for (const auto& pass : plan_.passes) emit_pass(pass, at);
     if (!plan_.iteration_stores.empty() && !sweeps_.stores_in_last_pass) {
-      over_sequential(0, operations(plan_.iteration_stores), at, {},
+      over_sequential(0, operations(plan_.iteration_stores), at, Accumulators(b_), {},
                       [&](Point& each, Carried none) {
                         body_.store(plan_.iteration_stores, each);
                         return none;
@@ -92,19 +93,39 @@ class LoopEmitter {
     const bool stores = sweeps_.stores_in_last_pass && at.passes_done + 1 == plan_.passes.size();
     llvm::SmallVector<mlir::Operation*> users = operations(pass);
     if (stores) llvm::append_range(users, operations(plan_.iteration_stores));
-    const Carried totals = over_sequential(
-        0, users, at, body_.start(pass, tiling_.lanes), [&](Point& each, Carried sums) {
+    const Accumulators accumulators(b_, pass, tiling_.lanes, is_short());
+    Carried totals = over_sequential(
+        0, users, at, accumulators, accumulators.start(), [&](Point& each, Carried sums) {
           sums = body_.accumulate(pass, std::move(sums), each, along_rows ? each.mask : Value());
           keep(each);
           if (stores) body_.store(plan_.iteration_stores, each);
           if (!along_rows) prefetch(each);
           return sums;
         });
+    totals = accumulators.finish(std::move(totals));
     for (auto [total, op] : llvm::zip(totals, llvm::to_vector(pass))) {
       body_.finish(op, along_rows ? b_.fold_lanes(combiner_of(op.getPrimitive()), total) : total,
                    at);
     }
     ++at.passes_done;
+  }
+
+  /// How many indices of an axis its loop takes at a time.
+  int step_along(size_t axis) const {
+    return axis == plan_.last_axis() ? std::max(tiling_.lanes, 1) : 1;
+  }
+
+  size_t innermost_sequential() const {
+    size_t axis = plan_.last_axis();
+    while (!plan_.sequential[axis]) --axis;
+    return axis;
+  }
+
+  bool is_short() const {
+    if (plan_.sequential.count() != 1) return plan_.sequential.none();
+    const size_t axis = innermost_sequential();
+    return mlir::ShapedType::isStatic(plan_.extents[axis]) &&
+           plan_.extents[axis] <= Accumulators::kLongestChain * step_along(axis);
   }
 
   Elements place_of(size_t kept, const Point& at) {
@@ -133,8 +154,7 @@ class LoopEmitter {
     constexpr int64_t kLeastElements = 1 << 16;
     const bool is_static = llvm::none_of(plan_.extents, mlir::ShapedType::isDynamic);
     if (at.mask || (is_static && llvm::product_of(plan_.extents) < kLeastElements)) return;
-    size_t axis = plan_.last_axis();
-    while (!plan_.sequential[axis]) --axis;
+    const size_t axis = innermost_sequential();
     Point ahead = at;
     ahead.indices[axis] = b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)});
     for (mlir::Operation& op : *stores_.front()->getBlock()) {
@@ -148,19 +168,21 @@ class LoopEmitter {
 
   /// Loops over the sequential axes from `axis` on, hoisting what `users` need at each level.
   Carried over_sequential(size_t axis, llvm::ArrayRef<mlir::Operation*> users, Point& at,
-                          Carried carried, PointBody body) {
+                          const Accumulators& accumulators, Carried carried, PointBody body) {
     while (axis < plan_.rank() && !plan_.sequential[axis]) ++axis;
     if (axis == plan_.rank()) return body(at, std::move(carried));
     body_.hoist(users, at);
-    if (axis == plan_.last_axis()) {
-      return sweep(b_.integer(0), body_.extent(axis), at, std::move(carried), body);
-    }
-    return emit_loop(b_, b_.integer(0), body_.extent(axis), 1, carried,
-                     [&](Value index, Carried state) {
-                       Point inner = at;
-                       inner.indices[axis] = index;
-                       return over_sequential(axis + 1, users, inner, std::move(state), body);
-                     });
+    const auto loop = [&](Value begin, Value end, Carried first) {
+      if (axis == plan_.last_axis()) return sweep(begin, end, at, std::move(first), body);
+      return emit_loop(b_, begin, end, 1, first, [&](Value index, Carried state) {
+        Point inner = at;
+        inner.indices[axis] = index;
+        return over_sequential(axis + 1, users, inner, accumulators, std::move(state), body);
+      });
+    };
+    const Value zero = b_.integer(0);
+    if (axis != innermost_sequential()) return loop(zero, body_.extent(axis), std::move(carried));
+    return accumulators.over(zero, body_.extent(axis), step_along(axis), std::move(carried), loop);
   }
 
   /// Loops over the last axis in whole vectors, and then in one masked vector if anything is left.
@@ -174,7 +196,7 @@ class LoopEmitter {
       recall(inner);
       return body(inner, std::move(state));
     };
-    const int step = std::max(tiling_.lanes, 1);
+    const int step = step_along(plan_.last_axis());
     const int64_t extent = plan_.extents.back();
     const bool even = step == 1 || (mlir::ShapedType::isStatic(extent) && extent % step == 0);
     const Value left =

@@ -14,6 +14,7 @@
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
 #include "executable/gpu_abi.h"
+#include "lowering/codegen/accumulators.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/targets/cuda/emitters.h"
 #include "lowering/targets/cuda/tiling.h"
@@ -109,7 +110,7 @@ class GroupEmitter : KernelBuilder {
     }
     for (const auto& pass : plan.passes) emit_pass(pass, at);
     if (!plan.iteration_stores.empty()) {
-      sweep(operations(plan.iteration_stores), at, {}, [&](Point& each, Carried none) {
+      sweep(operations(plan.iteration_stores), at, Accumulators(b), [&](Point& each, Carried none) {
         store_if(owns(each), plan.iteration_stores, each);
         return none;
       });
@@ -135,10 +136,14 @@ class GroupEmitter : KernelBuilder {
   }
 
   void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, Point& at) {
-    const Carried totals =
-        sweep(operations(pass), at, body.start(pass, lanes_), [&](Point& each, Carried sums) {
+    const bool is_short = plan.sequential.none() || !kept_.empty() ||
+                          mlir::getConstantIntValue(steps_).value_or(INT64_MAX) <=
+                              Accumulators::kLongestChain * group_;
+    const Accumulators accumulators(b, pass, lanes_, is_short);
+    const Carried totals = accumulators.finish(
+        sweep(operations(pass), at, accumulators, [&](Point& each, Carried sums) {
           return body.accumulate(pass, std::move(sums), each, each.active);
-        });
+        }));
     for (auto [total, op] : llvm::zip(totals, llvm::to_vector(pass))) {
       const Op combiner = combiner_of(op.getPrimitive());
       const Value own = plan.sequential[axis_] ? b.fold_lanes(combiner, total) : total;
@@ -148,8 +153,9 @@ class GroupEmitter : KernelBuilder {
   }
 
   /// Visits this member's steps.
-  Carried sweep(llvm::ArrayRef<mlir::Operation*> users, Point& at, Carried carried,
+  Carried sweep(llvm::ArrayRef<mlir::Operation*> users, Point& at, const Accumulators& accumulators,
                 PointBody visit) {
+    Carried carried = accumulators.start();
     if (plan.sequential.none()) return visit(at, std::move(carried));
     body.hoist(users, at);
     for (Point& kept : kept_) {
@@ -159,12 +165,15 @@ class GroupEmitter : KernelBuilder {
     if (!kept_.empty()) return carried;
 
     const Value end = at.active ? b.apply(Op::Where, {at.active, steps_, block.index(0)}) : steps_;
-    return emit_loop(b, member_, end, group_, carried, [&](Value step, Carried state) {
-      Point each = at;
-      each.active = {};
-      bind(each, step, /*sequential=*/true);
-      return visit(each, std::move(state));
-    });
+    const auto loop = [&](Value from, Value to, Carried first) {
+      return emit_loop(b, from, to, group_, first, [&](Value step, Carried state) {
+        Point each = at;
+        each.active = {};
+        bind(each, step, /*sequential=*/true);
+        return visit(each, std::move(state));
+      });
+    };
+    return accumulators.over(member_, end, group_, std::move(carried), loop);
   }
 
   ir::TilingAttr tiling_;

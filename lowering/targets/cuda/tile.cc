@@ -34,7 +34,7 @@ constexpr int64_t kElementsWanted = 16;
 constexpr int64_t kMaxElementsKept = 32;
 constexpr int64_t kMaxRegistersKept = 128;
 constexpr int64_t kMaxUnrolledCost = 8192;
-/// The most terms that one thread adds in a row, which bounds the rounding error.
+/// The most terms that one thread takes before others share them.
 constexpr int64_t kLongestChain = 1024;
 
 /// Leaves room for the threads and loop steps that overshoot an extent.

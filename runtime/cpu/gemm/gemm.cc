@@ -24,6 +24,9 @@ constexpr int64_t kSmallMatrix = 1 << 13;
 /// Where no operand is transposed, sgemm is about as quick on slices of this depth. A transposed
 /// one can cost it three times as much, and so keeps the primitive.
 constexpr int64_t kSliceDepth = 256;
+/// A matmul adds to its result once for every few hundred terms. Past this depth, a result that is
+/// much greater than the product would round too many of those partial sums.
+constexpr int64_t kDeepestInPlace = 512;
 /// The primitive is planned in 32-bit arithmetic, which traps on sizes that overflow it.
 constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
 /// A library's multiply-adds run this many times faster than a kernel's operations.
@@ -49,7 +52,8 @@ Gemm::Gemm(int threads, const MatmulShape& shape)
       rows_(shape.lhs.rows),
       columns_(shape.rhs.columns),
       depth_(shape.lhs.columns),
-      accumulate_(shape.accumulate),
+      accumulate_(shape.accumulate && depth_ <= kDeepestInPlace),
+      adds_afterwards_(shape.accumulate && !accumulate_),
       threads_(threads_for(cost(), threads)) {
   if (is_tiny()) return;
   // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
@@ -75,6 +79,12 @@ int64_t Gemm::cost() const {
   constexpr int64_t kLeastSide = 8;
   return lhs_batch_.numel() * std::max(rows_, kLeastSide) * std::max(columns_, kLeastSide) *
          depth_ / kMultiplyAddsPerCost;
+}
+
+int64_t Gemm::product_bytes() const {
+  constexpr uint64_t kLineBytes = 64;
+  const int64_t count = adds_afterwards_ ? lhs_batch_.numel() * rows_ * columns_ : 0;
+  return static_cast<int64_t>(llvm::alignTo(count * sizeof(float), kLineBytes));
 }
 
 bool Gemm::is_tiny() const {
@@ -166,6 +176,16 @@ void Gemm::plan_primitive() {
 
 void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* workspace,
                ThreadPool& pool) const {
+  if (!adds_afterwards_) return multiply(lhs, rhs, result, workspace, pool);
+  auto* const product = reinterpret_cast<float*>(workspace);
+  multiply(lhs, rhs, product, workspace + product_bytes(), pool);
+  pool.share(lhs_batch_.numel() * rows_, threads_, [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin * columns_; i < end * columns_; ++i) result[i] += product[i];
+  });
+}
+
+void Gemm::multiply(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+                    ThreadPool& pool) const {
   if (is_tiny()) return run_tiny({lhs, lhs_}, {rhs, rhs_}, result);
   if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace, pool);
   const LibraryThreads threads(threads_);

@@ -20,7 +20,7 @@ class Gemm {
 
   /// As a kernel's is counted.
   int64_t cost() const;
-  int64_t workspace_bytes() const { return workspace_bytes_; }
+  int64_t workspace_bytes() const { return product_bytes() + workspace_bytes_; }
   bool wakes_openmp() const { return threads_ > 1 && row_shares_ == 0; }
   /// The thread pool must be OpenMP's if it wakes that.
   void run(const float* lhs, const float* rhs, float* result, std::byte* workspace,
@@ -34,6 +34,10 @@ class Gemm {
     TiledGemm matmul;
   };
 
+  /// The start of the workspace, where a product that is added afterwards is made.
+  int64_t product_bytes() const;
+  void multiply(const float* lhs, const float* rhs, float* result, std::byte* workspace,
+                ThreadPool& pool) const;
   bool is_tiny() const;
   bool is_sliced() const;
   void run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const;
@@ -53,6 +57,7 @@ class Gemm {
   int64_t columns_;
   int64_t depth_;
   bool accumulate_;
+  bool adds_afterwards_;
   int threads_;
 
   /// How many shares each matrix's rows and columns come in. Zero unless it runs in tiles.

@@ -79,18 +79,33 @@ func.func @matmul_leaves_other_inputs_alone(%x: !m {tarry.donor}, %a: !m, %b: !m
   return %1 : !m
 }
 
-// CHECK-LABEL: @only_a_scatter_into_zeros_adds_in_place
-// CHECK: tarry.scatter add %arg0[%arg2] along 0 with %arg3 for "zeros"
+// CHECK-LABEL: @scatter_is_summed_in_the_places_that_it_clears
+// CHECK: %[[EARLIER:.*]] = tarry.gather %arg0[%arg1]
+// CHECK: %[[CLEARED:.*]] = tarry.scatter %arg0[%arg1]
+// CHECK-NEXT: %[[SUMS:.*]] = tarry.scatter add %[[CLEARED]][%arg1] along 0 with %arg2
+// CHECK-NEXT: %[[NEW:.*]] = tarry.gather %[[SUMS]][%arg1]
+// CHECK-NEXT: %[[TOTALS:.*]] = tarry.map add %[[EARLIER]], %[[NEW]]
+// CHECK-NEXT: tarry.scatter %[[SUMS]][%arg1] along 0 with %[[TOTALS]]
+func.func @scatter_is_summed_in_the_places_that_it_clears(%sum: !pair, %i: !index, %x: !v)
+    -> (!pair {tarry.previous = 0}) {
+  %zeros = tarry.constant dense<0.0> : !pair
+  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "few" : !pair, !index, !v
+  %1 = tarry.map add %sum, %0 : (!pair, !pair) -> !pair
+  return %1 : !pair
+}
+
+// CHECK-LABEL: @only_a_few_terms_in_zeros_add_in_place
+// CHECK: tarry.map add %arg0,
 // CHECK: tarry.map add %arg1,
-func.func @only_a_scatter_into_zeros_adds_in_place(%a: !v, %b: !v, %i: !index, %x: !v)
-    -> (!v {tarry.previous = 0}, !v {tarry.previous = 1}) {
+func.func @only_a_few_terms_in_zeros_add_in_place(%a: !v, %b: !pair, %i: !index, %x: !v)
+    -> (!v {tarry.previous = 0}, !pair {tarry.previous = 1}) {
   %zeros = tarry.constant dense<0.0> : !v
-  %ones = tarry.constant dense<1.0> : !v
-  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "zeros" : !v, !index, !v
+  %ones = tarry.constant dense<1.0> : !pair
+  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "many" : !v, !index, !v
   %1 = tarry.map add %a, %0 : (!v, !v) -> !v
-  %2 = tarry.scatter add %ones[%i] along 0 with %x for "ones" : !v, !index, !v
-  %3 = tarry.map add %b, %2 : (!v, !v) -> !v
-  return %1, %3 : !v, !v
+  %2 = tarry.scatter add %ones[%i] along 0 with %x for "ones" : !pair, !index, !v
+  %3 = tarry.map add %b, %2 : (!pair, !pair) -> !pair
+  return %1, %3 : !v, !pair
 }
 
 // CHECK-LABEL: @update_of_everything_is_a_reshape
