@@ -1,6 +1,7 @@
 lazy_lib = static_library(
   'lazy',
   'autograd/backward.cc',
+  'autograd/checkpoint.cc',
   'autograd/engine.cc',
   'autograd/function.cc',
   'autograd/gradient_sum.cc',
@@ -36,6 +37,8 @@ lazy_lib = static_library(
   'ops/pooling.cc',
   'ops/powers.cc',
   'ops/printing.cc',
+  'ops/products.cc',
+  'ops/random.cc',
   'ops/rearranging.cc',
   'ops/reductions.cc',
   'ops/sorting.cc',

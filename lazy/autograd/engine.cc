@@ -34,7 +34,7 @@ Tensor through_hooks(const Node& node, Tensor gradient) {
   return gradient;
 }
 
-/// Each term goes straight into the leaf's buffer: their sum is never a tensor of its own.
+/// The gradient goes straight into the leaf's buffer, and need never be a tensor of its own.
 void add_to_leaf(const Edge& edge, const Tensor& gradient) {
   const std::shared_ptr<TensorImpl> leaf = edge.node->leaf();
   if (!leaf) return;
@@ -85,6 +85,19 @@ std::unordered_set<const Node*> on_the_way(const Edges& starts,
     if (std::ranges::any_of(node->edges, leads_on)) targets.insert(node);
   }
   return targets;
+}
+
+/// How many edges lead to each node that `starts` lead to.
+std::unordered_map<const Node*, int> count_edges(const Edges& starts) {
+  std::unordered_map<const Node*, int> counts;
+  for (std::vector<const Edges*> unvisited = {&starts}; !unvisited.empty();) {
+    const Edges& edges = *unvisited.back();
+    unvisited.pop_back();
+    for (const Edge& edge : edges) {
+      if (edge.node && ++counts[edge.node.get()] == 1) unvisited.push_back(&edge.node->edges);
+    }
+  }
+  return counts;
 }
 
 /// Visits nodes from the newest to the oldest, so each has all of its gradient when its turn comes.
@@ -138,12 +151,25 @@ class Engine {
     scope_.emplace(modes_for(node, callers_modes_));
   }
 
+  /// Whether a leaf takes its terms as they come. An earlier gradient would round each of them to
+  /// its own last place, so several are summed first. A hook, too, must see the whole.
+  bool takes_each_term(const std::shared_ptr<Node>& leaf) {
+    if (leaf->hooks || captures()) return false;
+    // Its tensor holds it, and only one edge.
+    if (leaf.use_count() == 2) return true;
+    const auto [decision, is_new] = takes_each_term_.try_emplace(leaf.get(), true);
+    if (const auto tensor = leaf->leaf(); is_new && tensor && gradient_of(*tensor).defined()) {
+      if (edge_counts_.empty()) edge_counts_ = count_edges(starts_);
+      decision->second = edge_counts_.at(leaf.get()) == 1;
+    }
+    return decision->second;
+  }
+
   void send(const Edge& edge, const Tensor& gradient) {
     if (!follows(edge) || !gradient.defined()) return;
     Node& node = *edge.node;
     const JointNode* joint = node.as_joint();
-    // A hook must see the whole of a leaf's gradient, so that one waits like any other.
-    if (joint == nullptr && node.edges.empty() && !node.hooks && !captures())
+    if (joint == nullptr && node.edges.empty() && takes_each_term(edge.node))
       return add_to_leaf(edge, gradient);
     Waiting& waiting = waiting_[node.sequence];
     waiting.edge = &edge;
@@ -184,6 +210,10 @@ class Engine {
   Edges starts_;
   std::map<uint64_t, Waiting, std::greater<>, Recycled<std::pair<const uint64_t, Waiting>>>
       waiting_;
+
+  std::unordered_map<const Node*, bool> takes_each_term_;
+  /// Empty until a leaf needs it.
+  std::unordered_map<const Node*, int> edge_counts_;
 
   std::unordered_map<const Node*, Tensor> captured_;
   std::unordered_set<const Node*> needed_;

@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "lazy/autograd/engine.h"
 #include "lazy/autograd/joint.h"
 #include "lazy/autograd/node.h"
-#include "lazy/recording/generator.h"
 #include "tarry/autograd.h"
 #include "tarry/grad_mode.h"
 
@@ -63,11 +61,6 @@ void check_gradients(std::string_view name, const Tensors& gradients,
   }
 }
 
-Tensors without_gradients(const std::function<Tensors()>& compute) {
-  const NoGradGuard no_grad;
-  return compute();
-}
-
 }  // namespace
 
 struct Context::State {
@@ -108,7 +101,11 @@ Tensors Function::operator()(const Tensors& inputs) const {
     const std::vector<bool> tracked = tracked_among(inputs);
     Context context(
         std::make_shared<Context::State>(Context::State{.name = name, .tracked = tracked}));
-    Tensors outputs = without_gradients([&] { return forward(context, inputs); });
+    Tensors outputs;
+    {
+      const NoGradGuard no_grad;
+      outputs = forward(context, inputs);
+    }
     if (std::ranges::count(tracked, true) == 0) return outputs;
 
     Tensors ends = inputs;
@@ -124,34 +121,6 @@ Tensors Function::operator()(const Tensors& inputs) const {
                           return gradients;
                         });
   });
-}
-
-Tensors checkpoint(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs) {
-  static constexpr std::string_view kName = "checkpoint";
-  if (!lazy::grad_enabled()) return function(inputs);
-  const auto again = [function, saved = save_all(inputs), tracked = tracked_among(inputs),
-                      random = lazy::random_state(),
-                      autocast = lazy::autocast_dtype()](const Tensors& given) {
-    if (lazy::grad_enabled()) fail("checkpoint: it has no second derivative");
-    Tensors leaves = get_all(kName, saved);
-    for (size_t i = 0; i < leaves.size(); ++i) {
-      if (tracked[i]) leaves[i] = leaves[i].contiguous().requires_grad_();
-    }
-    Tensors outputs;
-    {
-      const detail::GradMode with_gradients(true);
-      const lazy::ReplayedRandomness same_numbers(random);
-      const AutocastGuard same_casts(autocast);
-      outputs = function(leaves);
-    }
-    if (outputs.size() != given.size())
-      fail("checkpoint: the function gave {} results, and then {}", given.size(), outputs.size());
-    lazy::run_backward(outputs, given, {});
-    for (Tensor& leaf : leaves) leaf = leaf.defined() ? leaf.grad() : Tensor();
-    return leaves;
-  };
-  return with_history(kName, without_gradients([&] { return function(inputs); }), inputs, again,
-                      /*has_hidden_inputs=*/true);
 }
 
 }  // namespace tarry::autograd

@@ -55,7 +55,7 @@ struct TanhGelu {
     return (x * (x * x * Literal(kScale * kCubic) + Literal(kScale))).tanh();
   };
   static constexpr auto kValue = [](const auto& x) {
-    return x * (kTanh(x) + Literal(1)) * Literal(0.5);
+    return x * ((kTanh(x) + Literal(1)) * Literal(0.5));
   };
   static constexpr auto kGradient = [](const auto& g, const auto& x) {
     const auto t = kTanh(x);

@@ -53,6 +53,19 @@ Tensor pooled(const lazy::Pooling& pooling, Tensor x) {
   return x;
 }
 
+/// `x` padded with copies of its edges. A window that reaches the padding also covers that edge, so
+/// its greatest element is unchanged. But unlike minus infinity, a copy passes its gradient on.
+Tensor with_repeated_edges(Tensor x, const Dims& padding) {
+  for (size_t axis = 0; axis < padding.size(); ++axis) {
+    if (padding[axis] == 0) continue;
+    const auto dim = static_cast<int64_t>(axis) + 2;
+    Dims margin = x.sizes();
+    margin[dim] = padding[axis];
+    x = cat({x.slice(dim, 0, 1).expand(margin), x, x.slice(dim, -1).expand(margin)}, dim);
+  }
+  return x;
+}
+
 }  // namespace
 
 namespace lazy {
@@ -95,7 +108,9 @@ Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
 
 Tensor max_pool(const Tensor& x, const Dims& window, const PoolOptions& options) {
   return lazy::observed("max_pool", {x}, [&] {
-    return pooled<Greatest>({"max_pool", x, window, options.stride, options.padding}, x);
+    const lazy::Pooling pooling("max_pool", x, window, options.stride, options.padding);
+    if (!lazy::tracks(x) || x.numel() == 0) return pooled<Greatest>(pooling, x);
+    return pooled<Greatest>(pooling.over_padded(), with_repeated_edges(x, pooling.padding()));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/ops/products.h"
 #include "lazy/recording/axes.h"
 
 namespace tarry {
@@ -47,6 +48,21 @@ Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) 
     x = record::reduce(caller, op, x, first, last, done ? reduced.result : sizes);
   });
   return x;
+}
+
+/// The primitive multiplies in any order, which suits only integers, and a single pair of floats.
+Tensor product(const Tensor& x, const Reduced& reduced) {
+  if (!graph::is_float(x.dtype())) return reduce("prod", Op::Prod, x.to(kInt64), reduced);
+  if (reduced.count <= 2) return reduce("prod", Op::Prod, x, reduced);
+  Dims reduced_last;
+  for (const bool is_reduced : {false, true}) {
+    for (size_t axis = 0; axis < reduced.from.size(); ++axis) {
+      if (reduced.axes[axis] == is_reduced) reduced_last.push_back(static_cast<int64_t>(axis));
+    }
+  }
+  const Tensor rows =
+      x.detach().permute(reduced_last).reshape({graph::numel(reduced.result), reduced.count});
+  return lazy::row_products(rows).view(reduced.result).clone();
 }
 
 /// Ties share the gradient equally.
@@ -125,7 +141,7 @@ Tensor Tensor::sum(const Dims& dims, bool keepdim) const {
 Tensor Tensor::prod(const Dims& dims, bool keepdim) const {
   const Reduced reduced("prod", *this, dims, keepdim);
   return lazy::in_full_precision("prod", {lazy::cast_up(*this)}, [&](const Tensor& x) {
-    Tensor result = reduce("prod", Op::Prod, graph::is_float(dtype()) ? x : x.to(kInt64), reduced);
+    Tensor result = product(x, reduced);
     if (!lazy::tracks(x)) return result;
     lazy::attach(
         result, {x}, [dims, kept = reduced.kept, input = lazy::Saved(x)](const Tensor& g, size_t) {

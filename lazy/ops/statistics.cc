@@ -3,10 +3,12 @@
 #include "lazy/ops/statistics.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/ops/scan.h"
 #include "lazy/recording/axes.h"
 #include "tarry/functions.h"
 
@@ -14,51 +16,58 @@ namespace tarry {
 namespace {
 
 using graph::Op;
+using lazy::count_of;
 using lazy::impl;
 using lazy::Literal;
 
-/// How many elements go into each result.
-int64_t count_of(std::string_view caller, const Tensor& x, const Dims& dims) {
+/// The first of the elements that go into each result, or zero where that is not finite.
+Tensor first_along(const Tensor& x, const lazy::AxisSet& axes) {
+  Tensor first = x.detach();
+  for (int64_t axis = 0; axis < x.dim(); ++axis) {
+    if (axes[axis]) first = first.slice(axis, 0, 1);
+  }
+  return lazy::select(first.isfinite(), first, Literal(0));
+}
+
+}  // namespace
+
+int64_t lazy::count_of(std::string_view caller, const Tensor& x, const Dims& dims) {
   const Dims& sizes = impl(x, caller).layout.sizes;
-  const lazy::AxisSet axes = lazy::reduced_axes(caller, dims, sizes.size());
+  const AxisSet axes = reduced_axes(caller, dims, sizes.size());
   int64_t count = 1;
   for (size_t axis = 0; axis < sizes.size(); ++axis) count *= axes[axis] ? sizes[axis] : 1;
   return count;
 }
 
-/// Each round doubles how far back the sums reach, so a length of n takes log2(n) kernels.
-Tensor running_sums(Tensor x, int64_t dim) {
-  const int64_t length = x.dim() == 0 ? 1 : x.size(dim);
-  if (length <= 1) return x.clone();
-  for (int64_t reach = 1; reach < length; reach *= 2) {
-    x = cat({x.slice(dim, 0, reach), x.slice(dim, reach) + x.slice(dim, 0, length - reach)}, dim);
-  }
-  return x;
-}
-
-}  // namespace
-
-// Subtracting the mean first keeps the digits that the mean of the squares would lose.
+// Subtracting the mean first keeps the digits that the mean of the squares would lose. Float64 has
+// nothing wider to take that mean in, so it is measured from one of its own elements, and equal
+// elements then have no variance at all.
 lazy::Moments lazy::moments(std::string_view caller, const Tensor& x, const Dims& dims,
                             double correction, bool keepdim) {
-  graph::check_domain(caller, Op::Div, x.dtype());
+  graph::check_domain(caller, Op::Div, impl(x, caller).dtype());
   const double freedom = std::max(static_cast<double>(count_of(caller, x, dims)) - correction, 0.0);
-  const Tensor mean = x.mean(dims, /*keepdim=*/true);
-  return {(x - mean).square().sum(dims, keepdim) / Literal(freedom), mean};
+  const Tensor origin = x.dtype() == kFloat64 && x.numel() > 0
+                            ? first_along(x, reduced_axes(caller, dims, x.dim()))
+                            : Tensor();
+  const Tensor values = origin.defined() ? x - origin : x.to(kFloat64);
+  const Tensor mean = values.mean(dims, /*keepdim=*/true);
+  return {(values - mean).square().sum(dims, keepdim) / Literal(freedom),
+          origin.defined() ? mean + origin : mean};
 }
 
 Tensor Tensor::var(const Dims& dims, bool unbiased, bool keepdim) const {
-  return lazy::in_full_precision("var", {*this}, [&](const Tensor& x) {
-    return lazy::moments("var", x, dims, unbiased ? 1 : 0, keepdim).variance;
+  return lazy::observed("var", {*this}, [&] {
+    return lazy::moments("var", *this, dims, unbiased ? 1 : 0, keepdim).variance.to(dtype());
   });
 }
 
 Tensor Tensor::std(const Dims& dims, bool unbiased, bool keepdim) const {
-  return lazy::in_full_precision("std", {*this}, [&](const Tensor& x) {
+  return lazy::observed("std", {*this}, [&] {
     // Where all values are equal the root has no derivative, and PyTorch takes zero.
-    const Tensor squared = lazy::moments("std", x, dims, unbiased ? 1 : 0, keepdim).variance;
+    const Tensor squared = lazy::moments("std", *this, dims, unbiased ? 1 : 0, keepdim).variance;
     const Tensor is_flat = compare("std", Op::Eq, squared, Literal(0));
-    return lazy::select(is_flat, Literal(0), lazy::select(is_flat, Literal(1), squared).sqrt());
+    return lazy::select(is_flat, Literal(0), lazy::select(is_flat, Literal(1), squared).sqrt())
+        .to(dtype());
   });
 }
 
@@ -91,11 +100,11 @@ Tensor Tensor::all(const Dims& dims, bool keepdim) const {
 Tensor Tensor::cumsum(int64_t dim) const {
   return lazy::observed("cumsum", {*this}, [&] {
     graph::resolve_axis("cumsum", dim, impl(*this, "cumsum").layout.rank());
-    const Tensor input = lazy::cast_up(*this);
-    const Tensor terms =
-        lazy::untracked(input, "cumsum").to(graph::is_float(dtype()) ? input.dtype() : kInt64);
-    Tensor sums = lazy::in_full_precision("cumsum", {terms},
-                                          [dim](const Tensor& x) { return running_sums(x, dim); });
+    const Tensor terms = lazy::untracked(lazy::cast_up(*this), "cumsum");
+    // As on PyTorch's CPU, the sums are taken in float64, and each is rounded once.
+    Tensor sums = graph::is_float(dtype())
+                      ? lazy::scan(terms.to(kFloat64), dim, std::plus()).to(terms.dtype())
+                      : lazy::scan(terms.to(kInt64), dim, std::plus());
     if (lazy::tracks(*this)) {
       lazy::attach(sums, {*this},
                    [dim](const Tensor& g, size_t) { return g.flip(dim).cumsum(dim).flip(dim); });

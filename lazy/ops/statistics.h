@@ -6,6 +6,10 @@
 
 namespace tarry::lazy {
 
+/// How many elements go into each result of a reduction over `dims`.
+int64_t count_of(std::string_view caller, const Tensor& x, const Dims& dims);
+
+/// Both are float64, which holds the square of any narrower float.
 struct Moments {
   Tensor variance;
   /// It keeps the reduced axes, whatever `keepdim` is.

@@ -85,17 +85,27 @@ Tensor concatenate(Tensors tensors, int64_t dim) {
   return tensors.empty() ? zeros(0, dtype) : cat(tensors, dim).to(dtype);
 }
 
+/// Float64 would miscount the steps between integers above 2^53.
+double count_of_steps(Scalar start, Scalar end, Scalar step, Dtype dtype) {
+  const auto is_real = [](Scalar x) { return graph::is_float(x.dtype()); };
+  if (dtype != kInt64 || is_real(start) || is_real(end) || is_real(step))
+    return std::ceil((end.to<double>() - start.to<double>()) / step.to<double>());
+  const __int128 length = static_cast<__int128>(end.to<int64_t>()) - start.to<int64_t>();
+  const auto stride = step.to<int64_t>();
+  const __int128 whole = length / stride;
+  return static_cast<double>(whole + (length % stride != 0 ? 1 : 0));
+}
+
 /// Only the `out=` form reaches a device, and `out` gives the dtype.
 Tensor range(Scalar start, Scalar end, Scalar step, const Tensor& out) {
   const bool is_whole = !graph::is_float(out.dtype());
-  const bool is_exact = out.dtype() == kInt64;
-  const double length =
-      is_exact ? static_cast<double>(static_cast<__int128>(end.to<int64_t>()) - start.to<int64_t>())
-               : end.to<double>() - start.to<double>();
-  const double count =
-      length / (is_exact ? static_cast<double>(step.to<int64_t>()) : step.to<double>());
-  require(count >= 0 && count <= graph::kMaxElements && out.dtype() != kBool);
-  const Tensor steps = arange(static_cast<int64_t>(std::ceil(count)));
+  const auto stride = step.to<double>();
+  require(std::isfinite(stride) && stride != 0 && out.dtype() != kBool);
+  require(stride > 0 ? start.to<double>() <= end.to<double>()
+                     : start.to<double>() >= end.to<double>());
+  const double count = count_of_steps(start, end, step, out.dtype());
+  require(count >= 0 && count <= graph::kMaxElements);
+  const Tensor steps = arange(static_cast<int64_t>(count));
   return (is_whole ? steps * step.to<int64_t>() + start.to<int64_t>()
                    : steps.to(kFloat64) * step + start)
       .to(out.dtype());

@@ -19,7 +19,7 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
   return a.matmul(b);
 }
 
-/// With a `beta` of zero, not even a NaN of `x` comes through.
+/// A term whose coefficient is zero is left out, so not even a NaN of it comes through.
 template <int64_t a_rank, int64_t b_rank>
 Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta,
                         Scalar alpha) {
@@ -29,7 +29,9 @@ Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scala
     return graph::is_float(x.dtype()) && given.to<double>() != 1 ? given
                                                                  : Scalar(given.to<int64_t>());
   };
-  const Tensor y = scaled({lazy::unrounded_matmul("addmm", a, b)}, coefficient(alpha)).tensor;
+  const Tensor product = lazy::unrounded_matmul("addmm", a, b);
+  const Tensor y =
+      alpha.to<double>() == 0 ? zeros_like(product) : scaled({product}, coefficient(alpha)).tensor;
   require(graph::broadcast_sizes("addmm", y.sizes(), x.sizes()) == y.sizes());
   return (beta.to<double>() == 0 ? y : y + scaled({x}, coefficient(beta)).tensor).to(x.dtype());
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lazy/ops/products.h"
 #include "lazy/ops/statistics.h"
 #include "python/lowerings/lowering.h"
 
@@ -38,8 +39,7 @@ Tensor position(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
 template <bool root>
 std::tuple<Tensor, Tensor> spread_and_mean(const Tensor& input, const Dims& dims,
                                            std::optional<double> correction, bool keepdim) {
-  const auto [variance, mean] =
-      lazy::moments("var", lazy::widened(input), dims, correction.value_or(1), keepdim);
+  const auto [variance, mean] = lazy::moments("var", input, dims, correction.value_or(1), keepdim);
   return {(root ? variance.sqrt() : variance).to(input.dtype()),
           mean.view(variance.sizes()).to(input.dtype())};
 }
@@ -55,9 +55,10 @@ Tensor norm(const Tensor& input, std::optional<double> given_order, const Dims& 
   require(graph::is_float(input.dtype()) &&
           (!dtype || graph::promote(*dtype, input.dtype()) == *dtype));
   return lazy::in_full_precision("norm", {in(input, dtype)}, [&](const Tensor& x) {
-    if (order == 2) return x.square().sum(dims, keepdim).sqrt();
-    if (order == 1) return x.abs().sum(dims, keepdim);
     if (order == 0) return (x != 0).to(x.dtype()).sum(dims, keepdim);
+    // A lone element is its own norm, even where its power would overflow.
+    if (order == 1 || lazy::count_of("norm", x, dims) == 1) return x.abs().sum(dims, keepdim);
+    if (order == 2) return x.square().sum(dims, keepdim).sqrt();
     if (std::isinf(order))
       return order > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
     require(order > 0 || x.numel() > 0);
@@ -93,6 +94,10 @@ Lowerings reduction_lowerings() {
                                   MaybeDtype dtype) { return norm(x, order, {}, false, dtype); }},
       {"cumsum", [](const Tensor& x, int64_t dim,
                     MaybeDtype dtype) { return in(in(x, dtype).cumsum(dim), dtype); }},
+      {"cumprod",
+       [](const Tensor& x, int64_t dim, MaybeDtype dtype) {
+         return in(lazy::running_products(in(x, dtype), dim), dtype);
+       }},
       {"sort",
        [](const Tensor& x, int64_t dim, bool descending) { return x.sort(dim, descending); }},
       {"sort.stable", [](const Tensor& x, Unused, int64_t dim,

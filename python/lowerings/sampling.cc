@@ -1,24 +1,18 @@
 #include "lazy/ops/dropout.h"
+#include "lazy/ops/random.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
 namespace {
 
-/// Uniform in [0, 1), in the shape of `x`. It is float64 if `x` is, and otherwise float32.
-Tensor uniform_like(const Tensor& x) {
-  require(graph::is_float(x.dtype()));
-  if (x.dtype() != kFloat64) return rand(x.sizes());
-  return randint(int64_t{1} << 53, x.sizes()).to(kFloat64) * Literal(0x1p-53);
-}
-
-/// Exponential with a rate of one. No draw is zero or infinite.
 Tensor exponential_like(const Tensor& x) {
-  return -(uniform_like(x) + Literal(0x1p-25)).clamp_max(1 - 0x1p-24).log();
+  require(graph::is_float(x.dtype()));
+  return lazy::exponential(x.sizes(), x.dtype());
 }
 
 Tensor uniform(const Tensor& x, double from, double to) {
-  require(from <= to);
-  const Tensor drawn = (uniform_like(x) * (to - from) + from).to(x.dtype());
+  require(from <= to && graph::is_float(x.dtype()));
+  const Tensor drawn = (lazy::uniform(x.sizes(), x.dtype()) * (to - from) + from).to(x.dtype());
   // The range leaves out `to`, but rounding may reach it.
   return where(drawn == full({}, to, x.dtype()), full({}, from, x.dtype()), drawn);
 }
@@ -53,7 +47,8 @@ Tensor whole_numbers(const Tensor& x, int64_t from, std::optional<int64_t> to) {
 
 Tensor coin_flips(const Tensor& x, const Value& p) {
   require(p.tensor.defined() || (p.number.to<double>() >= 0 && p.number.to<double>() <= 1));
-  return lazy::compare("bernoulli", graph::Op::Lt, rand(x.sizes()), p).to(x.dtype());
+  const Tensor draws = lazy::uniform(x.sizes(), (p.tensor.defined() ? p.tensor : x).dtype());
+  return lazy::compare("bernoulli", graph::Op::Lt, draws, p).to(x.dtype());
 }
 
 /// Each class waits for an exponential time at its own rate, and the first to end is drawn.
@@ -94,7 +89,7 @@ Lowerings sampling_lowerings() {
       {"normal_",
        [](const Tensor& x, double mean, double deviation) {
          require(deviation >= 0 && graph::is_float(x.dtype()));
-         return (randn(x.sizes()).to(lazy::widened(x).dtype()) * deviation + mean).to(x.dtype());
+         return (lazy::normal(x.sizes(), x.dtype()) * deviation + mean).to(x.dtype());
        }},
       {"exponential_",
        [](const Tensor& x, double rate) {

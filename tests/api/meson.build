@@ -1,7 +1,9 @@
 api_test_sources = files(
+  'accuracy_test.cc',
   'assertions.cc',
   'autograd_test.cc',
   'bad_input_test.cc',
+  'checkpoint_test.cc',
   'creation_test.cc',
   'derivative_test.cc',
   'dlpack_test.cc',

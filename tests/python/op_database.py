@@ -46,6 +46,8 @@ KEEP_WIDE_STATISTICS = {
     "native_group_norm",
     "native_layer_norm",
 }
+# PyTorch's formula for this gradient cancels most of 16 bits, so that one rounding decides it.
+GRADIENT_CANCELS = {"special.i1e"}
 
 
 def name_of(entry):
@@ -104,6 +106,11 @@ class Trial:
 
     def arguments_on(self, device, widen=False):
         first, args, kwargs = tree_map(lambda value: moved(value, device, widen), self.arguments)
+        # Left to itself, the chunked linear_cross_entropy picks a precision by the device's name.
+        if getattr(kwargs.get("options"), "acc_policy", None) == "auto" and first.itemsize == 2:
+            kwargs["options"] = dataclasses.replace(
+                kwargs["options"], acc_policy="accurate", acc_dtype=torch.float32
+            )
         # The indices of tensor_split stay on the CPU for every device.
         return first, self.sample.args if self.entry.name == "tensor_split" else args, kwargs
 
@@ -247,6 +254,8 @@ class Comparison:
         """The names of the tensors that have only one right value."""
         x = self.trial.sample.input
         if self.trial.entry.name in PICK_AMONG_TIES and len(x.unique()) < x.numel():
+            return ["result 0"]
+        if self.trial.entry.name in GRADIENT_CANCELS and x.element_size() == 2:
             return ["result 0"]
         return [name for name, value in eager.items() if isinstance(value, torch.Tensor)]
 

@@ -11,6 +11,7 @@ from tarry import _bridge
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
     images,
     losses,
+    ranges,
     rewrites,
     sampling,
     scans,

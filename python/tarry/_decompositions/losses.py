@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch._decomp.decompositions import Reduction
 from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, gradient_through, require
@@ -20,6 +21,14 @@ def multi_margin_gradient(g: Tensor, x: Tensor, *rest: Any) -> Tensor:
 def multilabel_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int, _: Tensor) -> Tensor:
     loss = decomposition_table[aten.multilabel_margin_loss_forward.default]
     return gradient_through(lambda leaf: loss(leaf, target, reduction)[0], x, g)
+
+
+@decomposes(aten.soft_margin_loss_backward.default)
+def soft_margin_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int) -> Tensor:
+    """PyTorch's decomposition takes one from a sigmoid, which leaves nothing of a wide margin."""
+    signs = -target.to(torch.promote_types(x.dtype, torch.float))
+    slopes = signs * (signs * x).sigmoid() * g
+    return (slopes / x.numel() if reduction == Reduction.MEAN.value else slopes).to(x.dtype)
 
 
 def _decline_if_empty(op: OpOverload) -> None:

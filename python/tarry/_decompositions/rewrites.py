@@ -1,11 +1,9 @@
 """Ops that are a few others in another form, with no algorithm of their own."""
 
-from typing import Any
+import sys
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, require
 
@@ -31,22 +29,26 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
+@decomposes(aten._addmm_activation.default)
+def addmm_activation(
+    x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1, use_gelu: bool = False
+) -> Tensor:
+    y = torch.addmm(x, a, b, beta=beta, alpha=alpha)
+    return torch.nn.functional.gelu(y) if use_gelu else y.relu()
+
+
+@decomposes(aten.round.decimals)
+def round_to(x: Tensor, decimals: int) -> Tensor:
+    """A negative power of ten is not exact, so only the positive one is used."""
+    require(x.is_floating_point() and abs(decimals) <= sys.float_info.max_10_exp)
+    wide, scale = x.to(torch.promote_types(x.dtype, torch.float)), 10.0 ** abs(decimals)
+    rounded = (wide * scale).round() / scale if decimals >= 0 else (wide / scale).round() * scale
+    return rounded.to(x.dtype)
+
+
 @decomposes(aten.fill_.Scalar, aten.zero_.default)
 def fill_expanded_(x: Tensor, value: float = 0) -> Tensor:
     """The lowering takes every other tensor."""
     require(0 in x.stride() and x.numel())
     x[tuple(0 if stride == 0 else slice(None) for stride in x.stride())].fill_(value)
     return x
-
-
-def _add_linspace(op: OpOverload) -> None:
-    @decomposes(op)
-    def linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
-        """For integers, the kernel drops the fractions of the ends first."""
-        if not (options.get("dtype") or torch.float).is_floating_point:
-            start, end = (x.trunc() if isinstance(x, Tensor) else int(x) for x in (start, end))
-        return decomposition_table[op](start, end, steps, **options)
-
-
-for _overload in ["Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor"]:
-    _add_linspace(getattr(aten.linspace, _overload))

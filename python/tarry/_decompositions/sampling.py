@@ -64,25 +64,29 @@ def rrelu(
     )
 
 
-@decomposes(aten._standard_gamma.default)
-def gamma(shape: Tensor, generator: Generator | None = None) -> Tensor:
-    """Marsaglia and Tsang's method, 2000."""
+def _gamma(shape: Tensor, dtype: torch.dtype, generator: Generator | None) -> Tensor:
+    """Marsaglia and Tsang's method, 2000, computed in `dtype`."""
     require(shape.is_floating_point())
-    wide = shape.to(_draws(shape).dtype)
+    wide = shape.to(torch.promote_types(dtype, torch.float))
     d = (torch.where(wide < 1, wide + 1, wide) - 1 / 3).unsqueeze(-1)
-    x = _draws(shape, 8).normal_(generator=generator)
+    x = _draws(shape, 8).normal_(generator=generator).to(wide.dtype)
     v = (1 + x / (9 * d).sqrt()) ** 3
     passes = -torch.empty_like(x).exponential_(generator=generator) < x * x / 2 + d * (
         1 - v + v.log()
     )
-    boost = (-_draws(shape).exponential_(generator=generator) / wide).exp()
+    boost = (-_draws(wide).exponential_(generator=generator) / wide).exp()
     drawn = _first_passing(d * v, passes) * torch.where(wide < 1, boost, 1)
-    return drawn.to(shape.dtype).clamp(min=torch.finfo(shape.dtype).tiny)
+    return drawn.to(dtype).clamp(min=torch.finfo(dtype).tiny)
+
+
+@decomposes(aten._standard_gamma.default)
+def gamma(shape: Tensor, generator: Generator | None = None) -> Tensor:
+    return _gamma(shape, shape.dtype, generator)
 
 
 @decomposes(aten._sample_dirichlet.default)
 def dirichlet(concentration: Tensor, generator: Generator | None = None) -> Tensor:
-    drawn = gamma(concentration.double(), generator)
+    drawn = _gamma(concentration, torch.float64, generator)
     limits = torch.finfo(concentration.dtype)
     shares = (drawn / drawn.sum(-1, keepdim=True)).to(concentration.dtype)
     return shares.clamp(limits.tiny, 1 - limits.eps / 2)

@@ -1,4 +1,4 @@
-"""Running products and extremes, and order statistics."""
+"""Running extremes and log-sums, and order statistics."""
 
 from collections.abc import Callable
 
@@ -24,22 +24,11 @@ def scan(parts: Parts, dim: int, combine: Callable[[Parts, Parts], Parts]) -> Pa
     return parts
 
 
-def _scan_one(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    wide = torch.atleast_1d(x.float() if x.element_size() == 2 and x.is_floating_point() else x)
-    return scan((wide,), dim, lambda a, b: (combine(a[0], b[0]),))[0].view(x.shape).to(x.dtype)
-
-
-@decomposes(aten.cumprod.default)
-def cumprod(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _scan_one(
-        x.to(dtype or (x.dtype if x.is_floating_point() else torch.long)), dim, torch.mul
-    )
-
-
 @decomposes(aten._logcumsumexp.default)
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     require(x.is_floating_point())
-    return _scan_one(x, dim, torch.logaddexp)
+    (sums,) = scan((torch.atleast_1d(x.double()),), dim, lambda a, b: (a[0].logaddexp(b[0]),))
+    return sums.view(x.shape).to(x.dtype)
 
 
 def _running_extreme(x: Tensor, dim: int, beats: Callable[[Tensor, Tensor], Tensor]) -> Parts:

@@ -138,9 +138,14 @@ def scatter_reduce(
     def combine(earlier: Parts, later: Parts) -> Parts:
         return later[0], torch.where(earlier[0] == later[0], fold(earlier[1], later[1]), later[1])
 
+    # Factors are multiplied out of their order, so their partial products need a wider range.
+    dtype = x.dtype
+    if reduce == "prod" and x.is_floating_point():
+        x, source = x.double(), source.double()
     places, order = index.sort(dim=dim, stable=True)
     folded = x.scatter(dim, places, scan((places, source.gather(dim, order)), dim, combine)[1])
-    return (torch.where(counts > 0, fold(x, folded), x) if include_self else folded).view(shape)
+    result = torch.where(counts > 0, fold(x, folded), x) if include_self else folded
+    return result.view(shape).to(dtype)
 
 
 @decomposes(aten.scatter.reduce, aten.scatter.value_reduce)

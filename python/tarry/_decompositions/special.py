@@ -48,7 +48,9 @@ def lgamma(x: Tensor) -> Tensor:
     value = torch.where(
         x < 0.5, math.log(math.pi) - (math.pi * (x - x.round())).sin().abs().log() - value, value
     )
-    return torch.where(x.isinf(), math.inf, torch.where((x == 1) | (x == 2), 0, value))
+    return torch.where(
+        x.isinf() | _is_pole(x), math.inf, torch.where((x == 1) | (x == 2), 0, value)
+    )
 
 
 @decomposes(aten.digamma.default)
@@ -135,7 +137,7 @@ def _scaled_bessel(x: Tensor, order: int) -> Tensor:
     angles = (torch.arange(48, dtype=x.dtype, device=x.device) + 0.5) * (math.pi / 48)
     terms = (size.unsqueeze(-1) * (angles.cos() - 1)).exp()
     near = terms.mean(-1) if order == 0 else size * (terms * angles.sin().square()).mean(-1)
-    term = far = (2 * math.pi * size).rsqrt()
+    term = far = size.rsqrt() / math.sqrt(2 * math.pi)
     for k in range(1, 8):
         term = term * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size
         far = far + term

@@ -1,0 +1,62 @@
+// Results that a rewrite or a composed op could make worse than libtorch's.
+
+#include <cmath>
+
+#include "tests/api/assertions.h"
+
+namespace tarry::test {
+namespace {
+
+/// Adding one to this float32 changes nothing.
+constexpr float kLarge = 1 << 24;
+
+TEST(Accuracy, AScatteredSumIsFinishedBeforeItIsAdded) {
+  for (const int64_t length : {2, 100}) {
+    const Tensor total = full(length, kLarge);
+    mark_step();
+    total.add_(zeros(length).index_add_(0, tensor({1, 1}), ones(2)));
+    std::vector<float> expected(length, kLarge);
+    expected[1] += 2;
+    EXPECT_EQ(total.to_vector<float>(), expected);
+  }
+}
+
+TEST(Accuracy, ALeafsTermsAreSummedBeforeTheyJoinAnEarlierGradient) {
+  const Tensor w = ones(1).requires_grad_();
+  (w * kLarge).sum().backward();
+  (w * 1 + w * 1).sum().backward();
+  EXPECT_EQ(w.grad().item<float>(), kLarge + 2);
+}
+
+TEST(Accuracy, ALongSumOfEqualTermsStaysWithinAFewRoundings) {
+  constexpr float kTerm = 0.1F;
+  for (const auto& [shape, dim] : {std::pair<Dims, int64_t>({130, 30011}, 1), {{2000, 5}, 0}}) {
+    const double exact = static_cast<double>(shape[dim]) * kTerm;
+    for (const double sum : full(shape, kTerm).sum(dim).to_vector<double>())
+      ASSERT_NEAR(sum, exact, 4e-7 * exact);
+  }
+}
+
+TEST(Accuracy, NoPartialProductLeavesTheRange) {
+  EXPECT_EQ(cat({zeros(1), full(20000, 2.0)}, 0).prod().item<float>(), 0);
+  const Tensor pairs = tensor<double>({0x1p900, 0x1p-900}, {2}, kFloat64).expand({3, 50, 2});
+  EXPECT_EQ(pairs.prod({1, 2}).to_vector<double>(), std::vector<double>(3, 1));
+}
+
+TEST(Accuracy, DeviationsAndRunningSumsKeepTheirRangeAndDigits) {
+  EXPECT_EQ(tensor({0x1p70, -0x1p70}).std({}, /*unbiased=*/false).item<float>(), 0x1p70F);
+  EXPECT_EQ(full(7, 0.1, kFloat64).var().item<double>(), 0);
+  EXPECT_EQ(tensor({1e8, 1.0, -1e8}).cumsum(0)[2].item<float>(), 1);
+}
+
+TEST(Accuracy, MaxPoolGivesNoGradientToItsPadding) {
+  // Of these windows, the larger is reduced one axis at a time.
+  for (const int64_t window : {3, 5}) {
+    const Tensor x = full({1, 1, 2, 2}, -kInf).requires_grad_();
+    max_pool(x, window, {.stride = 1, .padding = window / 2}).backward(ones({1, 1, 2, 2}));
+    EXPECT_TRUE(holds_list(x.grad().flatten(), {4, 0, 0, 0}));
+  }
+}
+
+}  // namespace
+}  // namespace tarry::test

@@ -1,0 +1,169 @@
+"""No rewrite or composed op may overflow, or lose digits, where eager PyTorch does not."""
+
+import math
+
+import pytest
+import torch
+from conftest import assert_as_eager, assert_close, start_counting
+from torch.nn import functional
+
+import tarry
+
+EXACTLY = {"rtol": 0, "atol": 0, "equal_nan": True}
+
+
+def assert_same_as_eager(program, **tolerances):
+    """`program` is given a function that puts its numbers on the device."""
+
+    def on(device):
+        return program(lambda values, dtype=None: torch.as_tensor(values, dtype=dtype).to(device))
+
+    torch.testing.assert_close(on("tarry").cpu(), on("cpu"), **EXACTLY | tolerances)
+    assert tarry.metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("rows", [3, 400])
+def test_an_embeddings_gradient_accumulates_to_eagers_bits(rows):
+    def program(on):
+        draw = torch.Generator().manual_seed(0)
+        table = on(torch.zeros(rows, 4)).requires_grad_()
+        for _ in range(8):
+            tokens, slopes = (
+                torch.randint(3, (50,), generator=draw),
+                torch.rand(50, 4, generator=draw),
+            )
+            functional.embedding(on(tokens), table).backward(on(slopes))
+        return table.grad
+
+    assert_same_as_eager(program)
+
+
+def test_an_embeddings_gradient_accumulates_with_no_second_table():
+    table = torch.zeros(4096, 64, device="tarry", requires_grad=True)
+    tokens = torch.tensor([5, 9, 5, 5], device="tarry")
+    functional.embedding(tokens, table).sum().backward()
+    start_counting()
+    before = tarry.memory_allocated()
+    functional.embedding(tokens, table).sum().backward()
+    assert table.grad[:, 0].cpu()[[4, 5, 9]].tolist() == [0, 6, 2]
+    assert tarry.max_memory_allocated() - before < table.nbytes / 10
+
+
+def test_a_deep_product_is_finished_before_it_is_added():
+    def program(on):
+        total = on(torch.full((100, 100), 2.0**24))
+        total += on(torch.full((100, 4096), 2.0**-11)) @ on(torch.ones(4096, 100))
+        return total
+
+    assert_same_as_eager(program)
+
+
+@pytest.mark.parametrize(
+    ("op", "result", "first", "second"),
+    [
+        (torch.addmm, (1, 1), (1, 1), (1, 1)),
+        (torch.addmv, (1,), (1, 1), (1,)),
+        (torch.addbmm, (1, 1), (2, 1, 1), (2, 1, 1)),
+        (torch.baddbmm, (2, 1, 1), (2, 1, 1), (2, 1, 1)),
+        (torch._addmm_activation, (1,), (1, 1), (1, 1)),
+    ],
+)
+def test_a_term_with_a_zero_coefficient_is_left_out(op, result, first, second):
+    def full(shape, value):
+        return torch.full(shape, value, device="tarry")
+
+    assert (op(full(result, 3.0), full(first, math.nan), full(second, 1.0), alpha=0) == 3).all()
+    assert (op(full(result, math.nan), full(first, 0.0), full(second, 1.0), beta=0) == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("factors", "dtype"),
+    [
+        ([0.0] + [2.0] * 1500, torch.float32),
+        ([2.0**-100, 2.0**100, 2.0**100, 2.0**-100] * 9, torch.float32),
+        ([5e-324, 2.0**1000, 2.0**1000, -(2.0**-1000), 3, 0, math.inf], torch.float64),
+        ([3, 2**40, 7, 2**30 + 1], torch.int64),
+    ],
+)
+def test_no_partial_product_leaves_the_range(factors, dtype):
+    assert_same_as_eager(lambda on: on(factors, dtype).cumprod(0))
+    x = torch.tensor(factors[:-1], dtype=dtype)
+    assert x.to("tarry").prod().item() == x.cumprod(0)[-1].item()
+
+
+SPECIAL_CASES = {
+    "scattered product": lambda on: on([0.0]).scatter_reduce(
+        0, on([0] * 200), on([2.0] * 200), "prod"
+    ),
+    "running sum": lambda on: on([1e8, 1, -1e8, -3e38, 3e38, 3e38]).cumsum(0)[[2, 5]],
+    "large deviation": lambda on: on([[1e20, -1e20], [1e-30, -1e-30]]).std(1),
+    "flat float64": lambda on: torch.stack(
+        torch.std_mean(on([[0.1] * 7, [1e308] * 7], torch.double), 1)
+    ),
+    "norm of one element": lambda on: on([[1e30], [-1e-30]]).norm(dim=1),
+    "decimals": lambda on: on([1.2345, 0.777]).round(decimals=3),
+    "large gelu": lambda on: functional.gelu(on([3e38]), approximate="tanh"),
+    "integer power": lambda on: torch.cat([on([3, -7]) ** 70, on([3, -7]) ** on([70, 41])]),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL_CASES)
+def test_extreme_numbers_give_what_eager_gives(name):
+    assert_same_as_eager(SPECIAL_CASES[name])
+
+
+def test_a_wide_margin_keeps_its_gradient():
+    def program(on):
+        x = on([20.0, -3]).requires_grad_()
+        return torch.autograd.grad(functional.soft_margin_loss(x, on([1.0, 1])), x)[0]
+
+    assert_same_as_eager(program, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "dtype"),
+    [
+        (torch.linspace, (0, 2**24 + 1, 2), torch.int64),
+        (torch.linspace, (-7.9, 2**40 + 3, 11), torch.int64),
+        (torch.linspace, (0, 2**31 - 1, 7), torch.int32),
+        (torch.linspace, (2**53 + 1, 0, 1), torch.int64),
+        (torch.logspace, (0, 15, 16), torch.int64),
+        (torch.arange, (0, 2**53 + 1, 2**53), torch.int64),
+        (torch.arange, (2**62 + 3, 2**62, -1), torch.int64),
+        (torch.arange, (0, 4.5), torch.int64),
+        (torch.arange, (0.5, 7, 1.5), torch.int64),
+    ],
+)
+def test_ranges_of_integers_are_exact(op, arguments, dtype):
+    assert_as_eager(lambda device: op(*arguments, dtype=dtype, device=device), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((40000,), 0), ((17, 30011), 1), ((2000, 5), 0)])
+def test_a_long_sum_of_equal_terms_stays_within_a_few_roundings(shape, dim):
+    for term in (0.1, 1 / shape[dim], 0.7):
+        x = torch.full(shape, term)
+        assert_close(x.to("tarry").sum(dim).double(), x.double().sum(dim), rtol=4e-7, atol=0)
+
+
+def test_categorical_accepts_its_own_probabilities():
+    weights = torch.ones(40000).to("tarry")
+    assert torch.distributions.Categorical(weights, validate_args=True).probs.shape == (40000,)
+
+
+@pytest.mark.parametrize("draw", ["uniform_", "normal_", "exponential_", "cauchy_"])
+def test_float64_draws_have_more_bits_than_float32_holds(draw):
+    x = getattr(torch.empty(1000, dtype=torch.float64, device="tarry"), draw)().cpu()
+    assert not (x.float().double() == x).any()
+
+
+def test_float64_normals_are_normal():
+    x = torch.randn(20000, dtype=torch.float64, device="tarry").cpu().sort()[0]
+    assert (torch.special.ndtr(x) - torch.linspace(0, 1, len(x))).abs().max() < 0.015
+
+
+def test_float64_coins_see_a_probability_that_float32_cannot():
+    torch.manual_seed(3)
+    draws = torch.rand(1000, dtype=torch.float64, device="tarry")
+    for nudge, heads in [(0, 0), (2**-53, 1000)]:
+        torch.manual_seed(3)
+        assert torch.bernoulli(draws + nudge).sum().item() == heads
