@@ -28,6 +28,7 @@ lazy_lib = static_library(
   'ops/convolution.cc',
   'ops/copies.cc',
   'ops/creation.cc',
+  'ops/fitting.cc',
   'ops/formula.cc',
   'ops/in_place.cc',
   'ops/indexing.cc',

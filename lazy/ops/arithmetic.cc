@@ -30,6 +30,10 @@ class Factor {
   Saved saved_;
 };
 
+Dtype dtype_of(std::string_view caller, const Operand& x) {
+  return x.tensor != nullptr ? impl(*x.tensor, caller).dtype() : x.value.dtype();
+}
+
 /// Ties share the gradient equally.
 Tensor extremum(std::string_view caller, Op op, const Tensor& a, const Tensor& b) {
   return observed(caller, {a, b}, [&] {
@@ -59,6 +63,8 @@ Tensor add(std::string_view caller, const Operand& a, const Operand& b) {
 
 Tensor sub(std::string_view caller, const Operand& a, const Operand& b) {
   return observed(caller, {a, b}, [&] {
+    if (dtype_of(caller, a) == kBool || dtype_of(caller, b) == kBool)
+      fail("{}: expected a numeric dtype, got bool", caller);
     Tensor result = record::map(caller, Op::Sub, promoted_dtype(caller, {a, b}), {a, b});
     if (!tracks(a) && !tracks(b)) return result;
     attach(result, {a, b}, [](const Tensor& g, size_t input) { return input == 0 ? g : -g; });

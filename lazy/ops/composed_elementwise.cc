@@ -8,6 +8,7 @@
 #include "lazy/ops/activation_formulas.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/dropout.h"
+#include "lazy/ops/fitting.h"
 #include "lazy/ops/precision.h"
 #include "tarry/devices.h"
 #include "tarry/functions.h"
@@ -28,7 +29,7 @@ Tensor on_reals(std::string_view caller, const Tensor& x, Compute compute) {
   return lazy::in_full_precision(caller, {x.to(lazy::floating(impl(x, caller).dtype()))}, compute);
 }
 
-/// For activations, which PyTorch refuses on integers.
+/// For activations, and other ops that PyTorch refuses on integers.
 template <typename Compute>
 Tensor activation(std::string_view caller, const Tensor& x, Compute compute) {
   graph::check_domain(caller, Op::Exp, impl(x, caller).dtype());
@@ -60,6 +61,12 @@ Scalar saturated(Scalar bound, Dtype dtype) {
   const int64_t count = int64_t{1} << (8 * row.bytes);
   const int64_t least = dtype == kUInt8 ? 0 : -count / 2;
   return std::clamp(bound.to<int64_t>(), least, least + count - 1);
+}
+
+Scalar clamp_bound(Scalar given, const Tensor& x) {
+  const Scalar bound = saturated(given, impl(x, "clamp").dtype());
+  lazy::check_fits("clamp", bound, graph::widened(lazy::promoted_dtype("clamp", {x, bound})));
+  return bound;
 }
 
 }  // namespace
@@ -137,14 +144,14 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
 // A NaN fails each comparison, so clamping leaves it as it is.
 Tensor Tensor::clamp_min(Scalar min) const {
   return lazy::observed("clamp_min", {*this}, [&] {
-    const Scalar bound = saturated(min, impl(*this, "clamp").dtype());
+    const Scalar bound = clamp_bound(min, *this);
     return lazy::select(compare("clamp", Op::Lt, *this, bound), bound, *this);
   });
 }
 
 Tensor Tensor::clamp_max(Scalar max) const {
   return lazy::observed("clamp_max", {*this}, [&] {
-    const Scalar bound = saturated(max, impl(*this, "clamp").dtype());
+    const Scalar bound = clamp_bound(max, *this);
     return lazy::select(compare("clamp", Op::Lt, bound, *this), bound, *this);
   });
 }
@@ -158,6 +165,7 @@ Tensor Tensor::masked_fill(const Tensor& mask, Scalar value) const {
     if (impl(mask, "masked_fill").dtype() != kBool)
       fail("masked_fill: the mask must be bool, got {}", mask.dtype());
     const lazy::TensorImpl& self = impl(*this, "masked_fill");
+    lazy::check_fits("masked_fill", value, self.dtype());
     graph::broadcast_sizes("masked_fill", self.layout.sizes, mask.sizes());
     return lazy::select(
         mask, lazy::record::fill("masked_fill", self.session(), value, {.dtype = dtype()}), *this);
@@ -166,8 +174,8 @@ Tensor Tensor::masked_fill(const Tensor& mask, Scalar value) const {
 
 Tensor lerp(const Tensor& start, const Tensor& end, Scalar weight) {
   return lazy::observed("lerp", {start, end}, [&] {
-    const Dtype dtype = lazy::promoted_dtype("lerp", {start, end});
-    return on_reals("lerp", start.to(dtype), [&](const Tensor& from) {
+    graph::check_same_dtype("lerp", impl(start, "lerp").type(), impl(end, "lerp").type());
+    return activation("lerp", start, [&](const Tensor& from) {
       // Counting from the nearer end reaches both ends exactly. Which end that is comes as a
       // run-time scalar, so that one graph serves every weight.
       const auto share = weight.to<double>();

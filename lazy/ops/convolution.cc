@@ -61,10 +61,12 @@ Tensor with_bias(std::string_view caller, const Convolution& form, const Tensor&
   return lazy::observed(caller, {input, weight, bias}, [&] {
     const Dtype dtype = input.dtype();
     if (!bias.defined()) return convolve(caller, form, {input, filters, input}, dtype);
+    const Tensor offsets = lazy::cast_down(bias);
+    if (offsets.dtype() != dtype)
+      fail("{}: the input is {}, and the bias {}", caller, dtype, offsets.dtype());
     // The bias is added before the sums are rounded.
     const Tensor y = convolve(caller, form, {input, filters, input}, graph::widened(dtype));
-    return lazy::add(caller, y, lazy::cast_down(bias).to(y.dtype()).view(lazy::per_channel(sizes)))
-        .to(dtype);
+    return lazy::add(caller, y, offsets.to(y.dtype()).view(lazy::per_channel(sizes))).to(dtype);
   });
 }
 

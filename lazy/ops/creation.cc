@@ -1,6 +1,7 @@
 #include "tarry/creation.h"
 
 #include "graph/shape_rules.h"
+#include "lazy/ops/fitting.h"
 #include "lazy/recording/generator.h"
 #include "lazy/recording/observing.h"
 #include "lazy/recording/primitives.h"
@@ -32,6 +33,7 @@ Tensor ones(const Dims& shape, Dtype dtype) {
 }
 
 Tensor full(const Dims& shape, Scalar value, Dtype dtype) {
+  lazy::check_fits("full", value, dtype);
   return lazy::observed("full", {}, [&] {
     return record::fill("full", here(), value, {.dtype = dtype, .sizes = shape});
   });

@@ -2,6 +2,7 @@
 
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/fitting.h"
 
 namespace tarry {
 namespace lazy {
@@ -79,6 +80,7 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
   return *this;
 }
 const Tensor& Tensor::fill_(Scalar value) const {
+  lazy::check_fits("fill_", value, lazy::impl(*this, "fill_").dtype());
   lazy::overwrite("fill_", *this, value);
   return *this;
 }
@@ -124,6 +126,7 @@ const Tensor& Tensor::add_(const Tensor& other, Scalar alpha) const {
   lazy::observed("add_", {*this, other}, [&] {
     // In its own dtype, a narrower `other` could wrap or lose digits.
     const Dtype dtype = graph::widened(lazy::promoted_dtype("add_", {*this, other}));
+    lazy::check_fits("add_", alpha, dtype);
     return add_(lazy::mul("add_", other.to(dtype), alpha));
   });
   return *this;

@@ -65,7 +65,7 @@ Tensor cross_entropies(std::string_view caller, const Tensor& logits, const Tens
                                      ? softmax(lazy::as_input(0, scores), 1)
                                      : (scores - saved[1].get(caller)).exp() / saved[2].get(caller);
     const Tensor classes = saved[3].get(caller);
-    return (probabilities - one_hot(classes, scores.sizes())) *
+    return (probabilities - one_hot(classes, scores.sizes()).to(scores.dtype())) *
            if_in_range(caller, g, classes, scores.sizes());
   });
   return losses;
@@ -87,6 +87,10 @@ void check_classes(std::string_view caller, const Tensor& scores, const Tensor& 
   if (options.weight.defined() && options.weight.sizes() != Dims(sizes[1])) {
     fail("{}: expected a weight of [{}], got {}", caller, sizes[1], options.weight.sizes());
   }
+  if (options.weight.defined() &&
+      lazy::cast_up(options.weight).dtype() != lazy::cast_up(scores).dtype())
+    fail("{}: the scores are {}, and the weight {}", caller, scores.dtype(),
+         options.weight.dtype());
   if (lazy::tracks(options.weight)) fail("{}: the weight cannot have a gradient", caller);
   if (const double share = options.label_smoothing; std::isnan(share) || share < 0 || share > 1) {
     fail("{}: label_smoothing must be in [0, 1], got {}", caller, share);
@@ -222,7 +226,11 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, double delta, Reduction
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             Reduction reduction) {
-  return element_loss("binary_cross_entropy", probabilities, target, reduction, bernoulli_losses);
+  constexpr std::string_view kName = "binary_cross_entropy";
+  if (impl(lazy::cast_up(probabilities), kName).dtype() !=
+      impl(lazy::cast_up(target), kName).dtype())
+    fail("{}: the dtypes differ: {} and {}", kName, probabilities.dtype(), target.dtype());
+  return element_loss(kName, probabilities, target, reduction, bernoulli_losses);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

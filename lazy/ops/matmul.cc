@@ -112,9 +112,11 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     const Tensor columns = lazy::cast_down(weight).t();
     const Dtype dtype = rows.dtype();
     if (!bias.defined()) return broadcast_matmul("linear", rows, columns, dtype);
-    const Tensor sum =
-        lazy::add("linear", broadcast_matmul("linear", rows, columns, graph::widened(dtype)),
-                  lazy::cast_down(bias));
+    const Tensor offsets = lazy::cast_down(bias);
+    if (offsets.dtype() != dtype)
+      fail("linear: the input is {}, and the bias {}", dtype, offsets.dtype());
+    const Tensor sum = lazy::add(
+        "linear", broadcast_matmul("linear", rows, columns, graph::widened(dtype)), offsets);
     return graph::is_half(dtype) ? sum.to(dtype) : sum;
   });
 }

@@ -69,6 +69,20 @@ void check_parameters(std::string_view caller, Parameters parameters, const Dims
   }
 }
 
+/// The parameters are all of the input's dtype, or all float32 beside a 16-bit input.
+void check_dtypes(std::string_view caller, const Tensor& x, Parameters parameters) {
+  std::optional<Dtype> shared;
+  for (const Tensor* parameter : parameters) {
+    if (!parameter->defined()) continue;
+    const Dtype dtype = lazy::cast_up(*parameter).dtype();
+    if (shared.value_or(dtype) != dtype)
+      fail("{}: the parameters' dtypes differ: {} and {}", caller, *shared, dtype);
+    if (dtype != x.dtype() && dtype != graph::widened(x.dtype()))
+      fail("{}: the input is {}, and a parameter {}", caller, x.dtype(), dtype);
+    shared = dtype;
+  }
+}
+
 /// The axes of `x` that `shape` stands for.
 Dims trailing_axes(std::string_view caller, const Tensor& x, const Dims& shape,
                    Parameters parameters) {
@@ -90,6 +104,7 @@ void check_channels(std::string_view caller, const Tensor& x, Parameters paramet
   graph::check_domain(caller, graph::Op::Sqrt, x.dtype());
   if (sizes.size() < 2) fail("{}: expected [samples, channels, ...], got {}", caller, sizes);
   check_parameters(caller, parameters, sizes[1]);
+  check_dtypes(caller, x, parameters);
 }
 
 }  // namespace
@@ -121,6 +136,7 @@ Tensor log_softmax(const Tensor& x, int64_t dim) {
 Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
   const Dims axes = trailing_axes("layer_norm", x, normalized_shape, {&weight, &bias});
+  check_dtypes("layer_norm", x, {&weight, &bias});
   return lazy::in_full_precision(
       "layer_norm", {lazy::cast_up(x), weight, bias}, [&](const Tensor& input) {
         return normalize(Norm::layer(input.sizes(), axes.size()), input, weight, bias, eps).output;

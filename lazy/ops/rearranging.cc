@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/fitting.h"
 #include "lazy/recording/axes.h"
 #include "lazy/recording/observing.h"
 #include "tarry/functions.h"
@@ -97,6 +98,7 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, Scalar value) {
       fail("pad: expected two amounts for each of the last axes of {}, got [{}]", self.layout.sizes,
            fmt::join(amounts, ", "));
     }
+    lazy::check_fits("pad", value, self.dtype());
     graph::Type type = self.type();
     for (size_t i = 0; i < amounts.size(); i += 2) {
       int64_t& size = type.sizes[type.sizes.size() - 1 - i / 2];

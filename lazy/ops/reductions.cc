@@ -168,10 +168,12 @@ Tensor Tensor::amin(const Dims& dims, bool keepdim) const {
 }
 
 Tensor Tensor::argmax(int64_t dim, bool keepdim) const {
+  graph::check_domain("argmax", Op::Abs, impl(*this, "argmax").dtype());
   return position_of("argmax", Op::Max, *this, dim, keepdim);
 }
 
 Tensor Tensor::argmin(int64_t dim, bool keepdim) const {
+  graph::check_domain("argmin", Op::Abs, impl(*this, "argmin").dtype());
   return position_of("argmin", Op::Min, *this, dim, keepdim);
 }
 

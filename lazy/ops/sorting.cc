@@ -88,6 +88,7 @@ std::tuple<Tensor, Tensor> Tensor::sort(int64_t dim, bool descending) const {
 }
 
 std::tuple<Tensor, Tensor> Tensor::topk(int64_t k, int64_t dim, bool largest) const {
+  graph::check_domain("topk", graph::Op::Abs, impl(*this, "topk").dtype());
   return sorted("topk", *this, dim, largest, k);
 }
 

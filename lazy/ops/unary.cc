@@ -70,7 +70,7 @@ Tensor operator-(const Tensor& x) {
 
 Tensor Tensor::abs() const {
   return primitive(Op::Abs, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
-    return g * (below(Literal(0), x).to(g.dtype()) - below(x, Literal(0)));
+    return g * (below(Literal(0), x).to(g.dtype()) - below(x, Literal(0)).to(g.dtype()));
   });
 }
 

@@ -39,7 +39,8 @@ class Division {
     // Flooring a rounded quotient would be one too many just under a multiple, as in 1 / 0.1.
     const Tensor divisor = select(is_zero(b_), Literal(1), b_);
     const Tensor rest = record::map(caller_, Op::Fmod, a_.dtype(), {a_, divisor});
-    const Tensor whole = ((a_ - rest) / divisor - overshoots(rest, rounding)).round();
+    const Tensor whole =
+        ((a_ - rest) / divisor - overshoots(rest, rounding).to(rest.dtype())).round();
     return where(is_zero(b_), plain, where(is_zero(whole), plain.sign() * Literal(0), whole))
         .to(dtype_);
   }

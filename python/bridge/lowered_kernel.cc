@@ -5,6 +5,7 @@
 
 #include "python/bridge/arguments.h"
 #include "python/bridge/device.h"
+#include "python/bridge/eager_checks.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/restriding.h"
@@ -57,7 +58,7 @@ c10::IntArrayRef sizes_of(const Tensor& value) {
 }  // namespace
 
 LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op,
-                             bool is_made_for_out)
+                             bool is_made_for_out, bool is_elementwise)
     : call_(lowering.call),
       arguments_(op.schema().arguments().size()),
       outs_(out_count(op.schema())),
@@ -68,11 +69,14 @@ LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle
       draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
       may_read_(lowering.traits.may_read || op.hasTag(at::Tag::dynamic_output_shape)),
       returns_(!op.schema().returns().empty()),
-      stride_rule_(op) {}
+      stride_rule_(op),
+      is_elementwise_(is_elementwise) {}
 
 void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                                torch::jit::Stack* stack) {
   const Values values = torch::jit::last(*stack, arguments_);
+  if (is_elementwise_) check_elementwise(op, values, outs_);
+  if (in_place_ || outs_ > 0) check_overlap(op, values, is_elementwise_);
   Returned returned;
   bool is_declined = false;
   std::optional<Error> failure;
@@ -114,10 +118,6 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
   if (in_place_ && returns_) {
     const at::Tensor& target = values[0].toTensor();
     require_fit_in_place(target, std::get<Tensor>(results[0]));
-    for (const c10::IValue& other : values.slice(1)) {
-      if (pointwise_ && other.isTensor() && other.toTensor().defined())
-        at::assert_no_partial_overlap(target, other.toTensor());
-    }
     overwrite(target, std::get<Tensor>(results[0]));
     return returned.push_back(values[0]);
   }
@@ -188,9 +188,13 @@ void LoweredKernel::lower_each(Values values, Returned& returned) const {
   }
   for (size_t i = 0; i < targets.size(); ++i)
     require_fit_in_place(targets[i].toTensor(), std::get<Tensor>(results[i]));
+  const bool sees_earlier_writes = has_shared_target(values);
+  for (const c10::IValue& value : values.slice(1)) {
+    for (size_t i = 0; sees_earlier_writes && value.isTensorList() && i < targets.size(); ++i)
+      at::assert_no_partial_overlap(targets[i].toTensor(), value.toListRef()[i].toTensor());
+  }
   // For an operator on lists, PyTorch expects the kernel to bump the version counters.
   for (const c10::IValue& target : targets) target.toTensor().unsafeGetTensorImpl()->bump_version();
-  const bool sees_earlier_writes = has_shared_target(values);
   for (size_t i = 0; i < targets.size(); ++i) {
     if (sees_earlier_writes) compute(values, i, results);
     overwrite(targets[i].toTensor(),

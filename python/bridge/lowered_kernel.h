@@ -26,7 +26,8 @@ class LoweredKernel final : public c10::OperatorKernel {
  public:
   /// `is_made_for_out` says that the lowering was written for the `out=` form itself, and so takes
   /// the `out` tensors among its arguments.
-  LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out);
+  LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out,
+                bool is_elementwise);
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack);
 
@@ -55,6 +56,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   bool may_read_;
   bool returns_;
   StrideRule stride_rule_;
+  bool is_elementwise_;
 };
 
 }  // namespace tarry::python

@@ -106,6 +106,7 @@ at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool no
               target.sizes(), " doesn't match the broadcast shape ",
               at::infer_size(source.sizes(), target.sizes()));
   at::assert_no_internal_overlap(target);
+  at::assert_no_partial_overlap(target, source);
   const OnCurrentStream on_stream;
   if (target.device().type() != kDeviceType) return target.copy_(to_host(source, "cpu()"));
   source.device().type() == kDeviceType ? copy_on_device(source, target)

@@ -10,6 +10,7 @@
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
+#include "python/bridge/eager_checks.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/other_accelerator.h"
@@ -29,8 +30,14 @@ torch::Library& library(const char* space, c10::DispatchKey key) {
   return *new torch::Library(torch::Library::IMPL, space, key, __FILE__, __LINE__);
 }
 
+void unlowered_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  check_overlap(op, torch::jit::last(*stack, op.schema().arguments().size()),
+                op.hasTag(at::Tag::pointwise));
+  call_unlowered(op, stack);
+}
+
 torch::CppFunction unlowered() {
-  return torch::CppFunction::makeFromBoxedFunction<call_unlowered>();
+  return torch::CppFunction::makeFromBoxedFunction<unlowered_kernel>();
 }
 
 void register_all(const py::function& serve, const py::function& check) {
@@ -46,6 +53,7 @@ void register_all(const py::function& serve, const py::function& check) {
   // These keys resolve a tensor by copying it, so the copy itself must pass them by.
   for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
     library("aten", key).impl("_copy_from", torch::CppFunction::makeFallthrough());
+  register_nested_tensors(library("aten", c10::DispatchKey::NestedTensorPrivateUse1));
   torch::Library& aten = library("aten", kDispatchKey);
   register_memory_ops(aten);
   register_lowerings(aten);

@@ -34,7 +34,8 @@ class Registrar {
         const std::string base = name.substr(0, dot);
         const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(
             ("aten::" + base).c_str(), name.substr(std::min(dot + 1, name.size())).c_str());
-        add_forms(lowering, op);
+        // PyTorch's tag is missing from some forms of an operator, and from a few operators.
+        add_forms(lowering, op, with_foreach || op.hasTag(at::Tag::pointwise));
         if (with_foreach) add_foreach(lowering, base);
       }
     }
@@ -59,13 +60,13 @@ class Registrar {
     return found;
   }
 
-  void add_forms(const Lowering& lowering, const c10::OperatorHandle& op) {
-    add_kernel(lowering, op, out_count(op.schema()) > 0);
+  void add_forms(const Lowering& lowering, const c10::OperatorHandle& op, bool is_elementwise) {
+    add_kernel(lowering, op, out_count(op.schema()) > 0, is_elementwise);
     if (op.schema().is_mutable() || op.schema().name().starts_with(kForeach)) return;
     for (const c10::OperatorHandle& form : named(op.schema().name())) {
       if (!takes_same_inputs(form.schema(), op.schema())) continue;
       if (is_in_place(form.schema()) || out_count(form.schema()) == op.schema().returns().size())
-        add_kernel(lowering, form, false);
+        add_kernel(lowering, form, false, is_elementwise);
     }
   }
 
@@ -78,19 +79,20 @@ class Registrar {
           (schema.arguments().back().name() == "scalars" && schema.overload_name() == "Tensor") ||
           schema.overload_name() == "ScalarAndTensor")
         continue;
-      add_kernel(lowering, form, false);
+      add_kernel(lowering, form, false, true);
     }
   }
 
   /// A CompositeImplicitAutograd op gets its derivative from the ops that it is made of. A kernel
   /// for it would have none, so it is given no kernel.
-  void add_kernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out) {
+  void add_kernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out,
+                  bool is_elementwise) {
     if (op.hasKernelForDispatchKey(kDispatchKey) ||
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd))
       return;
     aten_.impl(c10::toString(op.operator_name()).c_str(),
                torch::CppFunction::makeFromBoxedFunctor(
-                   std::make_unique<LoweredKernel>(lowering, op, is_made_for_out)));
+                   std::make_unique<LoweredKernel>(lowering, op, is_made_for_out, is_elementwise)));
   }
 
   torch::Library& aten_;
@@ -102,18 +104,22 @@ class Registrar {
 int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                          const std::optional<at::Tensor>& mask, double rate, bool causal,
                          std::optional<double>, bool grouped) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !query.is_nested() && !key.is_nested() && !value.is_nested(),
+      "scaled_dot_product_attention: tarry has no attention on nested tensors");
   const auto suits = [&](const at::Tensor& x) {
-    return !x.is_nested() && x.dim() == 4 && x.numel() > 0 && x.size(0) == query.size(0) &&
-           is_computable(x) && x.is_floating_point();
+    return x.dim() == 4 && x.numel() > 0 && x.size(0) == query.size(0) && is_computable(x) &&
+           x.is_floating_point();
   };
   const bool fits =
       suits(query) && suits(key) && suits(value) && key.size(3) == query.size(3) &&
       key.sizes().slice(0, 3) == value.sizes().slice(0, 3) &&
-      (grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1)) && rate >= 0 &&
-      rate <= 1 &&
+      (grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1)) &&
       (!mask || !mask->defined() ||
        (!causal && at::is_expandable_to(
                        mask->sizes(), {query.size(0), query.size(1), query.size(2), key.size(2)})));
+  TORCH_CHECK(!fits || (rate >= 0 && rate <= 1),
+              "dropout probability has to be between 0 and 1, but got ", rate);
   return static_cast<int64_t>(fits ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 

@@ -9,6 +9,9 @@ namespace tarry::python {
 /// Allocation, views, copies and reads.
 void register_memory_ops(torch::Library& aten);
 
+/// For the device's key of nested tensors.
+void register_nested_tensors(torch::Library& aten);
+
 /// Throws if a table names an operator that PyTorch does not have.
 void register_lowerings(torch::Library& aten);
 

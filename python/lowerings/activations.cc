@@ -1,4 +1,5 @@
 #include "lazy/ops/activation_formulas.h"
+#include "lazy/ops/fitting.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -21,6 +22,7 @@ Tensor along_axis(const Tensor& x, int64_t dim, bool half_to_float) {
 
 template <Tensor (*gradient)(const Tensor&, const Tensor&, int64_t)>
 Tensor gradient_along_axis(const Tensor& g, const Tensor& y, int64_t dim, Dtype input_dtype) {
+  require(graph::is_float(g.dtype()) && g.dtype() == y.dtype() && g.sizes() == y.sizes());
   return gradient(widened(g), widened(y), dim).to(input_dtype);
 }
 
@@ -29,8 +31,10 @@ Tensor gradient_along_axis(const Tensor& g, const Tensor& y, int64_t dim, Dtype 
 Lowerings activation_lowerings() {
   return {
       {"relu", [](const Tensor& x) { return x.relu(); }},
-      {"threshold", [](const Tensor& x, Scalar bound,
-                       Scalar value) { return where(x <= bound, full({}, value, x.dtype()), x); }},
+      {"threshold",
+       [](const Tensor& x, Scalar bound, Scalar value) {
+         return where(x <= bound, lazy::converted(value, x.dtype()), x);
+       }},
       {"threshold_backward", [](const Tensor& g, const Tensor& x,
                                 Scalar bound) { return lazy::threshold_gradient(g, x, bound); }},
       {"hardtanh_backward",

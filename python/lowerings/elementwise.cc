@@ -1,5 +1,5 @@
+#include "lazy/ops/fitting.h"
 #include "lazy/ops/whole_numbers.h"
-#include "python/lowerings/fitting.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -18,7 +18,7 @@ Tensor method(const Tensor& x) {
 std::pair<Tensor, Tensor> promoted(const Value& a, const Value& b) {
   const Dtype dtype = lazy::promoted_dtype("promote", {a, b});
   const auto convert = [&](const Value& x) {
-    return x.tensor.defined() ? x.tensor.to(dtype) : full({}, x.number, dtype);
+    return x.tensor.defined() ? x.tensor.to(dtype) : lazy::converted(x.number, dtype);
   };
   return {convert(a), convert(b)};
 }
@@ -38,15 +38,10 @@ Tensor bitwise(const Value& a, const Value& b) {
   return lazy::bitwise("bitwise", op, a, b);
 }
 
-bool is_bool(const Value& x) {
-  return (x.tensor.defined() ? x.tensor.dtype() : x.number.dtype()) == kBool;
-}
-
 template <Tensor (*op)(std::string_view, const lazy::Operand&, const lazy::Operand&)>
 Tensor with_alpha(const Value& a, const Value& b, std::optional<Scalar> alpha) {
   const Dtype dtype = lazy::promoted_dtype("add", {a, b});
   require(!alpha || alpha->dtype() != kFloat32 || graph::is_float(dtype));
-  require(op == lazy::add || !(is_bool(a) || is_bool(b)));
   if (is_default(alpha)) return op("add", a, b);
   return op("add", a, scaled(b.tensor.defined() ? Value{b.tensor.to(dtype)} : b, alpha)).to(dtype);
 }
@@ -118,7 +113,7 @@ Tensor sign_bit(const Tensor& x) {
 
 Tensor filled(const Tensor& x, const Value& value) {
   if (!value.tensor.defined()) {
-    require(fits(value.number, x.dtype()));
+    require(lazy::fits(value.number, x.dtype()));
     return full(x.sizes(), value.number, x.dtype());
   }
   require(value.tensor.dim() == 0);

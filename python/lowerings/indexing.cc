@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "python/lowerings/fitting.h"
+#include "lazy/ops/fitting.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -23,7 +23,7 @@ Tensors index_list(Tensors indices) {
   return indices;
 }
 
-Tensor index_put(const Tensor& x, const Tensors& indices, Tensor values, bool accumulate) {
+Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, bool accumulate) {
   require(values.dtype() == x.dtype());
   // Writing one number through one mask is a select, which need not wait for the mask's count.
   if (indices.size() == 1 && indices[0].defined() && indices[0].dtype() == kBool &&
@@ -34,7 +34,6 @@ Tensor index_put(const Tensor& x, const Tensors& indices, Tensor values, bool ac
     while (mask.dim() < x.dim()) mask = mask.unsqueeze(-1);
     return where(mask, accumulate ? x + values.view({}) : values.view({}), x);
   }
-  while (values.dim() > 0 && values.size(0) == 1) values = values.squeeze(0);
   return x.clone().index_put_(index_list(indices), values, accumulate);
 }
 
@@ -42,7 +41,7 @@ template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&) const>
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Value& source) {
   graph::resolve_axis("scatter", dim, x.dim());
   if (index.numel() == 0) return x;
-  require(source.tensor.defined() || fits(source.number, x.dtype()));
+  require(source.tensor.defined() || lazy::fits(source.number, x.dtype()));
   const Tensor values =
       source.tensor.defined() ? source.tensor : full(index.sizes(), source.number, x.dtype());
   return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values)).view(x.sizes());
@@ -53,7 +52,8 @@ Tensor scatter_slices(const Tensor& x, int64_t dim, const Tensor& index, const T
                       std::optional<Scalar> alpha) {
   const Tensor base = with_axis(x);
   const size_t axis = graph::resolve_real_axis("index_add", dim, base.dim());
-  require(source.dtype() == x.dtype());
+  require(source.dtype() == x.dtype() && (!alpha || lazy::fits(*alpha, x.dtype())));
+  require(op == graph::Op::Scatter ? index.dtype() == kInt64 : source.dim() == x.dim());
   if (alpha && x.dtype() != kBool && !graph::is_float(x.dtype())) alpha = alpha->to<int64_t>();
   const Tensor values = with_axis(scaled({source}, alpha).tensor.to(x.dtype()));
   const std::string_view name = op == graph::Op::Scatter ? "index_copy" : "index_add";
@@ -143,7 +143,7 @@ Lowerings indexing_lowerings() {
       {"triu", [](const Tensor& x, int64_t diagonal) { return x.triu(diagonal); }},
       {"constant_pad_nd",
        [](const Tensor& x, const std::vector<int64_t>& amounts, Scalar value) {
-         require(fits(value, x.dtype()));
+         require(lazy::fits(value, x.dtype()));
          return pad(x, amounts, value);
        }},
       {"arange.start_out", range},

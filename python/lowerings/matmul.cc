@@ -1,6 +1,7 @@
 #include "lazy/ops/matmul.h"
 
 #include "lazy/ops/attention.h"
+#include "lazy/ops/fitting.h"
 #include "lazy/recording/generator.h"
 #include "python/lowerings/lowering.h"
 
@@ -25,6 +26,8 @@ Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scala
                         Scalar alpha) {
   require(x.dtype() == a.dtype());
   require_matrices<a_rank, b_rank>(a, b);
+  const Dtype held = b_rank == 1 ? x.dtype() : graph::widened(x.dtype());
+  require(lazy::fits(beta, held) && lazy::fits(alpha, held));
   const auto coefficient = [&](Scalar given) {
     return graph::is_float(x.dtype()) && given.to<double>() != 1 ? given
                                                                  : Scalar(given.to<int64_t>());

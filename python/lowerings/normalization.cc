@@ -12,10 +12,20 @@ using lazy::Standardized;
 using lazy::widened;
 using Three = std::tuple<Tensor, Tensor, Tensor>;
 
+/// The parameters are all of the input's dtype, or all float32 beside a 16-bit input.
+void require_dtypes(const Tensor& x, std::initializer_list<Tensor> parameters) {
+  const auto are_all = [&](Dtype dtype) {
+    return std::ranges::all_of(
+        parameters, [&](const Tensor& each) { return !each.defined() || each.dtype() == dtype; });
+  };
+  require(are_all(x.dtype()) || are_all(graph::widened(x.dtype())));
+}
+
 void require_channels(const Tensor& x, std::initializer_list<Tensor> parameters) {
+  require_dtypes(x, parameters);
   require(graph::is_float(x.dtype()) && x.dim() >= 2);
   for (const Tensor& parameter : parameters)
-    require(!parameter.defined() || parameter.numel() == x.size(1));
+    require(!parameter.defined() || parameter.sizes() == Dims(x.size(1)));
 }
 
 Three forward(const Norm& norm, const Tensor& x, const Standardized& input, const Tensor& weight,
@@ -47,6 +57,7 @@ Norm layer_norm_of(const Tensor& x, const Dims& shape, const Tensor& weight, con
           std::equal(shape.begin(), shape.end(), sizes.end() - shape.size()));
   require((!weight.defined() || weight.sizes() == shape) &&
           (!bias.defined() || bias.sizes() == shape));
+  require_dtypes(x, {weight, bias});
   return Norm::layer(sizes, shape.size());
 }
 
@@ -99,10 +110,7 @@ Three batch_norm_forward(const Tensor& x, const Tensor& weight, const Tensor& bi
   }
   const Standardized input = norm.standardize(widened(x), eps);
   const auto [y, mean, scale] = forward(norm, x, input, weight, bias);
-  if (running_mean.defined()) {
-    require(running_mean.dim() == 1 && running_var.dim() == 1);
-    norm.update_running(running_mean, running_var, input, momentum);
-  }
+  if (running_mean.defined()) norm.update_running(running_mean, running_var, input, momentum);
   return {y, mean.flatten(), scale.flatten()};
 }
 

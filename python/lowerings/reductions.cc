@@ -36,6 +36,20 @@ Tensor position(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
   return (x.flatten().*op)(0, false).view(std::vector<int64_t>(keepdim ? x.dim() : 0, 1));
 }
 
+Tensor running_sums(const Tensor& x, int64_t dim) { return x.cumsum(dim); }
+
+template <Tensor (*op)(const Tensor&, int64_t)>
+Tensor scan(const Tensor& x, int64_t dim, MaybeDtype dtype) {
+  require(dtype != kBool);
+  return in(op(in(x, dtype), dim), dtype);
+}
+
+template <Tensor (*op)(const Tensor&, int64_t)>
+Tensor scan_in_place(const Tensor& x, int64_t dim, MaybeDtype dtype) {
+  require(dtype.value_or(x.dtype()) == x.dtype());
+  return scan<op>(x, dim, x.dtype());
+}
+
 template <bool root>
 std::tuple<Tensor, Tensor> spread_and_mean(const Tensor& input, const Dims& dims,
                                            std::optional<double> correction, bool keepdim) {
@@ -92,12 +106,10 @@ Lowerings reduction_lowerings() {
       {"linalg_vector_norm norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype", norm},
       {"_foreach_norm.Scalar", [](const Tensor& x, double order,
                                   MaybeDtype dtype) { return norm(x, order, {}, false, dtype); }},
-      {"cumsum", [](const Tensor& x, int64_t dim,
-                    MaybeDtype dtype) { return in(in(x, dtype).cumsum(dim), dtype); }},
-      {"cumprod",
-       [](const Tensor& x, int64_t dim, MaybeDtype dtype) {
-         return in(lazy::running_products(in(x, dtype), dim), dtype);
-       }},
+      {"cumsum_", scan_in_place<running_sums>},
+      {"cumsum", scan<running_sums>},
+      {"cumprod_", scan_in_place<lazy::running_products>},
+      {"cumprod", scan<lazy::running_products>},
       {"sort",
        [](const Tensor& x, int64_t dim, bool descending) { return x.sort(dim, descending); }},
       {"sort.stable", [](const Tensor& x, Unused, int64_t dim,

@@ -1,4 +1,5 @@
 #include "lazy/ops/dropout.h"
+#include "lazy/ops/fitting.h"
 #include "lazy/ops/random.h"
 #include "python/lowerings/lowering.h"
 
@@ -11,7 +12,8 @@ Tensor exponential_like(const Tensor& x) {
 }
 
 Tensor uniform(const Tensor& x, double from, double to) {
-  require(from <= to && graph::is_float(x.dtype()));
+  require(from <= to && std::isfinite(to - from) && graph::is_float(x.dtype()));
+  for (const double each : {from, to, to - from}) require(lazy::fits(each, x.dtype()));
   const Tensor drawn = (lazy::uniform(x.sizes(), x.dtype()) * (to - from) + from).to(x.dtype());
   // The range leaves out `to`, but rounding may reach it.
   return where(drawn == full({}, to, x.dtype()), full({}, from, x.dtype()), drawn);
@@ -42,11 +44,13 @@ Tensor whole_numbers(const Tensor& x, int64_t from, std::optional<int64_t> to) {
   require(graph::is_float(x.dtype()) ||
           (to.value_or(end) <= end &&
            from >= (x.dtype() == kUInt8 || x.dtype() == kBool ? 0 : -end - (bits == 63 ? 1 : 0))));
+  require(lazy::fits(from, x.dtype()) && (!to || *to <= from || lazy::fits(*to - 1, x.dtype())));
   return randint(from, to.value_or(end), x.sizes()).to(x.dtype());
 }
 
 Tensor coin_flips(const Tensor& x, const Value& p) {
-  require(p.tensor.defined() || (p.number.to<double>() >= 0 && p.number.to<double>() <= 1));
+  require(p.tensor.defined() ? graph::is_float(p.tensor.dtype())
+                             : p.number.to<double>() >= 0 && p.number.to<double>() <= 1);
   const Tensor draws = lazy::uniform(x.sizes(), (p.tensor.defined() ? p.tensor : x).dtype());
   return lazy::compare("bernoulli", graph::Op::Lt, draws, p).to(x.dtype());
 }
@@ -103,6 +107,8 @@ Lowerings sampling_lowerings() {
       {"bernoulli", [](const Tensor& p) { return coin_flips(p, {p}); }},
       {"randperm.generator_out",
        [](int64_t count, Unused, const Tensor& out) {
+         const int bits = exact_bits(out.dtype());
+         require(out.dtype() != kBool && (count - 1) >> bits <= 0);
          return randint(INT64_MAX, count).argsort().to(out.dtype());
        }},
       {"multinomial", multinomial},

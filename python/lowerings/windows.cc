@@ -9,6 +9,7 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const
                 const Dims& padding, const Dims& dilation, bool transposed,
                 const Dims& output_padding, int64_t groups) {
   require(graph::is_float(x.dtype()) && (!bias.defined() || bias.dtype() == x.dtype()));
+  require(x.numel() > 0 || x.size(0) == 0 || x.size(1) == 0);
   if (!transposed)
     return conv(x, weight, bias,
                 {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
@@ -64,6 +65,7 @@ std::tuple<Tensor, Tensor> max_pool(const Tensor& x, const Dims& window, const D
 template <int64_t rank>
 Tensor max_pool_gradient(const Tensor& g, const Tensor& x, Unused, Unused, Unused, Unused, Unused,
                          const Tensor& indices) {
+  require(graph::is_float(x.dtype()));
   return batched_like(
       x, lazy::max_pool_gradient(batched<rank>(g), batched<rank>(x), batched<rank>(indices)));
 }

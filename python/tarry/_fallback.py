@@ -9,21 +9,11 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 
-from tarry import _decompositions
+from tarry import _decompositions, _eager_checks
 from tarry._decompositions.table import DeclinedError
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-
-# What a decomposition's own code, or an op that it calls, raises for a wrong argument.
-_ARGUMENT_ERRORS = (
-    ArithmeticError,
-    AssertionError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 class FallbackWarning(UserWarning):
@@ -104,7 +94,7 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         raise NotImplementedError(
             f"tarry has no {schema.name}, and a view cannot come from the CPU"
         )
-    given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
+    given = _eager_checks.named(op, args, kwargs)
     copies = tree_map(_to_cpu, given)
     # It runs first, so that a mistake of the caller's gets PyTorch's own error and no warning.
     result = op(*list(copies.values())[: len(args)], **{name: copies[name] for name in kwargs})
@@ -153,8 +143,8 @@ def _operator(name: str, overload: str) -> OpOverload:
 
 def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
     """Raises PyTorch's own error if its CPU kernel refuses a call. It works on copies."""
-    args, kwargs = tree_map(_to_cpu, (args, kwargs))
-    _operator(name, overload)(*args, **kwargs)
+    op = _operator(name, overload)
+    _eager_checks.check_call(op, _eager_checks.named(op, args, kwargs))
 
 
 def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
@@ -164,6 +154,8 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bo
     _check_devices(op, args)
     decomposition = _decompositions.find(op)
     if decomposition and op not in _thread.decomposing and not any(map(torch.is_complex, inputs)):
+        if not _thread.decomposing:
+            _eager_checks.check_before_decomposing(op, _eager_checks.named(op, args, kwargs))
         _thread.decomposing.add(op)
         try:
             result = decomposition(*args, **kwargs)
@@ -171,7 +163,7 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bo
             result = NotImplemented
         except torch.OutOfMemoryError:
             raise
-        except _ARGUMENT_ERRORS:
+        except _eager_checks.ARGUMENT_ERRORS:
             # The call fails in any case. If it is a mistake, users expect PyTorch's own error.
             check_on_cpu(name, overload, args, kwargs)
             raise

@@ -70,6 +70,50 @@ TEST_F(BadInput, Dtypes) {
   EXPECT_REFUSED(layer_norm(integers, 2), "layer_norm", "int64");
 }
 
+TEST_F(BadInput, BoolsThatWouldBeTakenForNumbers) {
+  EXPECT_REFUSED(1 - flags, "sub", "bool");
+  EXPECT_REFUSED(x - flags, "sub", "bool");
+  EXPECT_REFUSED(x.sub_(true), "sub_", "bool");
+  EXPECT_REFUSED(flags.argmax(0), "argmax", "bool");
+  EXPECT_REFUSED(flags.argmin(0), "argmin", "bool");
+  EXPECT_REFUSED(flags.topk(1), "topk", "bool");
+}
+
+TEST_F(BadInput, DtypesThatDoNotMix) {
+  const Tensor wide = ones({3}, kFloat64);
+  const Tensor narrow = ones({3}, kBFloat16);
+  EXPECT_REFUSED(layer_norm(x, 3, wide), "layer_norm", "float32", "float64");
+  EXPECT_REFUSED(layer_norm(x, 3, narrow), "layer_norm", "float32", "bfloat16");
+  EXPECT_REFUSED(layer_norm(x.to(kBFloat16), 3, narrow, x[0]), "layer_norm", "differ");
+  EXPECT_REFUSED(group_norm(x, 1, {}, wide), "group_norm", "float64");
+  EXPECT_REFUSED(batch_norm(x, wide, wide, {}, {}, false, 0.1, 1e-5), "batch_norm", "float64");
+  EXPECT_EQ(layer_norm(x.to(kBFloat16), 3, x[0], x[1]).dtype(), kBFloat16);
+  EXPECT_REFUSED(linear(x, ones({3, 3}), wide), "linear", "bias float64");
+  EXPECT_REFUSED(conv(x.unsqueeze(0), ones({3, 2, 1}), wide), "conv", "bias float64");
+  EXPECT_REFUSED(lerp(x, wide, 0.5), "lerp", "float32 and float64");
+  EXPECT_REFUSED(lerp(integers, integers, 0.5), "lerp", "int64");
+  EXPECT_REFUSED(cross_entropy(x, integers, {.weight = wide}), "cross_entropy", "weight float64");
+  EXPECT_REFUSED(binary_cross_entropy(x[0], wide), "binary_cross_entropy", "float32 and float64");
+}
+
+TEST_F(BadInput, NumbersThatADtypeCannotHold) {
+  const Tensor halves = zeros({3}, kFloat16);
+  EXPECT_REFUSED(full({2}, 128, kInt8), "full", "int8", "128");
+  EXPECT_REFUSED(full({2}, -256, kUInt8), "full", "uint8", "-256");
+  EXPECT_REFUSED(full({2}, -1.0, kUInt8), "full", "uint8", "-1");
+  EXPECT_REFUSED(full({2}, 0x1p63, kInt64), "full", "int64");
+  EXPECT_REFUSED(full({2}, 1e39), "full", "float32", "1e+39");
+  EXPECT_REFUSED(integers.fill_(kNaN), "fill_", "int64", "nan");
+  EXPECT_REFUSED(halves.masked_fill(flags, -1e9), "masked_fill", "float16");
+  EXPECT_REFUSED(pad(halves, {1, 1}, 65505), "pad", "float16", "65505");
+  EXPECT_REFUSED(x.clamp_max(1e39), "clamp", "float32");
+  EXPECT_REFUSED(x.add_(x, 1e39), "add_", "float32");
+  EXPECT_TRUE(holds_list(full({1}, -255, kUInt8), {1}, kUInt8));
+  EXPECT_TRUE(holds_list(full({1}, 127.5, kInt8), {127}, kInt8));
+  EXPECT_TRUE(holds_list(full({1}, 65504, kFloat16), {65504}, kFloat16));
+  EXPECT_TRUE(holds_list(halves.masked_fill(flags, -kInf), {-kInf, 0, -kInf}, kFloat16));
+}
+
 TEST_F(BadInput, AxesOutOfRange) {
   EXPECT_REFUSED(x.size(2), "size", "axis 2");
   EXPECT_REFUSED(x.sum(2), "sum", "axis 2", "2 dimensions");

@@ -1,9 +1,12 @@
 """Ops that are a few others in another form, with no algorithm of their own."""
 
 import sys
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, require
 
@@ -21,6 +24,24 @@ def assert_true(truth: Tensor, _: str = "") -> None:
 @decomposes(aten._efficientzerotensor.default)
 def zeros(sizes: list[int], **options: object) -> Tensor:
     return aten.zeros.default(sizes, **options)
+
+
+def _add_shuffle(op: OpOverload) -> None:
+    @decomposes(op)
+    def shuffle(x: Tensor, factor: int) -> Any:
+        """PyTorch's decomposition lets a reshape check the factor, and any fits an empty tensor."""
+        require(x.numel())
+        return decomposition_table[op](x, factor)
+
+
+_add_shuffle(aten.pixel_shuffle.default)
+_add_shuffle(aten.pixel_unshuffle.default)
+
+
+@decomposes(aten.addr_.default)
+def addr_(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    """PyTorch's composite would resize `x`."""
+    return x.copy_(torch.addr(x, a, b, beta=beta, alpha=alpha))
 
 
 @decomposes(aten.addbmm.default)

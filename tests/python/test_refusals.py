@@ -1,0 +1,103 @@
+"""What eager PyTorch refuses, the device refuses, and at no cost to the calls that it takes."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import tarry
+
+
+def test_the_databases_error_inputs_and_seeded_mistakes_are_refused():
+    script = Path(__file__).with_name("op_refusals.py")
+    done = subprocess.run(
+        [sys.executable, script, "--samples", "1"], check=False, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    totals = json.loads(done.stdout)
+    assert totals["error input"] > 800
+    assert totals["refused by eager"] > 5000
+
+
+# Each takes a function that makes ones of a shape and a dtype. Sizes over 8 are shrunk for a trial.
+MISTAKES = {
+    "softmax of integers": lambda t: t(20, torch.long).softmax(0),
+    "log_softmax of bools": lambda t: t(20, torch.bool).log_softmax(0),
+    "index_add of too many": lambda t: t(20).index_add(0, t(2, torch.long), t(3)),
+    "index_add of no axes": lambda t: t(20).index_add(0, t(1, torch.long), t(())),
+    "index_add of a column": lambda t: t((20, 30)).index_add(0, t(2, torch.long), t((2, 1))),
+    "layer_norm": lambda t: F.layer_norm(t(20), [20], t(20, torch.double)),
+    "layer_norm's bias": lambda t: F.layer_norm(t(2, torch.half), [2], t(2), t(2, torch.half)),
+    "group_norm": lambda t: F.group_norm(t((2, 4, 3)), 2, t(4, torch.bfloat16)),
+    "batch_norm": lambda t: F.batch_norm(t((2, 4), torch.double), t(4), t(4)),
+    "full": lambda t: t(1, torch.half).new_full([2], 65505),
+    "masked_fill": lambda t: t(20, torch.int8).masked_fill(t(20, torch.bool), 128),
+    "alpha": lambda t: t(20, torch.int8).add(t(20, torch.int8), alpha=300),
+    "floats in the place of floor's out": lambda t: torch.floor(t(20), out=t(20, torch.double)),
+    "a list of bools": lambda t: torch._foreach_sub([t(2), t(2, torch.bool)], 1),
+    "elu of integers": lambda t: F.elu(t((300, 200), torch.long)),
+    "glu of an odd size": lambda t: F.glu(t((300, 201))),
+    "huber_loss's delta": lambda t: F.huber_loss(t(300), t(300), delta=-1),
+    "kthvalue past the end": lambda t: t(300).kthvalue(301),
+    "a shifted copy": lambda t: (x := t(20))[1:].copy_(x[:-1]),
+    "a shifted sum of lists": lambda t: torch._foreach_add_([(x := t(20))[1:]], [x[:-1]]),
+    "gather over its source": lambda t: torch.gather(x := t(2), 0, t(2, torch.long), out=x),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_raises_eagers_error_every_time(name):
+    def error_on(device):
+        with pytest.raises((RuntimeError, IndexError)) as caught:
+            MISTAKES[name](lambda shape, dtype=None: torch.ones(shape, dtype=dtype, device=device))
+        return caught.type
+
+    assert error_on("tarry") is error_on("tarry") is error_on("cpu")
+
+
+def test_a_number_is_checked_after_another_was_taken():
+    x = torch.ones(4, dtype=torch.int8, device="tarry")
+    assert x.add(x, alpha=100).tolist() == [101] * 4
+    with pytest.raises(RuntimeError, match="overflow"):
+        x.add(x, alpha=200)
+
+
+def test_good_calls_are_checked_without_a_read_or_a_draw():
+    x = torch.ones(300, 200, device="tarry") * 2
+    counts = x.long()
+    state = torch.get_rng_state()
+    torch.maximum(x, x + counts, out=x)
+    F.glu(F.elu(x.half())).kthvalue(70)
+    F.interpolate(x[None], size=1000, mode="linear")
+    F.pixel_shuffle(x.view(12, 50, 100), 2)
+    torch.histc(counts % 3)
+    x.cauchy_()
+    assert tarry.metrics.graph_count() == 0
+    assert torch.get_rng_state().equal(state)
+
+
+def test_a_result_over_its_operand_is_asked_about_once():
+    x = torch.ones(3, device="tarry")
+    torch.cumsum(x, 0, out=x)
+    tarry.metrics.clear_all()
+    torch.cumsum(x, 0, out=x)
+    assert tarry.metrics.graph_count() == 0
+    assert x.tolist() == [1, 3, 6]
+
+
+def test_attention_on_jagged_tensors_raises():
+    parts = [torch.ones(3, 2, 8), torch.ones(5, 2, 8)]
+    x = torch.nested.nested_tensor(parts, layout=torch.jagged, device="tarry", requires_grad=True)
+    q = x.transpose(1, 2)
+    with pytest.raises(NotImplementedError):
+        F.scaled_dot_product_attention(q, q, q)
+
+
+@pytest.mark.parametrize("shape", [(2**40, 2**22), (2**31,) * 3, (2**62,), (0, 2**62, 2**62)])
+def test_sizes_beyond_any_memory_raise(shape):
+    with pytest.raises(RuntimeError):
+        (torch.ones(1, device="tarry").expand(shape) + 1).cpu().view(1)
