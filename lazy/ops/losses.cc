@@ -157,14 +157,15 @@ Tensor squared_errors(const Tensor& x, const Tensor& target) {
 Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target) {
   constexpr std::string_view kName = "binary_cross_entropy";
   const auto log_of = [](const Tensor& x) { return x.log().clamp_min(-100); };
+  const auto log_of_rest = [](const Tensor& x) { return (-x).log1p().clamp_min(-100); };
   const Tensor p = probabilities.detach();
   const Tensor y = target.detach();
-  Tensor losses = (y - Literal(1)) * log_of(Literal(1) - p) - y * log_of(p);
+  Tensor losses = (y - Literal(1)) * log_of_rest(p) - y * log_of(p);
   if (!lazy::tracks(probabilities) && !lazy::tracks(target)) return losses;
   lazy::attach(losses, {probabilities, target},
                [=, saved = std::array{Saved(p), Saved(y)}](const Tensor& g, size_t input) {
                  const Tensor x = lazy::as_input(0, saved[0].get(kName));
-                 if (input == 1) return g * (log_of(Literal(1) - x) - log_of(x));
+                 if (input == 1) return g * (log_of_rest(x) - log_of(x));
                  return g * (x - lazy::as_input(1, saved[1].get(kName))) /
                         (x * (Literal(1) - x)).clamp_min(1e-12);
                });

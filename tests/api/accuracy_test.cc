@@ -49,6 +49,10 @@ TEST(Accuracy, DeviationsAndRunningSumsKeepTheirRangeAndDigits) {
   EXPECT_EQ(tensor({1e8, 1.0, -1e8}).cumsum(0)[2].item<float>(), 1);
 }
 
+TEST(Accuracy, ATinyProbabilityKeepsItsLoss) {
+  EXPECT_FLOAT_EQ(binary_cross_entropy(tensor({1e-10}), zeros(1)).item<float>(), 1e-10F);
+}
+
 TEST(Accuracy, MaxPoolGivesNoGradientToItsPadding) {
   // Of these windows, the larger is reduced one axis at a time.
   for (const int64_t window : {3, 5}) {
