@@ -128,6 +128,7 @@ def test_a_wide_margin_keeps_its_gradient():
         (torch.linspace, (0, 2**31 - 1, 7), torch.int32),
         (torch.linspace, (2**53 + 1, 0, 1), torch.int64),
         (torch.logspace, (0, 15, 16), torch.int64),
+        (torch.logspace, (1.2, 3, 1), torch.int64),
         (torch.arange, (0, 2**53 + 1, 2**53), torch.int64),
         (torch.arange, (2**62 + 3, 2**62, -1), torch.int64),
         (torch.arange, (0, 4.5), torch.int64),

@@ -10,31 +10,33 @@ from torch._ops import OpOverloadPacket
 from tarry._decompositions.table import aten, decomposes, require
 
 
-def _as_tensor(end: Tensor | float) -> Tensor:
+def _in_dtype(end: Tensor | float, dtype: torch.dtype) -> Tensor:
     if isinstance(end, Tensor):
         require(end.dim() == 0 and not end.is_complex())
-        return end.to("tarry")
+        return end.to("tarry", dtype)
     require(not isinstance(end, complex))
-    dtype = torch.float64 if isinstance(end, float) else torch.long
     return torch.full((), end, dtype=dtype, device="tarry")
 
 
-def _linspace(dtype: torch.dtype, start: Tensor, end: Tensor, steps: int) -> Tensor:
-    """The ends take the dtype first, and each half is counted from its own, so both are exact."""
+def _linspace(dtype: torch.dtype, start: Tensor | float, end: Tensor | float, steps: int) -> Tensor:
+    """The ends take the dtype first, and each half is counted from its own end."""
     if steps == 1:
-        return start.view(1)
-    start, end = start.to(dtype).double(), end.to(dtype).double()
-    places = torch.arange(steps, dtype=torch.float64, device=start.device)
-    step = (end - start) / (steps - 1)
+        return _in_dtype(start, dtype).view(1)
+    first, last = _in_dtype(start, dtype).double(), _in_dtype(end, dtype).double()
+    places = torch.arange(steps, dtype=torch.float64, device="tarry")
+    step = (last - first) / (steps - 1)
     return torch.where(
-        places < steps // 2, start + step * places, end - step * (steps - 1 - places)
+        places < steps // 2, first + step * places, last - step * (steps - 1 - places)
     )
 
 
 def _logspace(
-    dtype: torch.dtype, start: Tensor, end: Tensor, steps: int, base: float = 10
+    dtype: torch.dtype, start: Tensor | float, end: Tensor | float, steps: int, base: float = 10
 ) -> Tensor:
-    return torch.pow(base, _linspace(dtype, start, end, steps).double())
+    """PyTorch's kernel leaves a lone exponent as it is given."""
+    return torch.pow(
+        base, _linspace(torch.float64 if steps == 1 else dtype, start, end, steps).double()
+    )
 
 
 def _add(packet: OpOverloadPacket[..., Any], values: Callable[..., Tensor]) -> None:
@@ -45,7 +47,7 @@ def _add(packet: OpOverloadPacket[..., Any], values: Callable[..., Tensor]) -> N
         out: Tensor | None = options.get("out")
         dtype = (options.get("dtype") or torch.get_default_dtype()) if out is None else out.dtype
         require(steps >= 0 and dtype != torch.bool and not dtype.is_complex)
-        result = values(dtype, _as_tensor(start), _as_tensor(end), steps, *rest).to(dtype)
+        result = values(dtype, start, end, steps, *rest).to(dtype)
         if out is None:
             return result.to(options.get("device") or "cpu")
         return (out if out.numel() == steps else out.resize_(steps)).copy_(result.view_as(out))
