@@ -62,12 +62,17 @@ def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
     return tree_map(own, result)
 
 
+def _reach(x: torch.Tensor) -> int:
+    """How many elements of its storage lie from its first element to its last."""
+    steps = ((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return 1 + sum(steps) if x.numel() else 0
+
+
 def _moved(x: torch.Tensor, device: str) -> torch.Tensor:
     """With the same strides, even where they leave gaps or repeat, which `to` would not keep."""
     if x.layout != torch.strided or x.is_nested or x.is_contiguous():
         return x.to(device)
-    reach = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return x.as_strided([reach], [1]).to(device).as_strided(x.shape, x.stride())
+    return x.as_strided([_reach(x)], [1]).to(device).as_strided(x.shape, x.stride())
 
 
 def _to_cpu(value: Any) -> Any:
@@ -109,9 +114,7 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         for original, copy in zip(originals, changed, strict=True):
             if _is_ours(original):
                 if original.shape != copy.shape:
-                    original.resize_(copy.shape).as_strided_(
-                        copy.shape, torch.empty_like(copy).stride()
-                    )
+                    original.resize_(_reach(copy)).as_strided_(copy.shape, copy.stride())
                 written[id(copy)] = original.copy_(copy)
 
     def back(value: Any) -> Any:

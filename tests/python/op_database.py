@@ -48,6 +48,8 @@ KEEP_WIDE_STATISTICS = {
 }
 # PyTorch's formula for this gradient cancels most of 16 bits, so that one rounding decides it.
 GRADIENT_CANCELS = {"special.i1e"}
+# Eager's kernel takes rows to be dense without checking, and reads and writes past any others.
+ONLY_AS_GIVEN = {"torch.ops.aten._scaled_dot_product_flash_attention_for_cpu"}
 
 
 def name_of(entry):
@@ -179,7 +181,7 @@ def difference_of_form(ours, eager):
 
 def difference_of_values(ours, eager, exact):
     """What is wrong, or None. `exact` gives the result in float64, or None."""
-    if ours.layout == torch.strided and ours.equal(eager):
+    if ours.layout == torch.strided and not ours.is_complex() and ours.equal(eager):
         return None
     rtol, atol = TOLERANCES.get(eager.dtype, (0, 0))
     try:
@@ -315,7 +317,7 @@ def check_entry(entry, dtype, limit=None, seed=0, layouts=tuple(LAYOUTS), values
         samples = list(entry.sample_inputs("cpu", dtype, requires_grad=differentiable))
         read, unread = [], []
         samples = dice.sample(samples, len(samples))[:limit]
-        for name in layouts:
+        for name in ["given"] if entry.name in ONLY_AS_GIVEN else layouts:
             trials = [Trial(entry, each, LAYOUTS[name], dice.getrandbits(32)) for each in samples]
             # A layout makes little difference to a tensor of under two axes.
             dice.shuffle(trials)

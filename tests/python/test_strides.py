@@ -234,7 +234,7 @@ def test_a_fallback_sees_its_operands_strides_and_keeps_its_results():
         return [
             torch.special.zeta(x[:1].expand(4, 4), x.T),
             torch.special.airy_ai(x.T, out=x.new_empty(0)),
-            torch.linalg.inv(x),
+            torch.linalg.lstsq(x[:, :3], x).solution,
         ]
 
     assert [y.stride() for y in program("tarry")] == [y.stride() for y in program("cpu")]

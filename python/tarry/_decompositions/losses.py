@@ -52,6 +52,8 @@ def distances(a: Tensor, b: Tensor, p: float, _: int | None = None) -> Tensor:
 
 @decomposes(aten._cdist_backward.default)
 def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor) -> Tensor:
+    if g.numel() == 0:
+        return torch.zeros_like(a)
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
     lengths = result.unsqueeze(-1)
     if p == float("inf"):
