@@ -173,7 +173,7 @@ void check_overlap(const c10::OperatorHandle& op, Values values, bool is_element
 }
 
 void check_elementwise(const c10::OperatorHandle& op, Values values, size_t outs) {
-  if (is_ordinary(values)) return;
+  if (outs == 0 && is_ordinary(values)) return;
   static AcceptedCalls& accepted = *new AcceptedCalls();
   // PyTorch checks less for one element than for two, and less again for none.
   int64_t length = 2;

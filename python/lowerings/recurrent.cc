@@ -10,8 +10,9 @@ using lazy::kSigmoidGradient;
 using lazy::kTanhGradient;
 
 Tensors gates_of(const Tensor& matmuls, const Tensor& bias, int64_t count) {
-  require(matmuls.dim() == 2 && matmuls.size(1) % count == 0);
-  return (bias.defined() ? matmuls + bias : matmuls).chunk(count, 1);
+  const Tensor gates = bias.defined() ? matmuls + bias : matmuls;
+  require(gates.dim() == 2 && gates.size(1) % count == 0);
+  return gates.chunk(count, 1);
 }
 
 auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& cell,
@@ -25,7 +26,7 @@ auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& ce
 
 auto lstm_cell_gradients(const Tensor& of_hidden, const Tensor& of_next, const Tensor& cell,
                          const Tensor& next, const Tensor& workspace, bool has_bias) {
-  const Tensors opened = workspace.chunk(4, 1);
+  const Tensors opened = gates_of(workspace, {}, 4);
   const Tensor g = of_hidden.defined() ? of_hidden : zeros_like(next);
   Tensor total = kTanhGradient(g * opened[3], next.tanh());
   if (of_next.defined()) total = total + of_next;
@@ -48,7 +49,7 @@ auto gru_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& hid
 }
 
 auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias) {
-  const Tensors saved = workspace.chunk(5, 1);
+  const Tensors saved = gates_of(workspace, {}, 5);
   const Tensor& reset = saved[0];
   const Tensor& keep = saved[1];
   const Tensor of_fresh = kTanhGradient(g * (Literal(1) - keep), saved[2]);

@@ -9,11 +9,32 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 
-from tarry import _decompositions, _eager_checks
+from tarry import _bridge, _decompositions, _eager_checks
 from tarry._decompositions.table import DeclinedError
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+# PyTorch's kernels of these serve every device, and yet read their operands at their addresses.
+_READING_ADDRESSES = [
+    "_grid_sampler_2d_cpu_fallback",
+    "_grid_sampler_2d_cpu_fallback_backward",
+    "_rowwise_prune",
+    "_saturate_weight_to_fp16",
+    "_sobol_engine_draw",
+    "_sobol_engine_ff_",
+    "_sobol_engine_initialize_state_",
+    "_sobol_engine_scramble_",
+    "choose_qparams_optimized",
+    "fbgemm_linear_fp16_weight",
+    "fbgemm_linear_fp16_weight_fp32_activation",
+    "fbgemm_linear_int8_weight",
+    "fbgemm_linear_int8_weight_fp32_activation",
+    "fbgemm_linear_quantize_weight",
+    "fbgemm_pack_gemm_matrix_fp16",
+    "fbgemm_pack_quantized_matrix",
+    "fbgemm_pack_quantized_matrix.KN",
+]
 
 
 class FallbackWarning(UserWarning):
@@ -175,3 +196,8 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bo
         if result is not NotImplemented:
             return _unaliased(op, result, inputs), True
     return _run_on_cpu(op, args, kwargs), False
+
+
+def register() -> None:
+    _bridge.register(serve, check_on_cpu)
+    _bridge.leave_to_python(_READING_ADDRESSES)

@@ -4,7 +4,6 @@ import torch
 
 from tarry import (
     _adam,
-    _bridge,
     _cpu_copies,
     _cuts,
     _decompositions,
@@ -26,7 +25,7 @@ def _claim_the_backend() -> None:
 
 def register() -> None:
     _claim_the_backend()
-    _bridge.register(_fallback.serve, _fallback.check_on_cpu)
+    _fallback.register()
     _decompositions.register()
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _adam.install()

@@ -37,12 +37,14 @@ MISTAKES = {
     "full": lambda t: t(1, torch.half).new_full([2], 65505),
     "masked_fill": lambda t: t(20, torch.int8).masked_fill(t(20, torch.bool), 128),
     "alpha": lambda t: t(20, torch.int8).add(t(20, torch.int8), alpha=300),
-    "floats in the place of floor's out": lambda t: torch.floor(t(20), out=t(20, torch.double)),
+    "floor into a wider dtype": lambda t: torch.floor(t(20), out=t(20, torch.double)),
+    "signbit into floats": lambda t: torch.signbit(t(20), out=t(20)),
     "a list of bools": lambda t: torch._foreach_sub([t(2), t(2, torch.bool)], 1),
     "elu of integers": lambda t: F.elu(t((300, 200), torch.long)),
     "glu of an odd size": lambda t: F.glu(t((300, 201))),
     "huber_loss's delta": lambda t: F.huber_loss(t(300), t(300), delta=-1),
     "kthvalue past the end": lambda t: t(300).kthvalue(301),
+    "addr_ that would grow": lambda t: t(()).addr_(t(2), t(3)),
     "a shifted copy": lambda t: (x := t(20))[1:].copy_(x[:-1]),
     "a shifted sum of lists": lambda t: torch._foreach_add_([(x := t(20))[1:]], [x[:-1]]),
     "gather over its source": lambda t: torch.gather(x := t(2), 0, t(2, torch.long), out=x),
@@ -101,3 +103,23 @@ def test_attention_on_jagged_tensors_raises():
 def test_sizes_beyond_any_memory_raise(shape):
     with pytest.raises(RuntimeError):
         (torch.ones(1, device="tarry").expand(shape) + 1).cpu().view(1)
+
+
+def test_a_cells_gradient_raises_for_a_workspace_of_another_size():
+    x = torch.ones(2, 2, device="tarry")
+    with pytest.raises(RuntimeError):
+        torch.ops.aten._thnn_fused_gru_cell_backward(x, x, False)
+    with pytest.raises(RuntimeError):
+        torch.ops.aten._thnn_fused_lstm_cell_backward_impl(x, x, x, x, x, False)
+
+
+@pytest.mark.filterwarnings("ignore::tarry.FallbackWarning")
+def test_a_composite_that_reads_addresses_runs_on_the_cpu():
+    def draws_and_range(device):
+        state = torch.zeros(2, 30, dtype=torch.long, device=device)
+        torch._sobol_engine_initialize_state_(state, 2)
+        draws, _ = torch._sobol_engine_draw(state[:, 0] * 0, 4, state, 2, 0, torch.float)
+        bounds = torch.choose_qparams_optimized(draws.flatten(), 8, 4, 0.5, 8)
+        return [each.tolist() for each in (draws, *bounds)]
+
+    assert draws_and_range("tarry") == draws_and_range("cpu")
