@@ -76,6 +76,9 @@ Tensor average_pool(const Tensor& x, const Dims& window, const Dims& stride, con
   require(graph::is_float(x.dtype()) && divisor != 0);
   const Tensor batch = lazy::widened(batched<rank>(x));
   const lazy::Pooling pooling("avg_pool", batch, window, stride, padding, 1, rounds_up);
+  // In three dimensions alone, PyTorch wants the window to fit without the padding.
+  for (size_t axis = 0; rank == 3 && axis < rank; ++axis)
+    require(window[std::min(axis, window.size() - 1)] <= batch.sizes()[axis + 2]);
   // Unless the count of places is rounded up, every window lies within the padded image.
   if (!divisor && counts_padding && !rounds_up) divisor = pooling.tap_count();
   const Tensor averages = divisor ? lazy::average_pool(pooling, batch, *divisor)

@@ -45,6 +45,7 @@ MISTAKES = {
     "huber_loss's delta": lambda t: F.huber_loss(t(300), t(300), delta=-1),
     "kthvalue past the end": lambda t: t(300).kthvalue(301),
     "addr_ that would grow": lambda t: t(()).addr_(t(2), t(3)),
+    "avg_pool3d's window": lambda t: F.avg_pool3d(t((1, 4, 1, 4)), 3, padding=1),
     "a shifted copy": lambda t: (x := t(20))[1:].copy_(x[:-1]),
     "a shifted sum of lists": lambda t: torch._foreach_add_([(x := t(20))[1:]], [x[:-1]]),
     "gather over its source": lambda t: torch.gather(x := t(2), 0, t(2, torch.long), out=x),
