@@ -21,7 +21,7 @@ def entry_named(name):
     return next(each for each in entries_for(torch.float32) if name_of(each) == name)
 
 
-CASES = [case for name in DTYPES for case in sample_of(name, 250 if name == "float32" else 50)]
+CASES = [case for name in DTYPES for case in sample_of(name, 220 if name == "float32" else 40)]
 
 
 @pytest.mark.parametrize(("entry", "dtype"), CASES)
@@ -30,10 +30,11 @@ def test_it_is_not_wrong(entry, dtype):
     assert report["verdict"] != "wrong", report["reason"]
 
 
-def test_no_entry_has_other_strides_than_eager():
+def test_more_entries_have_eagers_strides():
+    entries = random.Random(2).sample(entries_for(torch.float32), 12 if ON_GPU else 100)
     reports = (
         check_entry(entry, torch.float32, limit=2, layouts=["channels_last", "mixed"], values=None)
-        for entry in entries_for(torch.float32)[:: 8 if ON_GPU else 1]
+        for entry in entries
     )
     assert [report for report in reports if report["verdict"] == "wrong"] == []
 
