@@ -311,7 +311,7 @@ Strides attention_gradient(const Result& result) {
 std::unordered_map<std::string, Rule> make_table() {
   const std::initializer_list<std::pair<const char*, Rule>> rows = {
       {"_batch_norm_with_update.out _native_batch_norm_legit.no_stats_out "
-       "_native_batch_norm_legit.out log_sigmoid_backward.grad_input masked_fill mvlgamma.out "
+       "_native_batch_norm_legit.out masked_fill mvlgamma.out "
        "native_batch_norm.out pow.Scalar pow.Scalar_out stack.out",
        row_major},
       {"elu elu_backward floor_divide gelu gelu_backward hardshrink hardshrink_backward "
@@ -321,7 +321,7 @@ std::unordered_map<std::string, Rule> make_table() {
        "softshrink softshrink_backward threshold",
        elementwise},
       {"addr", elementwise_over({0})},
-      {"soft_margin_loss_backward", elementwise_over({2, 1, 0})},
+      {"soft_margin_loss_backward", like<2>},
       {"leaky_relu_backward rsub threshold_backward", elementwise_over({1, 0})},
       {"_prelu_kernel_backward huber_loss_backward.out mse_loss_backward.grad_input "
        "smooth_l1_loss_backward.grad_input",
@@ -329,7 +329,7 @@ std::unordered_map<std::string, Rule> make_table() {
       {"_prelu_kernel _unsafe_index_put binary_cross_entropy flip glu huber_loss index_put "
        "log_sigmoid_backward native_dropout sort",
        like<0>},
-      {"binary_cross_entropy_backward", like<1>},
+      {"binary_cross_entropy_backward log_sigmoid_backward.grad_input", like<1>},
       {"_adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d channel_shuffle "
        "max_pool2d_with_indices max_unpool2d native_group_norm pixel_shuffle pixel_unshuffle "
        "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d "

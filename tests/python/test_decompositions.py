@@ -61,3 +61,13 @@ def test_the_mean_loss_of_an_empty_batch_has_a_gradient(loss):
     x = torch.ones(0, 3, device="tarry", requires_grad=True)
     loss(x, x.detach()).backward()
     assert x.grad.shape == (0, 3)
+
+
+def test_the_unreduced_multilabel_loss_of_one_sample_has_no_axes():
+    def program(device):
+        x = torch.randn(4).to(device).requires_grad_()
+        target = torch.tensor([3, 0, -1, 1]).to(device)
+        loss = functional.multilabel_margin_loss(x, target, reduction="none")
+        return loss, torch.autograd.grad(loss, x)
+
+    assert_as_eager(program)

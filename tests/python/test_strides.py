@@ -138,6 +138,7 @@ for shape in [MATRIX, SIGNAL, (1, 4, 6)]:
     case(functional.linear, shape, (3, 6), (3,))
 case(torch.conv3d, (1, 2, 3, 3, 3), (2, 2, 2, 2, 2))
 case(lambda x, y: x.detach() // y.detach(), IMAGE, (4, 1, 8), name="floor_divide")
+case(lambda x, y: functional.soft_margin_loss(x, y.detach()), IMAGE, IMAGE, name="soft_margin")
 case(torch.addr, (4, 1), (4,), (6,))
 case(lambda x, w: torch.conv2d(x - 0.5, w), GREY, (4, 1, 3, 3), name="conv2d after sub")
 case(torch.addcmul, (6, 8), (4, 1, 8), (2, 4, 6, 1))

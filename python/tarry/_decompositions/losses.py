@@ -17,10 +17,17 @@ def multi_margin_gradient(g: Tensor, x: Tensor, *rest: Any) -> Tensor:
     return gradient_through(lambda leaf: loss(leaf, *rest), x, g)
 
 
+@decomposes(aten.multilabel_margin_loss_forward.default)
+def multilabel_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """PyTorch's decomposition leaves an axis on the unreduced loss of a single sample."""
+    decomposition = decomposition_table[aten.multilabel_margin_loss_forward.default]
+    loss, is_target = decomposition(x, target, reduction)
+    return loss if x.dim() == 2 else loss.view([]), is_target
+
+
 @decomposes(aten.multilabel_margin_loss_backward.default)
 def multilabel_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int, _: Tensor) -> Tensor:
-    loss = decomposition_table[aten.multilabel_margin_loss_forward.default]
-    return gradient_through(lambda leaf: loss(leaf, target, reduction)[0], x, g)
+    return gradient_through(lambda leaf: multilabel_loss(leaf, target, reduction)[0], x, g)
 
 
 @decomposes(aten.soft_margin_loss_backward.default)
