@@ -1,5 +1,5 @@
 // In version 1 every kernel was named "kernel", and the library calls were two kinds of step, both
-// in float32.
+// in float32. Up to version 2, a launch ended in a status word for each index that it tested.
 
 #include "executable/upgrade.h"
 
@@ -47,10 +47,7 @@ Message::CustomCall call_for(const Message::Convolution& convolution) {
   return call;
 }
 
-}  // namespace
-
-void upgrade(Message& executable) {
-  if (executable.format_version() != 1) return;
+void upgrade_from_version_1(Message& executable) {
   for (Message::Kernel& kernel : *executable.mutable_kernels()) kernel.set_name("kernel");
   for (Message::Step& step : *executable.mutable_steps()) {
     if (!step.has_gemm() && !step.has_convolution()) continue;
@@ -59,6 +56,22 @@ void upgrade(Message& executable) {
     *step.mutable_call() = std::move(call);
   }
   executable.set_format_version(2);
+}
+
+void upgrade_from_version_2(Message& executable) {
+  for (Message::Step& step : *executable.mutable_steps()) {
+    while (step.launch().arguments_size() > 0 && step.launch().arguments().rbegin()->has_check())
+      step.mutable_launch()->mutable_arguments()->RemoveLast();
+  }
+  executable.clear_checks();
+  executable.set_format_version(3);
+}
+
+}  // namespace
+
+void upgrade(Message& executable) {
+  if (executable.format_version() == 1) upgrade_from_version_1(executable);
+  if (executable.format_version() == 2) upgrade_from_version_2(executable);
 }
 
 }  // namespace tarry

@@ -4,7 +4,7 @@
 //
 //   static void fields(auto& self, auto visit) { visit("axis", self.axis); }
 //
-// A member is a bool, an int64_t, a Dims, a string_view or an enum with `enumerator_names`. From
+// A member is a bool, an int64_t, a Dims or an enum with `enumerator_names`. From
 // that one list come the words that a graph hashes, and the names in stored graphs and in MLIR.
 
 #include <array>
@@ -48,16 +48,9 @@ struct StridedAttributes {
 };
 
 struct IndexedAttributes {
-  static constexpr size_t kMaxCallerLength = 64;
-
   int64_t axis = 0;
-  /// The user's call, which is blamed for an index out of range.
-  std::string_view caller;
 
-  static void fields(auto& self, auto visit) {
-    visit("axis", self.axis);
-    visit("caller", self.caller);
-  }
+  static void fields(auto& self, auto visit) { visit("axis", self.axis); }
 };
 
 /// The axes `[first, last)` are reduced, and stay with size one.
@@ -93,8 +86,7 @@ constexpr auto enumerator_names(Dtype) {
   return names;
 }
 
-/// Calls `append` with the words of each field in order. A list or a text starts with its length,
-/// and a text is padded with zeros, so equal attributes give equal words.
+/// Calls `append` with the words of each field in order. A list starts with its length.
 template <typename Attributes, typename Append>
 [[gnu::always_inline]] inline void pack(const Attributes& attributes, Append append) {
   const auto append_one = [&](Word word) { append(std::span(&word, 1)); };
@@ -102,20 +94,13 @@ template <typename Attributes, typename Append>
     if constexpr (std::is_same_v<T, Dims>) {
       append_one(std::ssize(field));
       append(field);
-    } else if constexpr (std::is_same_v<T, std::string_view>) {
-      append_one(std::ssize(field));
-      for (size_t start = 0; start < field.size(); start += sizeof(Word)) {
-        std::array<char, sizeof(Word)> letters{};
-        field.copy(letters.data(), letters.size(), start);
-        append_one(std::bit_cast<Word>(letters));
-      }
     } else {
       append_one(static_cast<Word>(field));
     }
   });
 }
 
-/// The reverse. A text points into `words`.
+/// The reverse.
 template <typename Attributes>
 Attributes unpack(const Word* words) {
   Attributes attributes;
@@ -124,10 +109,6 @@ Attributes unpack(const Word* words) {
     if constexpr (std::is_same_v<T, Dims>) {
       field = std::span(words, first);
       words += first;
-    } else if constexpr (std::is_same_v<T, std::string_view>) {
-      field = {reinterpret_cast<const char*>(words), static_cast<size_t>(first)};
-      const size_t count = (field.size() + sizeof(Word) - 1) / sizeof(Word);
-      words += count;
     } else {
       field = static_cast<T>(first);
     }

@@ -27,6 +27,7 @@ class FlatArray {
   const T* data() const { return data_.get(); }
   std::span<const T> view() const { return {data_.get(), end_}; }
   const T& operator[](size_t i) const { return data_[i]; }
+  T& operator[](size_t i) { return data_[i]; }
   T& back() { return end_[-1]; }
 
   /// Returns the first of `count` new elements, which the caller must write.

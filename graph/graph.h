@@ -113,6 +113,13 @@ class Graph {
     return copy;
   }
 
+  /// Makes an Input of a node that has been computed. An op's results become inputs together.
+  void replace_by_input(NodeId id) {
+    Node& node = nodes_[id];
+    node.op = Op::Input;
+    node.attribute_words = node.result = node.operand_count = 0;
+  }
+
   void add_input(NodeId node, bool donor, bool superseded = false) {
     inputs_.push_back({.node = node, .donor = donor, .superseded = superseded});
   }

@@ -104,10 +104,6 @@ class NodeReader {
     expect_type(op_ == Op::Gather
                     ? gather_type(name(), types_[0], types_[1], indexed.axis)
                     : scatter_type(name(), op_, types_[0], types_[1], types_[2], indexed.axis));
-    if (indexed.caller.find('\0') != std::string::npos)
-      fail("{}: the caller's name has a zero byte", name());
-    if (indexed.caller.size() > IndexedAttributes::kMaxCallerLength)
-      fail("{}: the caller's name is too long", name());
   }
 
   void check(Precision precision) const {
@@ -232,6 +228,7 @@ proto::Graph to_proto(const Graph& graph) {
 
 Graph from_proto(const proto::Graph& stored) {
   if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
+  if (stored.format_version() == 2) return from_proto(upgrade_from_version_2(stored));
   if (stored.format_version() != kGraphFormatVersion) {
     fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);

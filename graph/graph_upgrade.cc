@@ -29,7 +29,7 @@ NamedAttributes attributes_of(const StoredNode& node) {
     case Kind::Strided:
       return to_named(StridedAttributes{.offset = at(0), .strides = words.subspan(1)});
     case Kind::Indexed:
-      return to_named(IndexedAttributes{.axis = at(0), .caller = node.caller()});
+      return to_named(IndexedAttributes{.axis = at(0)});
     case Kind::Matmul:
       return to_named(Precision::of(dtype, at(0) != 0));
     case Kind::Convolution:
@@ -153,6 +153,18 @@ class Upgrade {
 }  // namespace
 
 proto::Graph upgrade_from_version_1(const proto::Graph& old) { return Upgrade(old).run(); }
+
+// In version 2 a gather or a scatter named the op that was blamed for an index out of range.
+proto::Graph upgrade_from_version_2(proto::Graph graph) {
+  for (StoredNode& node : *graph.mutable_nodes()) {
+    auto& attributes = *node.mutable_attribute();
+    attributes.erase(std::remove_if(attributes.begin(), attributes.end(),
+                                    [](const auto& each) { return each.name() == "caller"; }),
+                     attributes.end());
+  }
+  graph.set_format_version(3);
+  return graph;
+}
 
 // The words are the computed part, the groups and TF32, and then the stride, the padding and the
 // dilation of each axis.

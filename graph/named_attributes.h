@@ -32,8 +32,6 @@ NamedAttributes to_named(const Attributes& attributes) {
     Attributes::fields(from, [&]<typename T>(std::string_view name, const T& field) {
       if constexpr (std::is_enum_v<T>) {
         all.push_back({std::string(name), std::string(enumerator_names(field)[size_t(field)])});
-      } else if constexpr (std::is_same_v<T, std::string_view>) {
-        all.push_back({std::string(name), std::string(field)});
       } else {
         all.push_back({std::string(name), field});
       }
@@ -46,8 +44,7 @@ NamedAttributes to_named(const Attributes& attributes) {
   return named;
 }
 
-/// Throws for a name that `Attributes` lacks, or a value of the wrong type. A text points into
-/// `named`.
+/// Throws for a name that `Attributes` lacks, or a value of the wrong type.
 template <typename Attributes>
 Attributes from_named(std::string_view caller, const NamedAttributes& named) {
   Attributes attributes;
@@ -56,8 +53,8 @@ Attributes from_named(std::string_view caller, const NamedAttributes& named) {
     Attributes::fields(attributes, [&]<typename T>(std::string_view name, T& field) {
       if (name != each.name) return;
       is_known = true;
-      constexpr bool kIsText = std::is_enum_v<T> || std::is_same_v<T, std::string_view>;
-      const auto* value = std::get_if<std::conditional_t<kIsText, std::string, T>>(&each.value);
+      const auto* value =
+          std::get_if<std::conditional_t<std::is_enum_v<T>, std::string, T>>(&each.value);
       if (value == nullptr) fail("{}: the attribute '{}' has the wrong type", caller, name);
       if constexpr (std::is_enum_v<T>) {
         const auto names = enumerator_names(field);

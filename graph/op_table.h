@@ -27,7 +27,7 @@ namespace tarry::graph {
   ROW(View,       "view",        Strided,    1, Any)                                               \
   /* (base, values [, offset]): base, with values written through a Layout. */                     \
   ROW(Update,     "update",      Strided,    2, Any)                                               \
-  /* (source, index). */                                                                           \
+  /* (source, index). An index out of range gives zero, and in a scatter writes nothing. */        \
   ROW(Gather,     "gather",      Indexed,    2, Any)                                               \
   /* (base, index, values), added in the order of the axis. */                                     \
   ROW(ScatterAdd, "scatter_add", Indexed,    3, Number)                                            \
@@ -83,6 +83,7 @@ namespace tarry::graph {
   ROW(Div,        "div",         Arithmetic, 2, Float)                                             \
   ROW(Pow,        "pow",         Arithmetic, 2, Float)                                             \
   ROW(Atan2,      "atan2",       Arithmetic, 2, Float)                                             \
+  ROW(CopySign,   "copysign",    Arithmetic, 2, Float)                                             \
   /* The next two round the quotient toward zero. An integer divided by zero gives zero. */        \
   ROW(Quotient,   "quotient",    Arithmetic, 2, Integer)                                           \
   ROW(Fmod,       "fmod",        Arithmetic, 2, Float)                                             \

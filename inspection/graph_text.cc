@@ -54,10 +54,8 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
     case graph::Kind::Strided:
       return fmt::format("with strides [{}] at {}", fmt::join(graph.layout(id).strides, ","),
                          graph.layout(id).offset);
-    case graph::Kind::Indexed: {
-      const auto [axis, caller] = graph.attributes<graph::IndexedAttributes>(id);
-      return fmt::format("along axis {} for {}", axis, printable(caller));
-    }
+    case graph::Kind::Indexed:
+      return fmt::format("along axis {}", graph.attributes<graph::IndexedAttributes>(id).axis);
     case graph::Kind::Reduction: {
       const auto [first, last] = graph.attributes<graph::ReductionAttributes>(id);
       if (last == first + 1) return fmt::format("over axis {}", first);

@@ -101,12 +101,6 @@ class Exporter {
     for (const int64_t constant : op.getConstants()) launch.add_arguments()->set_constant(constant);
     for (const Value input : op.getInputs()) bind(input, *launch.add_arguments());
     for (const Value result : op.getResults()) bind(result, *launch.add_arguments());
-    for (auto check : op.getChecks().getAsRange<mlir::ArrayAttr>()) {
-      launch.add_arguments()->set_check(out_.checks_size());
-      Message::Check& entry = *out_.add_checks();
-      entry.set_caller(mlir::cast<mlir::StringAttr>(check[0]).str());
-      entry.set_bound(mlir::cast<mlir::IntegerAttr>(check[1]).getInt());
-    }
 
     const KernelPlan& plan = plans_[launch.kernel()];
     llvm::SmallVector<int64_t> extents(plan.extents);

@@ -72,10 +72,9 @@ class Importer {
 
   mlir::Value import_indexed(NodeId id, mlir::ValueRange in) {
     const Op op = graph_.node(id).op;
-    const auto [axis, caller] = graph_.attributes<graph::IndexedAttributes>(id);
-    if (op == Op::Gather)
-      return ir::GatherOp::create(builder_, type_of(id), in[0], in[1], axis, caller);
-    return ir::ScatterOp::create(builder_, in[0], in[1], in[2], axis, caller, op == Op::ScatterAdd);
+    const int64_t axis = graph_.attributes<graph::IndexedAttributes>(id).axis;
+    if (op == Op::Gather) return ir::GatherOp::create(builder_, type_of(id), in[0], in[1], axis);
+    return ir::ScatterOp::create(builder_, in[0], in[1], in[2], axis, op == Op::ScatterAdd);
   }
 
   mlir::Value import(NodeId id) {

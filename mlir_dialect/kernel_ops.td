@@ -78,14 +78,10 @@ def Tarry_AccumulateOp : Tarry_BodyOp<"accumulate", [Pure, AllTypesMatch<["value
 }
 
 def Tarry_CheckOp : Tarry_BodyOp<"check"> {
-  let summary = "Whether `0 <= index < bound`. In a kernel, an index that is not goes to `status`";
-  let arguments = (ins I64:$index, I64:$bound, Optional<Tarry_Array>:$status,
-                       OptionalAttr<StrAttr>:$caller);
+  let summary = "Whether `0 <= index < bound`";
+  let arguments = (ins I64:$index, I64:$bound);
   let results = (outs I1:$result);
-  let assemblyFormat = [{
-    $index `below` $bound (`for` $caller^)? (`else` $status^ `:` type($status))? attr-dict
-  }];
-  let hasVerifier = 1;
+  let assemblyFormat = "$index `below` $bound attr-dict";
 }
 
 #endif

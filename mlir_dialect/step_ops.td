@@ -95,17 +95,15 @@ def Tarry_LaunchOp : Tarry_Op<"launch",
     [Pure, AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel";
   let description = [{
-    The kernel's arguments are `constants`, the inputs, the results, and then a status word for
-    each of `checks`. A check is `[caller, bound]`, from which the error is worded. The
-    slots of the results already hold `bases`.
+    The kernel's arguments are `constants`, the inputs, and then the results, whose slots already
+    hold `bases`.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, DenseI64ArrayAttr:$constants,
-                       Variadic<Tarry_Value>:$inputs, Variadic<Tarry_Tensor>:$bases,
-                       DefaultValuedAttr<ArrayAttr, "{}">:$checks);
+                       Variadic<Tarry_Value>:$inputs, Variadic<Tarry_Tensor>:$bases);
   let results = (outs Variadic<Tarry_Tensor>:$outputs);
   let assemblyFormat = [{
     $kernel $constants `ins` `(` ($inputs^ `:` type($inputs))? `)`
-    (`into` `(` $bases^ `:` type($bases) `)`)? (`checks` $checks^)? attr-dict `->` type($outputs)
+    (`into` `(` $bases^ `:` type($bases) `)`)? attr-dict `->` type($outputs)
   }];
 }
 

@@ -106,10 +106,10 @@ def Tarry_ReduceOp : Tarry_TensorOp<"reduce", [Tarry_Fuses<["getSpace"]>]> {
 }
 
 def Tarry_GatherOp : Tarry_TensorOp<"gather", [Tarry_Fuses<["getRead"]>]> {
-  let summary = "Picks along an axis. An index out of range gives zero and is blamed on `caller`";
-  let arguments = (ins Tarry_Tensor:$source, Tarry_Tensor:$index, I64Attr:$axis, StrAttr:$caller);
+  let summary = "Picks along an axis. An index out of range gives zero";
+  let arguments = (ins Tarry_Tensor:$source, Tarry_Tensor:$index, I64Attr:$axis);
   let assemblyFormat = [{
-    $source `[` $index `]` `along` $axis `for` $caller attr-dict
+    $source `[` $index `]` `along` $axis attr-dict
     `:` functional-type(operands, $result)
   }];
   let hasVerifier = 1;
@@ -117,11 +117,11 @@ def Tarry_GatherOp : Tarry_TensorOp<"gather", [Tarry_Fuses<["getRead"]>]> {
 
 def Tarry_ScatterOp : Tarry_TensorOp<"scatter",
     [AllTypesMatch<["base", "result"]>, Tarry_Ties, Tarry_Fuses<["getSpace", "getWrite"]>]> {
-  let summary = "Writes or adds in the order of an axis. An index out of range is left out, and blamed";
+  let summary = "Writes or adds in the order of an axis. An index out of range is left out";
   let arguments = (ins Tarry_Tensor:$base, Tarry_Tensor:$index, Tarry_Tensor:$values, I64Attr:$axis,
-                       StrAttr:$caller, UnitAttr:$add);
+                       UnitAttr:$add);
   let assemblyFormat = [{
-    (`add` $add^)? $base `[` $index `]` `along` $axis `with` $values `for` $caller attr-dict
+    (`add` $add^)? $base `[` $index `]` `along` $axis `with` $values attr-dict
     `:` type($base) `,` type($index) `,` type($values)
   }];
   let hasVerifier = 1;

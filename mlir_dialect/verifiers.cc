@@ -81,12 +81,6 @@ void check_independent(graph::Layout write, llvm::ArrayRef<int64_t> sequential) 
   if (!write.is_injective()) fail("fusion: strides {} store an element twice", write.strides);
 }
 
-bool is_check(mlir::Attribute attribute) {
-  auto pair = mlir::dyn_cast<mlir::ArrayAttr>(attribute);
-  return pair && pair.size() == 2 && mlir::isa<mlir::StringAttr>(pair[0]) &&
-         mlir::isa<mlir::IntegerAttr>(pair[1]);
-}
-
 template <typename Op>
 mlir::LogicalResult verify_address(Op op) {
   auto extents = op->getParentOp()->template getAttrOfType<mlir::DenseI64ArrayAttr>("extents");
@@ -303,7 +297,6 @@ mlir::LogicalResult FusionOp::verifyRegions() {
 mlir::LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
   if (!kernel) return emitOpError("names no kernel: ") << getKernelAttr();
-  if (!llvm::all_of(getChecks(), is_check)) return emitOpError("needs [caller, bound] for a check");
 
   // A constant is a Word, which a scalar of any dtype may take.
   llvm::SmallVector<mlir::Type> types(getConstants().size());
@@ -312,7 +305,6 @@ mlir::LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symb
   }
   llvm::append_range(types, llvm::map_range(getInputs().getTypes(), kernel_type));
   llvm::append_range(types, llvm::map_range(getResultTypes(), kernel_type));
-  types.append(getChecks().size(), kernel_type(tensor_type(getContext(), {.dtype = kInt64})));
   if (llvm::equal(kernel.getBody()->getArgumentTypes(), types)) return mlir::success();
   return emitOpError("does not match the arguments of ") << getKernelAttr();
 }
@@ -345,16 +337,6 @@ mlir::LogicalResult AccumulateOp::verify() {
     graph::reduce_type(getFunction(), known_primitive(getFunction()),
                        {.dtype = type_of(getValue()).dtype, .sizes = {1}}, 0, 1);
   });
-}
-
-mlir::LogicalResult CheckOp::verify() {
-  if (mlir::isa<KernelOp>((*this)->getParentOp())) {
-    if (getStatus() && getStatus().getType().getElementType().isInteger(64)) return mlir::success();
-    return emitOpError("needs a status of i64 words in a kernel");
-  }
-  if (getStatus()) return emitOpError("has no status in a fusion");
-  if (getCaller() && mlir::matchPattern(getBound(), mlir::m_Constant())) return mlir::success();
-  return emitOpError("needs a caller and a constant bound in a fusion");
 }
 
 }  // namespace tarry::ir

@@ -39,6 +39,7 @@ python.extension_module(
   'bridge/autocast.cc',
   'bridge/device.cc',
   'bridge/eager_checks.cc',
+  'bridge/failures.cc',
   'bridge/generator.cc',
   'bridge/gloo_transport.cc',
   'bridge/interpreter.cc',

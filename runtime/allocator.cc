@@ -112,8 +112,10 @@ void Allocator::check_within_limit(int64_t bytes) const {
 }
 
 void Allocator::refuse(int64_t bytes) const {
-  throw OutOfMemory(fmt::format("out of memory: asked for {} bytes while tensors hold {} of {}",
-                                bytes, stats_.allocated, limit_));
+  // Accelerate knows the error by the words " out of memory.", with the space and the full stop.
+  throw OutOfMemory(fmt::format(
+      "the device is out of memory. It was asked for {} bytes while tensors hold {} of {}", bytes,
+      stats_.allocated, limit_));
 }
 
 void Allocator::retire_arena(Pool& pool) {

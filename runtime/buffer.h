@@ -44,8 +44,6 @@ class Buffer {
 
   /// The work that gives it its contents, or null if they were there at once.
   std::shared_ptr<const Completion> writer;
-  /// The last work on each other stream that its contents came from.
-  std::vector<Mark> sources;
 
  private:
   Allocator& allocator_;

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <string>
-#include <utility>
-
 #include "tarry/error.h"
 
 namespace tarry::runtime {
 
-/// It is about the device, or work that was recorded earlier, and not about the arguments of the
-/// call that throws.
+/// It is about the device, the values on it or work that was recorded earlier, and not about the
+/// shapes, dtypes and options of the call that throws.
 class DeviceError : public Error {
  public:
   using Error::Error;
@@ -20,16 +17,16 @@ class OutOfMemory : public DeviceError {
   using DeviceError::DeviceError;
 };
 
-class IndexFault : public DeviceError {
+/// A tensor holds a value that its op refuses, such as a divisor of zero.
+class DataError : public DeviceError {
  public:
-  IndexFault(const std::string& message, std::string caller)
-      : DeviceError(message), caller_(std::move(caller)) {}
+  using DeviceError::DeviceError;
+};
 
-  /// The user's op that was given the index.
-  const std::string& caller() const { return caller_; }
-
- private:
-  std::string caller_;
+/// The same, where PyTorch raises an IndexError.
+class IndexError : public DataError {
+ public:
+  using DataError::DataError;
 };
 
 }  // namespace tarry::runtime

@@ -5,14 +5,12 @@
 
 #include "executable/upgrade.h"
 #include "graph/fail.h"
-#include "runtime/device_error.h"
 
 namespace tarry::runtime {
 
 Executable::Executable(proto::Executable message)
     : message_(std::make_shared<proto::Executable>(std::move(message))),
-      scratch_bytes_(message_->arena_bytes()),
-      check_count_(message_->checks_size()) {
+      scratch_bytes_(message_->arena_bytes()) {
   if (message_->format_version() != kExecutableFormatVersion) {
     fail("executable: format version {} is not supported; this build reads version {}",
          message_->format_version(), kExecutableFormatVersion);
@@ -39,19 +37,6 @@ Executable::Executable(proto::Executable message)
 
 bool Executable::has_general_kernels() const {
   return std::ranges::any_of(message_->kernels(), &proto::Executable::Kernel::general);
-}
-
-std::exception_ptr Executable::fault(std::span<const graph::Word> statuses) const {
-  // Zero is in range for every check, so it can stand for "nothing wrong".
-  for (size_t i = 0; i < statuses.size(); ++i) {
-    if (statuses[i] == 0) continue;
-    const proto::Executable::Check& check = message_->checks(static_cast<int>(i));
-    return std::make_exception_ptr(
-        IndexFault(fmt::format("{}: index {} is out of range for an axis of size {}",
-                               check.caller(), statuses[i], check.bound()),
-                   check.caller()));
-  }
-  return nullptr;
 }
 
 }  // namespace tarry::runtime

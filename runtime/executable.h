@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,13 +40,9 @@ class Executable {
   std::span<const Output> outputs() const { return outputs_; }
   /// The planned arena, and whatever workspace the device's libraries need after it.
   int64_t scratch_bytes() const { return scratch_bytes_; }
-  size_t check_count() const { return check_count_; }
   Buffers aliases() const { return aliases_; }
   Buffers copies() const { return copies_; }
   int64_t collective_count() const { return collective_count_; }
-
-  /// An IndexFault if a run left an index out of range among its status words, and otherwise null.
-  std::exception_ptr fault(std::span<const graph::Word> statuses) const;
 
  protected:
   void add_workspace(int64_t bytes) { scratch_bytes_ += bytes; }
@@ -58,7 +53,6 @@ class Executable {
   std::vector<bool> overwrites_input_;
   std::vector<Output> outputs_;
   int64_t scratch_bytes_;
-  size_t check_count_;
   Buffers aliases_;
   Buffers copies_;
   int64_t collective_count_ = 0;

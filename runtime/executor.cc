@@ -107,7 +107,7 @@ void Executor::perform(Queued next, std::unique_lock<std::mutex>& lock) {
 
   std::exception_ptr fault;
   try {
-    fault = next.task();
+    next.task();
   } catch (...) {
     fault = std::current_exception();
     next.completion->fail(fault);

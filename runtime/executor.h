@@ -16,8 +16,8 @@ namespace tarry::runtime {
 /// A thread that runs tasks in order while the caller goes on: a CPU stream's, or a group's.
 class Executor {
  public:
-  /// A task throws if what it wrote is unusable. It returns a fault that spoils nothing, or null.
-  using Task = std::function<std::exception_ptr()>;
+  /// A task throws if what it wrote is unusable.
+  using Task = std::function<void()>;
 
   explicit Executor(int stream = 0);
   /// Finishes what is queued.
@@ -36,7 +36,7 @@ class Executor {
   void wait(uint64_t ticket);
   /// For a wait that the user asked for. See Interruptible.
   void wait_interruptibly(uint64_t ticket);
-  /// Throws the first fault or failure up to `ticket`, and forgets the others up to there.
+  /// Throws the first failure up to `ticket`, and forgets the others up to there.
   void report(uint64_t ticket);
 
  private:

@@ -18,8 +18,6 @@ Binding Binding::of(const proto::Executable& executable,
       return {.word = first_output + argument.output(), .plus = argument.plus()};
     case Argument::kArenaOffset:
       return {.word = kArenaWord, .plus = argument.arena_offset()};
-    case Argument::kCheck:
-      return {.word = kStatusesWord, .plus = argument.check() * int64_t{sizeof(graph::Word)}};
     default:
       return {.plus = argument.constant()};
   }

@@ -13,13 +13,12 @@ namespace tarry::runtime {
 
 /// All that differs between two runs of an executable, as one block of words:
 ///
-///   | 0 | arena | statuses | inputs ... | outputs ... | scalars ... |
+///   | 0 | arena | inputs ... | outputs ... | scalars ... |
 using Frame = std::vector<graph::Word>;
 
 inline constexpr uint32_t kZeroWord = 0;
 inline constexpr uint32_t kArenaWord = 1;
-inline constexpr uint32_t kStatusesWord = 2;
-inline constexpr uint32_t kFirstInputWord = 3;
+inline constexpr uint32_t kFirstInputWord = 2;
 
 /// An argument of a step, resolved at load time to a word of the frame plus a constant.
 struct Binding {

@@ -20,13 +20,6 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
   Run run{.profiling = std::move(profiling)};
   run.frame.reserve(kFirstInputWord + inputs.size() + outputs.size() + scalars.size());
   run.frame.resize(kFirstInputWord);
-  std::vector<Mark> sources;
-  const auto add_source = [&](Mark source) {
-    if (source.stream == number_) return;
-    const auto known = std::ranges::find(sources, source.stream, &Mark::stream);
-    if (known == sources.end()) return sources.push_back(source);
-    known->ticket = std::max(known->ticket, source.ticket);
-  };
   const auto wait_for_use = [this](Mark use) { follow(use); };
   const Allocator::Loan arena = device_.allocator().arena(executable->scratch_bytes(), number_);
   std::ranges::for_each(arena->visits, wait_for_use);
@@ -37,10 +30,7 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
     const auto& writer = inputs[i]->writer;
     if (!writer || (!run.needs.empty() && run.needs.back() == writer)) continue;
     follow({.stream = writer->stream, .ticket = writer->ticket});
-    if (!executable->reads_input(i)) continue;
-    run.needs.push_back(writer);
-    add_source({.stream = writer->stream, .ticket = writer->ticket});
-    std::ranges::for_each(inputs[i]->sources, add_source);
+    if (executable->reads_input(i)) run.needs.push_back(writer);
   }
   for (const BufferRef& output : outputs) {
     run.frame.push_back(std::bit_cast<graph::Word>(output->data()));
@@ -49,10 +39,7 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
   run.executable = std::move(executable);
 
   const std::shared_ptr<const Completion> completion = enqueue(std::move(run));
-  for (const BufferRef& output : outputs) {
-    output->writer = completion;
-    output->sources = sources;
-  }
+  for (const BufferRef& output : outputs) output->writer = completion;
   for (const BufferRef& input : inputs)
     input->add_use({.stream = number_, .ticket = completion->ticket});
   return outputs;

@@ -66,9 +66,6 @@ class Stream {
   /// Waits for all queued work and throws, once, the first fault among it.
   virtual void synchronize() = 0;
 
-  /// Throws, once, the first fault up to a piece of work that has ended.
-  virtual void report(uint64_t ticket) = 0;
-
   /// The device's time in the runs that are known to have ended.
   Timed run_times() const;
   void clear_run_times();
@@ -76,7 +73,6 @@ class Stream {
  protected:
   struct Run {
     std::shared_ptr<const Executable> executable;
-    /// All but the statuses' address, which is the device's to fill in.
     Frame frame;
     /// The writers of what it reads. If one of them failed, so does this.
     std::vector<std::shared_ptr<const Completion>> needs;

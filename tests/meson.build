@@ -60,6 +60,8 @@ device_tests = executable(
   'scenarios/donation_test.cc',
   'scenarios/formula_test.cc',
   'scenarios/identity_test.cc',
+  'scenarios/known_values_test.cc',
+  'scenarios/memory_test.cc',
   'scenarios/modes_test.cc',
   'scenarios/streams_test.cc',
   'scenarios/transformer_test.cc',

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <source_location>
 #include <string_view>
 #include <vector>
 
@@ -26,11 +27,15 @@ inline Tensor relu(const Tensor& x) { return x.relu(); }
 TARRY_API Tensor maximum(const Tensor& a, const Tensor& b);
 TARRY_API Tensor minimum(const Tensor& a, const Tensor& b);
 TARRY_API Tensor atan2(const Tensor& y, const Tensor& x);
-// An integer divided by zero gives zero, and leaves all of itself as the remainder.
-TARRY_API Tensor floor_divide(const Tensor& a, const Tensor& b);
+/// The magnitude of `x` with the sign of `y`, even where that is a zero or a NaN.
+TARRY_API Tensor copysign(const Tensor& x, const Tensor& y);
+// An integer divided by zero throws, as an index out of range does.
+TARRY_API Tensor floor_divide(const Tensor& a, const Tensor& b,
+                              std::source_location where = std::source_location::current());
 TARRY_API Tensor floor_divide(const Tensor& a, Scalar b);
 /// The remainder with the sign of `a`.
-TARRY_API Tensor fmod(const Tensor& a, const Tensor& b);
+TARRY_API Tensor fmod(const Tensor& a, const Tensor& b,
+                      std::source_location where = std::source_location::current());
 TARRY_API Tensor bitwise_left_shift(const Tensor& x, const Tensor& count);
 TARRY_API Tensor bitwise_right_shift(const Tensor& x, const Tensor& count);
 TARRY_API Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
@@ -57,7 +62,8 @@ TARRY_API Tensor log_softmax(const Tensor& x, int64_t dim);
 
 /// `x weight^T + bias`
 TARRY_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
-TARRY_API Tensor embedding(const Tensor& weight, const Tensor& indices);
+TARRY_API Tensor embedding(const Tensor& weight, const Tensor& indices,
+                           std::source_location where = std::source_location::current());
 TARRY_API Tensor layer_norm(const Tensor& x, const Dims& normalized_shape,
                             const Tensor& weight = {}, const Tensor& bias = {}, double eps = 1e-5);
 /// Without `eps`, it is that of the dtype that it computes in.
@@ -98,9 +104,11 @@ struct ClassLossOptions {
 
 // Scores are [samples, classes, ...], and a target is [samples, ...] of int64.
 TARRY_API Tensor cross_entropy(const Tensor& logits, const Tensor& target,
-                               const ClassLossOptions& options = {});
+                               const ClassLossOptions& options = {},
+                               std::source_location where = std::source_location::current());
 TARRY_API Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
-                          const ClassLossOptions& options = {});
+                          const ClassLossOptions& options = {},
+                          std::source_location where = std::source_location::current());
 
 // Each compares the elements of two tensors of one shape.
 TARRY_API Tensor mse_loss(const Tensor& x, const Tensor& target,
@@ -110,7 +118,8 @@ TARRY_API Tensor l1_loss(const Tensor& x, const Tensor& target,
 TARRY_API Tensor huber_loss(const Tensor& x, const Tensor& target, double delta = 1,
                             Reduction reduction = Reduction::Mean);
 TARRY_API Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
-                                      Reduction reduction = Reduction::Mean);
+                                      Reduction reduction = Reduction::Mean,
+                                      std::source_location where = std::source_location::current());
 TARRY_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                                   Reduction reduction = Reduction::Mean);
 TARRY_API Tensor kl_div(const Tensor& log_probabilities, const Tensor& target,

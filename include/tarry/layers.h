@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <source_location>
 
 #include "tarry/convolution.h"
 #include "tarry/nn.h"
@@ -47,8 +48,12 @@ class TARRY_API Embedding : public Module {
  public:
   Embedding(int64_t count, int64_t features);
 
-  Tensor forward(const Tensor& indices) const;
-  Tensor operator()(const Tensor& indices) const { return forward(indices); }
+  Tensor forward(const Tensor& indices,
+                 std::source_location where = std::source_location::current()) const;
+  Tensor operator()(const Tensor& indices,
+                    std::source_location where = std::source_location::current()) const {
+    return forward(indices, where);
+  }
 
   Tensor weight;
 };

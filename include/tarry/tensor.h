@@ -180,13 +180,19 @@ class TARRY_API Tensor {
 
   Tensor matmul(const Tensor& other) const;
 
-  // An index out of range reads zero or writes nothing, and the next read that waits for it throws.
-  Tensor gather(int64_t dim, const Tensor& index) const;
-  Tensor index_select(int64_t dim, const Tensor& index) const;
+  // An index out of range throws: at the call if it came from the host, and else when a value that
+  // depends on it is read.
+  Tensor gather(int64_t dim, const Tensor& index,
+                std::source_location where = std::source_location::current()) const;
+  Tensor index_select(int64_t dim, const Tensor& index,
+                      std::source_location where = std::source_location::current()) const;
   /// Of several values for one place, the last along the axis stays.
-  Tensor scatter(int64_t dim, const Tensor& index, const Tensor& source) const;
-  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
-  const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Tensor& source,
+                 std::source_location where = std::source_location::current()) const;
+  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source,
+                     std::source_location where = std::source_location::current()) const;
+  const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                           std::source_location where = std::source_location::current()) const;
 
   // Advanced indexing, as x[i, :, j] is `x.index({i, {}, j})`. An index is int64, where a negative
   // one counts from the end, or a bool mask, which is read as by nonzero().

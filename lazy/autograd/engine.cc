@@ -8,7 +8,9 @@
 #include <unordered_set>
 
 #include "lazy/autograd/gradient_sum.h"
+#include "lazy/recording/data_checks.h"
 #include "lazy/recording/storage_state.h"
+#include "lazy/recording/transaction.h"
 #include "tarry/grad_mode.h"
 #include "tarry/operators.h"
 
@@ -228,6 +230,9 @@ class Engine {
 Tensor gradient_of(const TensorImpl& leaf) { return has_value(leaf.grad) ? leaf.grad : Tensor(); }
 
 void run_backward(std::span<const Tensor> outputs, std::span<const Tensor> gradients, Pass pass) {
+  // If a loss is dropped, so are all its gradients, even those that are not computed from it.
+  const TransactionScope whole_pass;
+  std::ranges::for_each(outputs, depend_on);
   Engine(outputs, pass).run(gradients);
 }
 

@@ -21,7 +21,7 @@ std::string pending_graph(const Tensor& tensor) {
   const lazy::TensorImpl& self = lazy::impl(tensor, "pending_graph");
   const lazy::Storage& storage = *self.storage;
   const lazy::Session::Locked session = self.session().lock();
-  storage.check_value("pending_graph");
+  storage.check_value();
   if (!storage.is_pending()) return "Nothing is pending.\n";
 
   lazy::Recording& recording = session->recording(storage.stream);

@@ -46,7 +46,9 @@ Embedding::Embedding(int64_t count, int64_t features) {
   weight = register_parameter("weight", randn({count, features}));
 }
 
-Tensor Embedding::forward(const Tensor& indices) const { return embedding(weight, indices); }
+Tensor Embedding::forward(const Tensor& indices, std::source_location where) const {
+  return embedding(weight, indices, where);
+}
 
 Tensor Dropout::forward(const Tensor& x) const { return dropout(x, p_, is_training()); }
 

@@ -21,9 +21,9 @@ class Selection {
  public:
   Selection(std::string_view caller, const Tensor& x, const std::vector<Tensor>& indices,
             const std::source_location& where)
-      : caller_(caller), sizes_(impl(x, caller).layout.sizes) {
+      : caller_(caller), where_(where), sizes_(impl(x, caller).layout.sizes) {
     size_t axis = 0;
-    for (const Tensor& index : indices) axis += add(index, axis, where);
+    for (const Tensor& index : indices) axis += add(index, axis);
     if (axes_.empty()) fail("{}: there is no index", caller);
 
     // As in NumPy, if the indexed axes are not adjacent, the axes of the indices come first in the
@@ -52,23 +52,19 @@ class Selection {
   /// Where along the table's middle axis each selected element lies.
   Tensor places(const Tensor& table) const {
     Tensor place;
-    Tensor all_in_range;
+
     for (size_t i = 0; i < indices_.size(); ++i) {
       const int64_t size = sizes_[axes_[i]];
-      const Tensor wraps = compare(caller_, Op::Lt, indices_[i], Literal(0)) &
-                           compare(caller_, Op::Le, Literal(-size), indices_[i]);
-      const Tensor index =
-          where(wraps, indices_[i] + Literal(size), indices_[i]).expand(shape_).flatten();
-      if (indices_.size() == 1) return lazy::spread(caller_, index, table.sizes(), 1);
-      // An index that is out of range for its own axis could still land inside the table. So it is
-      // first gathered along that axis alone, which reports it.
-      const Tensor truths = lazy::record::fill(caller_, impl(table).session(), Literal(true),
-                                               {.dtype = kBool, .sizes = size});
-      const Tensor in_range = lazy::record::gather(caller_, truths, index, 0);
+      // As in PyTorch, an index that broadcasts to nothing may be out of range.
+      if (graph::numel(shape_) == 0)
+        return lazy::spread(caller_, indices_[i].expand(shape_).flatten(), table.sizes(), 1);
+      const Tensor given =
+          lazy::checked_indices({caller_, where_}, indices_[i], size, {.wraps = true});
+      const Tensor wraps = compare(caller_, Op::Lt, given, Literal(0));
+      const Tensor index = where(wraps, given + Literal(size), given).expand(shape_).flatten();
       place = i == 0 ? index : place * Literal(size) + index;
-      all_in_range = i == 0 ? in_range : all_in_range & in_range;
     }
-    return lazy::spread(caller_, lazy::select(all_in_range, place, Literal(-1)), table.sizes(), 1);
+    return lazy::spread(caller_, place, table.sizes(), 1);
   }
 
   Dims result_sizes() const {
@@ -89,7 +85,7 @@ class Selection {
   }
 
   /// Returns how many axes the index stands for.
-  size_t add(const Tensor& index, size_t axis, const std::source_location& where) {
+  size_t add(const Tensor& index, size_t axis) {
     const bool is_mask = index.defined() && index.dtype() == kBool;
     const size_t count = is_mask ? index.dim() : 1;
     if (axis + count > sizes_.size())
@@ -99,7 +95,7 @@ class Selection {
         fail("{}: a mask of {} does not fit {} from axis {} on", caller_, index.sizes(), sizes_,
              axis);
       }
-      for (const Tensor& column : index.nonzero(where).unbind(1)) add(column, axis++, where);
+      for (const Tensor& column : index.nonzero(where_).unbind(1)) add(column, axis++);
     } else if (index.defined()) {
       if (index.dtype() != kInt64)
         fail("{}: an index must be int64 or bool, got {}", caller_, index.dtype());
@@ -111,6 +107,7 @@ class Selection {
   }
 
   std::string_view caller_;
+  std::source_location where_;
   Dims sizes_;
   std::vector<Tensor> indices_;
   Dims axes_;

@@ -55,15 +55,19 @@ Tensor spread(std::string_view caller, const Tensor& index, Dims sizes, size_t a
   return index.view(line).expand(sizes);
 }
 
+Tensor checked_list(const Caller& caller, const Tensor& index, const Dims& sizes, size_t axis) {
+  return spread(caller.name, checked_indices(caller, index, sizes[axis]), sizes, axis);
+}
+
 }  // namespace lazy
 
 namespace {
 
 using lazy::axis_of;
+using lazy::checked_list;
 using lazy::gather_along;
 using lazy::impl;
 using lazy::scatter_along;
-using lazy::spread;
 
 /// `x` cut down to `sizes` on every axis but `skipped` where it is larger, as PyTorch allows.
 Tensor trimmed(Tensor x, const Dims& sizes, size_t skipped = Dims::kMaxRank) {
@@ -75,14 +79,16 @@ Tensor trimmed(Tensor x, const Dims& sizes, size_t skipped = Dims::kMaxRank) {
   return x;
 }
 
-Tensor scattered(Op op, const Tensor& base, int64_t dim, const Tensor& index,
-                 const Tensor& source) {
+Tensor scattered(Op op, const Tensor& base, int64_t dim, const Tensor& index, const Tensor& source,
+                 std::source_location where) {
   const std::string_view name = graph::info(op).name;
   return lazy::observed(name, {base, index, source}, [&] {
     const size_t axis = axis_of(name, base, dim);
     const Dims& reach = impl(index, name).layout.sizes;
     const Tensor values = source.defined() ? trimmed(source, reach) : source;
-    Tensor part = scatter_along(name, op, trimmed(base, reach, axis), index, values, axis);
+    const Tensor places =
+        lazy::checked_indices({name, where}, index, base.size(dim), {.raises_index_error = false});
+    Tensor part = scatter_along(name, op, trimmed(base, reach, axis), places, values, axis);
     if (part.sizes() == base.sizes()) return part;
     Tensor whole = base.clone();
     lazy::assign(name, trimmed(whole, reach, axis), part);
@@ -92,32 +98,37 @@ Tensor scattered(Op op, const Tensor& base, int64_t dim, const Tensor& index,
 
 }  // namespace
 
-Tensor Tensor::gather(int64_t dim, const Tensor& index) const {
+Tensor Tensor::gather(int64_t dim, const Tensor& index, std::source_location where) const {
   return lazy::observed("gather", {*this, index}, [&] {
     const size_t axis = axis_of("gather", *this, dim);
-    return gather_along("gather", trimmed(*this, impl(index, "gather").layout.sizes, axis), index,
-                        axis);
+    const Tensor places =
+        lazy::checked_indices({"gather", where}, index, size(dim), {.raises_index_error = false});
+    return gather_along("gather", trimmed(*this, index.sizes(), axis), places, axis);
   });
 }
 
-Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
+Tensor Tensor::index_select(int64_t dim, const Tensor& index, std::source_location where) const {
   return lazy::observed("index_select", {*this, index}, [&] {
     const size_t axis = axis_of("index_select", *this, dim);
-    return gather_along("index_select", *this, spread("index_select", index, sizes(), axis), axis);
+    return gather_along("index_select", *this,
+                        checked_list({"index_select", where}, index, sizes(), axis), axis);
   });
 }
 
-Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return scattered(Op::Scatter, *this, dim, index, source);
+Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Tensor& source,
+                       std::source_location where) const {
+  return scattered(Op::Scatter, *this, dim, index, source, where);
 }
 
-Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return scattered(Op::ScatterAdd, *this, dim, index, source);
+Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& source,
+                           std::source_location where) const {
+  return scattered(Op::ScatterAdd, *this, dim, index, source, where);
 }
 
-const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source) const {
+const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                                 std::source_location where) const {
   const size_t axis = axis_of("index_add_", *this, dim);
-  const Tensor indices = spread("index_add_", index, sizes(), axis);
+  const Tensor indices = checked_list({"index_add_", where}, index, sizes(), axis);
   lazy::observed("index_add_", {*this, index, source}, [&] {
     lazy::assign("index_add_", *this,
                  scatter_along("index_add_", Op::ScatterAdd, *this, indices, source, axis));
@@ -126,7 +137,7 @@ const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor&
   return *this;
 }
 
-Tensor embedding(const Tensor& weight, const Tensor& indices) {
+Tensor embedding(const Tensor& weight, const Tensor& indices, std::source_location where) {
   return lazy::observed("embedding", {weight, indices}, [&] {
     const Dims& table = impl(weight, "embedding").layout.sizes;
     if (table.size() != 2) fail("embedding: the weight must be a matrix, got the shape {}", table);
@@ -134,7 +145,8 @@ Tensor embedding(const Tensor& weight, const Tensor& indices) {
     lazy::check_room_for_axis("embedding", shape);
     shape.push_back(table[1]);
     return lazy::own_result(
-        gather_along("embedding", weight, spread("embedding", indices.flatten(), table, 0), 0)
+        gather_along("embedding", weight,
+                     checked_list({"embedding", where}, indices.flatten(), table, 0), 0)
             .view(shape));
   });
 }

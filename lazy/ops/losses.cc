@@ -21,21 +21,9 @@ namespace record = lazy::record;
 // In what follows, `labels` and the losses have the shape of the scores, but with size one along
 // the axis of classes.
 
-Tensor ones_beside(std::string_view caller, const Tensor& like, const Dims& sizes) {
-  return record::fill(caller, impl(like).session(), Literal(1),
-                      {.dtype = like.dtype(), .sizes = sizes});
-}
-
 /// True at each sample's class. A comparison fuses where a scatter would not.
 Tensor one_hot(const Tensor& labels, const Dims& sizes) {
   return record::iota(impl(labels).session(), lazy::per_channel(sizes)) == labels;
-}
-
-/// `g`, or zero for a sample whose label is out of range. Gathering from a tensor of ones does
-/// that, and also reports the label in a step that keeps only the gradient and not the loss.
-Tensor if_in_range(std::string_view caller, const Tensor& g, const Tensor& labels,
-                   const Dims& sizes) {
-  return record::gather(caller, ones_beside(caller, g, sizes), labels, 1) * g;
 }
 
 Tensor negated_picks(std::string_view caller, const Tensor& log_probabilities,
@@ -45,7 +33,7 @@ Tensor negated_picks(std::string_view caller, const Tensor& log_probabilities,
   lazy::attach(
       losses, {log_probabilities},
       [caller, sizes = log_probabilities.sizes(), saved = Saved(labels)](const Tensor& g, size_t) {
-        return lazy::nll_gradient(caller, g, saved.get(caller), sizes);
+        return lazy::nll_gradient(g, saved.get(caller), sizes);
       });
   return losses;
 }
@@ -65,8 +53,7 @@ Tensor cross_entropies(std::string_view caller, const Tensor& logits, const Tens
                                      ? softmax(lazy::as_input(0, scores), 1)
                                      : (scores - saved[1].get(caller)).exp() / saved[2].get(caller);
     const Tensor classes = saved[3].get(caller);
-    return (probabilities - one_hot(classes, scores.sizes()).to(scores.dtype())) *
-           if_in_range(caller, g, classes, scores.sizes());
+    return (probabilities - one_hot(classes, scores.sizes()).to(scores.dtype())) * g;
   });
   return losses;
 }
@@ -105,11 +92,13 @@ Tensor class_weights(const Tensor& weight, const Tensor& scores) {
 enum class Scores : bool { Logits, LogProbabilities };
 
 Tensor class_loss(std::string_view caller, Scores kind, const Tensor& input, const Tensor& target,
-                  const ClassLossOptions& options) {
+                  const ClassLossOptions& options, std::source_location where) {
   check_classes(caller, input, target, options);
   return lazy::in_full_precision(
       caller, {lazy::cast_up(input), target, options.weight}, [&](const Tensor& scores) {
-        const auto [counts, labels, shares] = lazy::ClassTarget(caller, scores, target, options);
+        const Tensor classes =
+            lazy::checked_labels({caller, where}, scores, target, options.ignore_index);
+        const auto [counts, labels, shares] = lazy::ClassTarget(caller, scores, classes, options);
         Tensor losses = kind == Scores::Logits ? cross_entropies(caller, scores, labels)
                                                : negated_picks(caller, scores, labels);
         const bool is_weighted = options.weight.defined();
@@ -154,12 +143,13 @@ Tensor squared_errors(const Tensor& x, const Tensor& target) {
 
 /// As in PyTorch, the logarithms are clamped to -100 and the slope to 1e12. A prediction that is
 /// certain and wrong then has a finite loss, and a gradient that corrects it.
-Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target) {
+Tensor bernoulli_losses(const Tensor& probabilities, const Tensor& target,
+                        std::source_location where) {
   constexpr std::string_view kName = "binary_cross_entropy";
   const auto log_of = [](const Tensor& x) { return x.log().clamp_min(-100); };
   const auto log_of_rest = [](const Tensor& x) { return (-x).log1p().clamp_min(-100); };
-  const Tensor p = probabilities.detach();
-  const Tensor y = target.detach();
+  const Tensor y = lazy::checked_probabilities({kName, where}, target);
+  const Tensor p = lazy::checked_probabilities({kName, where}, probabilities);
   Tensor losses = (y - Literal(1)) * log_of_rest(p) - y * log_of(p);
   if (!lazy::tracks(probabilities) && !lazy::tracks(target)) return losses;
   lazy::attach(losses, {probabilities, target},
@@ -186,9 +176,20 @@ ClassTarget::ClassTarget(std::string_view caller, const Tensor& scores, const Te
   shares = select(counts, record::gather(caller, weights, labels, 1), Literal(0));
 }
 
-Tensor nll_gradient(std::string_view caller, const Tensor& g, const Tensor& labels,
-                    const Dims& sizes) {
-  return select(one_hot(labels, sizes), -if_in_range(caller, g, labels, sizes), Literal(0));
+Tensor nll_gradient(const Tensor& g, const Tensor& labels, const Dims& sizes) {
+  return select(one_hot(labels, sizes), -g, Literal(0));
+}
+
+Tensor checked_labels(const Caller& caller, const Tensor& scores, const Tensor& target,
+                      int64_t ignored) {
+  return checked_indices(caller, target, scores.size(1), {.ignored = ignored});
+}
+
+Tensor checked_probabilities(const Caller& caller, const Tensor& p) {
+  return checked(
+      caller, p,
+      compare(caller.name, Op::Le, Literal(0), p) & compare(caller.name, Op::Le, p, Literal(1)),
+      "a probability is not between 0 and 1");
 }
 
 Tensor squared_error_gradient(const Tensor& g, const Tensor& errors) {
@@ -197,13 +198,15 @@ Tensor squared_error_gradient(const Tensor& g, const Tensor& errors) {
 
 }  // namespace lazy
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
-  return class_loss("cross_entropy", Scores::Logits, logits, target, options);
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options,
+                     std::source_location where) {
+  return class_loss("cross_entropy", Scores::Logits, logits, target, options, where);
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
-                const ClassLossOptions& options) {
-  return class_loss("nll_loss", Scores::LogProbabilities, log_probabilities, target, options);
+                const ClassLossOptions& options, std::source_location where) {
+  return class_loss("nll_loss", Scores::LogProbabilities, log_probabilities, target, options,
+                    where);
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
@@ -225,13 +228,15 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, double delta, Reduction
                       });
 }
 
-Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
-                            Reduction reduction) {
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, Reduction reduction,
+                            std::source_location where) {
   constexpr std::string_view kName = "binary_cross_entropy";
   if (impl(lazy::cast_up(probabilities), kName).dtype() !=
       impl(lazy::cast_up(target), kName).dtype())
     fail("{}: the dtypes differ: {} and {}", kName, probabilities.dtype(), target.dtype());
-  return element_loss(kName, probabilities, target, reduction, bernoulli_losses);
+  return element_loss(
+      kName, probabilities, target, reduction,
+      [&](const Tensor& p, const Tensor& y) { return bernoulli_losses(p, y, where); });
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

@@ -5,6 +5,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/data_checks.h"
 #include "tarry/convolution.h"
 #include "tarry/creation.h"
 #include "tarry/functions.h"
@@ -86,6 +87,7 @@ std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const T
 }
 
 Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Tensor& indices) {
+  const TrustedIndices of_the_forward_pass;
   return zeros_like(x).flatten(2).scatter_add(2, indices.flatten(2), g.flatten(2)).view(x.sizes());
 }
 

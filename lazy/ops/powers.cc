@@ -97,6 +97,15 @@ Tensor Tensor::pow(const Tensor& exponent) const {
       });
 }
 
+Tensor copysign(const Tensor& x, const Tensor& y) {
+  return of_two_reals(
+      Op::CopySign, x, y,
+      [](const Tensor& g, const Tensor& magnitude, const Tensor& sign, size_t input) {
+        if (input == 1) return zeros_like(g);
+        return g * magnitude.sign() * copysign(zeros_like(sign) + Literal(1), sign.detach());
+      });
+}
+
 Tensor atan2(const Tensor& y, const Tensor& x) {
   return of_two_reals(Op::Atan2, y, x,
                       [](const Tensor& g, const Tensor& up, const Tensor& across, size_t input) {

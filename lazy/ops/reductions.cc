@@ -3,6 +3,7 @@
 #include "lazy/ops/precision.h"
 #include "lazy/ops/products.h"
 #include "lazy/recording/axes.h"
+#include "lazy/recording/data_checks.h"
 
 namespace tarry {
 namespace {
@@ -112,7 +113,7 @@ Tensor position_of(std::string_view caller, Op op, const Tensor& input, int64_t 
     const Tensor is_nan = lazy::compare(caller, Op::Ne, x, x);
     const Tensor positions = lazy::select(
         (x == best) + is_nan, record::iota(impl(x).session(), line), Literal(reduced.count));
-    return reduce(caller, Op::Min, positions, reduced);
+    return lazy::with_bounds(reduce(caller, Op::Min, positions, reduced), {0, reduced.count - 1});
   });
 }
 

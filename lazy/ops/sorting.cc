@@ -33,7 +33,7 @@ class Network {
       exchange(run - 1);
       for (int64_t distance = run / 4; distance > 0; distance /= 2) exchange(distance);
     }
-    return origins_;
+    return lazy::with_bounds(origins_, {0, length_ - 1});
   }
 
  private:

@@ -33,7 +33,12 @@ class Reading {
     const Session::Locked locked = session_.lock();
     was_pending_ = storage.is_pending();
     if (was_pending_) locked->cut(call, storage.stream);
-    storage.check_value("read");
+    if (storage.has_unreported_failure()) {
+      const lazy::FailureRef failure = storage.failure;
+      locked->settle_doubts(call);
+      failure->report();
+    }
+    storage.check_value();
     buffer_ = storage.buffer;
   }
 
@@ -41,8 +46,6 @@ class Reading {
     runtime::Stream& writer = session_.device().writer_of(*buffer_);
     const auto download = [&] { writer.download(*buffer_, offset, to); };
     was_pending_ || !writer.is_ready(*buffer_) ? session_.wait(call_, download) : download();
-    for (const runtime::Mark source : buffer_->sources)
-      session_.device().stream(source.stream).report(source.ticket);
   }
 
   const runtime::BufferRef& buffer() const { return buffer_; }
@@ -59,8 +62,8 @@ void check_host_holds(int64_t bytes, const CutSite& call) {
   static const int64_t capacity = runtime::cpu::host_capacity();
   if (bytes > capacity)
     throw runtime::OutOfMemory(
-        fmt::format("{}: out of memory: the values take {} bytes, and the host has {}", call.cause,
-                    bytes, capacity));
+        fmt::format("{}: the host is out of memory. The values take {} bytes, and it has {}",
+                    call.cause, bytes, capacity));
 }
 
 template <typename T>
@@ -97,7 +100,11 @@ Tensor upload_to(Session& session, const graph::Type& type, const std::byte* ele
   Tensor result = lazy::TensorImpl::blank(session, type);
   if (type.numel() > 0) {
     const std::span data(elements, type.bytes());
-    lazy::impl(result).storage->buffer = session.engine().with_stream(
+    session.lock()->make_room_for_upload();
+    lazy::Storage& storage = *lazy::impl(result).storage;
+    storage.known = lazy::Known::of(type.dtype, data);
+    storage.is_upload = true;
+    storage.buffer = session.engine().with_stream(
         lazy::stream_number(session.place()), [&](runtime::Stream& stream) {
           return pinned ? stream.upload_pinned(data, pinned) : stream.upload(data);
         });
@@ -169,6 +176,9 @@ runtime::BufferRef lazy::ready_buffer(const Tensor& tensor, const char* call,
                                       const std::source_location& where) {
   const Reading reading(*impl(tensor).storage, read_by(call, where));
   reading.copy(0, {});
+  // Whoever has the buffer may write to it.
+  const Session::Locked session = impl(tensor).session().lock();
+  impl(tensor).storage->known = nullptr;
   return reading.buffer();
 }
 

@@ -5,6 +5,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/data_checks.h"
 #include "tarry/creation.h"
 #include "tarry/functions.h"
 #include "tarry/operators.h"
@@ -18,17 +19,20 @@ using graph::Op;
 /// A division, in the dtype that it is computed in and with no history.
 class Division {
  public:
-  Division(std::string_view caller, const Operand& a, const Operand& b)
-      : caller_(caller), dtype_(promoted_dtype(caller, {a, b})) {
-    graph::check_domain(caller, Op::Sub, dtype_);
+  Division(const Caller& caller, const Operand& a, const Operand& b)
+      : caller_(caller.name), dtype_(promoted_dtype(caller_, {a, b})) {
+    graph::check_domain(caller_, Op::Sub, dtype_);
     Session& session = impl(a.tensor != nullptr ? *a.tensor : *b.tensor).session();
     const auto prepared = [&](const Operand& x) {
-      return record::fill(caller, session, x,
+      return record::fill(caller_, session, x,
                           {.dtype = graph::widened(dtype_),
                            .sizes = x.tensor != nullptr ? x.tensor->sizes() : Dims()});
     };
     a_ = prepared(a);
     b_ = prepared(b);
+    if (graph::is_float(dtype_) || a_.numel() == 0) return;
+    b_ = checked(caller, b_, compare(caller_, Op::Ne, b_, Literal(0)),
+                 "ZeroDivisionError: an integer is divided by zero");
   }
 
   Tensor quotient(Rounding rounding) const {
@@ -87,21 +91,26 @@ Tensor shifted(std::string_view caller, const Tensor& x, const Tensor& count, Sh
 
 }  // namespace
 
-Tensor quotient(const Operand& a, const Operand& b, Rounding rounding) {
+Tensor quotient(const Operand& a, const Operand& b, Rounding rounding, std::source_location where) {
   const std::string_view name = rounding == Rounding::Down ? "floor_divide" : "trunc_divide";
   return observed(name, {a, b}, [&] {
-    Tensor result = Division(name, a, b).quotient(rounding);
+    Tensor result = Division({name, where}, a, b).quotient(rounding);
     if (tracks(a) || tracks(b))
       attach(result, {a, b}, [](const Tensor& g, size_t) { return zeros_like(g); });
     return result;
   });
 }
 
-Tensor remainder(const Operand& a, const Operand& b, Rounding rounding) {
+Tensor remainder(const Operand& a, const Operand& b, Rounding rounding,
+                 std::source_location where) {
   const std::string_view name = rounding == Rounding::Down ? "remainder" : "fmod";
   return observed(name, {a, b}, [&] {
-    const Division division(name, a, b);
+    const Division division({name, where}, a, b);
     Tensor result = division.remainder(rounding);
+    // The usual way to hash an id into a table gives indices that need no check.
+    if (result.dtype() == kInt64 && rounding == Rounding::Down && b.tensor == nullptr &&
+        b.value.to<int64_t>() > 0)
+      return with_bounds(result, {0, b.value.to<int64_t>() - 1});
     if (!tracks(a) && !tracks(b)) return result;
     attach(result, {a, b},
            [name, times = tracks(b) ? Saved(division.quotient(rounding)) : Saved()](
@@ -125,12 +134,12 @@ using graph::Op;
 using lazy::Literal;
 using lazy::Rounding;
 
-Tensor floor_divide(const Tensor& a, const Tensor& b) {
-  return lazy::quotient(a, b, Rounding::Down);
+Tensor floor_divide(const Tensor& a, const Tensor& b, std::source_location where) {
+  return lazy::quotient(a, b, Rounding::Down, where);
 }
 Tensor floor_divide(const Tensor& a, Scalar b) { return lazy::quotient(a, b, Rounding::Down); }
-Tensor fmod(const Tensor& a, const Tensor& b) {
-  return lazy::remainder(a, b, Rounding::TowardZero);
+Tensor fmod(const Tensor& a, const Tensor& b, std::source_location where) {
+  return lazy::remainder(a, b, Rounding::TowardZero, where);
 }
 
 Tensor operator~(const Tensor& x) {

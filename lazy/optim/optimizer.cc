@@ -3,6 +3,7 @@
 
 #include "lazy/autograd/node.h"
 #include "lazy/recording/storage_state.h"
+#include "lazy/recording/transaction.h"
 #include "tarry/creation.h"
 #include "tarry/grad_mode.h"
 #include "tarry/optim.h"
@@ -62,6 +63,7 @@ size_t Optimizer::checked(size_t group) const {
 void Optimizer::for_each_gradient(
     const std::function<void(size_t, const Tensor&, const Tensor&)>& update) const {
   const NoGradGuard no_grad;
+  const lazy::TransactionScope whole_step;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     if (const Tensor gradient = parameters_[i].grad(); gradient.defined())
       update(i, parameters_[i], gradient);

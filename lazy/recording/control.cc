@@ -30,6 +30,7 @@ void synchronize(std::source_location where) {
   });
   lazy::for_each_session(
       [&](Session& session) { session.wait(call, [&] { session.synchronize(); }); });
+  lazy::Failure::report_own();
 }
 
 int64_t memory_allocated(Device device) { return allocator_of(device).stats().allocated; }

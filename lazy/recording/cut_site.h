@@ -7,7 +7,8 @@
 
 namespace tarry::lazy {
 
-/// A call that cuts the recording. Its strings last as long as the process.
+/// A call that cuts the recording, or that a cut may blame. Its strings last as long as the
+/// process.
 struct CutSite {
   const char* cause = "";
   const char* file = "";
@@ -23,6 +24,16 @@ struct CutSite {
   static CutSite by(const char* cause, const std::source_location& where) {
     if (foreign_call() != nullptr) return *foreign_call();
     return {.cause = cause, .file = where.file_name(), .line = where.line()};
+  }
+
+  /// A front end in another language sets this, to find the line that records an op.
+  static inline void (*locate_op)(CutSite&) = nullptr;
+
+  static CutSite of_op(const std::source_location& where) {
+    if (locate_op == nullptr) return {.file = where.file_name(), .line = where.line()};
+    CutSite site;
+    locate_op(site);
+    return site;
   }
 
   proto::Cut message() const {

@@ -149,7 +149,7 @@ Tensor gather(std::string_view caller, const Tensor& source, const Tensor& index
   return make(caller, impl(source).session(), Op::Gather, type, {source, index}, [&](Recorder& r) {
     return r.tape().add(Op::Gather, type.dtype, type.sizes,
                         {r.read(impl(source)), r.read(impl(index))},
-                        graph::IndexedAttributes{along, caller});
+                        graph::IndexedAttributes{along});
   });
 }
 
@@ -166,7 +166,7 @@ Tensor scatter(std::string_view caller, Op op, const Tensor& base, const Tensor&
     };
     return r.converted(r.tape().add(op, op == Op::ScatterAdd ? widened(type.dtype) : type.dtype,
                                     type.sizes, {read(base), r.read(impl(index)), read(values)},
-                                    graph::IndexedAttributes{along, caller}),
+                                    graph::IndexedAttributes{along}),
                        type);
   });
 }

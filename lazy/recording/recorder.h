@@ -40,7 +40,7 @@ class Recorder {
            storage.session.place().str());
     }
     claim(storage);
-    return recording_.value_of(storage, caller_);
+    return recording_.value_of(storage);
   }
   void assign(Storage& storage, graph::NodeId node) {
     claim(storage);
@@ -48,6 +48,8 @@ class Recorder {
   }
 
   void add_collective(graph::NodeId node) { recording_.add_collective(node); }
+  void add_check(Check check) { recording_.add_check(std::move(check)); }
+  KnownValues& known() { return recording_.known(); }
 
   [[gnu::flatten]] graph::NodeId number(const Operand& operand, const graph::Type& type) {
     const graph::Word word = word_of(operand.value, type.dtype);

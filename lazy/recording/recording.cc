@@ -1,6 +1,7 @@
 #include "lazy/recording/recording.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace tarry::lazy {
@@ -10,6 +11,16 @@ using graph::NodeId;
 using graph::Op;
 
 namespace {
+
+constexpr NodeId kLive = 0;
+
+void mark_operands_live(const graph::Graph& tape, std::span<NodeId> renumbered) {
+  for (NodeId id = tape.size(); id-- > 0;) {
+    if (renumbered[id] == kNone) continue;
+    if (tape.node(id).result > 0) renumbered[tape.first_result(id)] = kLive;
+    for (const NodeId operand : tape.operands(id)) renumbered[operand] = kLive;
+  }
+}
 
 /// `renumbered` marks the live nodes, and is left with their new numbers.
 void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered, Flattened& flat) {
@@ -25,10 +36,17 @@ void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered, Flattened
 
 }  // namespace
 
-NodeId Recording::value_of(Storage& storage, std::string_view caller) {
-  if (storage.is_pending()) return storage.node;
-  storage.check_value(caller);
-  return input_node(storage);
+NodeId Recording::value_of(Storage& storage) {
+  if (storage.failure) [[unlikely]] {
+    if (storage.has_unreported_failure()) {
+      const NodeId node = tape_.add(Op::Input, storage.type.dtype, storage.type.sizes);
+      stand_ins_.push_back({.node = node, .failure = storage.failure});
+      return node;
+    }
+    storage.check_value();
+    storage.failure = nullptr;
+  }
+  return storage.is_pending() ? storage.node : input_node(storage);
 }
 
 NodeId Recording::input_node(Storage& storage) {
@@ -42,6 +60,7 @@ NodeId Recording::input_node(Storage& storage) {
     const NodeId node = tape_.add(Op::Input, storage.type.dtype, storage.type.sizes);
     inputs_.push_back({.buffer = storage.buffer, .storage = &storage, .node = node});
     storage.input = inputs_.size() - 1;
+    if (storage.known) known_.assume(node, *storage.known);
   }
   return inputs_[storage.input].node;
 }
@@ -52,12 +71,25 @@ void Recording::assign(Storage& storage, NodeId node) {
     if (storage.is_pending()) remove_pending(storage);
     return;
   }
-  if (!storage.is_pending()) {
+  uint32_t earlier = kNone;
+  if (storage.is_pending()) {
+    earlier = history_.size();
+    history_.push_back({.node = storage.node, .assignment = storage.assignment});
+  } else {
     pending_.push_back(&storage);
     storage.pending = pending_.size() - 1;
   }
+  if (storage.failure) storage.failure = nullptr;
   storage.node = node;
+  storage.assignment = {
+      .at = tape_.size(), .segments = static_cast<uint32_t>(segments_.size()), .earlier = earlier};
   storage.assigned_at = assignments_++;
+}
+
+void Recording::add_segment(Transaction* transaction) {
+  transaction_ = transaction;
+  segments_.push_back({.first = tape_.size(),
+                       .transaction = transaction ? transaction->shared_from_this() : nullptr});
 }
 
 void Recording::remove_pending(Storage& storage) {
@@ -73,7 +105,7 @@ void Recording::let_go(Storage& storage) {
   input.storage = nullptr;
   input.label = storage.label;
   let_go_[input.buffer.get()] = std::exchange(storage.input, kNone);
-  if (!has_pending()) clear();
+  tidy();
 }
 
 void Recording::forget(Storage& storage) {
@@ -82,39 +114,32 @@ void Recording::forget(Storage& storage) {
     inputs_[storage.input].superseded = storage.is_pending();
     inputs_[storage.input].label = std::move(storage.label);
     pinned_bytes_ += storage.buffer->bytes();
+    if (storage.is_upload) pinned_upload_bytes_ += storage.buffer->bytes();
   }
   if (storage.is_pending()) remove_pending(storage);
-  if (!has_pending()) clear();
+  tidy();
 }
 
-void Recording::mark_live(const Flattened& flat) {
-  constexpr NodeId kLive = 0;
-  renumbered_.assign(tape_.size(), kNone);
-  for (const NodeId collective : collectives_) renumbered_[collective] = kLive;
-  for (const Storage* output : flat.outputs) {
-    renumbered_[output->node] = kLive;
-    if (output->buffer) renumbered_[inputs_[output->input].node] = kLive;
-  }
-  for (NodeId id = tape_.size(); id-- > 0;) {
-    if (renumbered_[id] == kNone) continue;
-    if (tape_.node(id).result > 0) renumbered_[tape_.first_result(id)] = kLive;
-    for (const NodeId operand : tape_.operands(id)) renumbered_[operand] = kLive;
-  }
-}
-
-void Recording::flatten(Flattened& flat) {
+template <typename Predicate>
+void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Predicate is_spared) {
   flat.graph.clear();
   flat.inputs.clear();
   flat.scalars.clear();
-  flat.outputs = pending_;
   std::ranges::sort(flat.outputs, {},
                     [](const Storage* s) { return std::pair(s->node, s->assigned_at); });
   // A buffer that is replaced without being read is an input too, so that it can be donated.
   for (Storage* output : flat.outputs) {
     if (output->buffer) input_node(*output);
   }
-  mark_live(flat);
 
+  renumbered_.assign(tape_.size(), kNone);
+  for (const NodeId collective : collectives) renumbered_[collective] = kLive;
+  for (const NodeId value : flat.values) renumbered_[value] = kLive;
+  for (const Storage* output : flat.outputs) {
+    renumbered_[output->node] = kLive;
+    if (output->buffer) renumbered_[inputs_[output->input].node] = kLive;
+  }
+  mark_operands_live(tape_, renumbered_);
   copy_live(tape_, renumbered_, flat);
 
   input_numbers_.clear();
@@ -123,14 +148,31 @@ void Recording::flatten(Flattened& flat) {
     if (renumbered_[input.node] == kNone) continue;
     // The donor rule: once the storage moves on, this recording is all that holds the buffer.
     const bool moves_on = input.storage != nullptr && input.storage->is_pending();
-    flat.graph.add_input(renumbered_[input.node], input.buffer.use_count() == (moves_on ? 2 : 1),
-                         input.superseded);
+    const bool is_donor = input.buffer.use_count() == (moves_on ? 2 : 1) && !is_spared(input);
+    flat.graph.add_input(renumbered_[input.node], is_donor, input.superseded);
     flat.inputs.push_back(input.buffer);
   }
   for (const Storage* output : flat.outputs) {
     flat.graph.add_output(renumbered_[output->node],
                           output->buffer ? input_numbers_[output->input] : kNone);
   }
+  for (const NodeId value : flat.values) flat.graph.add_output(renumbered_[value], kNone);
+}
+
+void Recording::flatten(Flattened& flat) {
+  flat.outputs = pending_;
+  flat.checks = 0;
+  flat.values.clear();
+  flatten(flat, collectives_, [](const Input&) { return false; });
+}
+
+void Recording::flatten_part(Flattened& flat, std::span<const NodeId> collectives,
+                             const std::vector<bool>& needed_later) {
+  const std::unordered_set<const Storage*> outputs(flat.outputs.begin(), flat.outputs.end());
+  flatten(flat, collectives, [&](const Input& input) {
+    return (input.node < needed_later.size() && needed_later[input.node]) ||
+           (input.storage != nullptr && !outputs.contains(input.storage));
+  });
 }
 
 std::vector<std::string> Recording::flattened_input_names() const {
@@ -142,23 +184,19 @@ std::vector<std::string> Recording::flattened_input_names() const {
 }
 
 std::string Recording::name_of(NodeId node) const {
-  return std::ranges::lower_bound(inputs_, node, {}, &Input::node)->name();
+  const auto found = std::ranges::lower_bound(inputs_, node, {}, &Input::node);
+  return found != inputs_.end() && found->node == node ? found->name() : "";
+}
+
+void Recording::make_ready(Storage& storage, runtime::BufferRef buffer) {
+  storage.buffer = std::move(buffer);
+  storage.known = known_.summary(tape_, storage.node);
+  storage.is_upload = false;
+  storage.ready_writes = storage.writes;
 }
 
 void Recording::commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    Storage& storage = *flat.outputs[i];
-    storage.buffer = std::move(outputs[i]);
-    storage.ready_writes = storage.writes;
-  }
-  clear();
-}
-
-void Recording::abandon() {
-  for (Storage* storage : pending_) {
-    storage->writes = storage->ready_writes;
-    ++storage->version;
-  }
+  for (size_t i = 0; i < outputs.size(); ++i) make_ready(*flat.outputs[i], std::move(outputs[i]));
   clear();
 }
 
@@ -171,7 +209,16 @@ void Recording::clear() {
   inputs_.clear();
   pending_.clear();
   collectives_.clear();
+  checks_.clear();
+  stand_ins_.clear();
+  segments_.clear();
+  transaction_ = nullptr;
+  history_.clear();
+  lost_.clear();
+  lost_collective_ = nullptr;
+  known_.clear();
   pinned_bytes_ = 0;
+  pinned_upload_bytes_ = 0;
   assignments_ = 0;
   if (!let_go_.empty()) let_go_.clear();
   epoch_ += runtime::kMaxStreams;

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "graph/graph.h"
+#include "lazy/recording/check.h"
+#include "lazy/recording/known_values.h"
 #include "lazy/recording/storage.h"
+#include "lazy/recording/transaction.h"
 #include "runtime/stream.h"
 
 namespace tarry::lazy {
@@ -17,6 +22,9 @@ struct Flattened {
   std::vector<runtime::BufferRef> inputs;
   std::vector<graph::Word> scalars;
   std::vector<Storage*> outputs;
+  /// In a graph that decides checks: how many, and the nodes of the tape that are its last outputs.
+  size_t checks = 0;
+  std::vector<graph::NodeId> values;
 };
 
 /// An Offset on the tape. A Scalar there holds its value as a Constant does.
@@ -44,16 +52,30 @@ class Recording {
   /// Changes whenever the tape is emptied, and with it the meaning of every NodeId. No two streams
   /// have the same.
   uint64_t epoch() const { return epoch_; }
-  bool has_pending() const { return !pending_.empty() || has_collectives(); }
+  bool has_pending() const { return !pending_.empty() || has_collectives() || has_checks(); }
+  bool has_checks() const { return !checks_.empty(); }
+  /// Whether it has read a storage whose failure was not reported.
+  bool has_stand_ins() const { return !stand_ins_.empty(); }
   bool has_collectives() const { return !collectives_.empty(); }
   /// The bytes of the inputs that nothing but the recording keeps alive.
   int64_t pinned_bytes() const { return pinned_bytes_; }
+  /// Those of them that came from the host.
+  int64_t pinned_upload_bytes() const { return pinned_upload_bytes_; }
+
+  KnownValues& known() { return known_; }
+
+  /// The nodes that follow belong to that transaction, or to none.
+  void enter(Transaction* transaction) {
+    if (transaction != transaction_) add_segment(transaction);
+  }
 
   /// The node of the storage's current value. A buffer becomes an input when it is first used.
-  graph::NodeId value_of(Storage& storage, std::string_view caller);
+  graph::NodeId value_of(Storage& storage);
   void assign(Storage& storage, graph::NodeId node);
   /// Other ranks wait for it, so it is live whether or not anything uses it.
   void add_collective(graph::NodeId node) { collectives_.push_back(node); }
+  /// Eager execution would raise for it, so it too is live whether or not anything uses it.
+  void add_check(Check check) { checks_.push_back(std::move(check)); }
   /// For a storage, not pending, that another stream is to use. Its buffer stays an input here.
   void let_go(Storage& storage);
   /// For a storage that is being destroyed.
@@ -68,8 +90,27 @@ class Recording {
 
   /// Ends the recording once `flat` is queued, with a buffer for each of its outputs.
   void commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs);
+  /// Writes into `flat` the part of the tape that decides the first checks.
+  void flatten_checks(Flattened& flat);
+  /// Once that is queued: drops what depends on a check that fails, and makes inputs of the other
+  /// values that it computed. `read` waits for an int64.
+  void commit_checks(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
+                     const std::function<int64_t(const runtime::Buffer&)>& read);
+
+  /// Why a collective has been dropped, or null.
+  const FailureRef& lost_collective() const { return lost_collective_; }
+
+  /// Ends the recording if nothing is pending any more.
+  void tidy() {
+    if (!has_pending()) clear();
+  }
+
+  /// Drops what depends on a storage whose failure had not been reported.
+  void drop_stand_ins();
+  /// Drops what depends on some nodes of the graph that was last flattened.
+  void drop_flattened(std::span<const graph::NodeId> nodes, const FailureRef& failure);
   /// Ends the recording and takes every storage back to its last ready value.
-  void abandon();
+  void abandon(const FailureRef& failure);
 
  private:
   struct Input {
@@ -84,9 +125,56 @@ class Recording {
     std::string name() const { return (storage != nullptr ? storage->label : label).text(); }
   };
 
+  /// The nodes from `first` up to the next segment.
+  struct Segment {
+    graph::NodeId first;
+    std::shared_ptr<Transaction> transaction;
+  };
+
+  /// A value that a pending storage had before it was written to again.
+  struct Replaced {
+    graph::NodeId node;
+    Assignment assignment;
+  };
+
+  /// An input with no buffer, which is dropped before any graph is made.
+  struct StandIn {
+    graph::NodeId node;
+    FailureRef failure;
+  };
+
+  /// Where on the tape eager execution would have stopped.
+  struct Stop {
+    /// It would have made no write after this node.
+    graph::NodeId op = 0;
+    /// A tensor that was made after this one may be a result that its op was still filling in.
+    graph::NodeId origin = 0;
+  };
+
   graph::NodeId input_node(Storage& storage);
+  void add_segment(Transaction* transaction);
   void remove_pending(Storage& storage);
-  void mark_live(const Flattened& flat);
+
+  /// Flattens what `flat`'s outputs and values and the `collectives` need. No input is a donor that
+  /// `is_spared`.
+  template <typename Predicate>
+  void flatten(Flattened& flat, std::span<const graph::NodeId> collectives, Predicate is_spared);
+  void flatten_part(Flattened& flat, std::span<const graph::NodeId> collectives,
+                    const std::vector<bool>& needed_later);
+  void make_ready(Storage& storage, runtime::BufferRef buffer);
+
+  // These are in recording_checks.cc.
+  std::vector<bool> needed_by_checks(const Flattened& flat) const;
+  std::vector<bool> needed_later(Flattened& flat, const std::vector<bool>& needed_now) const;
+  void make_inputs(std::span<const graph::NodeId> nodes, std::span<runtime::BufferRef> buffers);
+
+  // These are in recording_rollback.cc.
+  void drop(std::span<const graph::NodeId> nodes, Stop stop, const FailureRef& failure);
+  void spread_loss();
+  bool spread_over_transactions();
+  Transaction* binding_transaction(const Assignment& assignment) const;
+  void roll_back(Storage& storage, Stop stop, const FailureRef& failure);
+
   void clear();
 
   int stream_;
@@ -96,7 +184,18 @@ class Recording {
   std::unordered_map<const runtime::Buffer*, uint32_t> let_go_;
   std::vector<Storage*> pending_;
   std::vector<graph::NodeId> collectives_;
+  std::deque<Check> checks_;
+  std::vector<StandIn> stand_ins_;
+  std::vector<Segment> segments_;
+  /// That of the last segment.
+  Transaction* transaction_ = nullptr;
+  std::vector<Replaced> history_;
+  /// The nodes that have been dropped. It is empty until one is.
+  std::vector<bool> lost_;
+  FailureRef lost_collective_;
+  KnownValues known_;
   int64_t pinned_bytes_ = 0;
+  int64_t pinned_upload_bytes_ = 0;
   uint32_t assignments_ = 0;
   uint64_t epoch_;
   /// From the tape's nodes to the step's, and from its inputs to the step's. Kept for their memory.

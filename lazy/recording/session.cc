@@ -1,11 +1,15 @@
 #include "lazy/recording/session.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "engine/watchers.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
+#include "lazy/recording/oversized.h"
 #include "support/despite_errors.h"
+#include "support/process.h"
 #include "support/warning.h"
 
 namespace tarry::lazy {
@@ -13,6 +17,19 @@ namespace {
 
 /// The share of the device's memory that dead inputs may hold before they force a cut.
 constexpr int64_t kPinnedShare = 16;
+/// Dead uploads of this size force a cut at the next upload, which is where a loop's turn begins.
+constexpr int64_t kMaxPinnedUploadBytes = int64_t{4} << 20;
+
+bool in_doubt(const Recording& recording) {
+  return recording.has_checks() || recording.has_stand_ins();
+}
+
+/// For the tensors that a failed cut leaves without a value.
+FailureRef failure_of_cut(const std::exception& cause) {
+  return Failure::reported(std::make_exception_ptr(runtime::DeviceError(fmt::format(
+      "the tensor has no value, because the step that was to compute it failed ({})",
+      dynamic_cast<const runtime::OutOfMemory*>(&cause) ? "for lack of memory" : cause.what()))));
+}
 
 }  // namespace
 
@@ -49,33 +66,86 @@ void Session::cut(const CutSite& cut, int stream) {
 void Session::cut_alone(const CutSite& cut, int stream) {
   Track& own = track(stream);
   Recording& recording = own.recording;
-  if (!recording.has_pending()) return;
+  if (!recording.has_pending()) return recording.tidy();
   const double recorded_for = now() - own.started;
-  const auto drop = [&](const std::exception& cause) {
-    flattened_.inputs.clear();
-    recording.abandon();
-    return fmt::format("the step was dropped, and tensors are as they were before it: {}",
-                       cause.what());
-  };
   const auto others_sleep = mutex_.hold_long();
-  try {
-    recording.flatten(flattened_);
-    recording.commit(flattened_, engine_.run({.graph = flattened_.graph,
-                                              .inputs = flattened_.inputs,
-                                              .scalars = flattened_.scalars,
-                                              .stream = stream,
-                                              .origin = [&] { return origin_of(cut, own); }}));
-    flattened_.inputs.clear();
-    engine_.with_counts([&](engine::Counts& counts) { counts.recordings.add(recorded_for); });
-    own.previous_cut = cut;
-  } catch (const engine::GuardTripped&) {
-    flattened_.inputs.clear();
-    throw;
-  } catch (const runtime::OutOfMemory& error) {
-    throw runtime::OutOfMemory(drop(error));
-  } catch (const std::exception& error) {
-    throw runtime::DeviceError(drop(error));
+  std::optional<std::string> shortage;
+  recording.drop_stand_ins();
+  FailureRef lost_collective = recording.lost_collective();
+  while (recording.has_pending()) {
+    try {
+      run_next_graph(cut, own);
+      if (recording.lost_collective()) lost_collective = recording.lost_collective();
+    } catch (const engine::GuardTripped&) {
+      throw;
+    } catch (const runtime::OutOfMemory& error) {
+      if (!shortage) shortage = error.what();
+      const runtime::Allocator& allocator = device_->allocator();
+      const std::vector<graph::NodeId> oversized =
+          oversized_values(flattened_.graph, allocator.limit() - allocator.stats().allocated);
+      oversized.empty() ? recording.abandon(failure_of_cut(error))
+                        : recording.drop_flattened(oversized, failure_of_cut(error));
+    } catch (const std::exception& error) {
+      recording.abandon(failure_of_cut(error));
+      throw runtime::DeviceError(fmt::format(
+          "the step was dropped, and tensors are as they were before it: {}", error.what()));
+    }
   }
+  recording.tidy();
+  if (shortage)
+    throw runtime::OutOfMemory(*shortage + ". What depends on that allocation was dropped");
+  // The other ranks are waiting, and this one might not read for a long time.
+  if (lost_collective) lost_collective->report();
+  engine_.with_counts([&](engine::Counts& counts) { counts.recordings.add(recorded_for); });
+  own.previous_cut = cut;
+}
+
+void Session::run_next_graph(const CutSite& cut, Track& track) {
+  Recording& recording = track.recording;
+
+  const bool decides_checks = recording.has_checks();
+  decides_checks ? recording.flatten_checks(flattened_) : recording.flatten(flattened_);
+  // Whatever happens next, they must not be held, or they would be no donors in the next graph.
+  const std::vector<runtime::BufferRef> inputs = std::move(flattened_.inputs);
+  std::vector<runtime::BufferRef> outputs =
+      engine_.run({.graph = flattened_.graph,
+                   .inputs = inputs,
+                   .scalars = flattened_.scalars,
+                   .stream = recording.stream(),
+                   .origin = [&] { return origin_of(cut, track); }});
+  if (!decides_checks) return recording.commit(flattened_, std::move(outputs));
+  recording.commit_checks(flattened_, std::move(outputs),
+                          [&](const runtime::Buffer& buffer) { return read_extreme(buffer, cut); });
+}
+
+int64_t Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut) {
+  // Looking for a signal would take Python's lock while this thread holds the session's.
+  const Interruptible uninterrupted(nullptr);
+  runtime::Stream& writer = device_->writer_of(buffer);
+  int64_t value = 0;
+  const auto download = [&] {
+    writer.download(buffer, 0, std::as_writable_bytes(std::span(&value, 1)));
+  };
+  writer.is_ready(buffer)
+      ? download()
+      : wait({.cause = "a check of computed values", .file = cut.file, .line = cut.line}, download);
+  return value;
+}
+
+bool Session::is_in_doubt() const {
+  return std::ranges::any_of(tracks_,
+                             [](const auto& track) { return track && in_doubt(track->recording); });
+}
+
+void Session::settle_doubts(const CutSite& call) {
+  for (const int stream : streams()) {
+    if (in_doubt(recording(stream))) cut(call, stream);
+  }
+}
+
+void Session::make_room_for_upload() {
+  if (recording().pinned_upload_bytes() >= kMaxPinnedUploadBytes)
+    cut({.cause = "an upload, to free earlier ones"}, recording().stream());
 }
 
 proto::Origin Session::origin_of(const CutSite& cut, const Track& track) {

@@ -56,17 +56,28 @@ class Session {
     if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
       cut_for_size(recording);
     if (!recording.has_pending()) current.started = now();
+    recording.enter(Transaction::current());
     return recording;
   }
+
+  /// Cuts the current stream if nothing but its recording keeps earlier uploads alive.
+  void make_room_for_upload();
 
   /// Lets a recording use a storage. If that is pending on another stream, that stream is cut.
   void hand_over(Storage& storage, Recording& to) {
     if (storage.stream != to.stream()) move_storage(storage, to.stream());
   }
 
-  /// Queues all that is pending on a stream. If that fails, its recording is dropped, unless it is
-  /// a guard's doing. Collectives are on the default stream, and any stream's cut queues them.
+  /// Queues all that is pending on a stream, but for what depends on a check that fails. It throws
+  /// if it dropped anything for another reason, or if a guard forbids a graph, which drops nothing.
+  /// Collectives are on the default stream, and any stream's cut queues them.
   void cut(const CutSite& cut, int stream);
+
+  /// Whether a recording has a check to decide, or depends on a failure.
+  bool is_in_doubt() const;
+  /// Cuts those that do. That comes before a failure is reported, so that no later cut drops work
+  /// for a reason that the user will not hear again.
+  void settle_doubts(const CutSite& cut);
   std::vector<int> streams() const;
 
  private:
@@ -82,6 +93,9 @@ class Session {
   Track& add_track(int stream);
   void move_storage(Storage& storage, int stream);
   void cut_alone(const CutSite& cut, int stream);
+  /// Queues the rest of a recording, or the part that decides its first checks.
+  void run_next_graph(const CutSite& cut, Track& track);
+  int64_t read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
   void cut_for_size(Recording& recording);
   static proto::Origin origin_of(const CutSite& cut, const Track& track);
 

@@ -2,7 +2,6 @@
 
 #include "graph/fail.h"
 #include "lazy/recording/session.h"
-#include "runtime/device_error.h"
 #include "support/process.h"
 
 namespace tarry::lazy {
@@ -16,10 +15,8 @@ Storage::~Storage() {
   session.lock()->recording(stream).forget(*this);
 }
 
-void Storage::check_value(std::string_view caller) const {
-  if (has_value()) return;
-  throw runtime::DeviceError(fmt::format(
-      "{}: the tensor has no value, because the step that was to compute it failed", caller));
+void Storage::check_value() const {
+  if (!has_value()) failure->report();
 }
 
 }  // namespace tarry::lazy

@@ -7,6 +7,8 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "lazy/recording/failure.h"
+#include "lazy/recording/known_values.h"
 #include "runtime/buffer.h"
 
 namespace tarry::lazy {
@@ -21,6 +23,16 @@ struct Label {
   std::string text() const { return name ? *name + role : ""; }
 };
 
+/// When a pending storage was given its node. A cut that drops the node goes back along these.
+struct Assignment {
+  /// How many nodes the tape had.
+  graph::NodeId at = 0;
+  /// How many segments it had, so the last of those holds the assignment.
+  uint32_t segments = 0;
+  /// The place in the recording's history of the pending value that it replaced, if there was one.
+  uint32_t earlier = graph::kNone;
+};
+
 /// A flat array of elements, and its current value: a pending node, or else a buffer.
 ///
 /// The recording points back at the storages that it involves, so all that can change here is
@@ -33,9 +45,12 @@ struct Storage {
   Storage& operator=(const Storage&) = delete;
 
   bool is_pending() const { return node != graph::kNone; }
-  /// False if the only step that would have given it a value failed.
-  bool has_value() const { return is_pending() || buffer || numel == 0; }
-  void check_value(std::string_view caller) const;
+  bool has_unreported_failure() const { return failure && !failure->is_reported(); }
+  /// False if the only work that would have given it a value was dropped, and the user knows.
+  bool has_value() const {
+    return is_pending() || buffer || numel == 0 || has_unreported_failure();
+  }
+  void check_value() const;
   /// Whether the offsets of its views are run-time arguments.
   bool offsets_vary() const { return buffer || inherits_varying_offsets; }
 
@@ -44,7 +59,13 @@ struct Storage {
   const int64_t numel;
   /// The last ready value. It stays while a node is pending, in case the cut fails.
   runtime::BufferRef buffer;
+  /// What the host knows of the buffer's elements, or null.
+  std::shared_ptr<const Known> known;
+  /// Why its last write was dropped. Until that is reported, what is computed from it is dropped
+  /// too. Afterwards it has the value from before that write, if there was one.
+  FailureRef failure;
   graph::NodeId node = graph::kNone;
+  Assignment assignment;
 
   /// The stream whose recording the rest refers to. No other recording points back at it.
   int stream = 0;
@@ -61,6 +82,8 @@ struct Storage {
   uint64_t ready_writes = 0;
   /// For the clone or the gradient of an old storage, which is indexed as that one is.
   bool inherits_varying_offsets = false;
+  /// Whether the buffer came from the host.
+  bool is_upload = false;
   Label label;
 };
 

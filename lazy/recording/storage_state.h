@@ -10,7 +10,7 @@
 
 namespace tarry::lazy {
 
-/// False for an undefined tensor, and for one whose first step failed.
+/// False for an undefined tensor, and for one whose first step is known to have failed.
 inline bool has_value(const Tensor& tensor) {
   if (!tensor.defined()) return false;
   const Session::Locked session = impl(tensor).session().lock();

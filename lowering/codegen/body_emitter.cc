@@ -57,13 +57,7 @@ Value BodyEmitter::emit(mlir::Operation* op, Point& at) {
 Value BodyEmitter::emit_check(ir::CheckOp check, Point& at) {
   const Value index = evaluate(check.getIndex(), at);
   const Value bound = b_.widen(evaluate(check.getBound(), at), LaneBuilder::lanes_of(index));
-  const auto compare = [&](mlir::arith::CmpIPredicate test) -> Value {
-    return mlir::arith::CmpIOp::create(b_, test, index, bound);
-  };
-  Value faulty = compare(mlir::arith::CmpIPredicate::uge);
-  if (LaneBuilder::lanes_of(index) > 0) faulty = emit_both(b_, faulty, at.mask);
-  emit_fault(b_, evaluate(check.getStatus(), at), index, emit_both(b_, faulty, at.active));
-  return compare(mlir::arith::CmpIPredicate::ult);
+  return mlir::arith::CmpIOp::create(b_, mlir::arith::CmpIPredicate::ult, index, bound);
 }
 
 template <typename AddressOp>

@@ -188,6 +188,8 @@ Value emit_elementwise(LaneBuilder& b, Op op, mlir::Type type, llvm::ArrayRef<Va
       return arith::DivFOp::create(b, in[0], in[1]);
     case Op::Pow:
       return math::PowFOp::create(b, in[0], in[1]);
+    case Op::CopySign:
+      return math::CopySignOp::create(b, in[0], in[1]);
     case Op::Atan2:
       return math::Atan2Op::create(b, in[0], in[1]);
     case Op::Quotient:

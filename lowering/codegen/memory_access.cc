@@ -92,16 +92,4 @@ Value emit_word_load(LaneBuilder& b, Value words, int64_t number, mlir::Type typ
                   held_type(type));
 }
 
-void emit_fault(LaneBuilder& b, Value status, Value index, Value faulty) {
-  emit_if(b, b.fold_lanes(Op::Maximum, faulty), [&] {
-    Value worst = b.apply(Op::Where, {faulty, index, b.integer(0)});
-    if (LaneBuilder::lanes_of(worst) > 0) {
-      worst = LLVM::vector_reduce_umax::create(b, b.getI64Type(), worst);
-    }
-    // Only one device writes a status, and not every bus could make that atomic for the host too.
-    LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umax, status, worst,
-                              LLVM::AtomicOrdering::monotonic, /*syncscope=*/"device");
-  });
-}
-
 }  // namespace tarry::lowering

@@ -30,8 +30,4 @@ void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane);
 mlir::Value emit_word_load(LaneBuilder& b, mlir::Value words, int64_t number, mlir::Type type,
                            bool aligned);
 
-/// Leaves in `status` the greatest, as unsigned, of itself and the `index` of each `faulty` lane.
-/// Taking the greatest makes the report the same whichever thread gets there first.
-void emit_fault(LaneBuilder& b, mlir::Value status, mlir::Value index, mlir::Value faulty);
-
 }  // namespace tarry::lowering

@@ -22,7 +22,8 @@ class Bits {
 
   Value to_bfloat16(Value real) {
     const Value bits = as_bits(real);
-    return choose(above(apply<arith::AndIOp>(bits, kMagnitude), kInfinity), constant(0x7FC0),
+    const Value quiet_nan = apply<arith::OrIOp>(apply<arith::ShRUIOp>(bits, 16), 0x40);
+    return choose(above(apply<arith::AndIOp>(bits, kMagnitude), kInfinity), quiet_nan,
                   rounded_off(bits, 16));
   }
 

@@ -28,8 +28,7 @@ class KernelMaker {
     for (mlir::Operation& op : llvm::make_early_inc_range(*fusion_.getBody())) {
       llvm::TypeSwitch<mlir::Operation*>(&op)
           .Case<ir::LoadOp, ir::StoreOp, ir::PositionOp>([&](auto access) { loosen(access); })
-          .Case([&](ir::ConstantOp constant) { loosen(constant); })
-          .Case([&](ir::CheckOp check) { add_status(check); });
+          .Case([&](ir::ConstantOp constant) { loosen(constant); });
     }
     auto kernel =
         ir::KernelOp::create(builder_, fusion_.getLoc(), name, extents, fusion_.getSequential());
@@ -65,13 +64,6 @@ class KernelMaker {
     if (!argument) return;
     constant.replaceAllUsesWith(argument);
     constant.erase();
-  }
-
-  void add_status(ir::CheckOp check) {
-    check.removeCallerAttr();
-    const auto words =
-        mlir::RankedTensorType::get({mlir::ShapedType::kDynamic}, builder_.getI64Type());
-    check.getStatusMutable().assign(fusion_.getBody()->addArgument(words, fusion_.getLoc()));
   }
 
   ir::FusionOp fusion_;
@@ -112,17 +104,8 @@ graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
   return graph::Hash::of(std::as_bytes(std::span(words)));
 }
 
-mlir::ArrayAttr checks_of(ir::FusionOp fusion) {
-  mlir::Builder builder(fusion.getContext());
-  return builder.getArrayAttr(
-      llvm::map_to_vector(fusion.getOps<ir::CheckOp>(), [&](ir::CheckOp check) -> mlir::Attribute {
-        return builder.getArrayAttr(
-            {check.getCallerAttr(), check.getBound().getDefiningOp<ir::ConstantOp>().getValue()});
-      }));
-}
-
 void replace_by_launch(ir::FusionOp fusion, ir::KernelOp kernel, const Signature& signature,
-                       const Pattern& pattern, mlir::ArrayAttr checks) {
+                       const Pattern& pattern) {
   llvm::SmallVector<int64_t, 16> constants;
   for (const auto [number, wanted] : llvm::zip_equal(signature.numbers, pattern)) {
     if (wanted == kArgument) constants.push_back(number);
@@ -130,7 +113,7 @@ void replace_by_launch(ir::FusionOp fusion, ir::KernelOp kernel, const Signature
   mlir::OpBuilder builder(fusion);
   auto launch =
       ir::LaunchOp::create(builder, fusion.getLoc(), fusion.getResultTypes(), kernel.getSymName(),
-                           constants, fusion.getInputs(), fusion.getBases(), checks);
+                           constants, fusion.getInputs(), fusion.getBases());
   fusion->removeDiscardableAttr(ir::kTiling);
   launch->setDiscardableAttrs(fusion->getDiscardableAttrDictionary());
   fusion->replaceAllUsesWith(launch);
@@ -151,7 +134,6 @@ std::vector<KernelKey> outline_kernels(mlir::ModuleOp module,
       const ir::TilingAttr tiling = tiling_for(fusion, key);
       key.hash = hash_of(key, tiling);
 
-      const mlir::ArrayAttr checks = checks_of(fusion);
       ir::KernelOp& kernel = kernels[key.hash];
       if (!kernel) {
         kernel = KernelMaker(fusion, key.pattern).make("kernel_" + std::to_string(keys.size()));
@@ -159,7 +141,7 @@ std::vector<KernelKey> outline_kernels(mlir::ModuleOp module,
         module.push_back(kernel);
         keys.push_back(key);
       }
-      replace_by_launch(fusion, kernel, signature, key.pattern, checks);
+      replace_by_launch(fusion, kernel, signature, key.pattern);
     }
   }
   return keys;

@@ -176,12 +176,10 @@ Value scatter_into(Value sum, ir::ScatterOp scatter, PatternRewriter& rewriter) 
   if (count > 1 && 2 * count > sizes[axis]) return nullptr;
 
   const auto read = [&](Value table) -> Value {
-    return ir::GatherOp::create(rewriter, loc, terms, table, scatter.getIndex(), axis,
-                                scatter.getCaller());
+    return ir::GatherOp::create(rewriter, loc, terms, table, scatter.getIndex(), axis);
   };
   const auto write = [&](Value table, Value values, bool add) -> Value {
-    return ir::ScatterOp::create(rewriter, loc, table, scatter.getIndex(), values, axis,
-                                 scatter.getCaller(), add);
+    return ir::ScatterOp::create(rewriter, loc, table, scatter.getIndex(), values, axis, add);
   };
   Value table = reshaped(sum, sizes, rewriter);
   if (count == 1) return write(table, scatter.getValues(), /*add=*/true);

@@ -1,8 +1,5 @@
 #include "python/bridge/interpreter.h"
 
-#include <algorithm>
-#include <array>
-
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/DynamicTypes.h>
@@ -119,13 +116,7 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
 
 void raise(const Error& error) {
   const std::string_view message = error.what();
-  // For an index out of range, these raise a RuntimeError in PyTorch, and the rest an IndexError.
-  constexpr std::array kWithRuntimeError = {"gather", "scatter", "scatter_add",
-                                            "multinomial of bad weights"};
-  const auto* fault = dynamic_cast<const runtime::IndexFault*>(&error);
-  const bool is_index =
-      fault != nullptr && std::ranges::count(kWithRuntimeError, fault->caller()) == 0;
-  TORCH_CHECK_INDEX(!is_index, message);
+  TORCH_CHECK_INDEX(dynamic_cast<const runtime::IndexError*>(&error) == nullptr, message);
   TORCH_CHECK_WITH(OutOfMemoryError, dynamic_cast<const runtime::OutOfMemory*>(&error) == nullptr,
                    message);
   TORCH_CHECK(false, message);
@@ -134,6 +125,10 @@ void raise(const Error& error) {
 void set_handlers(PyObject* unlowered, PyObject* check) {
   unlowered_handler = Py_NewRef(unlowered);
   check_handler = Py_NewRef(check);
+  lazy::CutSite::locate_op = [](lazy::CutSite& site) {
+    const py::gil_scoped_acquire gil;
+    locate(site);
+  };
 }
 
 void check_on_cpu(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {

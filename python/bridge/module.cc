@@ -11,6 +11,7 @@
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
 #include "python/bridge/eager_checks.h"
+#include "python/bridge/failures.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/other_accelerator.h"
@@ -119,6 +120,7 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("device_count", torch_device_count);
   module.def("other_accelerator_behind", torch::wrap_pybind_function(other_accelerator_behind));
   module.def("command", command);
+  define_failures(module);
   define_inspection(module);
   define_process_group(module);
 }

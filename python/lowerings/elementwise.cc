@@ -107,8 +107,8 @@ Tensor add_combined(const Tensor& x, const Tensor& a, const Tensor& b, const Val
 }
 
 Tensor sign_bit(const Tensor& x) {
-  const Tensor real = graph::is_float(x.dtype()) ? lazy::widened(x) : x.to(kFloat32);
-  return (real < 0) | (Literal(1) / real < 0);
+  if (!graph::is_float(x.dtype())) return x < 0;
+  return lazy::record::map("signbit", graph::Op::CopySign, x.dtype(), {Literal(1), x}) < 0;
 }
 
 Tensor filled(const Tensor& x, const Value& value) {
@@ -188,6 +188,7 @@ Lowerings elementwise_lowerings() {
        [](const Value& a, const Value& b) { return lazy::remainder(a, b, Rounding::TowardZero); }},
       {"pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power},
       {"atan2", on_promoted<atan2>},
+      {"copysign.Tensor", on_promoted<copysign>},
       {"maximum", on_promoted<maximum>},
       {"clamp_min clamp_min.Tensor",
        [](const Tensor& x, const Value& least) { return clamp(x, least, {}); }},

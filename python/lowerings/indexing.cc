@@ -37,14 +37,15 @@ Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, 
   return x.clone().index_put_(index_list(indices), values, accumulate);
 }
 
-template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&) const>
+template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&, std::source_location) const>
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Value& source) {
   graph::resolve_axis("scatter", dim, x.dim());
   if (index.numel() == 0) return x;
   require(source.tensor.defined() || lazy::fits(source.number, x.dtype()));
   const Tensor values =
       source.tensor.defined() ? source.tensor : full(index.sizes(), source.number, x.dtype());
-  return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values)).view(x.sizes());
+  return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values), {})
+      .view(x.sizes());
 }
 
 template <graph::Op op>
@@ -58,14 +59,15 @@ Tensor scatter_slices(const Tensor& x, int64_t dim, const Tensor& index, const T
   const Tensor values = with_axis(scaled({source}, alpha).tensor.to(x.dtype()));
   const std::string_view name = op == graph::Op::Scatter ? "index_copy" : "index_add";
   return lazy::scatter_along(name, op, base,
-                             lazy::spread(name, as_indices(index), base.sizes(), axis), values,
-                             axis)
+                             lazy::checked_list({name}, as_indices(index), base.sizes(), axis),
+                             values, axis)
       .view(x.sizes());
 }
 
 Tensor embedding_gradient(const Tensor& g, const Tensor& indices, int64_t rows, int64_t padding,
                           bool by_frequency) {
-  const Tensor list = as_indices(indices).flatten();
+  const Tensor list = lazy::checked_indices({"embedding"}, as_indices(indices).flatten(), rows);
+  const lazy::TrustedIndices checked_above;
   Tensor terms = g.reshape({list.numel(), g.size(-1)});
   if (padding >= 0) terms = lazy::select(list.unsqueeze(1) == padding, Literal(0), terms);
   if (by_frequency)
@@ -126,9 +128,24 @@ Lowerings indexing_lowerings() {
          const Tensor picked = with_axis(x).index_select(dim, as_indices(index));
          return x.dim() == 0 ? picked.view({}) : picked;
        }},
-      {"index.Tensor _unsafe_index.Tensor",
+      {"index.Tensor",
        [](const Tensor& x, const Tensors& indices) { return x.index(index_list(indices)); }},
-      {"index_put _index_put_impl_ _unsafe_index_put", index_put, {.may_read = true}},
+      {"_unsafe_index.Tensor",
+       [](const Tensor& x, const Tensors& indices) {
+         const lazy::TrustedIndices unsafe;
+         return x.index(index_list(indices));
+       }},
+      {"index_put _index_put_impl_", index_put, {.may_read = true}},
+      {"_unsafe_index_put",
+       [](const Tensor& x, const Tensors& indices, const Tensor& values, bool accumulate) {
+         const lazy::TrustedIndices unsafe;
+         return index_put(x, indices, values, accumulate);
+       },
+       {.may_read = true}},
+      {"_functional_assert_async.msg",
+       [](const Tensor& holds, std::string_view complaint, const Tensor& x) {
+         return lazy::checked({}, x, holds.to(kBool), complaint);
+       }},
       {"scatter.src scatter.value", scatter<&Tensor::scatter>},
       {"scatter_add", scatter<&Tensor::scatter_add>},
       {"index_add", scatter_slices<graph::Op::ScatterAdd>},

@@ -1,5 +1,8 @@
+#include <limits>
+
 #include "lazy/ops/dropout.h"
 #include "lazy/ops/fitting.h"
+#include "lazy/ops/losses.h"
 #include "lazy/ops/random.h"
 #include "python/lowerings/lowering.h"
 
@@ -52,30 +55,25 @@ Tensor coin_flips(const Tensor& x, const Value& p) {
   require(p.tensor.defined() ? graph::is_float(p.tensor.dtype())
                              : p.number.to<double>() >= 0 && p.number.to<double>() <= 1);
   const Tensor draws = lazy::uniform(x.sizes(), (p.tensor.defined() ? p.tensor : x).dtype());
-  return lazy::compare("bernoulli", graph::Op::Lt, draws, p).to(x.dtype());
+  const Value chance = p.tensor.defined() && x.numel() > 0
+                           ? Value{lazy::checked_probabilities({"bernoulli"}, p.tensor)}
+                           : p;
+  return lazy::compare("bernoulli", graph::Op::Lt, draws, chance).to(x.dtype());
 }
 
 /// Each class waits for an exponential time at its own rate, and the first to end is drawn.
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
   require((weights.dim() == 1 || weights.dim() == 2) && count > 0 && weights.size(-1) > 0 &&
           graph::is_float(weights.dtype()));
-  const Tensor rates = lazy::widened(weights);
-  Tensor drawn;
-  if (count == 1 || replacement) {
-    const Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
-    const Tensor each = rates.unsqueeze(-2).expand(sizes);
-    drawn = (each / exponential_like(each)).argmax(-1);
-  } else {
-    drawn = std::get<1>((rates / exponential_like(rates)).topk(count));
-  }
-  // If the weights are not a distribution, the draw becomes -1. The gather below then finds that
-  // out of range, and the next read reports it.
-  const Tensor is_sound = (rates.amin(-1, /*keepdim=*/true) >= 0) &
-                          (rates.amax(-1, /*keepdim=*/true) > 0) &
-                          rates.sum(-1, /*keepdim=*/true).isfinite();
-  return lazy::record::gather("multinomial of bad weights", arange(weights.size(-1)),
-                              lazy::select(is_sound, drawn, Literal(-1)).flatten(), 0)
-      .view(drawn.sizes());
+  Tensor rates = lazy::widened(weights);
+  rates = lazy::checked({"multinomial"}, rates,
+                        (rates >= 0) & (rates < std::numeric_limits<double>::infinity()),
+                        "a weight is negative, infinite or NaN");
+  rates = lazy::checked({"multinomial"}, rates, rates.amax(-1) > 0, "the weights are all zero");
+  if (count > 1 && !replacement) return std::get<1>((rates / exponential_like(rates)).topk(count));
+  const Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
+  const Tensor each = rates.unsqueeze(-2).expand(sizes);
+  return (each / exponential_like(each)).argmax(-1);
 }
 
 std::tuple<Tensor, Tensor> drop(const Tensor& x, double p, std::optional<bool> training) {

@@ -131,7 +131,6 @@ Group::Pending Group::post(std::string what, std::function<void()> action) {
   return {.thread = &thread_,
           .completion = thread_.submit([this, what = std::move(what), action = std::move(action)] {
             guarded(what, action);
-            return nullptr;
           })};
 }
 

@@ -37,11 +37,8 @@ BufferRef CpuStream::upload(std::span<const std::byte> data) {
     std::ranges::copy(data, buffer->data());
     return buffer;
   }
-  buffer->writer =
-      executor_->submit([staged = std::vector(data.begin(), data.end()), to = buffer->data()] {
-        std::ranges::copy(staged, to);
-        return nullptr;
-      });
+  buffer->writer = executor_->submit([staged = std::vector(data.begin(), data.end()),
+                                      to = buffer->data()] { std::ranges::copy(staged, to); });
   return buffer;
 }
 
@@ -67,10 +64,7 @@ void CpuStream::synchronize() {
 void CpuStream::wait_for(Stream& other, uint64_t ticket) {
   Executor& theirs = static_cast<CpuStream&>(other).executor();
   if (theirs.has_finished(ticket)) return;
-  executor_->submit([&theirs, ticket] {
-    theirs.wait(ticket);
-    return nullptr;
-  });
+  executor_->submit([&theirs, ticket] { theirs.wait(ticket); });
 }
 
 std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
@@ -80,12 +74,11 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
   // Another stream may hold the cores for long, and then the caller must not be the one to wait.
   const bool is_brief = static_cast<const Program&>(*run.executable).is_brief() &&
                         std::unique_lock(cores_, std::try_to_lock).owns_lock();
-  Executor::Task task = [this, run = std::move(run)]() mutable -> std::exception_ptr {
+  Executor::Task task = [this, run = std::move(run)] {
     for (const auto& need : run.needs) {
       if (const auto failure = need->failure()) std::rethrow_exception(failure);
     }
-    std::vector<graph::Word> statuses(run.executable->check_count());
-    run.frame[kStatusesWord] = std::bit_cast<graph::Word>(statuses.data());
+
     const auto& program = static_cast<const Program&>(*run.executable);
     const std::scoped_lock turn(cores_);
     const double start = now();
@@ -95,7 +88,6 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
       program.run(run.frame);
     }
     add_run_time(now() - start);
-    return run.executable->fault(statuses);
   };
   return is_brief ? executor_->submit_brief(std::move(task)) : executor_->submit(std::move(task));
 }

@@ -22,7 +22,6 @@ class CpuStream final : public Stream {
   void download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) override;
   bool is_ready(const Buffer& buffer) override;
   void synchronize() override;
-  void report(uint64_t ticket) override { executor_->report(ticket); }
 
   Executor& executor() { return *executor_; }
 

@@ -164,13 +164,6 @@ void CudaStream::synchronize() {
   timeline_.report(timeline_.last_ticket());
 }
 
-void CudaStream::report(uint64_t ticket) {
-  const std::scoped_lock lock(mutex_);
-  const Context::Current current(context_);
-  timeline_.wait(ticket);
-  timeline_.report(ticket);
-}
-
 void CudaStream::wait_for(Stream& other, uint64_t ticket) {
   auto& theirs = static_cast<CudaStream&>(other);
   if (ticket <= theirs.timeline_.last_retired()) return;
@@ -199,16 +192,8 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
   const Context::Current current(context_);
   const auto& program = static_cast<const Program&>(*run.executable);
 
-  // The statuses stay in pinned memory. A kernel touches one only to report a fault, so a good run
-  // needs no copy back.
-  const size_t status_count = program.check_count();
-  const Staged staged = timeline_.begin((status_count + program.table_words()) * sizeof(Word));
-  const std::span statuses(reinterpret_cast<Word*>(staged.host), status_count);
-  std::ranges::fill(statuses, 0);
-  run.frame[kStatusesWord] = std::bit_cast<Word>(staged.device);
-
-  Timeline::Work work{
-      .executable = run.executable, .statuses = statuses, .needs = std::move(run.needs)};
+  const Staged staged = timeline_.begin(program.table_words() * sizeof(Word));
+  Timeline::Work work{.executable = run.executable, .needs = std::move(run.needs)};
   // Work on poisoned inputs is not queued. Retiring it passes the failure on.
   if (std::ranges::any_of(work.needs,
                           [](const auto& need) { return need->failure() != nullptr; })) {
@@ -216,7 +201,7 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
   }
 
   program.rehearse(run.frame, side_stream_.get());
-  program.upload_tables(run.frame, statuses.data() + status_count, stream_);
+  program.upload_tables(run.frame, reinterpret_cast<Word*>(staged.host), stream_);
   const bool profiled = run.profiling.log != nullptr;
   CUgraphExec graph =
       replay_ && !profiled ? program.replay(run.frame, side_stream_.get()) : nullptr;

@@ -33,7 +33,6 @@ class CudaStream final : public Stream {
   void download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) override;
   bool is_ready(const Buffer& buffer) override;
   void synchronize() override;
-  void report(uint64_t ticket) override;
 
  private:
   std::shared_ptr<const Completion> enqueue(Run run) override;

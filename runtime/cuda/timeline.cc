@@ -120,11 +120,7 @@ bool Timeline::retire_oldest(bool wait) {
   }
   if (const auto failure = wait_for_all(work.collectives); !work.failure) work.failure = failure;
   completion->fail(work.failure);
-  if (work.failure) {
-    faults_.add(completion->ticket, work.failure);
-  } else if (const auto fault = work.executable ? work.executable->fault(work.statuses) : nullptr) {
-    faults_.add(completion->ticket, fault);
-  }
+  if (work.failure) faults_.add(completion->ticket, work.failure);
   if (work.on_timed && !work.failure) clean_up([&] { report_times(work, event.get()); });
   ring_.release_until(ring_head);
   std::ranges::move(work.marks, std::back_inserter(spare_events_));

@@ -26,7 +26,6 @@ class Timeline {
   struct Work {
     /// Null for an upload.
     std::shared_ptr<const Executable> executable;
-    std::span<const graph::Word> statuses;
     /// The pinned block that an upload reads in place.
     std::shared_ptr<const std::byte> source;
     /// If one of these failed, so does this.
@@ -57,7 +56,7 @@ class Timeline {
   CUevent event_after(uint64_t ticket) const;
   bool has_finished(uint64_t ticket);
   void wait(uint64_t ticket);
-  /// Throws the first fault or failure up to `ticket`, and forgets the others up to there.
+  /// Throws the first failure up to `ticket`, and forgets the others up to there.
   void report(uint64_t ticket) { faults_.report(ticket); }
 
  private:

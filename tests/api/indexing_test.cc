@@ -1,7 +1,5 @@
 #include <cmath>
 #include <cstdint>
-#include <limits>
-#include <string>
 
 #include "tests/api/assertions.h"
 
@@ -115,84 +113,6 @@ TEST(Indexing, IndexAddReadsItsOwnTargetFirst) {
   const Tensor x = tensor({1.0, 2.0, 4.0});
   EXPECT_TRUE(holds_list(x.index_add_(0, tensor({1, 2, 0}), x), {5, 3, 6}));
 }
-
-/// The parameter is out of range for an axis of size three.
-class BadIndex : public testing::TestWithParam<int64_t> {
- protected:
-  void expect_one_report(const std::string& op) {
-    EXPECT_REFUSED(synchronize(), op, "index " + std::to_string(GetParam()), "size 3");
-    EXPECT_NO_THROW(synchronize());
-  }
-
-  const Tensor x = tensor({1.0, 2.0, 3.0});
-  const Tensor index = tensor<int64_t>({2, GetParam(), 0});
-};
-
-TEST_P(BadIndex, GatherReadsZero) {
-  const Tensor y = x.gather(0, index);
-  expect_one_report("gather");
-  EXPECT_TRUE(holds_list(y, {3, 0, 1}));
-  EXPECT_TRUE(holds_list(y + x, {4, 2, 4}));
-}
-
-TEST_P(BadIndex, EmbeddingReadsZeros) {
-  const Tensor y = embedding(x.unsqueeze(1).expand({3, 2}), index);
-  expect_one_report("embedding");
-  EXPECT_TRUE(holds(y, {{3, 2}, {3, 3, 0, 0, 1, 1}}));
-}
-
-TEST_P(BadIndex, ScatterAddDropsTheWrite) {
-  const Tensor y = x.scatter_add(0, index, x * 10);
-  expect_one_report("scatter_add");
-  EXPECT_TRUE(holds_list(y, {31, 2, 13}));
-}
-
-TEST_P(BadIndex, IndexAddLeavesTheNeighbouringRows) {
-  const Tensor rows = zeros({3, 3});
-  rows[1].index_add_(0, index, x);
-  expect_one_report("index_add_");
-  EXPECT_TRUE(holds(rows, {{3, 3}, {0, 0, 0, 3, 0, 1, 0, 0, 0}}));
-}
-
-TEST_P(BadIndex, AReadReportsItOnce) {
-  const Tensor y = x.index_select(0, index);
-  EXPECT_NO_THROW(mark_step());
-  EXPECT_REFUSED(y.to_vector<float>(), "index_select", std::to_string(GetParam()));
-  EXPECT_TRUE(holds_list(y, {3, 0, 1}));
-  EXPECT_NO_THROW(synchronize());
-}
-
-TEST_P(BadIndex, AReadOfALaterStepReportsIt) {
-  const Tensor y = x.gather(0, index);
-  mark_step();
-  const Tensor later = y * 2;
-  EXPECT_REFUSED(later.to_vector<float>(), "gather", std::to_string(GetParam()));
-  EXPECT_TRUE(holds_list(later, {6, 0, 2}));
-}
-
-TEST_P(BadIndex, TheSameGraphThenRunsCleanly) {
-  const Tensor bad = x.gather(0, index);
-  expect_one_report("gather");
-  EXPECT_TRUE(holds_list(x.gather(0, tensor({2, 1, 0})), {3, 2, 1}));
-}
-
-TEST_P(BadIndex, ABadLabelIsReportedWithoutItsLossAndGetsNoGradient) {
-  const Tensor logits = zeros({3, 3}).requires_grad_();
-  (cross_entropy(logits, index) * 9).backward();
-  expect_one_report("cross_entropy");
-  EXPECT_TRUE(holds(logits.grad(), {{3, 3}, {1, 1, -2, 0, 0, 0, -2, 1, 1}}));
-}
-
-TEST_P(BadIndex, NllLossNamesItself) {
-  const Tensor loss = nll_loss(x.expand({3, 3}), index);
-  expect_one_report("nll_loss");
-  EXPECT_TRUE(holds(loss, {{}, {-4.0 / 3}}));
-}
-
-// 2^32 + 1 is in range if only its low half is looked at.
-INSTANTIATE_TEST_SUITE_P(, BadIndex,
-                         testing::Values(3, -1, (int64_t{1} << 32) + 1,
-                                         std::numeric_limits<int64_t>::min()));
 
 }  // namespace
 }  // namespace tarry::test

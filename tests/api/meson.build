@@ -2,6 +2,7 @@ api_test_sources = files(
   'accuracy_test.cc',
   'assertions.cc',
   'autograd_test.cc',
+  'bad_data_test.cc',
   'bad_input_test.cc',
   'checkpoint_test.cc',
   'creation_test.cc',

@@ -30,7 +30,7 @@ TEST_F(Failure, RunningOutOfMemoryEmptiesTheCacheBeforeItThrows) {
   EXPECT_EQ(memory.stats().reserved, 64 * kMebibyte);
   EXPECT_THAT([&] { memory.allocate(48 * kMebibyte, 0); },
               ThrowsMessage<Error>(HasSubstr(
-                  "out of memory: asked for 50331648 bytes while tensors hold 67108864")));
+                  "out of memory. It was asked for 50331648 bytes while tensors hold 67108864")));
   simulator::set_memory_limit(before);
 }
 

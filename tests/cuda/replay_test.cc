@@ -114,7 +114,7 @@ TEST_F(Replay, CapturesThatAreNeverReplayedStop) {
 TEST_F(Replay, AnIndexOutOfRangeIsReportedOnce) {
   const Tensor table = tensor({10.0, 20.0});
   const auto look_up = [&](int64_t index) {
-    return table.gather(0, tensor({index})).item<float>();
+    return table.gather(0, tensor({index}) * 1).item<float>();
   };
   for (int i = 0; i < 3; ++i) EXPECT_EQ(look_up(1), 20);
   const simulator::Counters calls = counted([&] {

@@ -34,7 +34,8 @@ CapturedStep CapturedStep::of(const std::function<std::vector<Tensor>()>& record
   const std::vector<Tensor> alive = record();
   lazy::Flattened step;
   session().lock()->recording().flatten(step);
-  session().lock()->recording().abandon();
+  session().lock()->recording().abandon(
+      lazy::Failure::reported(std::make_exception_ptr(Error("the step was only captured"))));
 
   CapturedStep captured{.graph = step.graph, .scalars = step.scalars};
   for (size_t i = 0; i < step.inputs.size(); ++i) {

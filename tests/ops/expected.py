@@ -132,6 +132,7 @@ OPS = {
     ),
     "erfc": (MATRIX, torch.erfc),
     "atan2": (PAIR, torch.atan2),
+    "copysign": (PAIR, torch.copysign),
     "tensor_pow": (PAIR, lambda x, y: positive(x).pow(y / 2)),
     "arithmetic": (PAIR, lambda x, y: torch.stack([x + y, x * y, x.maximum(y), x.minimum(y)])),
     "signed_arithmetic": (PAIR, lambda x, y: torch.stack([x - y, -x, x.abs(), x.relu()])),

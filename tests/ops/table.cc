@@ -104,6 +104,7 @@ const std::vector<OpCase>& op_table() {
                 (x[0] / 4).atanh()})),
       OP(erfc, matrix, x[0].erfc()),
       OP(atan2, pair, atan2(x[0], x[1])),
+      OP(copysign, pair, copysign(x[0], x[1])),
       OP(tensor_pow, pair, positive(x[0]).pow(x[1] / 2)),
       OP(arithmetic, pair,
          stack({x[0] + x[1], x[0] * x[1], maximum(x[0], x[1]), minimum(x[0], x[1])})),

@@ -62,6 +62,7 @@ double on_floats(Op op, double a, double b) {
     case Op::Mul:     return a * b;
     case Op::Div:     return a / b;
     case Op::Atan2:   return std::atan2(a, b);
+    case Op::CopySign: return std::copysign(a, b);
     case Op::Fmod:    return std::fmod(a, b);
     case Op::Pow:     return std::pow(a, b);
     case Op::Maximum: return std::isnan(b) ? b : std::max(a, b);

@@ -70,6 +70,7 @@ bool may_jump(Op op, Dtype to, Interval a, Interval b) {
     case Op::Tan:     return std::abs(std::cos(a.middle)) <= error;
     case Op::Div:     return b.holds_zero();
     case Op::Fmod:    return error > 0;
+    case Op::CopySign: return b.holds_zero();
     case Op::Atan2:   return a.holds_zero() && b.middle <= b.error;
     case Op::Pow:     return error > 0 ? a.middle <= a.error : a.middle == 0 && b.middle < 0;
     default:          return false;

@@ -307,14 +307,5 @@ TEST_F(Donation, D12_AStepTooLargeForMemoryLosesNothing) {
   EXPECT_EQ(train(true), train(false));
 }
 
-TEST_F(Donation, ATensorBornInAFailedStepSaysSo) {
-  const Tensor kept = tensor({1.0});
-  const Tensor huge = zeros({int64_t{1} << 44});
-  const Tensor small = kept.add_(1) * 2;
-  EXPECT_THROW(mark_step(), Error);
-  EXPECT_THAT([&] { small + 1; }, ThrowsMessage<Error>(HasSubstr("add: the tensor has no value")));
-  EXPECT_EQ(kept.item<float>(), 1);
-}
-
 }  // namespace
 }  // namespace tarry::test

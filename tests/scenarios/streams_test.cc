@@ -20,10 +20,8 @@ void hold_back(const Stream& stream) {
   if (stream.device().is_cuda()) return;
   const StreamGuard on(stream);
   runtime::Stream& queue = session().device().stream(lazy::stream_number(stream.device()));
-  static_cast<runtime::cpu::CpuStream&>(queue).executor().submit([] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    return nullptr;
-  });
+  static_cast<runtime::cpu::CpuStream&>(queue).executor().submit(
+      [] { std::this_thread::sleep_for(std::chrono::milliseconds(200)); });
 }
 
 template <typename Compute>
@@ -144,7 +142,8 @@ TEST_F(Streams, AWeightThatTwoStreamsReadInTurnIsStillDonated) {
 }
 
 TEST_F(Streams, ABadIndexIsReportedOnlyToWhoeverReadsWhatCameOfIt) {
-  const Tensor picked = on(first, [&] { return tensor({1.0, 2.0}).index_select(0, tensor({7})); });
+  const Tensor picked =
+      on(first, [&] { return tensor({1.0, 2.0}).index_select(0, tensor({3}) + 4); });
   {
     const StreamGuard there(first);
     mark_step();

@@ -17,12 +17,8 @@ TEST(Executor, ReturnsBeforeTheWorkIsDoneAndKeepsItsOrder) {
   executor.submit([&] {
     gate.get_future().wait();
     order.push_back(1);
-    return nullptr;
   });
-  const auto second = executor.submit([&] {
-    order.push_back(2);
-    return nullptr;
-  });
+  const auto second = executor.submit([&] { order.push_back(2); });
   EXPECT_FALSE(executor.idle());
   gate.set_value();
   executor.wait(second->ticket);
@@ -36,7 +32,6 @@ TEST(Executor, BoundsHowFarTheCallerRunsAhead) {
     executor.submit([&] {
       std::this_thread::yield();
       ++finished;
-      return nullptr;
     });
     ASSERT_LE(submitted - finished, 16);
   }
@@ -44,9 +39,9 @@ TEST(Executor, BoundsHowFarTheCallerRunsAhead) {
 
 TEST(Executor, PoisonsOnlyTheTaskThatThrowsAndReportsItOnce) {
   Executor executor;
-  const auto before = executor.submit([] { return nullptr; });
-  const auto failed = executor.submit([]() -> std::exception_ptr { throw Error("lost"); });
-  const auto after = executor.submit([] { return nullptr; });
+  const auto before = executor.submit([] {});
+  const auto failed = executor.submit([] { throw Error("lost"); });
+  const auto after = executor.submit([] {});
   executor.wait(after->ticket);
   EXPECT_TRUE(failed->failure());
   EXPECT_FALSE(after->failure());

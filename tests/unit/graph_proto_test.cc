@@ -39,7 +39,7 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
 
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
-      {"version 3", [](proto::Graph& g) { g.set_format_version(3); }},
+      {"version 4", [](proto::Graph& g) { g.set_format_version(4); }},
       {"frobnicate", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("frobnicate"); }},
       {"float7",
        [](proto::Graph& g) { g.mutable_nodes(2)->mutable_results(0)->set_dtype("float7"); }},
@@ -92,12 +92,25 @@ TEST(StoredGraph, IsRefusedIfANodeCouldNotBeLowered) {
            {"negative", R"({ op: "offset" dtype: "int64" attributes: -4 })"},
            {"no value of bool", R"({ op: "constant" dtype: "bool" attributes: 2 })"},
            {"no value of uint8", R"({ op: "constant" dtype: "uint8" attributes: -1 })"},
-           {"must be int64[2]", R"({ op: "philox" dtype: "int32" sizes: 2 operands: [0, 0, 0] })"},
-           {"zero byte", R"({ op: "gather" dtype: "int32" sizes: 2 operands: [0, 1] attributes: 0
-                              caller: "a\0b" })"}}) {
+           {"must be int64[2]",
+            R"({ op: "philox" dtype: "int32" sizes: 2 operands: [0, 0, 0] })"}}) {
     EXPECT_THAT([&] { ending_with(node); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(complaint)));
   }
+}
+
+TEST(StoredGraph, OfVersionTwoLosesTheNameThatAGatherBlamed) {
+  proto::Graph stored;
+  ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(
+      R"(format_version: 2
+         nodes { op: "input" results { dtype: "int32" sizes: 2 } }
+         nodes { op: "iota" results { dtype: "int64" sizes: 2 } }
+         nodes { op: "gather" results { dtype: "int32" sizes: 2 } operands: [0, 1]
+                 attribute { name: "caller" text: "embedding" } })",
+      &stored));
+  EXPECT_TRUE(
+      from_proto(stored) ==
+      ending_with(R"({ op: "gather" dtype: "int32" sizes: 2 operands: [0, 1] attributes: 0 })"));
 }
 
 TEST(StoredGraph, MayHaveAnyStrideOnAnAxisOfSizeOne) {

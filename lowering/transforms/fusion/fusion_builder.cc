@@ -121,8 +121,7 @@ class FusionBuilder {
   void look_up(Address& address, IndexedOp op, Value table) {
     const graph::Layout layout = ir::access_to(table).layout;
     const Value index = read(op, op.getIndexMutable());
-    address.guard = ir::CheckOp::create(body_, index, integer(layout.sizes[op.getAxis()]), Value(),
-                                        op.getCallerAttr());
+    address.guard = ir::CheckOp::create(body_, index, integer(layout.sizes[op.getAxis()]));
     address.shifts.push_back(ir::MapOp::create(body_, index.getType(), graph::Op::Mul,
                                                {index, integer(layout.strides[op.getAxis()])}));
   }

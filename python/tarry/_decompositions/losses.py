@@ -8,7 +8,20 @@ from torch._decomp import decomposition_table
 from torch._decomp.decompositions import Reduction
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, gradient_through, require
+from tarry._decompositions.table import aten, checked, decomposes, gradient_through, require
+
+
+@decomposes(aten.binary_cross_entropy.default)
+def binary_cross_entropy(
+    p: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1
+) -> Tensor:
+    """PyTorch's decomposition waits to check the probabilities."""
+    complaint = "binary_cross_entropy: a probability is not between 0 and 1"
+    target, p = (checked(x, (x >= 0) & (x <= 1), complaint) for x in (target, p))
+    losses = (target - 1) * (-p).log1p().clamp(min=-100) - target * p.log().clamp(min=-100)
+    if weight is not None:
+        losses = losses * weight
+    return (losses.clone, losses.mean, losses.sum)[reduction]()
 
 
 @decomposes(aten.multi_margin_loss_backward.default)

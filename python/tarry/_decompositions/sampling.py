@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from tarry._decompositions.table import aten, decomposes, require
+from tarry._decompositions.table import aten, checked, decomposes, require
 
 
 def _draws(like: Tensor, *more: int) -> Tensor:
@@ -43,6 +43,8 @@ def log_normal_(x: Tensor, mean: float, std: float, generator: Generator | None 
 @decomposes(aten.normal.Tensor_float, aten.normal.float_Tensor, aten.normal.Tensor_Tensor)
 def normal(mean: Tensor | float, std: Tensor | float, generator: Generator | None = None) -> Tensor:
     require(isinstance(std, Tensor) or std >= 0)
+    if isinstance(std, Tensor):
+        std = checked(std, std >= 0, "normal: a standard deviation is negative or NaN")
     like = torch.as_tensor(mean + std)
     return mean + std * torch.empty_like(like).normal_(generator=generator)
 
@@ -96,6 +98,7 @@ def dirichlet(concentration: Tensor, generator: Generator | None = None) -> Tens
 def poisson(rate: Tensor, generator: Generator | None = None) -> Tensor:
     """Arrivals are counted below a rate of ten. From there on it is Hörmann's PTRS, 1993."""
     require(rate.is_floating_point())
+    rate = checked(rate, rate >= 0, "poisson: a rate is negative or NaN")
     mean = rate.double().unsqueeze(-1)
     arrivals = (_draws(rate, 40).exponential_(generator=generator).cumsum(-1) < mean).sum(-1)
     u = _draws(rate, 16).uniform_(-0.5, 0.5, generator=generator).double()

@@ -1,10 +1,15 @@
 """Searching, and writing or reducing through indices and masks."""
 
+import math
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 
 from tarry._decompositions.scans import Parts, scan
-from tarry._decompositions.table import aten, decomposes, positions, require
+from tarry._decompositions.table import aten, checked, decomposes, positions, require
 
 
 @decomposes(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
@@ -47,8 +52,19 @@ def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
     if output_size is None:
         require((counts >= 0).all())
         output_size = int(counts.sum())
+    else:
+        # An empty result could carry no error to a later read.
+        require(output_size and len(counts))
+        counts = checked(counts, counts >= 0, "repeat_interleave: a count is negative")
+        counts = checked(
+            counts, counts.sum() == output_size, "repeat_interleave: output_size is not their sum"
+        )
     places = torch.arange(output_size, device=counts.device)
-    return searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
+    return (
+        searchsorted(counts.cumsum(0), places, right=True)
+        .clamp(0, len(counts) - 1)
+        .to(counts.dtype)
+    )
 
 
 @decomposes(aten.histc.default)
@@ -59,6 +75,7 @@ def histc(x: Tensor, bins: int = 100, least: float = 0, most: float = 0) -> Tens
     low, high = x.new_full((), least), x.new_full((), most)
     if least == most and x.numel():
         low, high = x.min(), x.max()
+        low = checked(low, low.isfinite() & high.isfinite(), "histc: the range is not finite")
     is_flat = (low == high).to(x.dtype)
     low, high = low - is_flat, high + is_flat
     places = ((x - low) * bins / (high - low)).long().clamp(0, bins - 1)
@@ -83,7 +100,8 @@ def nonzero_static(x: Tensor, size: int, fill_value: int = -1) -> Tensor:
 def masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     require(mask.dtype == torch.bool and source.dtype == x.dtype and source.numel())
     mask = mask.expand(x.shape)
-    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    mask = checked(mask, mask.sum() <= source.numel(), "masked_scatter: the source is too short")
+    places = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
     return x.copy_(torch.where(mask, source.flatten().gather(0, places).view(x.shape), x))
 
 
@@ -92,6 +110,20 @@ def masked_scatter_gradient(g: Tensor, mask: Tensor, sizes: list[int]) -> Tensor
     return _packed(g.flatten(), mask.expand(g.shape).flatten(), torch.Size(sizes).numel(), 0).view(
         sizes
     )
+
+
+def _check_unpooling(op: OpOverload) -> None:
+    """PyTorch's decomposition takes the indices on trust."""
+
+    @decomposes(op)
+    def unpool(x: Tensor, places: Tensor, size: list[int], *rest: Any) -> Any:
+        is_inside = (places >= 0) & (places < math.prod(size))
+        places = checked(places, is_inside, "max_unpool: an index lies outside the output")
+        return decomposition_table[op](x, places, size, *rest)
+
+
+_check_unpooling(aten.max_unpool2d.default)
+_check_unpooling(aten.max_unpool3d.default)
 
 
 @decomposes(aten.put_.default)

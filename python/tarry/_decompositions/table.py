@@ -32,6 +32,12 @@ def require(condition: object) -> None:
         raise DeclinedError
 
 
+def checked(x: Tensor, holds: Tensor, complaint: str) -> Tensor:
+    """`x`, if all of `holds` are true. Otherwise a read of what depends on it raises."""
+    guarded: Tensor = aten._functional_assert_async.msg(holds, complaint, x)
+    return guarded
+
+
 def floating(*tensors: Tensor) -> torch.dtype:
     """The dtype of an op that gives reals, even of integers."""
     dtype = torch.result_type(tensors[0], tensors[-1])

@@ -71,7 +71,7 @@ func.func @factor_of_a_matmul(%x: !m {tarry.donor}, %w: !m) -> !m {
 // CHECK-SAME: <would_need_copy>
 // CHECK-NEXT: [#tarry.slot<output 0>]
 func.func @source_of_a_gather(%x: !m {tarry.donor}, %i: tensor<4x4xi64>) -> !m {
-  %0 = tarry.gather %x[%i] along 0 for "gather" : (!m, tensor<4x4xi64>) -> !m
+  %0 = tarry.gather %x[%i] along 0 : (!m, tensor<4x4xi64>) -> !m
   return %0 : !m
 }
 

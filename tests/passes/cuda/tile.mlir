@@ -68,7 +68,7 @@ func.func @a_transpose_is_tiled(%x: !m) -> !m {
 // CHECK: #tarry.tiling<axis = 1, lanes = 4, owners = 256>
 func.func @a_scatter_has_owners(%table: !m, %rows: tensor<8192xi64>, %values: !m) -> !m {
   %index = tarry.view %rows <[8192, 512] by [1, 0] at 0> : tensor<8192xi64> -> tensor<8192x512xi64>
-  %0 = tarry.scatter add %table[%index] along 0 with %values for "embedding" : !m, tensor<8192x512xi64>, !m
+  %0 = tarry.scatter add %table[%index] along 0 with %values : !m, tensor<8192x512xi64>, !m
   return %0 : !m
 }
 

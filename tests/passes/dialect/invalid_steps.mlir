@@ -303,28 +303,6 @@ func.func @launch_of_no_kernel() {
 
 // -----
 
-tarry.kernel @fill 4 {
-^bb0(%out: tensor<?xf32>, %status: tensor<?xi64>):
-}
-func.func @launch_without_its_check() {
-  // expected-error @+1 {{does not match the arguments of @fill}}
-  %0 = tarry.launch @fill [] ins() -> tensor<4xf32>
-  return
-}
-
-// -----
-
-tarry.kernel @fill 4 {
-^bb0(%out: tensor<?xf32>, %status: tensor<?xi64>):
-}
-func.func @launch_with_half_a_check() {
-  // expected-error @+1 {{needs [caller, bound] for a check}}
-  %0 = tarry.launch @fill [] ins() checks [["gather"]] -> tensor<4xf32>
-  return
-}
-
-// -----
-
 func.func @convolution_output(%x: tensor<1x1x8xf32>, %w: tensor<1x1x2xf32>) {
   // expected-error @+1 {{convolution: the output must be [1, 1, 7], got [1, 1, 8]}}
   %0 = tarry.convolution %x, %w

@@ -260,7 +260,7 @@ func.func @reduce_keeps_its_axes(%x: tensor<4xf32>) {
 
 func.func @gather_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>) {
   // expected-error @+1 {{gather: indices must be int64, got float32}}
-  %0 = tarry.gather %x[%i] along 0 for "f"
+  %0 = tarry.gather %x[%i] along 0
       : (tensor<4xf32>, tensor<2xf32>) -> tensor<2xf32>
   return
 }
@@ -269,7 +269,7 @@ func.func @gather_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>) {
 
 func.func @gather_along_no_axis(%x: tensor<4xf32>, %i: tensor<2xi64>) {
   // expected-error @+1 {{gather: axis 1 is out of range for [4]}}
-  %0 = tarry.gather %x[%i] along 1 for "f"
+  %0 = tarry.gather %x[%i] along 1
       : (tensor<4xf32>, tensor<2xi64>) -> tensor<2xf32>
   return
 }
@@ -278,7 +278,7 @@ func.func @gather_along_no_axis(%x: tensor<4xf32>, %i: tensor<2xi64>) {
 
 func.func @gather_of_other_columns(%x: tensor<4x3xf32>, %i: tensor<2x2xi64>) {
   // expected-error @+1 {{gather: indices of shape [2, 2] do not match [4, 3] outside axis 0}}
-  %0 = tarry.gather %x[%i] along 0 for "f"
+  %0 = tarry.gather %x[%i] along 0
       : (tensor<4x3xf32>, tensor<2x2xi64>) -> tensor<2x2xf32>
   return
 }
@@ -287,7 +287,7 @@ func.func @gather_of_other_columns(%x: tensor<4x3xf32>, %i: tensor<2x2xi64>) {
 
 func.func @gather_has_the_shape_of_its_index(%x: tensor<4xf32>, %i: tensor<2xi64>) {
   // expected-error @+1 {{the result must be float32[2], got float32[4]}}
-  %0 = tarry.gather %x[%i] along 0 for "f"
+  %0 = tarry.gather %x[%i] along 0
       : (tensor<4xf32>, tensor<2xi64>) -> tensor<4xf32>
   return
 }
@@ -296,7 +296,7 @@ func.func @gather_has_the_shape_of_its_index(%x: tensor<4xf32>, %i: tensor<2xi64
 
 func.func @scatter_of_another_dtype(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: tensor<2xi64>) {
   // expected-error @+1 {{scatter_add: the dtypes differ: float32 and int64}}
-  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v
       : tensor<4xf32>, tensor<2xi64>, tensor<2xi64>
   return
 }
@@ -305,7 +305,7 @@ func.func @scatter_of_another_dtype(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: te
 
 func.func @scatter_of_bools(%x: tensor<4xi1>, %i: tensor<2xi64>, %v: tensor<2xi1>) {
   // expected-error @+1 {{scatter_add: expected a numeric dtype, got bool}}
-  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v
       : tensor<4xi1>, tensor<2xi64>, tensor<2xi1>
   return
 }
@@ -314,7 +314,7 @@ func.func @scatter_of_bools(%x: tensor<4xi1>, %i: tensor<2xi64>, %v: tensor<2xi1
 
 func.func @scatter_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>, %v: tensor<2xf32>) {
   // expected-error @+1 {{scatter_add: indices must be int64, got float32}}
-  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v
       : tensor<4xf32>, tensor<2xf32>, tensor<2xf32>
   return
 }
@@ -323,7 +323,7 @@ func.func @scatter_by_floats(%x: tensor<4xf32>, %i: tensor<2xf32>, %v: tensor<2x
 
 func.func @scatter_of_too_many_values(%x: tensor<4xf32>, %i: tensor<2xi64>, %v: tensor<3xf32>) {
   // expected-error @+1 {{scatter_add: expected values of shape [2], got [3]}}
-  %0 = tarry.scatter add %x[%i] along 0 with %v for "f"
+  %0 = tarry.scatter add %x[%i] along 0 with %v
       : tensor<4xf32>, tensor<2xi64>, tensor<3xf32>
   return
 }

@@ -47,11 +47,11 @@ func.func @arithmetic(%a: !m, %b: !m) {
 }
 
 // CHECK-LABEL: @indexed
-// CHECK-NEXT: tarry.gather %arg0[%arg1] along 0 for "embedding" : {{.*}} -> tensor<2xf32>
-// CHECK-NEXT: tarry.scatter add %arg0[%arg1] along 0 with %0 for "index_add" :
+// CHECK-NEXT: tarry.gather %arg0[%arg1] along 0 : {{.*}} -> tensor<2xf32>
+// CHECK-NEXT: tarry.scatter add %arg0[%arg1] along 0 with %0 :
 func.func @indexed(%x: !v, %i: !index) {
-  %0 = tarry.gather %x[%i] along 0 for "embedding" : (!v, !index) -> tensor<2xf32>
-  %1 = tarry.scatter add %x[%i] along 0 with %0 for "index_add" : !v, !index, tensor<2xf32>
+  %0 = tarry.gather %x[%i] along 0 : (!v, !index) -> tensor<2xf32>
+  %1 = tarry.scatter add %x[%i] along 0 with %0 : !v, !index, tensor<2xf32>
   return
 }
 
@@ -73,7 +73,7 @@ func.func @library_steps(%a: !m, %b: !m, %i: i64, %j: i64) {
 // CHECK-NEXT: ^bb0(%[[IN:.*]]: tensor<?xf32>, %[[OUT:.*]]: tensor<?xf32>):
 // CHECK-NEXT: %[[I:.*]] = tarry.position [0, 1] at 2
 // CHECK-NEXT: %[[BOUND:.*]] = tarry.constant 4 : i64
-// CHECK-NEXT: %[[OK:.*]] = tarry.check %[[I]] below %[[BOUND]] for "gather"
+// CHECK-NEXT: %[[OK:.*]] = tarry.check %[[I]] below %[[BOUND]]
 // CHECK-NEXT: %[[X:.*]] = tarry.load %[[IN]] [4, 0] at 0 plus %[[I]] if %[[OK]] : tensor<?xf32>
 // CHECK-NEXT: %[[SUM:.*]] = tarry.accumulate sum %[[X]] : f32
 // CHECK-NEXT: %[[Y:.*]] = tarry.map neg %[[SUM]] : (f32) -> f32
@@ -83,7 +83,7 @@ func.func @fusion(%x: !m, %base: !v) {
   ^bb0(%in: !array, %out: !array):
     %i = tarry.position [0, 1] at 2
     %bound = tarry.constant 4 : i64
-    %ok = tarry.check %i below %bound for "gather"
+    %ok = tarry.check %i below %bound
     %e = tarry.load %in [4, 0] at 0 plus %i if %ok : !array
     %sum = tarry.accumulate sum %e : f32
     %y = tarry.map neg %sum : (f32) -> f32
@@ -93,19 +93,19 @@ func.func @fusion(%x: !m, %base: !v) {
 }
 
 // CHECK-LABEL: tarry.kernel @kernel ?x4 sequential [0, 1]
-// CHECK: %[[OK:.*]] = tarry.check %arg1 below %arg0 else %arg4 : tensor<?xi64>
+// CHECK: %[[OK:.*]] = tarry.check %arg1 below %arg0
 // CHECK-NEXT: tarry.store add %arg2 to %arg3 [%arg1, 1] at 3 plus %arg0, %arg1 if %[[OK]] :
 tarry.kernel @kernel ?x4 sequential [0, 1] {
-^bb0(%n: i64, %k: i64, %s: f32, %out: !array, %status: tensor<?xi64>):
-  %ok = tarry.check %k below %n else %status : tensor<?xi64>
+^bb0(%n: i64, %k: i64, %s: f32, %out: !array):
+  %ok = tarry.check %k below %n
   tarry.store add %s to %out [%k, 1] at 3 plus %n, %k if %ok : !array
 }
 
 // CHECK-LABEL: @launch
 // CHECK-NEXT: tarry.launch @kernel [2, 4] ins(%arg1 : f32) into(%arg0 : tensor<4x4xf32>)
-// CHECK-SAME:   checks {{\[\[}}"index_add", 2]] -> tensor<4x4xf32>
+// CHECK-SAME:   -> tensor<4x4xf32>
 func.func @launch(%base: !m, %s: f32) {
-  %0 = tarry.launch @kernel [2, 4] ins(%s : f32) into(%base : !m) checks [["index_add", 2]] -> !m
+  %0 = tarry.launch @kernel [2, 4] ins(%s : f32) into(%base : !m) -> !m
   return
 }
 

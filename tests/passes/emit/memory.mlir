@@ -68,16 +68,13 @@ tarry.kernel @tail_does_not_reach_the_maximum 4x35 sequential [1, 2] {
 }
 
 // An unsigned comparison also catches a negative index.
-// CHECK-LABEL: @bad_index_is_reported_and_not_read
-// CHECK: arith.cmpi uge
-// CHECK: scf.if
-// CHECK: llvm.atomicrmw umax
+// CHECK-LABEL: @bad_index_is_not_read
 // CHECK: %[[OK:.*]] = arith.cmpi ult
 // CHECK: llvm.intr.masked.gather %{{.*}}, %[[OK]],
-tarry.kernel @bad_index_is_reported_and_not_read 8 {
-^bb0(%bound: i64, %table: !array, %indices: !words, %out: !array, %status: !words):
+tarry.kernel @bad_index_is_not_read 8 {
+^bb0(%bound: i64, %table: !array, %indices: !words, %out: !array):
   %i = tarry.load %indices [1] at 0 : !words
-  %ok = tarry.check %i below %bound else %status : !words
+  %ok = tarry.check %i below %bound
   %x = tarry.load %table [0] at 0 plus %i if %ok : !array
   tarry.store %x to %out [1] at 0 : !array
 }

@@ -125,12 +125,12 @@ func.func @concatenation(%a: !v, %b: !v) -> tensor<8xf32> {
 // CHECK-NEXT: tarry.fusion
 // CHECK: %[[I:.*]] = tarry.load
 // CHECK: %[[BOUND:.*]] = tarry.constant 10 : i64
-// CHECK: %[[OK:.*]] = tarry.check %[[I]] below %[[BOUND]] for "embedding"
+// CHECK: %[[OK:.*]] = tarry.check %[[I]] below %[[BOUND]]
 // CHECK: tarry.load %{{.*}} [0] at 0 plus %{{.*}} if %[[OK]]
 // CHECK: tarry.map neg
 // CHECK: tarry.store
 func.func @gather_is_guarded(%table: tensor<10xf32>, %i: !index) -> !v {
-  %0 = tarry.gather %table[%i] along 0 for "embedding" : (tensor<10xf32>, !index) -> !v
+  %0 = tarry.gather %table[%i] along 0 : (tensor<10xf32>, !index) -> !v
   %1 = tarry.map neg %0 : (!v) -> !v
   return %1 : !v
 }
@@ -139,10 +139,10 @@ func.func @gather_is_guarded(%table: tensor<10xf32>, %i: !index) -> !v {
 // CHECK-LABEL: @scatter_is_guarded_and_ordered
 // CHECK-NEXT: tarry.fusion [4] sequential [0, 1] {{.*}} into(%arg0 :
 // CHECK: tarry.load
-// CHECK: %[[OK:.*]] = tarry.check {{.*}} for "index_add"
+// CHECK: %[[OK:.*]] = tarry.check {{.*}}
 // CHECK: tarry.load
 // CHECK: tarry.store add {{.*}} if %[[OK]]
 func.func @scatter_is_guarded_and_ordered(%x: !v, %i: !index, %y: !v) -> !v {
-  %0 = tarry.scatter add %x[%i] along 0 with %y for "index_add" : !v, !index, !v
+  %0 = tarry.scatter add %x[%i] along 0 with %y : !v, !index, !v
   return %0 : !v
 }

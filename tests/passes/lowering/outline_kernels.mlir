@@ -36,12 +36,12 @@ func.func @offsets_are_arguments(%x: !m, %y: !m, %a: !v, %b: !v) -> (!m, !m) {
   return %0, %1 : !m, !m
 }
 
-// CHECK-LABEL: func.func @checks_move_to_the_launch
-// CHECK-NEXT: tarry.launch @kernel_4 {{.*}} checks {{\[\[}}"embedding", 4]]
-// CHECK-NEXT: tarry.launch @kernel_4 {{.*}} checks {{\[\[}}"nll_loss", 4]]
-func.func @checks_move_to_the_launch(%x: !v, %i: tensor<4xi64>, %j: tensor<4xi64>) -> (!v, !v) {
-  %0 = tarry.gather %x[%i] along 0 for "embedding" : (!v, tensor<4xi64>) -> !v
-  %1 = tarry.gather %x[%j] along 0 for "nll_loss" : (!v, tensor<4xi64>) -> !v
+// CHECK-LABEL: func.func @gathers_share_a_kernel
+// CHECK-NEXT: tarry.launch @kernel_4
+// CHECK-NEXT: tarry.launch @kernel_4
+func.func @gathers_share_a_kernel(%x: !v, %i: tensor<4xi64>, %j: tensor<4xi64>) -> (!v, !v) {
+  %0 = tarry.gather %x[%i] along 0 : (!v, tensor<4xi64>) -> !v
+  %1 = tarry.gather %x[%j] along 0 : (!v, tensor<4xi64>) -> !v
   return %0, %1 : !v, !v
 }
 
@@ -63,7 +63,7 @@ func.func @rows_of_two_lengths(%a: !m, %b: tensor<6x9xf32>) -> (tensor<6x1xf32>,
 // CHECK: tarry.store %{{.*}} [1] at 0 plus %arg1 :
 
 // CHECK-LABEL: tarry.kernel @kernel_4 ? {
-// CHECK: tarry.check %{{[0-9]+}} below %{{[a-z0-9]+}} else %arg{{[0-9]}}
+// CHECK: tarry.check %{{[0-9]+}} below %{{[a-z0-9]+}}
 
 // CHECK-LABEL: tarry.kernel @kernel_5
 // FIXED-SAME: 6x8 sequential [1, 2]

@@ -89,7 +89,7 @@ func.func @matmul_leaves_other_inputs_alone(%x: !m {tarry.donor}, %a: !m, %b: !m
 func.func @scatter_is_summed_in_the_places_that_it_clears(%sum: !pair, %i: !index, %x: !v)
     -> (!pair {tarry.previous = 0}) {
   %zeros = tarry.constant dense<0.0> : !pair
-  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "few" : !pair, !index, !v
+  %0 = tarry.scatter add %zeros[%i] along 0 with %x : !pair, !index, !v
   %1 = tarry.map add %sum, %0 : (!pair, !pair) -> !pair
   return %1 : !pair
 }
@@ -101,9 +101,9 @@ func.func @only_a_few_terms_in_zeros_add_in_place(%a: !v, %b: !pair, %i: !index,
     -> (!v {tarry.previous = 0}, !pair {tarry.previous = 1}) {
   %zeros = tarry.constant dense<0.0> : !v
   %ones = tarry.constant dense<1.0> : !pair
-  %0 = tarry.scatter add %zeros[%i] along 0 with %x for "many" : !v, !index, !v
+  %0 = tarry.scatter add %zeros[%i] along 0 with %x : !v, !index, !v
   %1 = tarry.map add %a, %0 : (!v, !v) -> !v
-  %2 = tarry.scatter add %ones[%i] along 0 with %x for "ones" : !pair, !index, !v
+  %2 = tarry.scatter add %ones[%i] along 0 with %x : !pair, !index, !v
   %3 = tarry.map add %b, %2 : (!pair, !pair) -> !pair
   return %1, %3 : !v, !pair
 }

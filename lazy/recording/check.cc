@@ -1,0 +1,35 @@
+#include "lazy/recording/check.h"
+
+#include <fmt/format.h>
+
+#include "runtime/device_error.h"
+
+namespace tarry::lazy {
+
+std::exception_ptr Rule::error_for(std::string_view caller, int64_t value,
+                                   std::string_view more) const {
+  const std::string message =
+      complaint.empty()
+          ? fmt::format("{}: index {} is out of range for an axis of size {}{}", caller, value,
+                        allowed.greatest + 1, more)
+          : fmt::format("{}{}{}{}", caller, caller.empty() ? "" : ": ", complaint, more);
+  return raises_index_error ? std::make_exception_ptr(runtime::IndexError(message))
+                            : std::make_exception_ptr(runtime::DataError(message));
+}
+
+FailureRef Check::verdict(Bounds found) const {
+  if (rule.allowed.contains(found)) return nullptr;
+  const int64_t value = rule.allowed.contains(found.greatest) ? found.least : found.greatest;
+  const bool has_line = site.line != 0;
+  const std::string more =
+      fmt::format(". The op was recorded {}, and nothing that depends on it has been run",
+                  has_line ? fmt::format("at {}:{}", site.file, site.line) : "earlier");
+  Rule worded = rule;
+  worded.complaint = complaint;
+  return Failure::unreported(worded.error_for(caller, value, more),
+                             {.value = value,
+                              .limit = rule.allowed.greatest,
+                              .thread = has_line ? thread : std::thread::id()});
+}
+
+}  // namespace tarry::lazy

@@ -1,0 +1,106 @@
+#include "lazy/recording/failure.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "support/process.h"
+#include "support/warning.h"
+
+namespace tarry::lazy {
+namespace {
+
+/// A loop that never reads must not pile them up.
+constexpr size_t kMaxListed = 64;
+
+std::atomic<int64_t> alive = 0;
+
+struct Unreported {
+  std::mutex mutex;
+  std::vector<FailureRef> failures;
+};
+
+/// It is never destroyed, because it is read at exit.
+Unreported& listed() {
+  static auto& list = *new Unreported();
+  return list;
+}
+
+bool are_alike(const Failure::Cause& a, const Failure::Cause& b) {
+  return a.value == b.value && a.limit == b.limit &&
+         (a.thread == b.thread || a.thread == std::thread::id() || b.thread == std::thread::id());
+}
+
+}  // namespace
+
+Failure::Failure(std::exception_ptr error, const Cause& cause)
+    : error_(std::move(error)), cause_(cause) {
+  ++alive;
+}
+
+Failure::~Failure() { --alive; }
+
+FailureRef Failure::unreported(std::exception_ptr error, const Cause& cause) {
+  static std::once_flag watching;
+  std::call_once(watching, [] { on_exit(print_unreported, nullptr); });
+  auto failure = std::make_shared<Failure>(std::move(error), cause);
+  const std::scoped_lock lock(listed().mutex);
+  if (listed().failures.size() < kMaxListed) listed().failures.push_back(failure);
+  return failure;
+}
+
+FailureRef Failure::reported(std::exception_ptr error) {
+  auto failure = std::make_shared<Failure>(std::move(error), Cause());
+  failure->is_reported_ = true;
+  return failure;
+}
+
+void Failure::report() {
+  const std::exception_ptr error = error_;
+  if (!is_reported_.exchange(true)) {
+    const std::scoped_lock lock(listed().mutex);
+    for (const FailureRef& other : listed().failures) {
+      if (are_alike(other->cause_, cause_)) other->is_reported_ = true;
+    }
+    std::erase_if(listed().failures, [](const FailureRef& each) { return each->is_reported(); });
+  }
+  std::rethrow_exception(error);
+}
+
+void Failure::report_own() {
+  std::unique_lock lock(listed().mutex);
+  const auto own = std::ranges::find(listed().failures, std::this_thread::get_id(),
+                                     [](const FailureRef& each) { return each->cause_.thread; });
+  if (own == listed().failures.end()) return;
+  const FailureRef failure = *own;
+  lock.unlock();
+  failure->report();
+}
+
+bool Failure::any_unreported() {
+  const std::scoped_lock lock(listed().mutex);
+  return !listed().failures.empty();
+}
+
+bool Failure::any() { return alive > 0; }
+
+void Failure::print_unreported(int status, void*) {
+  if (is_forked() || !any_unreported()) return;
+  while (any_unreported()) {
+    try {
+      const FailureRef first = [] {
+        const std::scoped_lock lock(listed().mutex);
+        return listed().failures.front();
+      }();
+      first->report();
+    } catch (const std::exception& error) {
+      warn("an error was never raised, because nothing that depends on it was read: {}",
+           error.what());
+    }
+  }
+  // The GNU C library lets a handler call exit() again, and goes on with the handlers that remain.
+  if (status == 0) std::exit(EXIT_FAILURE);
+}
+
+}  // namespace tarry::lazy

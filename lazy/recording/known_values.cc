@@ -1,0 +1,89 @@
+#include "lazy/recording/known_values.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "lazy/recording/host_evaluation.h"
+
+namespace tarry::lazy {
+namespace {
+
+using graph::NodeId;
+using graph::Word;
+
+/// Beyond this many ops from where it started, a walk assumes nothing.
+constexpr int kMaxDepth = 256;
+/// The host keeps a copy of as many indices as these, and computes no larger value.
+constexpr int64_t kMaxIndices = int64_t{1} << 23;
+/// Narrow integers and floats are seldom indices, and when there are many they are images.
+constexpr int64_t kMaxNarrowIntegers = int64_t{1} << 16;
+constexpr int64_t kMaxFloats = int64_t{1} << 12;
+/// A cut computes the elements of its outputs in every step, whether or not a check will ask.
+constexpr int64_t kMaxCarried = int64_t{1} << 18;
+
+bool is_index(Dtype dtype) { return dtype == kInt64 || dtype == kInt32; }
+
+template <typename Integer>
+Known of_indices(std::span<const std::byte> data) {
+  const std::span values(reinterpret_cast<const Integer*>(data.data()),
+                         data.size() / sizeof(Integer));
+  Known known{.bounds = Bounds::around(values)};
+  if (std::ssize(values) <= kMaxIndices)
+    known.elements = std::make_shared<std::vector<Word>>(values.begin(), values.end());
+  return known;
+}
+
+}  // namespace
+
+std::shared_ptr<const Known> Known::of(Dtype dtype, std::span<const std::byte> data) {
+  if (dtype == kInt64) return std::make_shared<Known>(of_indices<int64_t>(data));
+  if (dtype == kInt32) return std::make_shared<Known>(of_indices<int32_t>(data));
+  const graph::DtypeInfo& row = graph::info(dtype);
+  const int64_t count = std::ssize(data) / row.bytes;
+  if (count > (graph::is_float(dtype) ? kMaxFloats : kMaxNarrowIntegers)) return nullptr;
+  auto elements = std::make_shared<std::vector<Word>>(count);
+  for (int64_t i = 0; i < count; ++i) (*elements)[i] = row.load(&data[i * row.bytes]);
+  return std::make_shared<Known>(Known{.bounds = Bounds::around(*elements), .elements = elements});
+}
+
+void KnownValues::assume(NodeId node, const Known& known) {
+  facts_[node] = {known, known.elements != nullptr};
+}
+
+const KnownValues::Facts& KnownValues::facts(const graph::Graph& tape, NodeId node, int depth) {
+  if (const auto found = facts_.find(node); found != facts_.end()) return found->second;
+  const Dtype dtype = tape.node(node).dtype;
+  Facts result{{.bounds = Bounds::of(dtype)}};
+  if (depth < kMaxDepth) {
+    const auto of = [&](NodeId operand) -> const Facts& { return facts(tape, operand, depth + 1); };
+    if (!graph::is_float(dtype))
+      result.bounds = bounds_of(tape, node, [&](NodeId operand) { return of(operand).bounds; });
+    result.is_exact =
+        host_can_evaluate(tape, node) && tape.type(node).numel() <= kMaxIndices &&
+        std::ranges::all_of(tape.operands(node), [&](NodeId each) { return of(each).is_exact; });
+  }
+  return facts_[node] = result;
+}
+
+Elements KnownValues::elements(const graph::Graph& tape, NodeId node) {
+  Computed computed;
+  return facts(tape, node).is_exact ? compute(tape, node, computed) : nullptr;
+}
+
+Elements KnownValues::compute(const graph::Graph& tape, NodeId node, Computed& computed) const {
+  if (const Elements& given = facts_.at(node).elements) return given;
+  if (const auto found = computed.find(node); found != computed.end()) return found->second;
+  std::vector<Elements> operands;
+  for (const NodeId operand : tape.operands(node))
+    operands.push_back(compute(tape, operand, computed));
+  return computed[node] = evaluate_on_host(tape, node, operands);
+}
+
+std::shared_ptr<const Known> KnownValues::summary(const graph::Graph& tape, NodeId node) {
+  if (!is_index(tape.node(node).dtype)) return nullptr;
+  const Elements all = tape.type(node).numel() <= kMaxCarried ? elements(tape, node) : nullptr;
+  return std::make_shared<Known>(
+      Known{.bounds = all ? Bounds::around(*all) : bounds(tape, node), .elements = all});
+}
+
+}  // namespace tarry::lazy

@@ -1,0 +1,169 @@
+// A cut runs a tape that has checks in two graphs, and the host waits between them:
+//
+//   first graph    what the checks need            -> their verdicts, and the costly values that
+//   host           drops what failed                  the second graph needs too
+//   second graph   the rest, with those as inputs
+//
+// The first graph overwrites nothing that a failed check would have to give back, and the second
+// never sees a bad value. Cheap values are computed in both, so a check of `labels + 1` leaves the
+// step's own graph as it would be without it.
+
+#include <algorithm>
+#include <ranges>
+
+#include "lazy/recording/recording.h"
+
+namespace tarry::lazy {
+namespace {
+
+using graph::Kind;
+using graph::kNone;
+using graph::NodeId;
+using graph::Op;
+
+/// Adds all that the marked nodes are computed from, and the other results of their ops.
+void mark_ancestors(const graph::Graph& tape, std::vector<bool>& marks) {
+  for (NodeId id = tape.size(); id-- > 0;) {
+    if (!marks[id]) continue;
+    for (const NodeId result : tape.results(id)) marks[result] = true;
+    for (const NodeId operand : tape.operands(id)) marks[operand] = true;
+  }
+}
+
+/// The nodes that are not worth computing twice: those that are, or follow, more than a map.
+std::vector<bool> costly_nodes(const graph::Graph& tape) {
+  std::vector<bool> costly(tape.size());
+  for (NodeId id = 0; id < tape.size(); ++id) {
+    const Op op = tape.node(id).op;
+    const Kind kind = graph::info(op).kind;
+    costly[id] = (kind != Kind::Source && kind != Kind::Strided && !graph::is_elementwise(op)) ||
+                 std::ranges::any_of(tape.operands(id), [&](NodeId each) { return costly[each]; });
+  }
+  return costly;
+}
+
+}  // namespace
+
+std::vector<bool> Recording::needed_by_checks(const Flattened& flat) const {
+  std::vector<bool> needed(tape_.size());
+  for (const Check& check : checks_ | std::views::take(flat.checks))
+    needed[check.least] = needed[check.greatest] = true;
+  mark_ancestors(tape_, needed);
+  // Collectives keep their order, so if one is needed, the earlier ones run too.
+  const auto last = std::ranges::find_if(collectives_.rbegin(), collectives_.rend(),
+                                         [&](NodeId collective) { return needed[collective]; });
+  for (auto earlier = last; earlier != collectives_.rend(); ++earlier) needed[*earlier] = true;
+  if (last != collectives_.rend()) mark_ancestors(tape_, needed);
+  return needed;
+}
+
+/// What the rest of the tape will need. Those of them that the first graph is to keep are added to
+/// the values of `flat`.
+std::vector<bool> Recording::needed_later(Flattened& flat,
+                                          const std::vector<bool>& needed_now) const {
+  std::vector<bool> later(tape_.size());
+  std::vector<bool> is_output(tape_.size());
+  std::vector<bool> stays(pending_.size(), true);
+  for (const Storage* output : flat.outputs) {
+    is_output[output->node] = true;
+    stays[output->pending] = false;
+  }
+  for (const Storage* storage : pending_) {
+    if (!stays[storage->pending]) continue;
+    later[storage->node] = true;
+    // A failure may yet take it back to an earlier value.
+    for (uint32_t i = storage->assignment.earlier; i != kNone; i = history_[i].assignment.earlier)
+      later[history_[i].node] = true;
+  }
+  for (const NodeId collective : collectives_)
+    later[collective] = later[collective] || !needed_now[collective];
+  for (const Check& check : checks_ | std::views::drop(flat.checks))
+    later[check.least] = later[check.greatest] = true;
+
+  const std::vector<bool> costly = costly_nodes(tape_);
+  for (NodeId id = tape_.size(); id-- > 0;) {
+    if (!later[id] || is_output[id]) continue;
+    if (tape_.node(id).result > 0) {
+      later[tape_.first_result(id)] = true;
+    } else if (needed_now[id] && costly[id] && tape_.node(id).op != Op::View) {
+      std::ranges::copy(tape_.results(id), std::back_inserter(flat.values));
+    } else {
+      for (const NodeId operand : tape_.operands(id)) later[operand] = true;
+    }
+  }
+  return later;
+}
+
+void Recording::flatten_checks(Flattened& flat) {
+  // No collective may send what has not been checked, so a check that follows one waits its turn.
+  const auto next = std::ranges::upper_bound(collectives_, checks_.front().guarded);
+  flat.checks = std::ranges::count_if(checks_, [&](const Check& check) {
+    return next == collectives_.end() || check.guarded < *next;
+  });
+  flat.values.clear();
+  for (const Check& check : checks_ | std::views::take(flat.checks))
+    flat.values.insert(flat.values.end(), {check.least, check.greatest});
+  const std::vector<bool> needed = needed_by_checks(flat);
+
+  // An update in place that comes before the checks, as of a cache of keys, stays in place.
+  flat.outputs.clear();
+  std::ranges::copy_if(pending_, std::back_inserter(flat.outputs), [&](const Storage* storage) {
+    const NodeId node = storage->node;
+    return storage->buffer && needed[node] && tape_.node(node).op != Op::Input &&
+           tape_.results(node).size() == 1 && storage->assignment.at <= checks_.front().least &&
+           binding_transaction(storage->assignment) == nullptr;
+  });
+
+  std::vector<NodeId> collectives;
+  std::ranges::copy_if(collectives_, std::back_inserter(collectives),
+                       [&](NodeId collective) { return needed[collective]; });
+  flatten_part(flat, collectives, needed_later(flat, needed));
+}
+
+void Recording::commit_checks(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
+                              const std::function<int64_t(const runtime::Buffer&)>& read) {
+  std::erase_if(collectives_, [&](NodeId collective) { return renumbered_[collective] != kNone; });
+  auto flattened = flat.graph.inputs().begin();
+  for (Input& input : inputs_) {
+    if (renumbered_[input.node] == kNone || (flattened++)->donor == 0) continue;
+    let_go_.erase(input.buffer.get());
+    input.buffer = nullptr;
+  }
+
+  std::vector<NodeId> nodes;
+  for (size_t i = 0; i < flat.outputs.size(); ++i) {
+    Storage& storage = *flat.outputs[i];
+    nodes.push_back(storage.node);
+    inputs_[std::exchange(storage.input, kNone)].storage = nullptr;
+    make_ready(storage, outputs[i]);
+    remove_pending(storage);
+  }
+  nodes.insert(nodes.end(), flat.values.begin(), flat.values.end());
+
+  // A failure also drops the later checks of what it spoiled, so each is looked for first.
+  for (size_t i = flat.outputs.size(); i < flat.outputs.size() + 2 * flat.checks; i += 2) {
+    if (checks_.empty() || checks_.front().least != nodes[i]) continue;
+    const Check check = std::move(checks_.front());
+    checks_.pop_front();
+    if (const FailureRef failure = check.verdict({read(*outputs[i]), read(*outputs[i + 1])}))
+      drop({&check.guarded, 1}, {.op = check.least, .origin = check.origin}, failure);
+  }
+  make_inputs(nodes, outputs);
+}
+
+void Recording::make_inputs(std::span<const NodeId> nodes, std::span<runtime::BufferRef> buffers) {
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (tape_.node(nodes[i]).op == Op::Input) continue;
+    tape_.replace_by_input(nodes[i]);
+    inputs_.push_back({.buffer = std::move(buffers[i]), .storage = nullptr, .node = nodes[i]});
+  }
+  // A graph lists its inputs in the order of their nodes.
+  std::ranges::sort(inputs_, {}, &Input::node);
+  for (uint32_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].storage != nullptr) inputs_[i].storage->input = i;
+    if (const auto known = let_go_.find(inputs_[i].buffer.get()); known != let_go_.end())
+      known->second = i;
+  }
+}
+
+}  // namespace tarry::lazy

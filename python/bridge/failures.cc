@@ -1,0 +1,131 @@
+#include "python/bridge/failures.h"
+
+#include <filesystem>
+
+#include <fcntl.h>
+#include <torch/csrc/Exceptions.h>
+
+#include "lazy/ops/transfer.h"
+#include "lazy/recording/data_checks.h"
+#include "lazy/recording/sessions.h"
+#include "lazy/recording/storage_state.h"
+#include "lazy/recording/transaction.h"
+#include "python/bridge/device.h"
+#include "python/bridge/interpreter.h"
+#include "python/bridge/storage.h"
+#include "support/process.h"
+
+namespace tarry::python {
+namespace {
+
+bool is_started() {
+  bool found = false;
+  if (!is_forked()) lazy::for_each_session([&](const lazy::Session&) { found = true; });
+  return found;
+}
+
+/// Whether the next cut may drop work without saying so.
+bool is_in_doubt() {
+  if (is_forked()) return false;
+  bool found = lazy::Failure::any_unreported();
+  lazy::for_each_session([&](lazy::Session& session) { found |= session.lock()->is_in_doubt(); });
+  return found;
+}
+
+void settle_doubts(const char* call) {
+  lazy::for_each_session(
+      [&](lazy::Session& session) { session.lock()->settle_doubts(lazy::CutSite::by(call, {})); });
+}
+
+bool is_ours(const at::Tensor& tensor) {
+  return tensor.device().type() == kDeviceType && tensor.layout() == c10::kStrided &&
+         !tensor.is_nested() && !tensor.key_set().has(c10::DispatchKey::Python) &&
+         tensor.has_storage();
+}
+
+bool is_lost(const at::Tensor& tensor) {
+  if (!is_ours(tensor)) return false;
+  const Tensor& elements = cell_of(tensor).elements;
+  return elements.defined() && !lazy::has_value(elements);
+}
+
+void depend_on(const at::Tensor& tensor) try {
+  const OnCurrentStream on_stream;
+  if (is_ours(tensor) && cell_of(tensor).elements.defined())
+    lazy::depend_on(cell_of(tensor).elements);
+} catch (const Error& error) {
+  raise(error);
+}
+
+/// Throws what a read of the storage would.
+void try_reading(const c10::Storage& storage) {
+  constexpr const char* kCall = "torch.save()";
+  if (storage.nbytes() == 0) return;
+  const Tensor& elements = cell_of(storage.data_ptr()).elements;
+  if (elements.defined() && elements.numel() > 0)
+    waiting(kCall, [&] { lazy::read_storage(elements, 0, {}, kCall); });
+}
+
+bool has_contents(PyObject* path) {
+  PyObject* encoded = nullptr;
+  if (PyLong_Check(path) != 0) return false;
+  if (PyUnicode_FSConverter(path, static_cast<void*>(&encoded)) == 0) throw py::error_already_set();
+  std::error_code error;
+  return std::filesystem::file_size(std::string(py::reinterpret_steal<py::bytes>(encoded)), error) >
+             0 &&
+         !error;
+}
+
+/// An error that the thread has yet to hear is raised before it empties a file, and not by the read
+/// that was to fill it again.
+int before_truncating(const char* event, PyObject* arguments, void*) {
+  if (std::string_view(event) != "open") return 0;
+  HANDLE_TH_ERRORS
+  constexpr const char* kCall = "open()";
+  const auto flags = py::handle(PyTuple_GET_ITEM(arguments, 2)).cast<int>();
+  if ((flags & O_TRUNC) == 0 || !is_in_doubt() || !has_contents(PyTuple_GET_ITEM(arguments, 0)))
+    return 0;
+  waiting(
+      kCall,
+      [] {
+        settle_doubts(kCall);
+        lazy::Failure::report_own();
+      },
+      /*is_read=*/false);
+  return 0;
+  END_HANDLE_TH_ERRORS_RET(-1)
+}
+
+}  // namespace
+
+void define_failures(py::module_& module) {
+  using lazy::TransactionScope;
+  py::class_<TransactionScope>(module, "Transaction")
+      .def(py::init([](bool is_sure_to_end) {
+             auto scope = std::make_unique<TransactionScope>();
+             scope->transaction().is_binding = is_sure_to_end;
+             return scope;
+           }),
+           py::arg("is_sure_to_end"))
+      .def("end",
+           [](const TransactionScope& scope) {
+             scope.transaction().is_binding = true;
+             scope.end();
+           })
+      .def("is_dropped",
+           [](const TransactionScope& scope) { return scope.transaction().is_dropped.load(); });
+  py::class_<lazy::TrustedIndices>(module, "TrustedIndices").def(py::init());
+  module.def("depend_on", torch::wrap_pybind_function(depend_on));
+  module.def("is_started", is_started);
+  module.def("is_in_doubt", is_in_doubt);
+  module.def("has_failures", lazy::Failure::any);
+  module.def("is_lost", is_lost);
+  module.def("try_reading", torch::wrap_pybind_function(try_reading));
+  module.def("settle_doubts", torch::wrap_pybind_function([] {
+               constexpr const char* kCall = "a look for errors";
+               waiting(kCall, [] { settle_doubts(kCall); }, /*is_read=*/false);
+             }));
+  module.def("guard_files", [] { PySys_AddAuditHook(before_truncating, nullptr); });
+}
+
+}  // namespace tarry::python

@@ -1,0 +1,277 @@
+"""Errors that depend on data, and running out of memory."""
+
+import copy
+import pickle
+import subprocess
+import sys
+import threading
+
+import pytest
+import torch
+from accelerate.utils import find_executable_batch_size
+from conftest import start_counting
+from torch import nn
+from torch.nn import functional
+
+import tarry
+
+NAN = float("nan")
+
+
+def uploaded(values):
+    return torch.as_tensor(values).to("tarry")
+
+
+def computed(values):
+    """The host knows nothing of these."""
+    x = uploaded(values)
+    return x + (torch.rand((), device="tarry") * 0).to(x.dtype)
+
+
+def rows(like):
+    return torch.ones(2, 3, device=like.device)
+
+
+# Each takes good values and then bad ones.
+CHECKED = {
+    "cross_entropy": (lambda v: functional.cross_entropy(rows(v), v), [-100, 2], [0, 3]),
+    "embedding": (lambda v: functional.embedding(v.int(), rows(v)), [0, 1], [0, -1]),
+    "index": (lambda v: rows(v)[v, v], [-2, 1], [0, 2]),
+    "index_put": (lambda v: rows(v).index_put((v,), rows(v)), [-1, 0], [-3, 0]),
+    "gather": (lambda v: rows(v).gather(1, v[:, None]), [0, 2], [0, 3]),
+    "scatter": (lambda v: rows(v).scatter(1, v[:, None], 5), [0, 2], [0, 3]),
+    "scatter_reduce": (
+        lambda v: rows(v).scatter_reduce(1, v[:, None], rows(v), "amax"),
+        [0, 2],
+        [0, 3],
+    ),
+    "index_add": (lambda v: rows(v).index_add(0, v, rows(v)), [1, 1], [1, 2]),
+    "index_copy": (lambda v: rows(v).index_copy(0, v, rows(v)), [1, 0], [1, 2]),
+    "index_fill": (lambda v: rows(v).index_fill(0, v, 5), [1, -1], [1, 2]),
+    "take": (lambda v: rows(v).take(v), [5, -6], [6, 0]),
+    "put": (lambda v: rows(v).put(v, rows(v)[:, 0]), [5, -6], [6, 0]),
+    "one_hot": (lambda v: functional.one_hot(v, 3), [0, 2], [0, 3]),
+    "masked_scatter": (
+        lambda v: rows(v).masked_scatter(v[:, None] > 0, rows(v)[0] * 2),
+        [0, 1],
+        [1, 1],
+    ),
+    "max_unpool": (
+        lambda v: functional.max_unpool1d(rows(v)[None, :1, :2], v[None, None], 2),
+        [0, 3],
+        [0, 4],
+    ),
+    "multi_margin": (lambda v: functional.multi_margin_loss(rows(v), v), [0, 2], [0, 3]),
+    "multilabel_margin": (
+        lambda v: functional.multilabel_margin_loss(rows(v)[0, :2], v),
+        [1, -1],
+        [2, -1],
+    ),
+    "sorter": (lambda v: torch.searchsorted(rows(v)[0, :2], 0.0, sorter=v), [0, 1], [0, 2]),
+    "floor_divide": (lambda v: 7 // v, [-2, 2], [1, 0]),
+    "trunc_divide": (lambda v: v.div(v, rounding_mode="trunc"), [-2, 2], [1, 0]),
+    "remainder": (lambda v: 7 % v, [-2, 2], [1, 0]),
+    "fmod": (lambda v: v.fmod(v), [-2, 2], [1, 0]),
+    "repeat_size": (lambda v: rows(v).repeat_interleave(v, 0, output_size=3), [1, 2], [2, 2]),
+    "repeat_sign": (lambda v: rows(v).repeat_interleave(v, 0, output_size=3), [0, 3], [-1, 4]),
+    "bernoulli": (torch.bernoulli, [0.0, 1.0], [0.5, 1.5]),
+    "bernoulli_nan": (lambda v: rows(v)[:, 0].bernoulli_(v), [0.0, 1.0], [NAN, 0.5]),
+    "normal": (lambda v: torch.normal(0.0, v), [0.0, 0.0], [1.0, -1.0]),
+    "poisson": (torch.poisson, [0.0, 0.0], [1.0, -1.0]),
+    "multinomial": (lambda v: v.multinomial(1), [0.0, 1.0], [-1.0, 2.0]),
+    "multinomial_zeros": (lambda v: v.multinomial(1), [0.0, 1.0], [0.0, 0.0]),
+    "bce_input": (lambda v: functional.binary_cross_entropy(v, v * 0), [0.5, 0.0], [0.5, 2.0]),
+    "bce_target": (lambda v: functional.binary_cross_entropy(v * 0, v), [0.5, 0.0], [0.5, 2.0]),
+    "histc": (lambda v: v.histc(2), [0.0, 1.0], [0.0, NAN]),
+    "quantile": (lambda v: rows(v).quantile(v), [0.0, 1.0], [0.0, 1.01]),
+}
+
+
+@pytest.mark.parametrize("source", [uploaded, computed])
+@pytest.mark.parametrize("name", CHECKED)
+def test_what_eager_checks_in_the_data_is_checked(name, source):
+    op, good, bad = CHECKED[name]
+    torch.testing.assert_close(op(source(good)).cpu(), op(torch.tensor(good)))
+    with pytest.raises((IndexError, RuntimeError)):
+        op(torch.tensor(bad))
+    results = []
+    with pytest.raises((IndexError, RuntimeError)):
+        results.append(op(source(bad)))
+        results[0].tolist()
+    for result in results:
+        with pytest.raises((IndexError, RuntimeError)):
+            result.tolist()
+    tarry.synchronize()
+
+
+def test_labels_from_the_host_are_checked_at_their_line_with_no_graph():
+    def shifted_loss(labels):
+        labels = functional.pad(labels, (0, 1), value=-100)[..., 1:].contiguous()
+        return functional.cross_entropy(torch.zeros(6, 4, device="tarry"), labels.view(-1))
+
+    kept = uploaded([[9, 1, 2], [0, 4, -100]]).int().long()
+    start_counting()
+    shifted_loss(uploaded([[9, 1, 2], [0, 3, -100]]))
+    with pytest.raises(IndexError, match="index 4"):
+        shifted_loss(kept)
+    assert tarry.metrics.graph_count() == 0
+    assert not tarry._bridge.is_in_doubt()
+
+
+def test_a_computed_index_names_its_line_and_stays_with_its_readers():
+    table, results = uploaded([1.0, 2.0]), []
+
+    def look_up():
+        results.append(table[computed([7])])
+
+    (thread := threading.Thread(target=look_up)).start()
+    thread.join()
+    assert (table * 2).tolist() == [2, 4]
+    tarry.synchronize()
+    line = look_up.__code__.co_firstlineno + 1
+    with pytest.raises(IndexError, match=f"index 7 .*test_errors.py:{line}"):
+        results[0].item()
+
+
+class Training:
+    def __init__(self, optimizer, closure=False, set_to_none=True):
+        torch.manual_seed(0)
+        self.model = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 3)).to("tarry")
+        self.optimizer = optimizer(self.model.parameters())
+        self.x = torch.randn(3, 2).to("tarry")
+        self.closure, self.set_to_none = closure, set_to_none
+
+    def step(self, label=1):
+        def backward():
+            self.optimizer.zero_grad(set_to_none=self.set_to_none)
+            loss = functional.cross_entropy(self.model(self.x), computed([0, label, 2]))
+            loss.backward()
+            return loss
+
+        if self.closure:
+            return self.optimizer.step(backward)
+        loss = backward()
+        self.optimizer.step()
+        return loss
+
+    def state(self):
+        return copy.deepcopy([self.model.state_dict(), self.optimizer.state_dict()["state"]])
+
+
+@pytest.mark.parametrize("good_steps", [0, 1])
+@pytest.mark.parametrize(
+    ("optimizer", "options", "automatic"),
+    [
+        (torch.optim.AdamW, {}, True),
+        (torch.optim.AdamW, {"closure": True}, True),
+        (torch.optim.AdamW, {}, False),
+        (lambda p: torch.optim.AdamW(p, fused=True), {}, True),
+        (lambda p: torch.optim.AdamW(p, foreach=True), {"set_to_none": False}, True),
+        (lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.1), {}, True),
+        (torch.optim.NAdam, {}, True),
+    ],
+)
+def test_a_bad_step_and_those_after_it_change_nothing(optimizer, options, automatic, good_steps):
+    tarry.set_automatic_cuts(automatic)
+    clean, troubled = (Training(optimizer, **options) for _ in range(2))
+    for _ in range(good_steps):
+        clean.step(), troubled.step()
+    troubled.step(label=3)
+    with pytest.raises(IndexError, match="index 3"):
+        troubled.step().item()
+    for _ in range(2):
+        torch.testing.assert_close(troubled.state(), clean.state(), rtol=0, atol=0)
+        clean.step(), troubled.step()
+    tarry.synchronize()
+
+
+def test_a_loss_that_failed_gives_no_gradient_even_if_its_gradient_could_be_computed():
+    w = nn.Parameter(uploaded([0.5, 2.0]))
+    functional.binary_cross_entropy(w * 1, torch.zeros_like(w)).backward()
+    torch.optim.SGD([w], lr=1).step()
+    with pytest.raises(RuntimeError, match="between 0 and 1"):
+        w.tolist()
+    assert w.tolist() == [0.5, 2]
+    w.sum().backward()
+    assert w.grad.tolist() == [1, 1]
+
+
+def save_by_name(state, path):
+    torch.save(state, path)
+
+
+def save_to_an_open_file(state, path):
+    with path.open("wb") as file:
+        torch.save(state, file)
+
+
+def save_with_pickle(state, path):
+    with path.open("wb") as file:
+        pickle.dump(state, file)
+
+
+@pytest.mark.parametrize("save", [save_by_name, save_to_an_open_file, save_with_pickle])
+def test_an_earlier_error_leaves_the_last_checkpoint(save, tmp_path):
+    training, path = Training(torch.optim.AdamW), tmp_path / "last.pt"
+    save(training.model.state_dict(), path)
+    before = path.read_bytes()
+    loss = training.step(label=3)
+    with pytest.raises(IndexError, match="index 3"):
+        save(training.model.state_dict(), path)
+    with pytest.raises(IndexError, match="index 3"):
+        torch.save({"loss": loss}, path)
+    assert path.read_bytes() == before
+
+
+def test_an_error_that_nobody_saw_fails_the_process():
+    program = "import torch, tarry\nx = torch.rand(1, device='tarry')\nx[(x + 5).long()]"
+    done = subprocess.run(
+        [sys.executable, "-c", program], check=False, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "index 5 is out of range" in done.stderr
+    assert "<string>:3" in done.stderr
+
+
+@pytest.mark.parametrize("set_to_none", [False, True, None])
+def test_accelerate_finds_a_batch_size_and_the_failed_tries_leave_no_trace(set_to_none):
+    def train(first_size):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, device="tarry"), nn.Tanh())
+        model[0] = nn.Linear(4, 4, device="tarry")
+        optimizer = torch.optim.AdamW(model.parameters())
+        x = uploaded(torch.randn(1, 4, 4))
+        if set_to_none is not None:
+            model(x[0]).sum().backward()
+
+        @find_executable_batch_size(starting_batch_size=first_size)
+        def step(size):
+            loss = model(x.repeat(2**36 if size > 1 else 1, 1, 1).flatten(0, 1)).square().mean()
+            if set_to_none is not None:
+                optimizer.zero_grad(set_to_none)
+            loss.backward()
+            optimizer.step()
+
+        step()
+        return [*model.parameters(), model[1].running_mean, *(p.grad for p in model.parameters())]
+
+    torch.testing.assert_close(train(2), train(1), rtol=0, atol=0)
+
+
+def test_an_evaluation_loop_keeps_few_batches():
+    batch, correct = torch.ones(1024, 1024), 0
+    before = tarry.memory_allocated()
+    for _ in range(20):
+        correct += (batch.to("tarry").argmax(1) == 0).sum()
+    assert correct.item() == 20 * 1024
+    assert tarry.max_memory_allocated() - before < 2 * batch.nbytes
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_a_nan_has_a_sign(dtype):
+    x = torch.tensor([NAN, NAN, 0.0, 0.0], dtype=dtype)
+    x.view(torch.uint8).view(4, -1)[::2, -1] &= 0x7F
+    x.view(torch.uint8).view(4, -1)[1::2, -1] |= 0x80
+    ours = x.to("tarry").flip(0).flip(0)
+    assert ours.signbit().tolist() == [False, True] * 2
+    assert torch.ones_like(ours).copysign(ours).tolist() == [1, -1] * 2
