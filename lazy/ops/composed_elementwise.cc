@@ -69,6 +69,16 @@ Scalar clamp_bound(Scalar given, const Tensor& x) {
   return bound;
 }
 
+/// `op` is Maximum or Minimum. An element that equals the bound keeps all of its gradient.
+Tensor clamped(Op op, const Tensor& x, Scalar bound) {
+  // The host can follow the bounds of an index through this form, and not through a select.
+  if (const Dtype dtype = lazy::promoted_dtype("clamp", {x, bound}); !graph::is_float(dtype))
+    return lazy::record::map("clamp", op, dtype, {x, bound});
+  const Tensor is_beyond =
+      op == Op::Maximum ? compare("clamp", Op::Lt, x, bound) : compare("clamp", Op::Lt, bound, x);
+  return lazy::select(is_beyond, bound, x);
+}
+
 }  // namespace
 
 Tensor Tensor::floor() const { return to_whole("floor", *this, floored); }
@@ -145,14 +155,14 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
 Tensor Tensor::clamp_min(Scalar min) const {
   return lazy::observed("clamp_min", {*this}, [&] {
     const Scalar bound = clamp_bound(min, *this);
-    return lazy::select(compare("clamp", Op::Lt, *this, bound), bound, *this);
+    return clamped(Op::Maximum, *this, bound);
   });
 }
 
 Tensor Tensor::clamp_max(Scalar max) const {
   return lazy::observed("clamp_max", {*this}, [&] {
     const Scalar bound = clamp_bound(max, *this);
-    return lazy::select(compare("clamp", Op::Lt, bound, *this), bound, *this);
+    return clamped(Op::Minimum, *this, bound);
   });
 }
 

@@ -13,7 +13,13 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, gradient_through, require
+from tarry._decompositions.table import (
+    aten,
+    decomposes,
+    gradient_through,
+    require,
+    with_trusted_indices,
+)
 
 # An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
@@ -140,7 +146,13 @@ _add_adaptive_pooling(2)
 _add_adaptive_pooling(3)
 
 
+decomposes(aten.grid_sampler_2d.default)(
+    with_trusted_indices(decomposition_table[aten.grid_sampler_2d.default])
+)
+
+
 @decomposes(aten.grid_sampler_2d_backward.default)
+@with_trusted_indices
 def grid_sampler_gradients(g: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     sample = decomposition_table[aten.grid_sampler_2d.default]
     return (

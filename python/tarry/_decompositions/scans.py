@@ -49,7 +49,7 @@ def _ranked(x: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor], Tensor]
     """The element that `rank` picks from each sorted line, and where it was."""
     ordered, origins = torch.atleast_1d(x).sort(dim=dim, stable=True)
     require(ordered.size(dim) > 0 and x.dtype != torch.bool)
-    place = rank(ordered)
+    place = rank(ordered).clamp(0, ordered.size(dim) - 1)
     found = (each.gather(dim, place) for each in (ordered, origins))
     return tuple(each if keepdim and x.dim() else each.squeeze(dim) for each in found)
 

@@ -37,11 +37,11 @@ def searchsorted(
     return found.view(sought.shape).to(torch.int if out_int32 else torch.long)
 
 
-@decomposes(aten.bucketize.Scalar)
+@decomposes(aten.bucketize.Scalar, aten.bucketize.Tensor)
 def bucketize(
-    value: float, ordered: Tensor, out_int32: bool = False, right: bool = False
+    value: Tensor | float, ordered: Tensor, out_int32: bool = False, right: bool = False
 ) -> Tensor:
-    """PyTorch's decomposition rounds the number to the default dtype."""
+    """PyTorch's decomposition rounds a number to the default dtype, and checks its own indices."""
     require(ordered.dim() == 1)
     return searchsorted(ordered, value, out_int32, right)
 
@@ -192,5 +192,7 @@ def index_reduce(
 ) -> Tensor:
     lines, values = torch.atleast_1d(x, source)
     require(reduce != "sum" and places.numel() == values.size(dim))
+    # This raises an IndexError, as the op does, where a scatter would raise a RuntimeError.
+    places = positions(lines, dim).flatten().index_select(0, places.flatten())
     index = places.view(positions(values, dim).shape).expand(values.shape)
     return scatter_reduce(lines, dim, index, values, reduce, include_self).view(x.shape)

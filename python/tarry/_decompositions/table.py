@@ -1,11 +1,14 @@
 """The table of this package's decompositions, and what they share."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+
+from tarry import _bridge
 
 Decomposition = Callable[..., Any]
 Function = TypeVar("Function", bound=Decomposition)
@@ -36,6 +39,20 @@ def checked(x: Tensor, holds: Tensor, complaint: str) -> Tensor:
     """`x`, if all of `holds` are true. Otherwise a read of what depends on it raises."""
     guarded: Tensor = aten._functional_assert_async.msg(holds, complaint, x)
     return guarded
+
+
+def with_trusted_indices(function: Decomposition) -> Decomposition:
+    """For a decomposition whose own arithmetic keeps its indices in range, so none is checked."""
+
+    @functools.wraps(function)
+    def trusting(*args: Any, **kwargs: Any) -> Any:
+        scope = _bridge.TrustedIndices()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            del scope
+
+    return trusting
 
 
 def floating(*tensors: Tensor) -> torch.dtype:
