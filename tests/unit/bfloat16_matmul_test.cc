@@ -35,6 +35,11 @@ struct Array {
                   std::bit_cast<graph::Word>(static_cast<double>(i * 7 % 23 - 8)));
   }
 
+  Array(const Call::Buffer& buffer, double value) : Array(buffer) {
+    for (size_t at = 0; at < bytes.size(); at += dtype.bytes)
+      dtype.store(&bytes[at], std::bit_cast<graph::Word>(value));
+  }
+
   /// In row-major order.
   std::vector<double> values() const {
     std::vector<double> all;
@@ -48,6 +53,21 @@ struct Array {
   Layout layout;
   std::vector<std::byte> bytes;
 };
+
+void run(const Call& call, std::vector<Array>& arrays) {
+  const auto thunk = ThunkCache<Thunk, ThunkContext>(thunk_table(), {.features = "+avx512bf16"},
+                                                     {.threads = kThreads})
+                         .prepare(call);
+  std::vector<std::byte*> addresses;
+  addresses.reserve(arrays.size());
+  for (Array& array : arrays) addresses.push_back(array.bytes.data());
+  struct alignas(64) CacheLine {
+    std::array<std::byte, 64> bytes;
+  };
+  std::vector<CacheLine> workspace(thunk->workspace_bytes() / sizeof(CacheLine) + 1);
+  OpenMpPool pool(kThreads);
+  thunk->run(addresses, workspace.front().bytes.data(), pool);
+}
 
 void expect_exact(const Call& call) {
   std::vector<Array> arrays(call.operands.begin(), call.operands.end());
@@ -70,18 +90,7 @@ void expect_exact(const Call& call) {
         graph::rounded(std::bit_cast<graph::Word>(sum), call.results[0].dtype));
   }
 
-  const auto thunk = ThunkCache<Thunk, ThunkContext>(thunk_table(), {.features = "+avx512bf16"},
-                                                     {.threads = kThreads})
-                         .prepare(call);
-  std::vector<std::byte*> addresses;
-  addresses.reserve(arrays.size());
-  for (Array& array : arrays) addresses.push_back(array.bytes.data());
-  struct alignas(64) CacheLine {
-    std::array<std::byte, 64> bytes;
-  };
-  std::vector<CacheLine> workspace(thunk->workspace_bytes() / sizeof(CacheLine) + 1);
-  OpenMpPool pool(kThreads);
-  thunk->run(addresses, workspace.front().bytes.data(), pool);
+  run(call, arrays);
   EXPECT_TRUE(arrays.back().values() == expected) << fmt::format(
       "{} with strides {} by {} with strides {}, to {}", sizes, call.operands[0].layout.strides,
       call.operands[1].layout.sizes, call.operands[1].layout.strides, call.results[0].dtype);
@@ -116,6 +125,22 @@ TEST(BFloat16Matmul, IsExactOnEachLayoutWithEachEpilogue) {
         wide.results[0].is_tied = true;
         expect_exact(wide);
       }
+    }
+  }
+}
+
+TEST(BFloat16Matmul, FinishesAProductBeforeItJoinsATotal) {
+  if (!host_target().has_feature("avx512bw")) GTEST_SKIP() << "this processor has no AVX-512";
+  // The next float is 2 greater, so parts of 1.8 would be lost.
+  constexpr double kLarge = 1 << 24;
+  for (const int64_t rows : {1, 40}) {
+    for (const int64_t depth : {128, 256, 512, 4096}) {
+      Call call = matmul(Layout::dense({rows, depth}), Layout::dense({depth, 50}), kFloat32);
+      call.results[0].is_tied = true;
+      std::vector arrays = {Array(call.operands[0], 1.8 / static_cast<double>(depth)),
+                            Array(call.operands[1], 1), Array(call.results[0], kLarge)};
+      run(call, arrays);
+      EXPECT_EQ(std::ranges::count(arrays.back().values(), kLarge + 2), rows * 50) << depth;
     }
   }
 }

@@ -61,5 +61,51 @@ TEST(Gemm, LosesNoMoreThanOneShortChainOfTermsToALargeOne) {
   EXPECT_GE(std::ranges::min(deep_matmul(row, ones, false)), kLarge + kDepth - kChain);
 }
 
+TEST(Gemm, FinishesAProductBeforeItJoinsATotal) {
+  // The next float is 2 greater, so parts of 1.8 would be lost.
+  constexpr float kLarge = 1 << 24;
+  const auto layouts = [](int64_t rows, int64_t columns) {
+    std::vector<MatrixShape> all;
+    for (const bool transposed : {false, true}) {
+      for (const int64_t gap : {0, 5}) {
+        const int64_t leading = (transposed ? rows : columns) + gap;
+        all.push_back({.rows = rows,
+                       .columns = columns,
+                       .matrix = {.transposed = transposed, .leading = leading},
+                       .reach = leading * (transposed ? columns : rows)});
+      }
+    }
+    return all;
+  };
+  OpenMpPool pool(kThreads);
+  for (const auto& [rows, columns] : {std::pair{100, 100}, {3, 70}, {1, 300}, {300, 1}}) {
+    for (const int64_t depth : {8, 96, 128, 129, 256, 257, 400, 512, 513}) {
+      for (const MatrixShape& lhs : layouts(rows, depth)) {
+        for (const MatrixShape& rhs : layouts(depth, columns)) {
+          const Gemm gemm(kThreads, {.lhs = lhs, .rhs = rhs, .accumulate = true});
+          const std::vector<float> parts(lhs.reach, 1.8F / static_cast<float>(depth));
+          const std::vector<float> ones(rhs.reach, 1);
+          std::vector<float> total(int64_t{rows} * columns, kLarge);
+          std::vector<std::byte> workspace(gemm.workspace_bytes());
+          gemm.run(parts.data(), ones.data(), total.data(), workspace.data(), pool);
+          EXPECT_EQ(std::ranges::count(total, kLarge + 2), std::ssize(total))
+              << rows << " by " << depth << " by " << columns;
+        }
+      }
+    }
+  }
+}
+
+TEST(Gemm, AddsASmallBatchsGradientWithNoTemporary) {
+  constexpr int64_t kWidth = 2048;
+  MatrixShape slopes = dense(kWidth, 8);
+  slopes.matrix = {.transposed = true, .leading = kWidth};
+  const auto workspace = [&](bool accumulate) {
+    return Gemm(kThreads, {.lhs = slopes, .rhs = dense(8, kWidth), .accumulate = accumulate})
+        .workspace_bytes();
+  };
+  EXPECT_EQ(workspace(true), workspace(false));
+}
+
 }  // namespace
 }  // namespace tarry::runtime::cpu

@@ -24,9 +24,8 @@ constexpr int64_t kSmallMatrix = 1 << 13;
 /// Where no operand is transposed, sgemm is about as quick on slices of this depth. A transposed
 /// one can cost it three times as much, and so keeps the primitive.
 constexpr int64_t kSliceDepth = 256;
-/// A matmul adds to its result once for every few hundred terms. Past this depth, a result that is
-/// much greater than the product would round too many of those partial sums.
-constexpr int64_t kDeepestInPlace = 512;
+/// With AVX-512 and dense operands, the primitive adds a product of this depth to the result whole.
+constexpr int64_t kDeepestDenseInPlace = 512;
 /// The primitive is planned in 32-bit arithmetic, which traps on sizes that overflow it.
 constexpr int64_t kMaxPlannedElements = INT32_MAX / sizeof(float);
 /// A library's multiply-adds run this many times faster than a kernel's operations.
@@ -42,6 +41,10 @@ graph::Span share_of(int64_t length, int64_t unit, int64_t share, int64_t shares
   return {.begin = start(share), .end = start(share + 1)};
 }
 
+bool is_dense(const MatrixShape& x) {
+  return x.matrix.leading == (x.matrix.transposed ? x.rows : x.columns);
+}
+
 }  // namespace
 
 Gemm::Gemm(int threads, const MatmulShape& shape)
@@ -52,20 +55,12 @@ Gemm::Gemm(int threads, const MatmulShape& shape)
       rows_(shape.lhs.rows),
       columns_(shape.rhs.columns),
       depth_(shape.lhs.columns),
-      accumulate_(shape.accumulate && depth_ <= kDeepestInPlace),
+      path_(path_for(shape)),
+      accumulate_(shape.accumulate && adds_once(shape)),
       adds_afterwards_(shape.accumulate && !accumulate_),
       threads_(threads_for(cost(), threads)) {
-  if (is_tiny()) return;
-  // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
-  // less than a call of the library only while it is small.
-  const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
-  if (TiledGemm::beats_library() && (!is_dots || rows_ * columns_ * depth_ <= kSmallMatrix)) {
-    plan_tiles();
-    return;
-  }
-  const int64_t largest = std::max({shape.lhs.reach, shape.rhs.reach, rows_ * columns_});
-  const bool suits_sgemm = lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || is_sliced();
-  if (suits_sgemm || largest > kMaxPlannedElements) return;
+  if (path_ == Path::Tiles) plan_tiles();
+  if (path_ != Path::Primitive) return;
   try {
     plan_primitive();
   } catch (const dnnl::error& error) {
@@ -87,8 +82,24 @@ int64_t Gemm::product_bytes() const {
   return static_cast<int64_t>(llvm::alignTo(count * sizeof(float), kLineBytes));
 }
 
-bool Gemm::is_tiny() const {
-  return lhs_batch_.numel() == 1 && rows_ * columns_ * depth_ <= kTinyMatmul;
+Gemm::Path Gemm::path_for(const MatmulShape& shape) const {
+  const int64_t volume = rows_ * columns_ * depth_;
+  if (lhs_batch_.numel() == 1 && volume <= kTinyMatmul) return Path::Tiny;
+  // A matrix whose rows each meet one vector leaves seven lanes of eight idle in a tile. That costs
+  // less than a call of the library only while it is small.
+  const bool is_dots = (rows_ == 1 && rhs_.transposed) || (columns_ == 1 && !lhs_.transposed);
+  if (TiledGemm::beats_library() && (!is_dots || volume <= kSmallMatrix)) return Path::Tiles;
+  const int64_t largest = std::max({shape.lhs.reach, shape.rhs.reach, rows_ * columns_});
+  const bool suits_sgemm = lhs_batch_.numel() > 1 || depth_ <= kShallowDepth || is_sliced();
+  return suits_sgemm || largest > kMaxPlannedElements ? Path::Sgemm : Path::Primitive;
+}
+
+bool Gemm::adds_once(const MatmulShape& shape) const {
+  if (path_ == Path::Tiny) return true;
+  if (path_ == Path::Tiles) return depth_ <= tiles::kLongestChain;
+  return library_adds_once(shape) ||
+         (path_ == Path::Primitive && depth_ <= kDeepestDenseInPlace && is_dense(shape.lhs) &&
+          is_dense(shape.rhs) && rows_ > 1 && columns_ > 1 && library_has_avx512());
 }
 
 bool Gemm::is_sliced() const {
@@ -186,10 +197,10 @@ void Gemm::run(const float* lhs, const float* rhs, float* result, std::byte* wor
 
 void Gemm::multiply(const float* lhs, const float* rhs, float* result, std::byte* workspace,
                     ThreadPool& pool) const {
-  if (is_tiny()) return run_tiny({lhs, lhs_}, {rhs, rhs_}, result);
-  if (row_shares_ > 0) return run_tiles(lhs, rhs, result, workspace, pool);
+  if (path_ == Path::Tiny) return run_tiny({lhs, lhs_}, {rhs, rhs_}, result);
+  if (path_ == Path::Tiles) return run_tiles(lhs, rhs, result, workspace, pool);
   const LibraryThreads threads(threads_);
-  if (!primitive_) {
+  if (path_ == Path::Sgemm) {
     run_batch(lhs, rhs, result, pool);
     return;
   }

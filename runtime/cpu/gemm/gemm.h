@@ -21,12 +21,14 @@ class Gemm {
   /// As a kernel's is counted.
   int64_t cost() const;
   int64_t workspace_bytes() const { return product_bytes() + workspace_bytes_; }
-  bool wakes_openmp() const { return threads_ > 1 && row_shares_ == 0; }
+  bool wakes_openmp() const { return threads_ > 1 && path_ != Path::Tiles; }
   /// The thread pool must be OpenMP's if it wakes that.
   void run(const float* lhs, const float* rhs, float* result, std::byte* workspace,
            ThreadPool& pool) const;
 
  private:
+  enum class Path : uint8_t { Tiny, Tiles, Sgemm, Primitive };
+
   /// One thread's part of a matrix, with no addresses yet.
   struct Share {
     int64_t top;
@@ -38,7 +40,10 @@ class Gemm {
   int64_t product_bytes() const;
   void multiply(const float* lhs, const float* rhs, float* result, std::byte* workspace,
                 ThreadPool& pool) const;
-  bool is_tiny() const;
+  Path path_for(const MatmulShape& shape) const;
+  /// Whether the path finishes each sum before it adds it to the result. If not, a result that is
+  /// much greater than the product would round each part of it.
+  bool adds_once(const MatmulShape& shape) const;
   bool is_sliced() const;
   void run_tiny(tiles::Matrix lhs, tiles::Matrix rhs, float* result) const;
   void plan_primitive();
@@ -56,6 +61,7 @@ class Gemm {
   int64_t rows_;
   int64_t columns_;
   int64_t depth_;
+  Path path_;
   bool accumulate_;
   bool adds_afterwards_;
   int threads_;

@@ -9,9 +9,6 @@
 namespace tarry::runtime::cpu::tiles {
 namespace {
 
-/// Of additions in a register. At twice this, GPT-2's logits stray by more than 1e-3.
-constexpr int64_t kLongestChain = 128;
-
 template <bool adds>
 TARRY_AVX2 inline void put(float* to, const Vector& value) {
   vector_at(to) = adds ? vector_at(to) + value : value;

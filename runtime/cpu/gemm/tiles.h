@@ -14,6 +14,8 @@ inline constexpr int64_t kLanes = 8;
 inline constexpr int64_t kRows = 6;
 inline constexpr int64_t kColumns = 2 * kLanes;
 inline constexpr int64_t kNarrowRows = 8;
+/// Of additions in a register. At twice this, GPT-2's logits stray by more than 1e-3.
+inline constexpr int64_t kLongestChain = 128;
 /// Of a packed block.
 inline constexpr int64_t kDepth = 256;
 /// Of packed rows: a cache line longer than it need be, so that they fall in different sets.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <span>
 #include <vector>
 
 #include <oneapi/dnnl/dnnl.hpp>
@@ -34,6 +35,8 @@ class BFloat16Matmul final : public Thunk {
  public:
   BFloat16Matmul(const MatmulShape& shape, int threads)
       : shape_(shape),
+        adds_afterwards_(shape.accumulate && shape.result_dtype == kFloat32 &&
+                         !library_adds_once(shape)),
         threads_(threads_for(cost(), threads)),
         workers_(count() >= threads_ ? threads_ : 1) {
     const LibraryThreads library_threads(threads_ / worker_count());
@@ -52,7 +55,7 @@ class BFloat16Matmul final : public Thunk {
     }
   }
 
-  int64_t workspace_bytes() const override { return worker_count() * scratch_bytes_; }
+  int64_t workspace_bytes() const override { return worker_count() * worker_bytes(); }
   int64_t cost() const override {
     return count() * result_elements() * shape_.lhs.columns / kMultiplyAddsPerCost;
   }
@@ -64,14 +67,17 @@ class BFloat16Matmul final : public Thunk {
     std::atomic<dnnl_status_t> failure = dnnl_success;
     pool.share(count(), worker_count(), [&](int64_t begin, int64_t end, int worker) {
       const LibraryThreads library_threads(threads_ / worker_count());
+      std::byte* const scratch = workspace + worker * worker_bytes();
+      std::byte* const product = scratch + scratch_bytes_;
       for (int64_t i = begin; i < end; ++i) {
-        const dnnl_status_t status =
-            multiply(workers_[worker],
-                     {tensors[0] + position_of(shape_.lhs.batch, i) * operand_bytes,
-                      tensors[1] + position_of(shape_.rhs.batch, i) * operand_bytes,
-                      tensors.back() + i * result_bytes, workspace + worker * scratch_bytes_,
-                      shape_.bias ? tensors[2] : nullptr});
+        std::byte* const result = tensors.back() + i * result_bytes;
+        const dnnl_status_t status = multiply(
+            workers_[worker],
+            {tensors[0] + position_of(shape_.lhs.batch, i) * operand_bytes,
+             tensors[1] + position_of(shape_.rhs.batch, i) * operand_bytes,
+             adds_afterwards_ ? product : result, scratch, shape_.bias ? tensors[2] : nullptr});
         if (status != dnnl_success) failure = status;
+        if (adds_afterwards_) add(product, result);
       }
     });
     if (failure != dnnl_success) fail("matmul: oneDNN failed: {}", dnnl_status2str(failure));
@@ -89,6 +95,19 @@ class BFloat16Matmul final : public Thunk {
   int64_t result_elements() const { return shape_.lhs.rows * shape_.rhs.columns; }
   int worker_count() const { return static_cast<int>(workers_.size()); }
 
+  /// The primitive's scratchpad, and then a product that is added afterwards.
+  int64_t worker_bytes() const {
+    const int64_t products = adds_afterwards_ ? result_elements() : 0;
+    return scratch_bytes_ +
+           static_cast<int64_t>(llvm::alignTo(products * sizeof(float), kCacheLine));
+  }
+
+  void add(const std::byte* product, std::byte* result) const {
+    const std::span totals(reinterpret_cast<float*>(result), result_elements());
+    const auto* term = reinterpret_cast<const float*>(product);
+    for (float& total : totals) total += *term++;
+  }
+
   dnnl::matmul::primitive_desc make_plan(const dnnl::engine& engine) const {
     const auto operand = [](const MatrixShape& x) {
       return describe_matrix(kBFloat16, x.rows, x.columns, x.matrix);
@@ -99,7 +118,7 @@ class BFloat16Matmul final : public Thunk {
     };
     return {{operand(shape_.lhs), operand(shape_.rhs),
              shape_.bias ? result(1) : dnnl::memory::desc(), result(shape_.lhs.rows)},
-            matmul_attributes(shape_.accumulate),
+            matmul_attributes(shape_.accumulate && !adds_afterwards_),
             engine};
   }
 
@@ -117,6 +136,8 @@ class BFloat16Matmul final : public Thunk {
   }
 
   MatmulShape shape_;
+  /// A float32 total would otherwise round each part of the product.
+  bool adds_afterwards_;
   int threads_;
   std::vector<Worker> workers_;
   dnnl::matmul primitive_;
