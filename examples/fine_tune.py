@@ -1,29 +1,14 @@
 """Fine-tunes a pretrained language model on a text file, with gradient accumulation."""
 
 import argparse
-import json
 import os
 import tempfile
-from pathlib import Path
 
 import torch
+from text_file import expanded, read_text
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tarry
-
-
-def expanded(path: str) -> Path:
-    return Path(path).expanduser()
-
-
-def read_text(path: Path) -> str:
-    """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    try:
-        return path.read_text(encoding=json.detect_encoding(path.read_bytes()))
-    except UnicodeError as error:
-        raise SystemExit(
-            f"{path}: its encoding is not UTF-8 or UTF-16. Save the file as UTF-8 ({error})"
-        ) from None
 
 
 def parse_options() -> argparse.Namespace:

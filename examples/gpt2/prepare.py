@@ -2,28 +2,18 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import Tokenizer
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from text_file import expanded, read_text
+
 WHOLE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
-
-
-def expanded(path: str) -> Path:
-    return Path(path).expanduser()
-
-
-def read_text(path: Path) -> str:
-    """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    try:
-        return path.read_text(encoding=json.detect_encoding(path.read_bytes()))
-    except UnicodeError as error:
-        raise SystemExit(
-            f"{path}: its encoding is not UTF-8 or UTF-16. Save the file as UTF-8 ({error})"
-        ) from None
 
 
 def fetch(model: str, name: str) -> Path:

@@ -157,12 +157,26 @@ def test_the_example_fine_tunes_distilgpt2():
     assert re.search(r"^[1-9] graphs, [1-9]\d+ aliases, 0 ops on the CPU$", output, re.MULTILINE)
 
 
+@pytest.mark.parametrize(
+    "words", ["café\n", "Привет, друг\n", "你好世界\n", "“Hi” x\n", "一\n", "hi"]
+)
+def test_the_examples_read_text_in_each_encoding(words, tmp_path):
+    read_text, file = (
+        runpy.run_path(ROOT / "examples" / "text_file.py")["read_text"],
+        tmp_path / "a",
+    )
+    for encoding in ["8", "8-sig", "16", "16-le", "16-be", "32", "32-le", "32-be"]:
+        file.write_text(words, encoding=f"utf-{encoding}", newline="\r\n")
+        assert read_text(file) == words
+    file.write_text(f"{words}\0\0\0.")
+    with pytest.raises(SystemExit, match="its encoding is not UTF-8"):
+        read_text(file)
+
+
 def test_the_example_checks_its_files_before_it_loads_a_model(tmp_path, monkeypatch, capsys):
     script, text = ROOT / "examples" / "fine_tune.py", tmp_path / "text.txt"
+    monkeypatch.syspath_prepend(script.parent)
     example = runpy.run_path(script)
-    for encoding in ["utf-8", "utf-8-sig", "utf-16"]:
-        text.write_text("café\n", encoding=encoding, newline="\r\n")
-        assert example["read_text"](text) == "café\n"
     text.write_text("café\n", encoding="cp1252")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "argv", ["fine_tune.py", "~/text.txt"])
@@ -181,6 +195,8 @@ def test_the_example_follows_eager_pytorch_in_bfloat16(tmp_path, monkeypatch, ca
     hf.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
     text = tmp_path / "text.txt"
     text.write_text((ROOT / "tests" / "python" / "sample.txt").read_text()[:100])
+
+    monkeypatch.syspath_prepend(ROOT / "examples")
 
     def losses(*options):
         common = [text, "--model", tmp_path, "--length", 16, "--batch-size", 1, "--accumulate", 1]
