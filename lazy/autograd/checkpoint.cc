@@ -56,16 +56,20 @@ class Captures {
   /// Runs it again. If that fails, the state is put back all the same.
   void replay(const std::function<void()>& function) const {
     check_unchanged();
-    std::vector<std::pair<Tensor, Tensor>> later_values;
+    std::vector<Snapshot> later;
     for (const auto& [handle, use] : uses_) {
       const std::shared_ptr<Storage> storage = handle.lock();
       if (!storage || !use.is_state) continue;
       const Tensor state = whole(storage);
-      later_values.emplace_back(state, state.clone());
+      later.push_back({.state = state, .value = state.clone(), .version = storage->version});
       state.copy_(use.first_value);
     }
     const auto put_back = [&] {
-      for (const auto& [state, value] : later_values) state.copy_(value);
+      for (const auto& [state, value, version] : later) {
+        state.copy_(value);
+        // The value is the same again, so whatever saved it for backward may still use it.
+        impl(state).storage->version = version;
+      }
     };
     try {
       function();
@@ -84,6 +88,12 @@ class Captures {
     /// A clone, which costs nothing unless it outlives a cut.
     Tensor first_value;
     bool is_state = false;
+  };
+
+  struct Snapshot {
+    Tensor state;
+    Tensor value;
+    uint64_t version;
   };
 
   Use& use_of(const std::shared_ptr<Storage>& storage) {

@@ -44,5 +44,14 @@ TEST(Checkpoint, RunsAgainFromTheStateThatItFirstHad) {
   EXPECT_EQ(scale.item<float>(), 3);
 }
 
+TEST(Checkpoint, LeavesItsStateFitForAnotherBackward) {
+  const Tensor scale = ones(1);
+  const auto block = [&](const Tensors& in) { return Tensors{in[0] * scale.add_(1).clone()}; };
+  const Tensor x = ones(1).requires_grad_();
+  const Tensor y = (checkpoint(block, {x})[0] * scale).sum();
+  for (int pass = 0; pass < 2; ++pass) y.backward({}, /*retain_graph=*/true);
+  EXPECT_EQ(x.grad().item<float>(), 8);
+}
+
 }  // namespace
 }  // namespace tarry::test
