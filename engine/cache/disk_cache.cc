@@ -88,8 +88,7 @@ void DiskCache::write(const std::string& name, const std::string& contents) try 
 }
 
 std::optional<proto::Executable> DiskCache::find(const Request& request) {
-  static std::atomic_flag swept;
-  if (!settings_.read_only && !swept.test_and_set())
+  if (!settings_.read_only && !swept_.exchange(true))
     Background::for_disk().post([settings = settings_] { remove_abandoned(settings); });
   const std::string key = request.key();
   std::optional<Entry> entry =

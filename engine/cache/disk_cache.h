@@ -49,6 +49,8 @@ class DiskCache final : public lowering::KernelStore {
 
   CacheSettings settings_;
   std::atomic<bool> warned_ = false;
+  /// Whether the removal of abandoned files has been asked for.
+  std::atomic<bool> swept_ = false;
   std::mutex mutex_;
   /// How much this process may write before it must measure the folder again.
   int64_t allowance_ = 0;
