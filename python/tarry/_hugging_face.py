@@ -35,6 +35,17 @@ def _own_device() -> torch.device:
     return torch.device("tarry", _device.current_device())
 
 
+def _has_local_rank() -> bool:
+    return int(os.environ.get("LOCAL_RANK", "-1")) != -1
+
+
+def _export_as_torchrun(job: Any) -> None:
+    """Accelerate reads other launchers' variables, such as mpirun's, only for the CPU."""
+    if job.world_size > 1:
+        for name in ("rank", "world_size", "local_rank", "local_world_size"):
+            os.environ[name.upper()] = str(getattr(job, name))
+
+
 def _adapt_accelerate(module: Any) -> None:
     def is_ours(state: Any) -> bool:
         # At this point the state has a device only if ACCELERATE_TORCH_DEVICE names one.
@@ -42,7 +53,9 @@ def _adapt_accelerate(module: Any) -> None:
 
     @_wraps(module.PartialState, "_prepare_backend")
     def join_the_job(original: Any, state: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_ours(state) and int(os.environ.get("LOCAL_RANK", "-1")) != -1:
+        if is_ours(state) and not _has_local_rank():
+            _export_as_torchrun(module.get_cpu_distributed_information())
+        if is_ours(state) and _has_local_rank():
             # This is Accelerate's name for DDP with one device in each rank.
             return "tarry", module.DistributedType.MULTI_GPU
         return original(state, *args, **kwargs)

@@ -1,6 +1,8 @@
 """Hugging Face's trainers, pipelines and loaders, unmodified."""
 
 import pickle
+import socket
+import sys
 from pathlib import Path
 
 import hugging_face_job as job
@@ -31,6 +33,34 @@ def test_the_ranks_of_torchrun_are_one_job(tmp_path):
     command = [*torchrun(2), Path(job.__file__), tmp_path]
     with started(command, "cpu", tmp_path) as ranks:
         assert output_of(ranks).count("is done") == 2
+
+
+JOIN = """
+import os, pytest, tarry, torch
+from accelerate import Accelerator, PartialState
+address = os.environ.pop("MASTER_ADDR")
+with pytest.raises(ValueError, match="MASTER_ADDR"):
+    Accelerator()
+PartialState._reset_state()
+os.environ["MASTER_ADDR"] = address
+accelerator = Accelerator()
+rank = torch.tensor([accelerator.process_index], device=accelerator.device)
+print(rank.device.type, accelerator.gather(rank).tolist())
+"""
+
+
+def test_ranks_that_have_no_local_rank_are_one_job(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+    mpi = {"RANK": "1", "SIZE": "2", "LOCAL_RANK": "1", "LOCAL_SIZE": "2"}
+    by_mpirun = {f"OMPI_COMM_WORLD_{name}": value for name, value in mpi.items()}
+    command = [sys.executable, "-c", JOIN]
+    with (
+        started(command, "cpu", tmp_path, RANK="0", WORLD_SIZE="2", **meeting) as first,
+        started(command, "cpu", tmp_path, **by_mpirun, **meeting) as second,
+    ):
+        assert "tarry [0, 1]" in output_of(first)
+        assert "tarry [0, 1]" in output_of(second)
 
 
 def test_the_arguments_of_the_first_release_still_unpickle():
