@@ -168,6 +168,20 @@ def check_training(rank, size, spare=False, **options):
     assert_close(weights, list(alone.parameters()))
 
 
+def check_the_graphs_of_a_step():
+    """DDP waits for its broadcast of the buffers, which cuts."""
+    for has_buffers, graphs in [(False, 2), (True, 3)]:
+        net = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2, track_running_stats=has_buffers))
+        model = DistributedDataParallel(net.to("tarry"))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(3):
+            tarry.metrics.clear_all()
+            model(torch.ones(3, 2, device="tarry")).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        assert tarry.metrics.graph_count() == graphs
+
+
 def everything():
     own = torch.device("tarry", int(os.environ["LOCAL_RANK"]))
     torch.tarry.set_device(own)
@@ -181,6 +195,7 @@ def everything():
     check_that_waiting_frees_the_other_ranks(rank, size)
     check_training(rank, size, device_ids=[rank])
     if size == 2:
+        check_the_graphs_of_a_step()
         check_training(rank, size, gradient_as_bucket_view=True)
         check_training(rank, size, spare=True, find_unused_parameters=True)
     # The last is left to the exit on every rank but one.
