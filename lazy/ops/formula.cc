@@ -51,6 +51,12 @@ Term Term::map(Op op) const {
   return result;
 }
 
+Term Term::to(Dtype dtype) const {
+  Term result(*recorder_, {.dtype = dtype, .sizes = type_.sizes});
+  result.node_ = recorder_->converted(broadcast_to(type_.sizes), result.type_);
+  return result;
+}
+
 Term Term::mean(const Dims& dims) const {
   Term sum(*recorder_, type_);
   sum.node_ = broadcast_to(type_.sizes);

@@ -43,6 +43,7 @@ class Term {
   Term exp() const { return map(graph::Op::Exp); }
   Term sqrt() const { return map(graph::Op::Sqrt); }
   Term tanh() const { return map(graph::Op::Tanh); }
+  Term to(Dtype dtype) const;
 
   /// A term is never a 16-bit float.
   friend Term widened(const Term& x) { return x; }

@@ -69,17 +69,15 @@ void check_parameters(std::string_view caller, Parameters parameters, const Dims
   }
 }
 
-/// The parameters are all of the input's dtype, or all float32 beside a 16-bit input.
 void check_dtypes(std::string_view caller, const Tensor& x, Parameters parameters) {
-  std::optional<Dtype> shared;
+  lazy::ParameterDtypes dtypes(x.dtype());
   for (const Tensor* parameter : parameters) {
     if (!parameter->defined()) continue;
     const Dtype dtype = lazy::cast_up(*parameter).dtype();
-    if (shared.value_or(dtype) != dtype)
-      fail("{}: the parameters' dtypes differ: {} and {}", caller, *shared, dtype);
-    if (dtype != x.dtype() && dtype != graph::widened(x.dtype()))
-      fail("{}: the input is {}, and a parameter {}", caller, x.dtype(), dtype);
-    shared = dtype;
+    if (dtypes.admit(dtype)) continue;
+    if (dtype != dtypes.first())
+      fail("{}: the parameters' dtypes differ: {} and {}", caller, dtypes.first(), dtype);
+    fail("{}: the input is {}, and a parameter {}", caller, x.dtype(), dtype);
   }
 }
 

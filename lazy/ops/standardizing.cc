@@ -17,6 +17,11 @@ Tensor shaped(const Tensor& x, const Dims& shape) {
 
 }  // namespace
 
+bool ParameterDtypes::admit(Dtype dtype) {
+  if (!first_) first_ = dtype;
+  return dtype == first_ && (dtype == input_ || dtype == graph::widened(input_));
+}
+
 Norm Norm::layer(const Dims& sizes, size_t rank) {
   Norm norm("layer_norm", sizes);
   const size_t first = sizes.size() - rank;
@@ -39,12 +44,15 @@ Norm Norm::batch(const Dims& sizes) {
   Norm norm("batch_norm", sizes);
   norm.parameter_shape_ = per_channel(sizes);
   norm.statistic_axes_ = norm.broadcast_axes_ = all_but_channels(sizes);
+  norm.has_exact_mean_ = false;
   return norm;
 }
 
 Standardized Norm::standardize(const Tensor& input, double eps) const {
+  const Dtype dtype = input.dtype();
   const auto formula = [&](const auto& x) {
-    const auto mean = mean_over(x, statistic_axes_);
+    const auto mean =
+        mean_over(x.to(has_exact_mean_ ? kFloat64 : dtype), statistic_axes_).to(dtype);
     const auto centered = x - mean;
     const auto variance = mean_over(centered * centered, statistic_axes_);
     const auto scale = Literal(1) / (variance + eps).sqrt();

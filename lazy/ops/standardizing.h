@@ -1,13 +1,28 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "tarry/tensor.h"
 
-// The mathematics of layer, group and batch norm, for the C++ ops and for PyTorch's. Nothing here
-// checks its arguments or widens 16-bit floats.
+// The mathematics of layer, group and batch norm, for the C++ ops and for PyTorch's. A Norm
+// neither checks its arguments nor widens 16-bit floats.
 
 namespace tarry::lazy {
+
+/// A norm's parameters are all of the input's dtype, or all float32 beside a 16-bit input.
+class ParameterDtypes {
+ public:
+  explicit ParameterDtypes(Dtype input) : input_(input) {}
+
+  /// Whether the next parameter keeps that rule.
+  bool admit(Dtype dtype);
+  Dtype first() const { return first_.value_or(input_); }
+
+ private:
+  Dtype input_;
+  std::optional<Dtype> first_;
+};
 
 struct Standardized {
   /// In the input's shape, with zero mean and unit variance.
@@ -63,6 +78,9 @@ class Norm {
   /// The shape in which a parameter broadcasts against the input, along `broadcast_axes_`.
   Dims parameter_shape_;
   Dims broadcast_axes_;
+  /// Whether the mean is taken in float64, so that equal elements come out as zeros. They do in
+  /// PyTorch's layer and group norm, and not in its batch norm.
+  bool has_exact_mean_ = true;
 };
 
 }  // namespace tarry::lazy

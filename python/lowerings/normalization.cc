@@ -12,13 +12,10 @@ using lazy::Standardized;
 using lazy::widened;
 using Three = std::tuple<Tensor, Tensor, Tensor>;
 
-/// The parameters are all of the input's dtype, or all float32 beside a 16-bit input.
 void require_dtypes(const Tensor& x, std::initializer_list<Tensor> parameters) {
-  const auto are_all = [&](Dtype dtype) {
-    return std::ranges::all_of(
-        parameters, [&](const Tensor& each) { return !each.defined() || each.dtype() == dtype; });
-  };
-  require(are_all(x.dtype()) || are_all(graph::widened(x.dtype())));
+  lazy::ParameterDtypes dtypes(x.dtype());
+  for (const Tensor& parameter : parameters)
+    require(!parameter.defined() || dtypes.admit(parameter.dtype()));
 }
 
 void require_channels(const Tensor& x, std::initializer_list<Tensor> parameters) {
