@@ -13,6 +13,8 @@ namespace tarry::lazy {
 /// negative integer wrap into an unsigned dtype, and drops a fraction.
 bool fits(Scalar number, Dtype dtype);
 void check_fits(std::string_view caller, Scalar number, Dtype dtype);
+/// `x`, provided that its elements fit. It records nothing if all of their dtype's values do.
+Tensor checked_to_fit(std::string_view caller, const Tensor& x, Dtype dtype);
 
 /// A tensor without axes. As an operand of arithmetic does, a number that does not fit wraps or
 /// becomes infinite.

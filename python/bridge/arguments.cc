@@ -63,6 +63,8 @@ void BoxedArguments::read(size_t position, Value& value) const {
   } else {
     require(!element_ || values_[position].isList() || given.toTensor().dim() == 0);
     read(position, value.tensor);
+    value.is_from_host = given.toTensor().is_cpu();
+    if (value.is_from_host) value.number = scalar_of(given.toTensor().item());
   }
 }
 

@@ -176,13 +176,16 @@ void check_elementwise(const c10::OperatorHandle& op, Values values, size_t outs
   if (outs == 0 && is_ordinary(values)) return;
   static AcceptedCalls& accepted = *new AcceptedCalls();
   // PyTorch checks less for one element than for two, and less again for none.
-  int64_t length = 2;
+  bool has_empty = false;
+  bool has_several = false;
   bool runs_on_cpu = false;
   for_each_tensor(values.slice(0, values.size() - outs), [&](const at::Tensor& each) {
-    if (each.numel() == 0) length = 0;
+    has_empty |= each.numel() == 0;
+    has_several |= each.numel() > 1;
     runs_on_cpu |= !dtype_of(each.scalar_type());
   });
   if (runs_on_cpu) return;
+  const int64_t length = has_empty ? 0 : has_several ? 2 : 1;
   size_t kind = hash_of(address_of(op), length);
   for (const c10::IValue& value : values) {
     for (const c10::IValue& each : entries_of(value)) kind = hash_of(kind, kind_of(each));

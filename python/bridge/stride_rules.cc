@@ -297,6 +297,20 @@ Strides attention(const Result& result) {
                                                                               : std::nullopt;
 }
 
+/// A float is scaled by an integer in one kernel. Anything else is multiplied by a power of two,
+/// which is row-major if its base is a number, as it is beside float32 and integers.
+Strides scaling_by_power(const Result& result) {
+  const at::Tensor& x = operand(result, 0);
+  const at::Tensor& exponent = operand(result, 1);
+  if (x.is_floating_point() && !exponent.is_floating_point())
+    return iterating_over({&x, &exponent}, result.sizes, /*first_promoted=*/2);
+  const bool is_of_number = !x.is_floating_point() || x.scalar_type() == at::kFloat;
+  const at::Tensor power =
+      at::empty_like(exponent, exponent.is_floating_point() ? exponent.scalar_type() : at::kFloat,
+                     is_of_number ? MemoryFormat::Contiguous : MemoryFormat::Preserve);
+  return iterating_over({&x, &power}, result.sizes);
+}
+
 /// The fused kernel puts the heads inside the positions. The matmuls leave the key's gradient
 /// transposed, unless it is then summed over a group of heads.
 Strides attention_gradient(const Result& result) {
@@ -344,6 +358,7 @@ std::unordered_map<std::string, Rule> make_table() {
        "reflection_pad3d_backward replication_pad2d_backward replication_pad3d_backward",
        format_of<1>},
       {"where", selection},
+      {"ldexp", scaling_by_power},
       {"_cdist_backward", distances_gradient},
       {"constant_pad_nd", padding},
       {"cat", concatenation},

@@ -111,13 +111,23 @@ Tensor sign_bit(const Tensor& x) {
   return lazy::record::map("signbit", graph::Op::CopySign, x.dtype(), {Literal(1), x}) < 0;
 }
 
+/// PyTorch lets a tensor's value overflow here, and a number too in a lone element of 16 bits.
 Tensor filled(const Tensor& x, const Value& value) {
-  if (!value.tensor.defined()) {
-    require(lazy::fits(value.number, x.dtype()));
-    return full(x.sizes(), value.number, x.dtype());
+  if (value.tensor.defined()) {
+    require(value.tensor.dim() == 0);
+    return value.tensor.to(x.dtype()).expand(x.sizes());
   }
-  require(value.tensor.dim() == 0);
-  return value.tensor.to(x.dtype()).expand(x.sizes());
+  if (lazy::fits(value.number, x.dtype())) return full(x.sizes(), value.number, x.dtype());
+  require(x.numel() == 1 && graph::is_half(x.dtype()));
+  return lazy::converted(value.number, x.dtype()).expand(x.sizes());
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Value& value) {
+  if (!value.tensor.defined() || value.is_from_host) {
+    require(lazy::fits(value.number, x.dtype()));
+    return where(mask, full(x.sizes(), value.number, x.dtype()), x);
+  }
+  return where(mask, filled(x, {lazy::checked_to_fit("masked_fill", value.tensor, x.dtype())}), x);
 }
 
 }  // namespace
@@ -216,10 +226,7 @@ Lowerings elementwise_lowerings() {
          require(condition.dtype() == kBool);
          return where(condition, a, b);
        }},
-      {"masked_fill.Scalar masked_fill.Tensor",
-       [](const Tensor& x, const Tensor& mask, const Value& value) {
-         return where(mask, filled(x, value), x);
-       }},
+      {"masked_fill.Scalar masked_fill.Tensor", masked_fill},
       {"fill_.Scalar fill_.Tensor", filled},
       {"zero_", zeros_like},
   };

@@ -94,8 +94,9 @@ double count_of_steps(Scalar start, Scalar end, Scalar step, Dtype dtype) {
     return std::ceil((end.to<double>() - start.to<double>()) / step.to<double>());
   const __int128 length = static_cast<__int128>(end.to<int64_t>()) - start.to<int64_t>();
   const auto stride = step.to<int64_t>();
-  const __int128 whole = length / stride;
-  return static_cast<double>(whole + (length % stride != 0 ? 1 : 0));
+  // The division truncates, so an end that is a little before the start gives no steps.
+  const __int128 count = (length + stride - (stride > 0 ? 1 : -1)) / stride;
+  return static_cast<double>(count);
 }
 
 /// Only the `out=` form reaches a device, and `out` gives the dtype.
@@ -125,6 +126,7 @@ Lowerings indexing_lowerings() {
        }},
       {"index_select",
        [](const Tensor& x, int64_t dim, const Tensor& index) {
+         require(x.dim() > 0 || index.numel() == 1);
          const Tensor picked = with_axis(x).index_select(dim, as_indices(index));
          return x.dim() == 0 ? picked.view({}) : picked;
        }},

@@ -30,6 +30,8 @@ using lazy::Literal;
 struct Value {
   Tensor tensor;
   Scalar number = 0;
+  /// The tensor came from the CPU, and its one element is in `number` too.
+  bool is_from_host = false;
 
   operator lazy::Operand() const {
     return tensor.defined() ? lazy::Operand(tensor) : lazy::Operand(number);

@@ -3,7 +3,8 @@
 A decomposition takes much that its op's kernel refuses. So each kind of call is first tried on the
 CPU in miniature: on zeros, and with its large sizes made small. That needs no value from the device
 and takes no time that grows with the tensors. A miniature can be wrong where its call is right, so
-only a refusal of the call itself is passed on.
+one that is refused is tried again at the call's own sizes. Zeros can be wrong too, so only a
+refusal of the call itself is passed on.
 """
 
 import functools
@@ -50,8 +51,10 @@ class _Zeros(NamedTuple):
     dtype: torch.dtype
 
 
-# Each op, with the tensors of a miniature that was refused though its call was not.
-_cleared: set[tuple[OpOverload, tuple[_Zeros, ...]]] = set()
+# Each argument's name, type and value. The type tells 1 from 1.0 and from True, which are equal.
+Trial = tuple[tuple[str, type, Any], ...]
+# The miniatures of calls that were refused on zeros, and taken on their own values.
+_cleared: set[tuple[OpOverload, Trial]] = set()
 
 
 def named(op: OpOverload, args: tuple[Any, ...], kwargs: Named) -> Named:
@@ -128,9 +131,9 @@ def _sizes_and_outs(op: OpOverload) -> tuple[set[str], set[str]]:
     return sizes, {each.name for each in arguments if each.is_out}
 
 
-def _miniature(op: OpOverload, arguments: Named) -> tuple[tuple[str, type, Any], ...]:
-    """Its sizes are equal, in order and even just where the call's are."""
-    size_names, out_names = _sizes_and_outs(op)
+def _small_sizes(op: OpOverload, arguments: Named) -> dict[int, int]:
+    """One for each large size. They are equal, in order and even just where the call's are."""
+    size_names, _ = _sizes_and_outs(op)
 
     def all_sizes() -> Iterator[int]:
         for name, value in arguments.items():
@@ -141,7 +144,11 @@ def _miniature(op: OpOverload, arguments: Named) -> tuple[tuple[str, type, Any],
                     yield each
 
     large = sorted({size for size in all_sizes() if size > _LARGEST_KEPT})
-    small = {size: min(size, _LARGEST_KEPT + 2 * i + size % 2) for i, size in enumerate(large, 1)}
+    return {size: min(size, _LARGEST_KEPT + 2 * i + size % 2) for i, size in enumerate(large, 1)}
+
+
+def _on_zeros(op: OpOverload, arguments: Named, small: dict[int, int]) -> Trial:
+    size_names, out_names = _sizes_and_outs(op)
 
     def shrunk(name: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -153,19 +160,18 @@ def _miniature(op: OpOverload, arguments: Named) -> tuple[tuple[str, type, Any],
             return None
         return small.get(value, value) if name in size_names else value
 
-    # The type tells 1 from 1.0 and from True, which are equal.
     return tuple((name, type(value), shrunk(name, value)) for name, value in arguments.items())
 
 
 @functools.lru_cache(maxsize=4096)
-def _takes(op: OpOverload, miniature: tuple[tuple[str, type, Any], ...]) -> bool:
+def _takes(op: OpOverload, trial: Trial) -> bool:
     def made(value: Any) -> Any:
         if isinstance(value, _Zeros):
             return torch.zeros(value.shape, dtype=value.dtype, device="cpu")
         return [made(each) for each in value] if isinstance(value, tuple) else value
 
     try:
-        _run(op, {name: made(value) for name, _, value in miniature})
+        _run(op, {name: made(value) for name, _, value in trial})
     except ARGUMENT_ERRORS:
         return False
     return True
@@ -176,10 +182,9 @@ def check_before_decomposing(op: OpOverload, arguments: Named) -> None:
     # The calls of a backward pass follow from calls that were taken.
     if not _is_tried(op) or torch._C._current_graph_task_id() != -1:
         return
-    miniature = _miniature(op, arguments)
-    if _takes(op, miniature):
+    miniature = _on_zeros(op, arguments, _small_sizes(op, arguments))
+    if _takes(op, miniature) or _takes(op, _on_zeros(op, arguments, {})):
         return
-    kind = op, tuple(value for *_, value in miniature if isinstance(value, _Zeros))
-    if kind not in _cleared:
+    if (op, miniature) not in _cleared:
         check_call(op, arguments)
-        _cleared.add(kind)
+        _cleared.add((op, miniature))

@@ -39,7 +39,9 @@ DTYPES = [torch.float32, torch.float16, torch.int64, torch.uint8, torch.bool]
 FIRST_SAMPLES = 24
 SECONDS_FOR_A_CALL = 60
 # Some kernels check too little, and give garbage for such a mistake. The device may refuse it.
-MAY_BE_NONSENSE = {"dtype", "expanded out", "float8", "integer", "number", "rank", "size", "uint32"}
+MAY_BE_NONSENSE = {"dtype", "expanded out", "float8", "rank", "size", "uint32"}
+# The CPU takes any integer for a mode of these.
+UNCHECKED_MODES = {"grid_sampler_2d", "grid_sampler_3d"}
 # For these the CPU has a kernel of its own, which lacks dtypes that other devices take.
 NARROWER_ON_THE_CPU = {"histc", "ldexp", "nn.functional.max_pool1d"}
 
@@ -170,7 +172,8 @@ def fault_in(name, kind, call, eager):
 
     ours = error_of(run)
     if eager is None:
-        is_fine = ours is None or isinstance(ours, NotImplementedError) or kind in MAY_BE_NONSENSE
+        is_nonsense = kind in MAY_BE_NONSENSE or (kind == "integer" and name in UNCHECKED_MODES)
+        is_fine = ours is None or isinstance(ours, NotImplementedError) or is_nonsense
         return None if is_fine else f"refused with {words_of(ours)}"
     if ours is None:
         is_fine = is_merely_lacking(name, kind, call, eager)

@@ -49,10 +49,11 @@ def test_an_embeddings_gradient_accumulates_with_no_second_table():
     assert tarry.max_memory_allocated() - before < table.nbytes / 10
 
 
-def test_a_deep_product_is_finished_before_it_is_added():
+@pytest.mark.parametrize("depth", [100, 256, 400, 512, 4096])
+def test_a_product_is_finished_before_it_is_added(depth):
     def program(on):
         total = on(torch.full((100, 100), 2.0**24))
-        total += on(torch.full((100, 4096), 2.0**-11)) @ on(torch.ones(4096, 100))
+        total += on(torch.full((100, depth), 1.8 / depth)) @ on(torch.ones(depth, 100))
         return total
 
     assert_same_as_eager(program)
@@ -102,6 +103,23 @@ SPECIAL_CASES = {
     ),
     "norm of one element": lambda on: on([[1e30], [-1e-30]]).norm(dim=1),
     "decimals": lambda on: on([1.2345, 0.777]).round(decimals=3),
+    "ldexp of frexp": lambda on: torch.ldexp(*torch.frexp(on([3e38, 1e-44]))),
+    "ldexp": lambda on: torch.ldexp(on([1e30, 0, 1, 1]), on([-160, 200, 5000, -5000])),
+    "ldexp in place": lambda on: on([1e-3], torch.half).ldexp_(on([20])),
+    "ldexp into": lambda on: torch.ldexp(on([1e-30]), on([[200], [3]]), out=on([])),
+    "ldexp by reals": lambda on: torch.ldexp(on([3.0, 0]), on([2.0, 200])),
+    "ldexp in float64": lambda on: torch.ldexp(
+        on([1e300, 0, 5e-324, 1.1, 0.3], torch.double), on([-2000, 5000, 2090, -1073, 777])
+    ),
+    "nan_to_num": lambda on: on([math.inf, -math.inf, math.nan], torch.half).nan_to_num(1e9, 1e5),
+    "nan_to_num in bfloat16": lambda on: on([math.inf], torch.bfloat16).nan_to_num(
+        posinf=torch.finfo(torch.float).max
+    ),
+    "fill of one": lambda on: on([0.0], torch.half).new_full([1], -1e9),
+    "fill of a slice": lambda on: (x := on([0.0, 0], torch.half), x[:1].fill_(-1e9))[0],
+    "flat layer norm": lambda on: functional.layer_norm(on([[12345.678] * 768]), [768]),
+    "flat group norm": lambda on: functional.group_norm(on([[[12345.678] * 3] * 2]), 2),
+    "too many decimals": lambda on: on([1.5, 0], torch.half).round(decimals=300),
     "large gelu": lambda on: functional.gelu(on([3e38]), approximate="tanh"),
     "integer power": lambda on: torch.cat([on([3, -7]) ** 70, on([3, -7]) ** on([70, 41])]),
 }
@@ -131,6 +149,9 @@ def test_a_wide_margin_keeps_its_gradient():
         (torch.logspace, (1.2, 3, 1), torch.int64),
         (torch.arange, (0, 2**53 + 1, 2**53), torch.int64),
         (torch.arange, (2**62 + 3, 2**62, -1), torch.int64),
+        (torch.arange, (2**60 + 5, 2**60, 7), torch.int64),
+        (torch.arange, (2**60, 2**60 + 5, -7), torch.int64),
+        (torch.logspace, (0, math.nan, 0), torch.int64),
         (torch.arange, (0, 4.5), torch.int64),
         (torch.arange, (0.5, 7, 1.5), torch.int64),
     ],

@@ -1,6 +1,7 @@
 """What eager PyTorch refuses, the device refuses, and at no cost to the calls that it takes."""
 
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,13 @@ MISTAKES = {
     "batch_norm": lambda t: F.batch_norm(t((2, 4), torch.double), t(4), t(4)),
     "full": lambda t: t(1, torch.half).new_full([2], 65505),
     "masked_fill": lambda t: t(20, torch.int8).masked_fill(t(20, torch.bool), 128),
+    "masked_fill of one": lambda t: t(1, torch.half).masked_fill(t(1, torch.bool), 1e9),
+    "masked_fill from the host": lambda t: t(2, torch.uint8).masked_fill(
+        t(2, torch.bool), torch.tensor(300)
+    ),
+    "index_fill from the host": lambda t: t(2, torch.half).index_fill(
+        0, t(1, torch.long), torch.tensor(1e9)
+    ),
     "alpha": lambda t: t(20, torch.int8).add(t(20, torch.int8), alpha=300),
     "floor into a wider dtype": lambda t: torch.floor(t(20), out=t(20, torch.double)),
     "signbit into floats": lambda t: torch.signbit(t(20), out=t(20)),
@@ -69,6 +77,36 @@ def test_a_number_is_checked_after_another_was_taken():
         x.add(x, alpha=200)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32, torch.half])
+def test_a_fill_checks_a_value_that_is_on_the_device(dtype):
+    def outcome(fill, value, device):
+        try:
+            return str(fill(torch.ones(2, dtype=dtype, device=device), value.to(device)).tolist())
+        except RuntimeError:
+            return "refused"
+
+    for fill in (
+        lambda x, value: x.masked_fill(x > 0, value),
+        lambda x, value: x.index_fill(0, x[:1].long(), value),
+    ):
+        for number in (-256, -255, 127, 300, 2**31, -0.5, 255.5, 1e9, math.inf, math.nan):
+            value = torch.tensor(number)
+            assert outcome(fill, value, "tarry") == outcome(fill, value, "cpu"), number
+
+
+def test_a_fill_records_no_check_of_a_value_that_must_fit():
+    x = torch.ones(2, device="tarry")
+    for value in (x[0], x[0].half(), x[0].long(), torch.tensor(2.0).double()):
+        assert "f64" not in tarry.pending_graph(x.masked_fill(x > 0, value))
+
+
+def test_a_mistake_is_refused_after_a_good_call_on_the_same_tensors():
+    x = torch.ones(2, 8, 48, 48, device="tarry")
+    F.unfold(x, 7, dilation=2)
+    with pytest.raises(RuntimeError, match="padding"):
+        F.unfold(x, 7, dilation=2, padding=-1)
+
+
 def test_good_calls_are_checked_without_a_read_or_a_draw():
     x = torch.ones(300, 200, device="tarry") * 2
     counts = x.long()
@@ -77,6 +115,8 @@ def test_good_calls_are_checked_without_a_read_or_a_draw():
     F.glu(F.elu(x.half())).kthvalue(70)
     F.interpolate(x[None], size=1000, mode="linear")
     F.pixel_shuffle(x.view(12, 50, 100), 2)
+    F.unfold(x[None], 7, dilation=3)
+    torch.narrow_copy(x, 0, 140, 150)
     torch.histc(counts % 3)
     x.cauchy_()
     assert tarry.metrics.graph_count() == 0

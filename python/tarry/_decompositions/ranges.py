@@ -20,6 +20,8 @@ def _in_dtype(end: Tensor | float, dtype: torch.dtype) -> Tensor:
 
 def _linspace(dtype: torch.dtype, start: Tensor | float, end: Tensor | float, steps: int) -> Tensor:
     """The ends take the dtype first, and each half is counted from its own end."""
+    if steps == 0:
+        return torch.empty(0, dtype=dtype, device="tarry")
     if steps == 1:
         return _in_dtype(start, dtype).view(1)
     first, last = _in_dtype(start, dtype).double(), _in_dtype(end, dtype).double()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, floating, require
 
@@ -180,9 +181,11 @@ def nan_to_num(
     if not x.is_floating_point():
         return x
     largest = torch.finfo(x.dtype).max
-    bounded = x.masked_fill(x == math.inf, largest if high is None else high)
-    bounded = bounded.masked_fill(x == -math.inf, -largest if low is None else low)
-    return bounded.masked_fill(x.isnan(), nan or 0)
+    given = [nan or 0, largest if high is None else high, -largest if low is None else low]
+    # A number that the dtype cannot hold becomes an infinity, where a fill would refuse it.
+    nan, high, low = torch.tensor(given, dtype=torch.float64, device="cpu").to(x.dtype).tolist()
+    bounded = x.masked_fill(x == math.inf, high).masked_fill(x == -math.inf, low)
+    return bounded.masked_fill(x.isnan(), nan)
 
 
 @decomposes(aten.frexp.Tensor)
@@ -191,6 +194,35 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     wide = x.double()
     exponent = torch.where(wide.isfinite() & (wide != 0), wide.abs().log2().floor() + 1, 0)
     return (wide / exponent.exp2()).to(x.dtype), exponent.int()
+
+
+def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
+    """In steps that float64 holds. Only the last can round, since the largest is taken last."""
+    left, steps = exponent.double(), []
+    for _ in range(3 if x.dtype == torch.float64 else 1):
+        steps.append(left.clamp(-1022, 1023))
+        left = left - steps[-1]
+    return math.prod((step.exp2() for step in reversed(steps)), start=x.double()).to(x.dtype)
+
+
+def _add_ldexp(op: OpOverload) -> None:
+    @decomposes(op)
+    def ldexp(x: Tensor, exponent: Tensor, **out: Tensor) -> Tensor:
+        """PyTorch's CPU scales a float exactly by an integer. Otherwise it multiplies."""
+        if not x.is_floating_point() or exponent.is_floating_point():
+            return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, x, exponent, **out)
+        result = _times_power_of_two(x, exponent)
+        if not op._schema.is_mutable:
+            return result
+        target = out.get("out", x)
+        return (target if target.shape == result.shape else target.resize_(result.shape)).copy_(
+            result
+        )
+
+
+_add_ldexp(aten.ldexp.Tensor)
+_add_ldexp(aten.ldexp.out)
+_add_ldexp(aten.ldexp_.default)
 
 
 @decomposes(aten.hardshrink_backward.default, aten.softshrink_backward.default)
