@@ -39,6 +39,9 @@ int64_t check_argument(const Message& executable, const Message::Argument& argum
     case Message::Argument::kScalar:
       check_below("scalar", argument.scalar(), executable.scalar_count());
       return 0;
+    case Message::Argument::kCheck:
+      check_below("check", argument.check(), 0);
+      return 0;
     case Message::Argument::kInput:
       check_below("input", argument.input(), executable.inputs_size());
       return executable.inputs(static_cast<int>(argument.input())).bytes();

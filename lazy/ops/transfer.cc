@@ -100,7 +100,7 @@ Tensor upload_to(Session& session, const graph::Type& type, const std::byte* ele
   Tensor result = lazy::TensorImpl::blank(session, type);
   if (type.numel() > 0) {
     const std::span data(elements, type.bytes());
-    session.lock()->make_room_for_upload();
+    session.lock()->make_room_for_upload(type.bytes());
     lazy::Storage& storage = *lazy::impl(result).storage;
     storage.known = lazy::Known::of(type.dtype, data);
     storage.is_upload = true;

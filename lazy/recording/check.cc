@@ -20,16 +20,13 @@ std::exception_ptr Rule::error_for(std::string_view caller, int64_t value,
 FailureRef Check::verdict(Bounds found) const {
   if (rule.allowed.contains(found)) return nullptr;
   const int64_t value = rule.allowed.contains(found.greatest) ? found.least : found.greatest;
-  const bool has_line = site.line != 0;
+
   const std::string more =
       fmt::format(". The op was recorded {}, and nothing that depends on it has been run",
-                  has_line ? fmt::format("at {}:{}", site.file, site.line) : "earlier");
+                  site.line != 0 ? fmt::format("at {}:{}", site.file, site.line) : "earlier");
   Rule worded = rule;
   worded.complaint = complaint;
-  return Failure::unreported(worded.error_for(caller, value, more),
-                             {.value = value,
-                              .limit = rule.allowed.greatest,
-                              .thread = has_line ? thread : std::thread::id()});
+  return Failure::unreported(worded.error_for(caller, value, more), thread);
 }
 
 }  // namespace tarry::lazy

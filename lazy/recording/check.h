@@ -26,8 +26,8 @@ struct Rule {
 
 /// A rule that the host could neither prove nor refute, so that the cut must ask the device.
 struct Check {
-  /// Where the op's operand was computed, or zero if that was before the tape began.
-  graph::NodeId origin = 0;
+  /// The value that is checked, under its views and conversions.
+  graph::NodeId source = 0;
   /// Its least and its greatest element, in int64.
   graph::NodeId least = 0;
   graph::NodeId greatest = 0;

@@ -34,10 +34,10 @@ bool is_proven(std::string_view caller, TensorImpl& values, const Rule& rule) {
   return true;
 }
 
-NodeId origin_of(const graph::Graph& tape, NodeId node) {
+NodeId source_of(const graph::Graph& tape, NodeId node) {
   while (tape.node(node).op == Op::View || tape.node(node).op == Op::Convert)
     node = tape.operands(node)[0];
-  return tape.node(node).op == Op::Input ? 0 : node;
+  return node;
 }
 
 /// Leaves the check to the cut, and returns the tensor that depends on it.
@@ -58,6 +58,7 @@ Tensor deferred(const Caller& caller, const Tensor& x, TensorImpl& values, const
   const graph::Type list{.dtype = kInt64, .sizes = values.layout.numel()};
   NodeId all = r.converted(reshaped(r.read(values), list.sizes), list);
 
+  check.source = source_of(tape, all);
   if (rule.ignored) {
     const NodeId is_ignored =
         tape.add(Op::Eq, kBool, list.sizes, {all, r.number(Scalar(*rule.ignored), list)});
@@ -67,7 +68,7 @@ Tensor deferred(const Caller& caller, const Tensor& x, TensorImpl& values, const
   check.least = tape.add(Op::Min, kInt64, Dims(1), {all}, axes);
   check.greatest = tape.add(Op::Max, kInt64, Dims(1), {all}, axes);
   check.guarded = reshaped(r.read(operand), operand.layout.sizes);
-  check.origin = origin_of(tape, check.guarded);
+
   r.assign(*impl(result).storage, check.guarded);
   r.add_check(std::move(check));
   return result;

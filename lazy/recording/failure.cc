@@ -27,51 +27,51 @@ Unreported& listed() {
   return list;
 }
 
-bool are_alike(const Failure::Cause& a, const Failure::Cause& b) {
-  return a.value == b.value && a.limit == b.limit &&
-         (a.thread == b.thread || a.thread == std::thread::id() || b.thread == std::thread::id());
-}
-
 }  // namespace
 
-Failure::Failure(std::exception_ptr error, const Cause& cause)
-    : error_(std::move(error)), cause_(cause) {
+Failure::Failure(std::exception_ptr error, std::thread::id thread)
+    : error_(std::move(error)), thread_(thread) {
   ++alive;
 }
 
 Failure::~Failure() { --alive; }
 
-FailureRef Failure::unreported(std::exception_ptr error, const Cause& cause) {
+FailureRef Failure::unreported(std::exception_ptr error, std::thread::id thread) {
   static std::once_flag watching;
   std::call_once(watching, [] { on_exit(print_unreported, nullptr); });
-  auto failure = std::make_shared<Failure>(std::move(error), cause);
+  auto failure = std::make_shared<Failure>(std::move(error), thread);
   const std::scoped_lock lock(listed().mutex);
   if (listed().failures.size() < kMaxListed) listed().failures.push_back(failure);
   return failure;
 }
 
 FailureRef Failure::reported(std::exception_ptr error) {
-  auto failure = std::make_shared<Failure>(std::move(error), Cause());
-  failure->is_reported_ = true;
+  auto failure = std::make_shared<Failure>(std::move(error), std::thread::id());
+  *failure->is_reported_ = true;
   return failure;
 }
 
 void Failure::report() {
   const std::exception_ptr error = error_;
-  if (!is_reported_.exchange(true)) {
+  if (!is_reported_->exchange(true)) {
     const std::scoped_lock lock(listed().mutex);
-    for (const FailureRef& other : listed().failures) {
-      if (are_alike(other->cause_, cause_)) other->is_reported_ = true;
-    }
+
     std::erase_if(listed().failures, [](const FailureRef& each) { return each->is_reported(); });
   }
   std::rethrow_exception(error);
 }
 
+void Failure::join(const Failure& earlier) {
+  if (is_reported() || earlier.is_reported() || is_reported_ == earlier.is_reported_) return;
+  const std::scoped_lock lock(listed().mutex);
+  is_reported_ = earlier.is_reported_;
+  std::erase_if(listed().failures, [&](const FailureRef& each) { return each.get() == this; });
+}
+
 void Failure::report_own() {
   std::unique_lock lock(listed().mutex);
   const auto own = std::ranges::find(listed().failures, std::this_thread::get_id(),
-                                     [](const FailureRef& each) { return each->cause_.thread; });
+                                     [](const FailureRef& each) { return each->thread_; });
   if (own == listed().failures.end()) return;
   const FailureRef failure = *own;
   lock.unlock();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <exception>
 #include <memory>
 #include <thread>
@@ -13,25 +12,22 @@ namespace tarry::lazy {
 /// exit and fails the process.
 class Failure {
  public:
-  /// Which mistake it is. Backward checks an index again, and the user must be told only once.
-  struct Cause {
-    int64_t value = 0;
-    int64_t limit = 0;
-    /// The thread that recorded the op, or none if the op has no line of the user's.
-    std::thread::id thread;
-  };
-
-  static std::shared_ptr<Failure> unreported(std::exception_ptr error, const Cause& cause);
+  /// `thread` recorded the op that failed.
+  static std::shared_ptr<Failure> unreported(std::exception_ptr error, std::thread::id thread);
   /// For a failure that the cut itself throws.
   static std::shared_ptr<Failure> reported(std::exception_ptr error);
 
-  Failure(std::exception_ptr error, const Cause& cause);
+  Failure(std::exception_ptr error, std::thread::id thread);
   ~Failure();
   Failure(const Failure&) = delete;
   Failure& operator=(const Failure&) = delete;
 
-  bool is_reported() const { return is_reported_; }
+  bool is_reported() const { return *is_reported_; }
   [[noreturn]] void report();
+
+  /// Makes this new failure a part of an earlier one, so that to report either is to report both.
+  /// Eager execution would have stopped at the first, and the user must be told only once.
+  void join(const Failure& earlier);
 
   /// Reports the first failure of this thread's ops that has not been reported, if there is one.
   static void report_own();
@@ -43,8 +39,8 @@ class Failure {
   static void print_unreported(int status, void*);
 
   std::exception_ptr error_;
-  Cause cause_;
-  std::atomic<bool> is_reported_ = false;
+  std::thread::id thread_;
+  std::shared_ptr<std::atomic<bool>> is_reported_ = std::make_shared<std::atomic<bool>>(false);
 };
 
 using FailureRef = std::shared_ptr<Failure>;

@@ -13,13 +13,16 @@ using graph::Word;
 
 /// Beyond this many ops from where it started, a walk assumes nothing.
 constexpr int kMaxDepth = 256;
-/// The host keeps a copy of as many indices as these, and computes no larger value.
+/// The host keeps a copy of as many indices as these.
 constexpr int64_t kMaxIndices = int64_t{1} << 23;
 /// Narrow integers and floats are seldom indices, and when there are many they are images.
 constexpr int64_t kMaxNarrowIntegers = int64_t{1} << 16;
 constexpr int64_t kMaxFloats = int64_t{1} << 12;
-/// A cut computes the elements of its outputs in every step, whether or not a check will ask.
-constexpr int64_t kMaxCarried = int64_t{1} << 18;
+/// The most elements that the host computes for a check, and for an output of a cut, which no check
+/// may ever ask about. An update in place is likely to be repeated in every step.
+constexpr int64_t kMaxWork = int64_t{1} << 25;
+constexpr int64_t kMaxWorkForOutput = int64_t{1} << 19;
+constexpr int64_t kMaxWorkForUpdate = int64_t{1} << 12;
 
 bool is_index(Dtype dtype) { return dtype == kInt64 || dtype == kInt32; }
 
@@ -47,7 +50,7 @@ std::shared_ptr<const Known> Known::of(Dtype dtype, std::span<const std::byte> d
 }
 
 void KnownValues::assume(NodeId node, const Known& known) {
-  facts_[node] = {known, known.elements != nullptr};
+  facts_[node] = {known, known.elements ? 0 : -1};
 }
 
 const KnownValues::Facts& KnownValues::facts(const graph::Graph& tape, NodeId node, int depth) {
@@ -58,16 +61,19 @@ const KnownValues::Facts& KnownValues::facts(const graph::Graph& tape, NodeId no
     const auto of = [&](NodeId operand) -> const Facts& { return facts(tape, operand, depth + 1); };
     if (!graph::is_float(dtype))
       result.bounds = bounds_of(tape, node, [&](NodeId operand) { return of(operand).bounds; });
-    result.is_exact =
-        host_can_evaluate(tape, node) && tape.type(node).numel() <= kMaxIndices &&
-        std::ranges::all_of(tape.operands(node), [&](NodeId each) { return of(each).is_exact; });
+    if (host_can_evaluate(tape, node)) result.work = tape.type(node).numel();
+    for (const NodeId operand : tape.operands(node)) {
+      if (result.work >= 0)
+        result.work = of(operand).work < 0 ? -1 : result.work + of(operand).work;
+    }
+    if (result.work > kMaxWork) result.work = -1;
   }
   return facts_[node] = result;
 }
 
 Elements KnownValues::elements(const graph::Graph& tape, NodeId node) {
   Computed computed;
-  return facts(tape, node).is_exact ? compute(tape, node, computed) : nullptr;
+  return facts(tape, node).work >= 0 ? compute(tape, node, computed) : nullptr;
 }
 
 Elements KnownValues::compute(const graph::Graph& tape, NodeId node, Computed& computed) const {
@@ -79,9 +85,12 @@ Elements KnownValues::compute(const graph::Graph& tape, NodeId node, Computed& c
   return computed[node] = evaluate_on_host(tape, node, operands);
 }
 
-std::shared_ptr<const Known> KnownValues::summary(const graph::Graph& tape, NodeId node) {
+std::shared_ptr<const Known> KnownValues::summary(const graph::Graph& tape, NodeId node,
+                                                  bool is_update) {
   if (!is_index(tape.node(node).dtype)) return nullptr;
-  const Elements all = tape.type(node).numel() <= kMaxCarried ? elements(tape, node) : nullptr;
+  const bool is_cheap =
+      facts(tape, node).work <= (is_update ? kMaxWorkForUpdate : kMaxWorkForOutput);
+  const Elements all = is_cheap ? elements(tape, node) : nullptr;
   return std::make_shared<Known>(
       Known{.bounds = all ? Bounds::around(*all) : bounds(tape, node), .elements = all});
 }

@@ -35,7 +35,8 @@ class KnownValues {
   Elements elements(const graph::Graph& tape, graph::NodeId node);
 
   /// What is worth keeping of an output once its tape is gone, or null.
-  std::shared_ptr<const Known> summary(const graph::Graph& tape, graph::NodeId node);
+  std::shared_ptr<const Known> summary(const graph::Graph& tape, graph::NodeId node,
+                                       bool is_update);
 
   void clear() {
     if (!facts_.empty()) facts_.clear();
@@ -43,8 +44,8 @@ class KnownValues {
 
  private:
   struct Facts : Known {
-    /// Its elements are there, or follow from those of its operands.
-    bool is_exact = false;
+    /// How many elements the host would compute to have its own. Negative if it cannot.
+    int64_t work = -1;
   };
   using Computed = std::unordered_map<graph::NodeId, Elements>;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/attention.h"
+
 namespace tarry::lazy {
 namespace {
 
@@ -31,6 +33,25 @@ bool writes_in_place(Op op) {
 /// Whether a kernel can compute its operands as it goes.
 bool fuses_operands(Op op) {
   return graph::is_elementwise(op) || graph::info(op).kind == Kind::Reduction;
+}
+
+/// What an op may need while it runs, if it is expanded: attention's scores, and a convolution's
+/// padded image.
+double workspace_bytes(const graph::Graph& graph, NodeId id) {
+  const graph::Node& node = graph.node(id);
+  double bytes = graph::info(graph::widened(node.dtype)).bytes;
+  if (node.op == Op::Attention && node.result == 0) {
+    const Dims query = graph.sizes(graph.operands(id)[graph::Attention::kQuery]);
+    const Dims key = graph.sizes(graph.operands(id)[graph::Attention::kKey]);
+    return bytes * static_cast<double>(graph::product(query, 0, query.size() - 1)) *
+           static_cast<double>(key[key.size() - 2]);
+  }
+  if (node.op != Op::Convolve) return 0;
+  const graph::Convolution form = graph.convolution(id);
+  const Dims& image = form.sizes[graph::Convolution::kImage];
+  for (size_t axis = 0; axis < image.size(); ++axis)
+    bytes *= static_cast<double>(image[axis] + (axis < 2 ? 0 : 2 * form.padding[axis - 2]));
+  return bytes;
 }
 
 std::vector<LiveRange> live_ranges(const graph::Graph& graph) {
@@ -64,6 +85,11 @@ std::vector<LiveRange> live_ranges(const graph::Graph& graph) {
     const Op op = graph.node(range.first).op;
     return !is_stored[range.first] || op == Op::Input || op == Op::Offset;
   });
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const double bytes = workspace_bytes(graph, id); bytes > 0)
+      ranges.push_back({.first = id, .last = id, .bytes = bytes});
+  }
+  std::ranges::sort(ranges, {}, &LiveRange::first);
   return ranges;
 }
 

@@ -81,15 +81,18 @@ void Recording::assign(Storage& storage, NodeId node) {
   }
   if (storage.failure) storage.failure = nullptr;
   storage.node = node;
-  storage.assignment = {
-      .at = tape_.size(), .segments = static_cast<uint32_t>(segments_.size()), .earlier = earlier};
+  storage.assignment = {.at = tape_.size(),
+                        .segment = static_cast<uint32_t>(segments_.size() - 1),
+                        .earlier = earlier};
   storage.assigned_at = assignments_++;
 }
 
-void Recording::add_segment(Transaction* transaction) {
-  transaction_ = transaction;
+void Recording::add_segment() {
+  thread_ = &Transaction::current();
+  transaction_ = *thread_;
   segments_.push_back({.first = tape_.size(),
-                       .transaction = transaction ? transaction->shared_from_this() : nullptr});
+                       .transaction = transaction_ ? transaction_->shared_from_this() : nullptr,
+                       .thread = std::this_thread::get_id()});
 }
 
 void Recording::remove_pending(Storage& storage) {
@@ -114,7 +117,10 @@ void Recording::forget(Storage& storage) {
     inputs_[storage.input].superseded = storage.is_pending();
     inputs_[storage.input].label = std::move(storage.label);
     pinned_bytes_ += storage.buffer->bytes();
-    if (storage.is_upload) pinned_upload_bytes_ += storage.buffer->bytes();
+    if (storage.is_upload) {
+      pinned_uploads_.bytes += storage.buffer->bytes();
+      pinned_uploads_.largest = std::max(pinned_uploads_.largest, storage.buffer->bytes());
+    }
   }
   if (storage.is_pending()) remove_pending(storage);
   tidy();
@@ -189,8 +195,8 @@ std::string Recording::name_of(NodeId node) const {
 }
 
 void Recording::make_ready(Storage& storage, runtime::BufferRef buffer) {
+  storage.known = known_.summary(tape_, storage.node, /*is_update=*/storage.buffer != nullptr);
   storage.buffer = std::move(buffer);
-  storage.known = known_.summary(tape_, storage.node);
   storage.is_upload = false;
   storage.ready_writes = storage.writes;
 }
@@ -212,13 +218,13 @@ void Recording::clear() {
   checks_.clear();
   stand_ins_.clear();
   segments_.clear();
-  transaction_ = nullptr;
+  thread_ = nullptr;
   history_.clear();
   lost_.clear();
   lost_collective_ = nullptr;
   known_.clear();
   pinned_bytes_ = 0;
-  pinned_upload_bytes_ = 0;
+  pinned_uploads_ = {};
   assignments_ = 0;
   if (!let_go_.empty()) let_go_.clear();
   epoch_ += runtime::kMaxStreams;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <string_view>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -54,19 +55,24 @@ class Recording {
   uint64_t epoch() const { return epoch_; }
   bool has_pending() const { return !pending_.empty() || has_collectives() || has_checks(); }
   bool has_checks() const { return !checks_.empty(); }
-  /// Whether it has read a storage whose failure was not reported.
-  bool has_stand_ins() const { return !stand_ins_.empty(); }
+  /// Whether it has a check to decide, or depends on an earlier failure.
+  bool is_in_doubt() const;
   bool has_collectives() const { return !collectives_.empty(); }
   /// The bytes of the inputs that nothing but the recording keeps alive.
   int64_t pinned_bytes() const { return pinned_bytes_; }
+  struct Uploads {
+    int64_t bytes = 0;
+    int64_t largest = 0;
+  };
   /// Those of them that came from the host.
-  int64_t pinned_upload_bytes() const { return pinned_upload_bytes_; }
+  Uploads pinned_uploads() const { return pinned_uploads_; }
 
   KnownValues& known() { return known_; }
 
-  /// The nodes that follow belong to that transaction, or to none.
-  void enter(Transaction* transaction) {
-    if (transaction != transaction_) add_segment(transaction);
+  /// The nodes that follow are this thread's, and belong to its transaction if it is in one.
+  void enter() {
+    Transaction* const& current = Transaction::current();
+    if (&current != thread_ || current != transaction_) add_segment();
   }
 
   /// The node of the storage's current value. A buffer becomes an input when it is first used.
@@ -105,8 +111,10 @@ class Recording {
     if (!has_pending()) clear();
   }
 
-  /// Drops what depends on a storage whose failure had not been reported.
-  void drop_stand_ins();
+  /// Drops what depends on a failure of an earlier cut.
+  void drop_dependents();
+  /// The thread that recorded a node of the graph that was last flattened.
+  std::thread::id thread_of_flattened(graph::NodeId node) const;
   /// Drops what depends on some nodes of the graph that was last flattened.
   void drop_flattened(std::span<const graph::NodeId> nodes, const FailureRef& failure);
   /// Ends the recording and takes every storage back to its last ready value.
@@ -129,6 +137,7 @@ class Recording {
   struct Segment {
     graph::NodeId first;
     std::shared_ptr<Transaction> transaction;
+    std::thread::id thread;
   };
 
   /// A value that a pending storage had before it was written to again.
@@ -145,14 +154,21 @@ class Recording {
 
   /// Where on the tape eager execution would have stopped.
   struct Stop {
-    /// It would have made no write after this node.
-    graph::NodeId op = 0;
-    /// A tensor that was made after this one may be a result that its op was still filling in.
-    graph::NodeId origin = 0;
+    graph::NodeId node = 0;
+    /// Whether it would really have stopped before the last cut.
+    bool is_earlier = false;
+  };
+
+  /// A failure as it spreads.
+  struct Loss {
+    FailureRef failure;
+    /// Another failure, one of whose nodes it has reached.
+    FailureRef met;
+    bool has_grown = false;
   };
 
   graph::NodeId input_node(Storage& storage);
-  void add_segment(Transaction* transaction);
+  void add_segment();
   void remove_pending(Storage& storage);
 
   /// Flattens what `flat`'s outputs and values and the `collectives` need. No input is a donor that
@@ -169,10 +185,12 @@ class Recording {
   void make_inputs(std::span<const graph::NodeId> nodes, std::span<runtime::BufferRef> buffers);
 
   // These are in recording_rollback.cc.
-  void drop(std::span<const graph::NodeId> nodes, Stop stop, const FailureRef& failure);
-  void spread_loss();
-  bool spread_over_transactions();
-  Transaction* binding_transaction(const Assignment& assignment) const;
+  /// Returns an earlier failure that some of the same work depends on, or null.
+  FailureRef drop(std::span<const graph::NodeId> nodes, Stop stop, const FailureRef& failure);
+  void lose(graph::NodeId node, Loss& loss);
+  void spread_to_users(Loss& loss);
+  void spread_over_transactions(Loss& loss);
+  Transaction* transaction_of(const Assignment& assignment) const;
   void roll_back(Storage& storage, Stop stop, const FailureRef& failure);
 
   void clear();
@@ -187,15 +205,16 @@ class Recording {
   std::deque<Check> checks_;
   std::vector<StandIn> stand_ins_;
   std::vector<Segment> segments_;
-  /// That of the last segment.
+  /// Those of the last segment.
+  Transaction* const* thread_ = nullptr;
   Transaction* transaction_ = nullptr;
   std::vector<Replaced> history_;
-  /// The nodes that have been dropped. It is empty until one is.
-  std::vector<bool> lost_;
+  /// Why each node was dropped, or null. It is empty until one is.
+  std::vector<FailureRef> lost_;
   FailureRef lost_collective_;
   KnownValues known_;
   int64_t pinned_bytes_ = 0;
-  int64_t pinned_upload_bytes_ = 0;
+  Uploads pinned_uploads_;
   uint32_t assignments_ = 0;
   uint64_t epoch_;
   /// From the tape's nodes to the step's, and from its inputs to the step's. Kept for their memory.

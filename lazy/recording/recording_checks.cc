@@ -9,6 +9,7 @@
 // step's own graph as it would be without it.
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "lazy/recording/recording.h"
@@ -111,7 +112,7 @@ void Recording::flatten_checks(Flattened& flat) {
     const NodeId node = storage->node;
     return storage->buffer && needed[node] && tape_.node(node).op != Op::Input &&
            tape_.results(node).size() == 1 && storage->assignment.at <= checks_.front().least &&
-           binding_transaction(storage->assignment) == nullptr;
+           transaction_of(storage->assignment) == nullptr;
   });
 
   std::vector<NodeId> collectives;
@@ -141,12 +142,17 @@ void Recording::commit_checks(const Flattened& flat, std::vector<runtime::Buffer
   nodes.insert(nodes.end(), flat.values.begin(), flat.values.end());
 
   // A failure also drops the later checks of what it spoiled, so each is looked for first.
+  std::map<NodeId, FailureRef> by_source;
   for (size_t i = flat.outputs.size(); i < flat.outputs.size() + 2 * flat.checks; i += 2) {
     if (checks_.empty() || checks_.front().least != nodes[i]) continue;
     const Check check = std::move(checks_.front());
     checks_.pop_front();
-    if (const FailureRef failure = check.verdict({read(*outputs[i]), read(*outputs[i + 1])}))
-      drop({&check.guarded, 1}, {.op = check.least, .origin = check.origin}, failure);
+    const FailureRef failure = check.verdict({read(*outputs[i]), read(*outputs[i + 1])});
+    if (!failure) continue;
+    const FailureRef met = drop({&check.guarded, 1}, {.node = check.least}, failure);
+    // It is one mistake if it spoils the same work as another, or lies in the same tensor.
+    const FailureRef& first = by_source.try_emplace(check.source, failure).first->second;
+    failure->join(met ? *met : *first);
   }
   make_inputs(nodes, outputs);
 }

@@ -12,7 +12,18 @@ using graph::kNone;
 using graph::NodeId;
 using graph::Op;
 
-void Recording::drop_stand_ins() {
+bool Recording::is_in_doubt() const {
+  return has_checks() || !stand_ins_.empty() ||
+         std::ranges::any_of(segments_, [](const Segment& segment) {
+           return segment.transaction && segment.transaction->is_dropped;
+         });
+}
+
+void Recording::drop_dependents() {
+  for (const Segment& segment : segments_) {
+    if (segment.transaction && segment.transaction->is_dropped)
+      drop({}, {.node = segment.first, .is_earlier = true}, segment.transaction->failure);
+  }
   while (!stand_ins_.empty()) {
     const FailureRef failure = stand_ins_.front().failure;
     std::vector<NodeId> nodes;
@@ -20,8 +31,14 @@ void Recording::drop_stand_ins() {
       if (each.failure == failure) nodes.push_back(each.node);
       return each.failure == failure;
     });
-    drop(nodes, Stop(), failure);
+    drop(nodes, {.node = nodes.front(), .is_earlier = true}, failure);
   }
+}
+
+std::thread::id Recording::thread_of_flattened(NodeId node) const {
+  const auto on_tape =
+      static_cast<NodeId>(std::ranges::find(renumbered_, node) - renumbered_.begin());
+  return std::prev(std::ranges::upper_bound(segments_, on_tape, {}, &Segment::first))->thread;
 }
 
 void Recording::drop_flattened(std::span<const NodeId> nodes, const FailureRef& failure) {
@@ -30,7 +47,7 @@ void Recording::drop_flattened(std::span<const NodeId> nodes, const FailureRef& 
     if (renumbered_[id] != kNone && std::ranges::binary_search(nodes, renumbered_[id]))
       on_tape.push_back(id);
   }
-  drop(on_tape, {.op = on_tape.front(), .origin = on_tape.front()}, failure);
+  if (const FailureRef met = drop(on_tape, {.node = on_tape.front()}, failure)) failure->join(*met);
 }
 
 void Recording::abandon(const FailureRef& failure) {
@@ -40,65 +57,74 @@ void Recording::abandon(const FailureRef& failure) {
     if (!storage->failure) storage->failure = failure;
   }
   for (const Segment& segment : segments_) {
-    if (segment.transaction) segment.transaction->is_dropped = true;
+    if (segment.transaction) segment.transaction->drop(failure);
   }
   clear();
 }
 
-void Recording::drop(std::span<const NodeId> nodes, Stop stop, const FailureRef& failure) {
+FailureRef Recording::drop(std::span<const NodeId> nodes, Stop stop, const FailureRef& failure) {
   lost_.resize(tape_.size());
-  for (const NodeId node : nodes) lost_[node] = true;
+  Loss loss{.failure = failure};
+  for (const NodeId node : nodes) lose(node, loss);
   do {
-    spread_loss();
-  } while (spread_over_transactions());
-  if (std::erase_if(collectives_, [&](NodeId collective) { return lost_[collective]; }) > 0)
+    spread_to_users(loss);
+    loss.has_grown = false;
+    spread_over_transactions(loss);
+  } while (loss.has_grown);
+
+  if (std::erase_if(collectives_, [&](NodeId collective) { return lost_[collective] != nullptr; }) >
+      0)
     lost_collective_ = failure;
-  std::erase_if(checks_, [&](const Check& check) { return lost_[check.least]; });
+  std::erase_if(checks_, [&](const Check& check) { return lost_[check.least] != nullptr; });
   for (Storage* storage : std::vector(pending_)) roll_back(*storage, stop, failure);
+  return loss.met;
 }
 
-void Recording::spread_loss() {
-  auto check = checks_.begin();
-  for (NodeId id = 0; id < tape_.size(); ++id) {
-    bool is_lost =
-        std::ranges::any_of(tape_.operands(id), [&](NodeId each) { return lost_[each]; });
-    if (check != checks_.end() && check->guarded == id) is_lost |= lost_[(check++)->least];
-    if (!is_lost && !lost_[id]) continue;
-    for (const NodeId result : tape_.results(id)) lost_[result] = true;
+void Recording::lose(NodeId node, Loss& loss) {
+  if (!lost_[node]) {
+    lost_[node] = loss.failure;
+    loss.has_grown = true;
+  } else if (lost_[node] != loss.failure && !lost_[node]->is_reported()) {
+    loss.met = lost_[node];
   }
 }
 
-/// Returns whether that lost any more nodes.
-bool Recording::spread_over_transactions() {
+void Recording::spread_to_users(Loss& loss) {
+  const auto is_lost = [&](NodeId node) { return lost_[node] == loss.failure; };
+  auto check = checks_.begin();
+  for (NodeId id = 0; id < tape_.size(); ++id) {
+    bool follows = is_lost(id) || std::ranges::any_of(tape_.operands(id), is_lost);
+    if (check != checks_.end() && check->guarded == id) follows |= is_lost((check++)->least);
+    if (!follows) continue;
+    for (const NodeId result : tape_.results(id)) lose(result, loss);
+  }
+}
+
+void Recording::spread_over_transactions(Loss& loss) {
   const auto for_each_node = [&](const auto& visit) {
     for (size_t i = 0; i < segments_.size(); ++i) {
-      Transaction* transaction = segments_[i].transaction.get();
-      if (transaction == nullptr || !transaction->is_binding) continue;
+      if (!segments_[i].transaction) continue;
       const NodeId end = i + 1 < segments_.size() ? segments_[i + 1].first : tape_.size();
-      for (NodeId id = segments_[i].first; id < end; ++id) visit(*transaction, id);
+      for (NodeId id = segments_[i].first; id < end; ++id) visit(*segments_[i].transaction, id);
     }
   };
   for_each_node([&](Transaction& transaction, NodeId id) {
-    if (lost_[id]) transaction.is_dropped = true;
+    if (lost_[id] == loss.failure) transaction.drop(loss.failure);
   });
-  bool has_spread = false;
   for_each_node([&](const Transaction& transaction, NodeId id) {
     // These lie where they were first used, and later ops share them.
     const bool is_shared = tape_.node(id).op == Op::Input || tape_.node(id).op == Op::Offset;
-    if (transaction.is_dropped && !is_shared && !lost_[id]) lost_[id] = has_spread = true;
+    if (transaction.is_dropped && transaction.failure == loss.failure && !is_shared) lose(id, loss);
   });
-  return has_spread;
 }
 
-Transaction* Recording::binding_transaction(const Assignment& assignment) const {
-  if (assignment.segments == 0) return nullptr;
-  Transaction* transaction = segments_[assignment.segments - 1].transaction.get();
-  return transaction != nullptr && transaction->is_binding ? transaction : nullptr;
+Transaction* Recording::transaction_of(const Assignment& assignment) const {
+  return segments_[assignment.segment].transaction.get();
 }
 
 void Recording::roll_back(Storage& storage, Stop stop, const FailureRef& failure) {
   const auto is_lost = [&] {
-    const Transaction* transaction = binding_transaction(storage.assignment);
+    const Transaction* transaction = transaction_of(storage.assignment);
     return lost_[storage.node] || (transaction != nullptr && transaction->is_dropped);
   };
   if (!is_lost()) return;
@@ -108,14 +134,13 @@ void Recording::roll_back(Storage& storage, Stop stop, const FailureRef& failure
   // A transaction is undone whole. Other writes may be half of an update, such as a weight's decay
   // before its step, so those go back to where eager execution would have stopped.
   bool is_torn = false;
-  Assignment birth = storage.assignment;
-  while (birth.earlier != kNone) birth = history_[birth.earlier].assignment;
-  const bool is_unfinished = !storage.buffer && birth.at > stop.origin;
-  const auto is_too_late = [&] {
-    return is_torn && (is_unfinished || storage.assignment.at > stop.op);
+  const auto is_unusable = [&] {
+    if (storage.buffer) return is_torn && (stop.is_earlier || storage.assignment.at > stop.node);
+    return (is_torn && storage.assignment.at > stop.node) ||
+           (storage.starts_empty && storage.assignment.earlier == kNone);
   };
-  while (is_lost() || is_too_late()) {
-    is_torn |= binding_transaction(storage.assignment) == nullptr;
+  while (is_lost() || is_unusable()) {
+    is_torn |= transaction_of(storage.assignment) == nullptr;
     if (storage.assignment.earlier == kNone) {
       storage.writes = storage.ready_writes;
       return remove_pending(storage);

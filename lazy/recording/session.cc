@@ -20,10 +20,6 @@ constexpr int64_t kPinnedShare = 16;
 /// Dead uploads of this size force a cut at the next upload, which is where a loop's turn begins.
 constexpr int64_t kMaxPinnedUploadBytes = int64_t{4} << 20;
 
-bool in_doubt(const Recording& recording) {
-  return recording.has_checks() || recording.has_stand_ins();
-}
-
 /// For the tensors that a failed cut leaves without a value.
 FailureRef failure_of_cut(const std::exception& cause) {
   return Failure::reported(std::make_exception_ptr(runtime::DeviceError(fmt::format(
@@ -70,21 +66,18 @@ void Session::cut_alone(const CutSite& cut, int stream) {
   const double recorded_for = now() - own.started;
   const auto others_sleep = mutex_.hold_long();
   std::optional<std::string> shortage;
-  recording.drop_stand_ins();
+  recording.drop_dependents();
   FailureRef lost_collective = recording.lost_collective();
   while (recording.has_pending()) {
     try {
       run_next_graph(cut, own);
       if (recording.lost_collective()) lost_collective = recording.lost_collective();
     } catch (const engine::GuardTripped&) {
-      throw;
+      if (!shortage) throw;
+      // What was dropped matters more, and the guard will trip again at the next cut.
+      break;
     } catch (const runtime::OutOfMemory& error) {
-      if (!shortage) shortage = error.what();
-      const runtime::Allocator& allocator = device_->allocator();
-      const std::vector<graph::NodeId> oversized =
-          oversized_values(flattened_.graph, allocator.limit() - allocator.stats().allocated);
-      oversized.empty() ? recording.abandon(failure_of_cut(error))
-                        : recording.drop_flattened(oversized, failure_of_cut(error));
+      if (drop_oversized(recording, error) && !shortage) shortage = error.what();
     } catch (const std::exception& error) {
       recording.abandon(failure_of_cut(error));
       throw runtime::DeviceError(fmt::format(
@@ -118,6 +111,22 @@ void Session::run_next_graph(const CutSite& cut, Track& track) {
                           [&](const runtime::Buffer& buffer) { return read_extreme(buffer, cut); });
 }
 
+bool Session::drop_oversized(Recording& recording, const runtime::OutOfMemory& error) {
+  const runtime::Allocator& allocator = device_->allocator();
+  const std::vector<graph::NodeId> oversized =
+      oversized_values(flattened_.graph, allocator.limit() - allocator.stats().allocated);
+  if (oversized.empty()) {
+    recording.abandon(failure_of_cut(error));
+    return true;
+  }
+  const std::thread::id owner = recording.thread_of_flattened(oversized.front());
+  const bool is_own = owner == std::this_thread::get_id();
+  recording.drop_flattened(
+      oversized,
+      is_own ? failure_of_cut(error) : Failure::unreported(std::make_exception_ptr(error), owner));
+  return is_own;
+}
+
 int64_t Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut) {
   // Looking for a signal would take Python's lock while this thread holds the session's.
   const Interruptible uninterrupted(nullptr);
@@ -133,18 +142,20 @@ int64_t Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut)
 }
 
 bool Session::is_in_doubt() const {
-  return std::ranges::any_of(tracks_,
-                             [](const auto& track) { return track && in_doubt(track->recording); });
+  return std::ranges::any_of(
+      tracks_, [](const auto& track) { return track && track->recording.is_in_doubt(); });
 }
 
 void Session::settle_doubts(const CutSite& call) {
   for (const int stream : streams()) {
-    if (in_doubt(recording(stream))) cut(call, stream);
+    if (recording(stream).is_in_doubt()) cut(call, stream);
   }
 }
 
-void Session::make_room_for_upload() {
-  if (recording().pinned_upload_bytes() >= kMaxPinnedUploadBytes)
+void Session::make_room_for_upload(int64_t bytes) {
+  // A much smaller upload is likely to be the labels of the same batch, and no new turn.
+  const Recording::Uploads dead = recording().pinned_uploads();
+  if (dead.bytes >= kMaxPinnedUploadBytes && bytes >= dead.largest / 4)
     cut({.cause = "an upload, to free earlier ones"}, recording().stream());
 }
 

@@ -9,6 +9,7 @@
 #include "lazy/recording/quiet_lock.h"
 #include "lazy/recording/recording.h"
 #include "lazy/recording/thread_modes.h"
+#include "runtime/device_error.h"
 #include "tarry/device.h"
 
 namespace tarry::lazy {
@@ -56,12 +57,12 @@ class Session {
     if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
       cut_for_size(recording);
     if (!recording.has_pending()) current.started = now();
-    recording.enter(Transaction::current());
+    recording.enter();
     return recording;
   }
 
   /// Cuts the current stream if nothing but its recording keeps earlier uploads alive.
-  void make_room_for_upload();
+  void make_room_for_upload(int64_t bytes);
 
   /// Lets a recording use a storage. If that is pending on another stream, that stream is cut.
   void hand_over(Storage& storage, Recording& to) {
@@ -95,6 +96,8 @@ class Session {
   void cut_alone(const CutSite& cut, int stream);
   /// Queues the rest of a recording, or the part that decides its first checks.
   void run_next_graph(const CutSite& cut, Track& track);
+  /// Returns whether what was dropped is this thread's, so that the cut must throw.
+  bool drop_oversized(Recording& recording, const runtime::OutOfMemory& error);
   int64_t read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
   void cut_for_size(Recording& recording);
   static proto::Origin origin_of(const CutSite& cut, const Track& track);

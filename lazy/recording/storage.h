@@ -27,8 +27,8 @@ struct Label {
 struct Assignment {
   /// How many nodes the tape had.
   graph::NodeId at = 0;
-  /// How many segments it had, so the last of those holds the assignment.
-  uint32_t segments = 0;
+  /// Which segment of the tape that was in.
+  uint32_t segment = 0;
   /// The place in the recording's history of the pending value that it replaced, if there was one.
   uint32_t earlier = graph::kNone;
 };
@@ -82,6 +82,8 @@ struct Storage {
   uint64_t ready_writes = 0;
   /// For the clone or the gradient of an old storage, which is indexed as that one is.
   bool inherits_varying_offsets = false;
+  /// Whether its first value only stands for memory that has not been written.
+  bool starts_empty = false;
   /// Whether the buffer came from the host.
   bool is_upload = false;
   Label label;

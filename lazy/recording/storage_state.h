@@ -17,6 +17,20 @@ inline bool has_value(const Tensor& tensor) {
   return impl(tensor).storage->has_value();
 }
 
+/// Whether its last write was dropped, and the user knows. Using it in an op forgets that.
+inline bool was_dropped(const Tensor& tensor) {
+  const Session::Locked session = impl(tensor).session().lock();
+  const FailureRef& failure = impl(tensor).storage->failure;
+  return failure && failure->is_reported();
+}
+
+/// Returns a new tensor, after saying that no rollback may leave it with the value that it has now.
+inline Tensor as_uninitialized(Tensor tensor) {
+  const Session::Locked session = impl(tensor).session().lock();
+  impl(tensor).storage->starts_empty = true;
+  return tensor;
+}
+
 /// How many in-place writes its storage's value has had.
 inline uint64_t write_count(const Tensor& tensor) {
   const Session::Locked session = impl(tensor).session().lock();

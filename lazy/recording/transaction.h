@@ -3,27 +3,37 @@
 #include <atomic>
 #include <memory>
 
+#include "lazy/recording/failure.h"
+
 namespace tarry::lazy {
 
 /// Ops of one thread that take effect together or not at all, such as a backward pass or an
-/// optimizer's step. If a cut must drop one of them, it drops the others too.
+/// optimizer's step. If a cut must drop one of them, it drops the others that have not yet run.
 struct Transaction : std::enable_shared_from_this<Transaction> {
-  /// Null unless this thread is in one.
+  /// Null unless this thread is in one. Its address tells the threads apart.
   static Transaction*& current() {
     static constinit thread_local Transaction* transaction = nullptr;
     return transaction;
   }
 
-  /// A front end that cannot be sure to end a transaction sets this only once it has.
-  std::atomic<bool> is_binding = true;
+  void drop(const FailureRef& cause) {
+    if (is_dropped) return;
+    failure = cause;
+    is_dropped = true;
+  }
+
+  /// Why it was dropped. It is set once, before `is_dropped` is.
+  FailureRef failure;
   std::atomic<bool> is_dropped = false;
 };
 
 /// What this thread records meanwhile is one transaction, or a part of the one that it is in.
 class TransactionScope {
  public:
-  TransactionScope() : own_(std::make_shared<Transaction>()) {
-    if (Transaction::current() == nullptr) Transaction::current() = own_.get();
+  TransactionScope() {
+    if (Transaction::current() != nullptr) return;
+    own_ = std::make_shared<Transaction>();
+    Transaction::current() = own_.get();
   }
   ~TransactionScope() { end(); }
   TransactionScope(const TransactionScope&) = delete;
@@ -33,7 +43,7 @@ class TransactionScope {
     if (Transaction::current() == own_.get()) Transaction::current() = nullptr;
   }
 
-  Transaction& transaction() const { return *own_; }
+  bool is_dropped() const { return own_ && own_->is_dropped; }
 
  private:
   std::shared_ptr<Transaction> own_;

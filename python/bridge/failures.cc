@@ -49,6 +49,12 @@ bool is_lost(const at::Tensor& tensor) {
   return elements.defined() && !lazy::has_value(elements);
 }
 
+bool was_dropped(const at::Tensor& tensor) {
+  if (!is_ours(tensor)) return false;
+  const Tensor& elements = cell_of(tensor).elements;
+  return elements.defined() && lazy::was_dropped(elements);
+}
+
 void depend_on(const at::Tensor& tensor) try {
   const OnCurrentStream on_stream;
   if (is_ours(tensor) && cell_of(tensor).elements.defined())
@@ -56,6 +62,26 @@ void depend_on(const at::Tensor& tensor) try {
 } catch (const Error& error) {
   raise(error);
 }
+
+/// A thread's outermost transaction.
+class Transaction {
+ public:
+  void end() const { scope_.end(); }
+  bool is_dropped() const { return scope_.is_dropped(); }
+
+  /// Marks a tensor that Python has put back itself, as the cut marks those that it takes back.
+  void withhold(const at::Tensor& tensor) const {
+    if (!is_ours(tensor) || !cell_of(tensor).elements.defined()) return;
+    lazy::Storage& storage = *lazy::impl(cell_of(tensor).elements).storage;
+    const lazy::Session::Locked session = storage.session.lock();
+    if (!storage.failure) storage.failure = transaction_->failure;
+  }
+
+ private:
+  lazy::TransactionScope scope_;
+  std::shared_ptr<lazy::Transaction> transaction_ =
+      lazy::Transaction::current()->shared_from_this();
+};
 
 /// Throws what a read of the storage would.
 void try_reading(const c10::Storage& storage) {
@@ -99,27 +125,18 @@ int before_truncating(const char* event, PyObject* arguments, void*) {
 }  // namespace
 
 void define_failures(py::module_& module) {
-  using lazy::TransactionScope;
-  py::class_<TransactionScope>(module, "Transaction")
-      .def(py::init([](bool is_sure_to_end) {
-             auto scope = std::make_unique<TransactionScope>();
-             scope->transaction().is_binding = is_sure_to_end;
-             return scope;
-           }),
-           py::arg("is_sure_to_end"))
-      .def("end",
-           [](const TransactionScope& scope) {
-             scope.transaction().is_binding = true;
-             scope.end();
-           })
-      .def("is_dropped",
-           [](const TransactionScope& scope) { return scope.transaction().is_dropped.load(); });
+  py::class_<Transaction>(module, "Transaction")
+      .def(py::init())
+      .def("end", &Transaction::end)
+      .def("is_dropped", &Transaction::is_dropped)
+      .def("withhold", &Transaction::withhold);
   py::class_<lazy::TrustedIndices>(module, "TrustedIndices").def(py::init());
   module.def("depend_on", torch::wrap_pybind_function(depend_on));
   module.def("is_started", is_started);
   module.def("is_in_doubt", is_in_doubt);
   module.def("has_failures", lazy::Failure::any);
   module.def("is_lost", is_lost);
+  module.def("was_dropped", was_dropped);
   module.def("try_reading", torch::wrap_pybind_function(try_reading));
   module.def("settle_doubts", torch::wrap_pybind_function([] {
                constexpr const char* kCall = "a look for errors";

@@ -84,12 +84,13 @@ class Registrar {
   }
 
   /// A CompositeImplicitAutograd op gets its derivative from the ops that it is made of. A kernel
-  /// for it would have none, so it is given no kernel.
+  /// for it would have none, so it is given no kernel, unless it has none to lose.
   void add_kernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out,
                   bool is_elementwise) {
-    if (op.hasKernelForDispatchKey(kDispatchKey) ||
-        op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd))
-      return;
+    const bool needs_its_parts =
+        op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+        op.schema().name() != "aten::one_hot";
+    if (op.hasKernelForDispatchKey(kDispatchKey) || needs_its_parts) return;
     aten_.impl(c10::toString(op.operator_name()).c_str(),
                torch::CppFunction::makeFromBoxedFunctor(
                    std::make_unique<LoweredKernel>(lowering, op, is_made_for_out, is_elementwise)));

@@ -9,6 +9,7 @@
 #include "lazy/ops/transfer.h"
 #include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
+#include "lazy/recording/storage_state.h"
 #include "python/bridge/interpreter.h"
 #include "support/settings.h"
 #include "tarry/creation.h"
@@ -125,7 +126,8 @@ Tensor lazy_view(const at::Tensor& tensor) {
                                             tensor.itemsize());
     const graph::Type type{.dtype = dtype,
                            .sizes = layout.is_reshape_of(count) ? layout.sizes : Dims(count)};
-    elements = elements.defined() ? reinterpreted(elements, type) : zeros(type.sizes, dtype);
+    elements = elements.defined() ? reinterpreted(elements, type)
+                                  : lazy::as_uninitialized(zeros(type.sizes, dtype));
   }
   const TensorImpl& whole = lazy::impl(elements);
   if (whole.layout == layout) return elements;

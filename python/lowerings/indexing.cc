@@ -34,7 +34,8 @@ Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, 
     while (mask.dim() < x.dim()) mask = mask.unsqueeze(-1);
     return where(mask, accumulate ? x + values.view({}) : values.view({}), x);
   }
-  return x.clone().index_put_(index_list(indices), values, accumulate);
+  // The second clone has no earlier value, so a bad index cannot take the result back to `x`.
+  return x.clone().index_put_(index_list(indices), values, accumulate).clone();
 }
 
 template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&, std::source_location) const>
@@ -77,6 +78,15 @@ Tensor embedding_gradient(const Tensor& g, const Tensor& indices, int64_t rows, 
                         .unsqueeze(1)
                         .to(g.dtype());
   return zeros({rows, g.size(-1)}, g.dtype()).index_add_(0, list, terms);
+}
+
+/// Without a number of classes, the shape depends on the labels, so that is a read.
+Tensor one_hot(const Tensor& labels, int64_t classes) {
+  require(labels.dtype() == kInt64 && (classes > 0 || (classes == -1 && labels.numel() > 0)));
+  if (classes == -1) classes = std::max<int64_t>(labels.flatten().amax(0).item<int64_t>(), 0) + 1;
+  const Tensor checked =
+      lazy::checked_indices({"one_hot"}, labels, classes, {.raises_index_error = false});
+  return (checked.unsqueeze(-1) == arange(classes)).to(kInt64);
 }
 
 Tensor concatenate(Tensors tensors, int64_t dim) {
@@ -155,6 +165,7 @@ Lowerings indexing_lowerings() {
       {"embedding", [](const Tensor& weight,
                        const Tensor& indices) { return embedding(weight, as_indices(indices)); }},
       {"embedding_dense_backward", embedding_gradient},
+      {"one_hot", one_hot, {.may_read = true}},
       {"cat", concatenate},
       {"stack", [](const Tensors& tensors, int64_t dim) { return stack(tensors, dim); }},
       {"flip", [](const Tensor& x, const Dims& dims) { return x.flip(dims); }},

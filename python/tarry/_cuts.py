@@ -7,17 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch.optim.optimizer import (
-    Optimizer,
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
+from torch.optim import Optimizer
 
 from tarry import _bridge, _recovery
 
 
 class _Thread(threading.local):
-    step: _recovery.OptimizerStep | None = None
+    transaction: _recovery.Transaction | None = None
 
 
 _automatic = True
@@ -47,71 +43,44 @@ def _on_this_thread(roots: list[torch.Tensor]) -> AbstractContextManager[object]
     return torch.autograd.set_multithreading_enabled(False) if is_ours else nullcontext()
 
 
-def _begin_backward(roots: list[torch.Tensor]) -> _bridge.Transaction:
-    """If a loss is dropped, so are all its gradients, even those that are not computed from it."""
-    if torch._C._current_graph_task_id() == -1:
-        _thread.step = None
-    _recovery.forget_lost_gradients(_recovery.leaves_of(roots))
-    transaction = _bridge.Transaction(is_sure_to_end=True)
+def _as_transaction(action: Callable[[_recovery.Transaction], Any], cut: str | None) -> Any:
+    """Runs it as a transaction, or as a part of the one that this thread is in, and then cuts."""
+    outer = _thread.transaction
+    transaction = _thread.transaction = outer or _recovery.Transaction()
     try:
-        for root in roots:
-            _bridge.depend_on(root)
-    except BaseException:
-        transaction.end()
-        raise
-    return transaction
-
-
-def _begin_step(optimizer: Optimizer) -> None:
-    # A step that raised is still there, and must end before another can begin.
-    _thread.step = None
-    _thread.step = _recovery.OptimizerStep(optimizer)
-
-
-def _before_step(
-    optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    closure: Callable[[], object] | None = args[1] if len(args) > 1 else kwargs.get("closure")
-    if not callable(closure):
-        _begin_step(optimizer)
-        return None
-
-    @functools.wraps(closure)
-    def closure_then_step() -> object:
-        loss = closure()
-        _begin_step(optimizer)
-        return loss
-
-    if len(args) > 1:
-        return (args[0], closure_then_step, *args[2:]), kwargs
-    return args, kwargs | {"closure": closure_then_step}
-
-
-def _after_step(*_: object) -> None:
-    step, _thread.step = _thread.step, None
-    if step is None:
-        return _cut_by_itself("the end of step()")
-    step.transaction.end()
-    try:
-        _cut_by_itself("the end of step()")
-        if step.is_in_doubt:
-            _bridge.settle_doubts()
-    finally:
-        step.undo_if_dropped()
-
-
-def install() -> None:
-    backward = torch.autograd.backward
-
-    @functools.wraps(backward)
-    def backward_and_cut(*args: Any, **kwargs: Any) -> None:
-        given = args[0] if args else kwargs.get("tensors")
-        listed = given if isinstance(given, (list, tuple)) else [given]
-        roots = [root for root in listed if isinstance(root, torch.Tensor)]
-        transaction = _begin_backward(roots)
         try:
-            with _on_this_thread(roots):
-                backward(*args, **kwargs)
+            result = action(transaction)
+        finally:
+            _thread.transaction = outer
+            if outer is None:
+                transaction.end()
+        if cut is not None:
+            _cut_by_itself(cut)
+        return result
+    finally:
+        if outer is None:
+            transaction.undo_if_dropped()
+
+
+def _tensors_among(given: object) -> list[torch.Tensor]:
+    listed = given if isinstance(given, (list, tuple)) else [given]
+    return [each for each in listed if isinstance(each, torch.Tensor)]
+
+
+def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any]:
+    """If a loss is dropped, so are all its gradients, even those that are not computed from it."""
+
+    @functools.wraps(run_engine)
+    def wrapped(roots: object, *args: Any, **kwargs: Any) -> Any:
+        def run(_: object) -> Any:
+            for root in tensors:
+                _bridge.depend_on(root)
+            return run_engine(roots, *args, **kwargs)
+
+        tensors = _tensors_among(roots)
+        try:
+            with _on_this_thread(tensors):
+                return _as_transaction(run, cut=None)
         except RuntimeError as error:
             if "device_ready_queues_" not in str(error):
                 raise
@@ -119,13 +88,77 @@ def install() -> None:
                 "import tarry before the process's first backward pass: autograd serves only the "
                 "devices that it knew then"
             ) from error
-        finally:
-            transaction.end()
+
+    return wrapped
+
+
+def _backward_with_a_cut(backward: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(backward)
+    def wrapped(*args: Any, **kwargs: Any) -> None:
+        roots = _tensors_among(args[0] if args else kwargs.get("tensors"))
+        _recovery.forget_lost_gradients(_recovery.leaves_of(roots))
         try:
-            _cut_by_itself("the end of backward()")
+            _as_transaction(lambda _: backward(*args, **kwargs), "the end of backward()")
         finally:
             _recovery.forget_lost_gradients(_recovery.leaves_of(roots))
 
-    torch.autograd.backward = backward_and_cut
-    register_optimizer_step_pre_hook(_before_step)
-    register_optimizer_step_post_hook(_after_step)
+    return wrapped
+
+
+def _outside_the_step(closure: Callable[[], object]) -> Callable[[], object]:
+    """A closure's forward and backward passes come before the transaction of its step."""
+
+    @functools.wraps(closure)
+    def wrapped() -> object:
+        transaction, _thread.transaction = _thread.transaction, None
+        if transaction is None:
+            return closure()
+        transaction.end()
+        try:
+            return closure()
+        finally:
+            _thread.transaction = transaction
+            transaction.begin_again()
+
+    return wrapped
+
+
+def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def wrapped(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        def run(transaction: _recovery.Transaction) -> Any:
+            transaction.add(optimizer)
+            return step(optimizer, *args, **kwargs)
+
+        if torch.compiler.is_compiling():
+            return step(optimizer, *args, **kwargs)
+        if args and callable(args[0]):
+            args = (_outside_the_step(args[0]), *args[1:])
+        elif callable(kwargs.get("closure")):
+            kwargs["closure"] = _outside_the_step(kwargs["closure"])
+        return _as_transaction(run, "the end of step()")
+
+    return wrapped
+
+
+def _subclasses_of(base: type) -> set[type]:
+    return {base}.union(*map(_subclasses_of, base.__subclasses__()))
+
+
+def _wrap_steps() -> None:
+    """A class's first optimizer wraps its `step` for hooks, but calls none if the step raises."""
+    with_hooks = Optimizer.profile_hook_step
+    wrappers: Any = Optimizer
+    wrappers.profile_hook_step = staticmethod(lambda step: _step_with_a_cut(with_hooks(step)))
+    for kind in _subclasses_of(Optimizer):
+        if getattr(step := vars(kind).get("step"), "hooked", False):
+            setattr(kind, "step", _step_with_a_cut(step))  # noqa: B010
+
+
+def install() -> None:
+    autograd = torch.autograd
+    autograd.backward = _backward_with_a_cut(autograd.backward)
+    # Both `backward` and `grad` end here.
+    run_engine = _depending_on_its_roots(autograd.graph._engine_run_backward)
+    autograd._engine_run_backward = autograd.graph._engine_run_backward = run_engine
+    _wrap_steps()

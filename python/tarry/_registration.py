@@ -12,6 +12,7 @@ from tarry import (
     _fallback,
     _hugging_face,
     _other_accelerators,
+    _recovery,
     _saving,
 )
 
@@ -35,6 +36,7 @@ def register() -> None:
     _distributed.install()
     _hugging_face.install()
     _other_accelerators.install()
+    _recovery.install()
     _saving.install()
     # This path of nn.Transformer is one fused op on nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)

@@ -2,8 +2,8 @@
 
 import atexit
 import functools
-import io
 import pickle
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ def _try_reading(obj: object, pickle_module: Any, protocol: int) -> None:
                 _bridge.try_reading(value)
             return "storage"
 
-    Rehearsal(io.BytesIO(), protocol=protocol).dump(obj)
+    Rehearsal(SimpleNamespace(write=lambda _: None), protocol=protocol).dump(obj)
 
 
 def _settle_at_exit() -> None:

@@ -39,9 +39,9 @@ class BadIndex : public testing::TestWithParam<int64_t> {
         {"embedding", [=](const Tensor& i) { return embedding(rows, i); }},
         {"scatter", [=, this](const Tensor& i) { return x.scatter(0, i, x); }},
         {"scatter_add", [=, this](const Tensor& i) { return x.scatter_add(0, i, x); }},
-        {"index_add_", [=, this](const Tensor& i) { return x.clone().index_add_(0, i, x); }},
+        {"index_add_", [=, this](const Tensor& i) { return x.clone().index_add_(0, i, x) * 1; }},
         {"index", [=](const Tensor& i) { return rows.index({tensor({0}), i}); }},
-        {"index_put_", [=, this](const Tensor& i) { return x.clone().index_put_({i}, x); }},
+        {"index_put_", [=, this](const Tensor& i) { return x.clone().index_put_({i}, x) * 1; }},
         {"cross_entropy", [=](const Tensor& i) { return cross_entropy(rows, i); }},
         {"nll_loss", [=](const Tensor& i) { return nll_loss(rows, i); }},
     };
@@ -75,9 +75,10 @@ TEST_P(BadIndex, ThatWasComputedFailsEveryReadOfWhatDependsOnIt) {
 }
 
 TEST_P(BadIndex, LeavesTheTargetOfAWriteAsItWas) {
+  const Tensor places = computed(index);
   const Tensor rows = zeros({3, 3});
   rows[0].add_(x);
-  rows[1].index_add_(0, computed(index), x);
+  rows[1].index_add_(0, places, x);
   EXPECT_REFUSED(rows.to_vector<float>(), "index_add_", named);
   EXPECT_TRUE(holds(rows, {{3, 3}, {1, 2, 3, 0, 0, 0, 0, 0, 0}}));
 }
@@ -177,6 +178,17 @@ TEST(BadData, GradientsThatWereAccumulatedBeforeItStay) {
   accumulate(0);
   EXPECT_TRUE(holds_list(w.grad(), {1, 1}));
   EXPECT_TRUE(holds_list(unrelated.grad(), {2}));
+}
+
+TEST(BadData, IsReportedOnceForOneMistakeAndOnceForEachOther) {
+  const Tensor index = computed(tensor({9}));
+  const Tensor both = ones(5).gather(0, index) + ones(6).gather(0, index);
+  const Tensor other = tensor({1.0});
+  other.add_(ones(5).gather(0, computed(tensor({9}))));
+  EXPECT_REFUSED(both.item<float>(), "gather", "index 9");
+  EXPECT_REFUSED(other.item<float>(), "gather", "index 9");
+  EXPECT_NO_THROW(synchronize());
+  EXPECT_EQ(other.item<float>(), 1);
 }
 
 TEST(BadData, OfAnotherThreadIsNotThisOnes) {

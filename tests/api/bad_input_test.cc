@@ -187,7 +187,7 @@ TEST_F(BadInput, Indices) {
   EXPECT_REFUSED(x.gather(0, integers), "gather", "[2]", "[2, 3]");
   EXPECT_REFUSED(x.gather(1, zeros({3, 1}, kInt64)), "gather", "[3, 1]", "[2, 3]");
   EXPECT_REFUSED(x.index_select(0, integers.view({1, 2})), "index_select", "[1, 2]");
-  EXPECT_REFUSED(zeros({0}).index_select(0, integers), "index_select", "[0]");
+  EXPECT_REFUSED(zeros({0}).index_select(0, integers), "index_select", "size 0");
   EXPECT_REFUSED(x[0].scatter_add(0, integers, ones({1})), "scatter_add", "[2]", "[1]");
   EXPECT_REFUSED(x[0].scatter_add(0, integers, integers), "scatter_add", "float32 and int64");
   EXPECT_REFUSED(x.index_add_(1, integers, x), "index_add_", "[2, 2]", "[2, 3]");

@@ -106,7 +106,7 @@ TEST_F(Files, AFileCutAtAnyByteIsRefused) {
 
 TEST_F(Files, ASaveThatFailsLeavesTheOldFileAndNoOther) {
   save({{"a", ones({1})}}, path_);
-  const Tensor faulty = ones({2}).gather(0, tensor({9}));
+  const Tensor faulty = ones({2}).gather(0, tensor({8}) + 1);
   EXPECT_REFUSED(save({{"a", faulty}}, path_), "save", "gather");
   EXPECT_REFUSED(save({{"a", Tensor()}}, path_), "save", "'a'");
   EXPECT_REFUSED(save({{std::string(100'000'000, 'a'), ones({1})}}, path_), "save", "header");

@@ -45,10 +45,10 @@ std::span<const ListedOp> listed_ops() {
       ROW(Number, (X / (Y.abs() + 0.5))),
       ROW(Float, (X.abs() + 0.5).pow(Y)),
       ROW(Any, atan2(X, Y)),
-      ROW(Any, copysign(X, (Y < 1) * 2 - 1)),
+
       ROW(Integer, floor_divide(X, Y + (Y == 0))),
       ROW(Number, (X % (Y + (Y == 0)))),
-      ROW(Float, fmod(X, Y.abs() + 0.75)),
+      ROW(Float, copysign(fmod(X, Y.abs() + 0.75), (Y < 1) * 2 - 1)),
       ROW(Any, maximum(X, Y)),
       ROW(Any, minimum(X, Y)),
       ROW(Integer, (X & Y)),

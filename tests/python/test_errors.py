@@ -75,7 +75,7 @@ CHECKED = {
     "repeat_size": (lambda v: rows(v).repeat_interleave(v, 0, output_size=3), [1, 2], [2, 2]),
     "repeat_sign": (lambda v: rows(v).repeat_interleave(v, 0, output_size=3), [0, 3], [-1, 4]),
     "bernoulli": (torch.bernoulli, [0.0, 1.0], [0.5, 1.5]),
-    "bernoulli_nan": (lambda v: rows(v)[:, 0].bernoulli_(v), [0.0, 1.0], [NAN, 0.5]),
+    "bernoulli_nan": (lambda v: rows(v)[:, 0].bernoulli_(v) * 1, [0.0, 1.0], [NAN, 0.5]),
     "normal": (lambda v: torch.normal(0.0, v), [0.0, 0.0], [1.0, -1.0]),
     "poisson": (torch.poisson, [0.0, 0.0], [1.0, -1.0]),
     "multinomial": (lambda v: v.multinomial(1), [0.0, 1.0], [-1.0, 2.0]),
@@ -83,7 +83,7 @@ CHECKED = {
     "bce_input": (lambda v: functional.binary_cross_entropy(v, v * 0), [0.5, 0.0], [0.5, 2.0]),
     "bce_target": (lambda v: functional.binary_cross_entropy(v * 0, v), [0.5, 0.0], [0.5, 2.0]),
     "histc": (lambda v: v.histc(2), [0.0, 1.0], [0.0, NAN]),
-    "quantile": (lambda v: rows(v).quantile(v), [0.0, 1.0], [0.0, 1.01]),
+    "quantile": (lambda v: rows(v).quantile(v) * 1, [0.0, 1.0], [0.0, 1.01]),
 }
 
 
@@ -133,6 +133,15 @@ def test_a_computed_index_names_its_line_and_stays_with_its_readers():
         results[0].item()
 
 
+class Halving(torch.optim.SGD):
+    """Its step calls another that has hooks too."""
+
+    def step(self, closure=None):
+        for parameter in self.param_groups[0]["params"]:
+            parameter.data = parameter.data / 2
+        return super().step(closure)
+
+
 class Training:
     def __init__(self, optimizer, closure=False, set_to_none=True):
         torch.manual_seed(0)
@@ -169,6 +178,8 @@ class Training:
         (lambda p: torch.optim.AdamW(p, foreach=True), {"set_to_none": False}, True),
         (lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.1), {}, True),
         (torch.optim.NAdam, {}, True),
+        (lambda p: torch.optim.Adafactor(p, lr=0.1, weight_decay=0.5), {}, True),
+        (Halving, {}, True),
     ],
 )
 def test_a_bad_step_and_those_after_it_change_nothing(optimizer, options, automatic, good_steps):
@@ -176,8 +187,8 @@ def test_a_bad_step_and_those_after_it_change_nothing(optimizer, options, automa
     clean, troubled = (Training(optimizer, **options) for _ in range(2))
     for _ in range(good_steps):
         clean.step(), troubled.step()
-    troubled.step(label=3)
     with pytest.raises(IndexError, match="index 3"):
+        troubled.step(label=3), troubled.step(label=4)
         troubled.step().item()
     for _ in range(2):
         torch.testing.assert_close(troubled.state(), clean.state(), rtol=0, atol=0)
@@ -194,6 +205,46 @@ def test_a_loss_that_failed_gives_no_gradient_even_if_its_gradient_could_be_comp
     assert w.tolist() == [0.5, 2]
     w.sum().backward()
     assert w.grad.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("unscales", [False, True])
+def test_a_gradient_scaler_goes_on_after_a_bad_batch(unscales):
+    w, scaler = nn.Parameter(uploaded([0.0, 0.0])), torch.amp.GradScaler("tarry")
+    optimizer = torch.optim.SGD([w], lr=1)
+
+    def step(index):
+        optimizer.zero_grad()
+        scaler.scale(w[computed([index])].sum()).backward()
+        if unscales:
+            scaler.unscale_(optimizer)
+        scaler.step(optimizer)
+        scaler.update()
+
+    with pytest.raises(IndexError):
+        step(2)
+    step(1)
+    assert w.tolist() == [0, -1]
+
+
+def test_a_bad_index_is_reported_once_though_its_gradient_is_taken():
+    w = nn.Parameter(uploaded([0.0, 0.0]))
+    picked = w[computed([2])].sum()
+    (slope,) = torch.autograd.grad(picked, w)
+    with pytest.raises(IndexError):
+        picked.item()
+    tarry.synchronize()
+    with pytest.raises(IndexError):
+        slope.tolist()
+
+
+def test_memory_that_was_never_written_is_not_read_as_a_result():
+    x = uploaded([1.0])
+    target = torch.empty(1, device="tarry")
+    assert (target + x).shape == (1,)
+    target.copy_(x[computed([1])])
+    for _ in range(2):
+        with pytest.raises(IndexError):
+            target.item()
 
 
 def save_by_name(state, path):

@@ -100,7 +100,7 @@ TEST_F(Checks, OnTheDeviceComputeNoMatmulTwiceAndKeepAnEarlierUpdateInPlace) {
     total.add_(y[0].gather(0, y[1].to(kInt64)));
     lazy::Flattened checks;
     session().lock()->recording().flatten_checks(checks);
-    EXPECT_EQ(checks.values.size(), 3) << "the least, the greatest and the matmul's result";
+    EXPECT_EQ(checks.values.size(), 4) << "the extremes, the matmul's result and the index";
     checks = {};
     mark_step();
   }

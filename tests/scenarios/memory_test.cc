@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <gmock/gmock.h>
 
 #include "tests/inspection.h"
@@ -67,6 +69,23 @@ TEST_F(Memory, RunningOutLeavesNoResultHalfWritten) {
   const Tensor joined = cat({ones(2), rand({kTooMany}).cumsum(0).slice(0, 0, 2)});
   expect_no_room();
   EXPECT_THAT([&] { floats(joined); }, ThrowsMessage<Error>(HasSubstr("the tensor has no value")));
+}
+
+TEST_F(Memory, RunningOutWithinAttentionKeepsWhatIsUnrelated) {
+  const Tensor a = ones({8, 8});
+  const Tensor unrelated = a.matmul(a).matmul(a);
+  const Tensor q = ones({1, 1, 1 << 20, 16});
+  const Tensor attended = scaled_dot_product_attention(q, q, q).sum();
+  expect_no_room();
+  EXPECT_EQ(unrelated[0][0].item<float>(), 64);
+}
+
+TEST_F(Memory, RunningOutIsToldToTheThreadThatAskedForTooMuch) {
+  const Tensor total = tensor({1.0});
+  std::thread([&] { total.add_(rand({kTooMany}).cumsum(0).amax(0)); }).join();
+  EXPECT_THAT(floats(ones(1) * 2), ElementsAre(2));
+  EXPECT_THAT([&] { floats(total); }, ThrowsMessage<Error>(HasSubstr(" out of memory.")));
+  EXPECT_THAT(floats(total), ElementsAre(1));
 }
 
 TEST_F(Memory, ALoopThatNeverCutsKeepsFewBatches) {

@@ -15,7 +15,7 @@ module {
     %12 = tarry.attention %6, %6, %6, %7, %8, %9, %10, %11 {causal} : (tensor<2x4x3x8xf32>, tensor<2x4x3x8xf32>, tensor<2x4x3x8xf32>, tensor<f32>, tensor<f32>, tensor<i64>, tensor<i64>, tensor<2x4x3x3xf32>) -> tensor<2x4x3x8xf32>
     %13 = tarry.view %arg5 <[5, 8] by [8, 1] at 0> plus %arg11 : tensor<9x8xf32> -> tensor<5x8xf32>
     %14 = tarry.view %arg6 <[3, 8] by [1, 0] at 0> : tensor<3xi64> -> tensor<3x8xi64>
-    %15 = tarry.gather %13[%14] along 0 for "embedding" : (tensor<5x8xf32>, tensor<3x8xi64>) -> tensor<3x8xf32>
+    %15 = tarry.gather %13[%14] along 0 : (tensor<5x8xf32>, tensor<3x8xi64>) -> tensor<3x8xf32>
     %16 = tarry.view %15 <[2, 4, 3, 8] by [0, 0, 8, 1] at 0> : tensor<3x8xf32> -> tensor<2x4x3x8xf32>
     %17 = tarry.map mul %12, %16 : (tensor<2x4x3x8xf32>, tensor<2x4x3x8xf32>) -> tensor<2x4x3x8xf32>
     %18 = tarry.constant dense<1.000000e+00> : tensor<2x4x3x8xf32>
@@ -47,7 +47,7 @@ module {
     %44 = tarry.constant dense<0.000000e+00> : tensor<5x8xf32>
     %45 = tarry.view %arg6 <[3, 8] by [1, 0] at 0> : tensor<3xi64> -> tensor<3x8xi64>
     %46 = tarry.view %43 <[3, 8] by [8, 1] at 0> : tensor<1x1x3x8xf32> -> tensor<3x8xf32>
-    %47 = tarry.scatter add %44[%45] along 0 with %46 for "embedding" : tensor<5x8xf32>, tensor<3x8xi64>, tensor<3x8xf32>
+    %47 = tarry.scatter add %44[%45] along 0 with %46 : tensor<5x8xf32>, tensor<3x8xi64>, tensor<3x8xf32>
     %48 = tarry.constant dense<0.000000e+00> : tensor<9x8xf32>
     %49 = tarry.update %48 <[5, 8] by [8, 1] at 0> plus %arg13 with %47 : tensor<9x8xf32>, tensor<5x8xf32>
     %50 = tarry.splat %arg14 : tensor<f32>
