@@ -35,16 +35,17 @@ bool fuses_operands(Op op) {
   return graph::is_elementwise(op) || graph::info(op).kind == Kind::Reduction;
 }
 
-/// What an op may need while it runs, if it is expanded: attention's scores, and a convolution's
-/// padded image.
+/// What an op may need while it runs, if it is expanded: attention's scores for a block of queries,
+/// and a convolution's padded image.
 double workspace_bytes(const graph::Graph& graph, NodeId id) {
   const graph::Node& node = graph.node(id);
   double bytes = graph::info(graph::widened(node.dtype)).bytes;
   if (node.op == Op::Attention && node.result == 0) {
+    constexpr int64_t kBlockQueries = 128;
     const Dims query = graph.sizes(graph.operands(id)[graph::Attention::kQuery]);
     const Dims key = graph.sizes(graph.operands(id)[graph::Attention::kKey]);
-    return bytes * static_cast<double>(graph::product(query, 0, query.size() - 1)) *
-           static_cast<double>(key[key.size() - 2]);
+    return bytes * static_cast<double>(query[0] * query[1] * std::min(query[2], kBlockQueries)) *
+           static_cast<double>(key[2]);
   }
   if (node.op != Op::Convolve) return 0;
   const graph::Convolution form = graph.convolution(id);

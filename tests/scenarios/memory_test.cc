@@ -71,11 +71,12 @@ TEST_F(Memory, RunningOutLeavesNoResultHalfWritten) {
   EXPECT_THAT([&] { floats(joined); }, ThrowsMessage<Error>(HasSubstr("the tensor has no value")));
 }
 
-TEST_F(Memory, RunningOutWithinAttentionKeepsWhatIsUnrelated) {
+TEST_F(Memory, RunningOutWithinAConvolutionKeepsWhatIsUnrelated) {
   const Tensor a = ones({8, 8});
   const Tensor unrelated = a.matmul(a).matmul(a);
-  const Tensor q = ones({1, 1, 1 << 20, 16});
-  const Tensor attended = scaled_dot_product_attention(q, q, q).sum();
+  const Tensor convolved =
+      conv(ones({1, 1, 1, 1}), ones({1, 1, 3, 3}), {}, {.stride = 1 << 19, .padding = 1 << 19})
+          .sum();
   expect_no_room();
   EXPECT_EQ(unrelated[0][0].item<float>(), 64);
 }
