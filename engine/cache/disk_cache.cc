@@ -28,7 +28,7 @@ Bit bit_of(const std::string& key, size_t word_count) {
 
 /// A trim does this too, but only a write trims, and a warm cache has none. Reading just the names
 /// first saves asking for the status of every file.
-void remove_abandoned(const CacheSettings& settings) {
+void remove_abandoned(const CacheSettings& settings) try {
   const std::optional<Folder> folder = Folder::open(settings);
   if (!folder) return;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(settings.folder)) {
@@ -36,6 +36,9 @@ void remove_abandoned(const CacheSettings& settings) {
     folder->trim(INT64_MAX);
     return;
   }
+} catch (const std::exception&) {
+  // The lookup that asked for this meets the same fault of the folder, and gives the one warning.
+  return;
 }
 
 }  // namespace

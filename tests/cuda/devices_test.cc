@@ -94,7 +94,7 @@ TEST_F(Devices, AnOpOnTwoDevicesIsRefusedAndLosesNothing) {
   EXPECT_THAT([&] { here + there; }, refuses("add"));
   EXPECT_THAT([&] { here.matmul(there); }, refuses("matmul"));
   EXPECT_THAT([&] { here.copy_(there); }, refuses("copy_"));
-  EXPECT_THAT([&] { here.gather(0, there.to(kInt64)); }, refuses("gather"));
+  EXPECT_THAT([&] { here.gather(0, there.to(kInt64) - 1); }, refuses("gather"));
   EXPECT_THAT([&] { cat({here, there}); }, refuses("cat"));
   EXPECT_THAT(floats(here * 2), ElementsAre(2, 4));
   EXPECT_THAT(floats(there * 2), ElementsAre(2, 4));

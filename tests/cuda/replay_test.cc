@@ -111,7 +111,7 @@ TEST_F(Replay, CapturesThatAreNeverReplayedStop) {
   EXPECT_EQ(calls.calls_to("cuGraphInstantiateWithFlags"), 16);
 }
 
-TEST_F(Replay, AnIndexOutOfRangeIsReportedOnce) {
+TEST_F(Replay, GoesOnAfterAnIndexOutOfRange) {
   const Tensor table = tensor({10.0, 20.0});
   const auto look_up = [&](int64_t index) {
     return table.gather(0, tensor({index}) * 1).item<float>();
@@ -122,7 +122,7 @@ TEST_F(Replay, AnIndexOutOfRangeIsReportedOnce) {
                 testing::ThrowsMessage<Error>(testing::HasSubstr("gather: index 7")));
     EXPECT_EQ(look_up(0), 10);
   });
-  EXPECT_EQ(calls.graph_launches, 2);
+  EXPECT_EQ(calls.graph_launches, 1);
 }
 
 TEST_F(Replay, AHostFarAheadIsHeldBack) {

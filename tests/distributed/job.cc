@@ -29,7 +29,7 @@ void commit(const std::string& fault) {
   if (is_last && fault == "barrier") group.barrier();
   if (is_last && fault == "dropped") {
     const Tensor too_large = ones({int64_t{1} << 40});
-    group.all_reduce(x);
+    group.all_reduce(x * too_large[0]);
     try {
       mark_step();
     } catch (const Error& error) {

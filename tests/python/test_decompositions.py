@@ -51,7 +51,7 @@ def test_a_mistake_in_a_decomposed_call_gets_pytorchs_own_error():
 
 def test_an_error_of_earlier_work_comes_through_a_decomposition_that_reads():
     x = torch.ones(2, device="tarry")
-    picked = x[torch.tensor([0, 5]).to("tarry")]
+    picked = x[torch.tensor([0, 4]).to("tarry") + 1]
     with pytest.raises(IndexError):
         picked.equal(x)
 

@@ -155,7 +155,8 @@ def test_an_import_after_the_first_backward_pass_is_explained():
         x = torch.ones(1, device="tarry", requires_grad=True)
         (3 * x).backward()
         print("gradient", x.grad.item())
-        torch.autograd.backward([x.exp(), x.sin()])
+        # With no tensor to show its device, a pass is left to autograd's own threads.
+        torch.autograd.backward([torch.autograd.graph.get_gradient_edge(x.exp())], [x.detach()])
     """
     output = python(source, status=1)
     assert "gradient 3.0" in output

@@ -46,6 +46,28 @@ void expect_exact(int64_t rows, int64_t columns, int64_t depth, int form) {
   EXPECT_TRUE(std::isnan(scratch.back()));
 }
 
+TEST(TiledGemm, FinishesAProductBeforeItJoinsATotal) {
+  if (!TiledGemm::is_supported()) GTEST_SKIP() << "this processor has no AVX2";
+  // The next float is 2 greater, so parts of 1.8 would be lost.
+  constexpr float kLarge = 1 << 24;
+  constexpr int64_t kSide = 40;
+  constexpr int64_t kDepth = 600;
+  const std::vector<float> parts(kSide * kDepth, 1.8F / kDepth);
+  const std::vector<float> ones(kSide * kDepth, 1);
+  std::vector<float> total(kSide * kSide, kLarge);
+  const TiledGemm matmul{.lhs = {parts.data(), {.leading = kDepth}},
+                         .rhs = {ones.data(), {.leading = kSide}},
+                         .result = total.data(),
+                         .result_stride = kSide,
+                         .rows = kSide,
+                         .columns = kSide,
+                         .depth = kDepth,
+                         .accumulate = true};
+  std::vector<float> scratch(matmul.scratch_bytes() / sizeof(float));
+  matmul.run(reinterpret_cast<std::byte*>(scratch.data()));
+  EXPECT_EQ(total, std::vector(total.size(), kLarge + 2));
+}
+
 TEST(TiledGemm, IsExactOnEachSideOfATileAndOfABlock) {
   if (!TiledGemm::is_supported()) GTEST_SKIP() << "this processor has no AVX2";
   for (int form = 0; form < 8; ++form) {
@@ -55,6 +77,7 @@ TEST(TiledGemm, IsExactOnEachSideOfATileAndOfABlock) {
     for (const int64_t rows : {1, 8, 16, 17, 32, 33}) expect_exact(rows, 531, 261, form);
     for (const int64_t columns : {3, 8, 9}) expect_exact(53, columns, 129, form);
     expect_exact(30, 50, 2100, form);
+    expect_exact(400, 270, 130, form);
     expect_exact(2, 8300, 17, form);
   }
 }

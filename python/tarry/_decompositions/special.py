@@ -196,13 +196,23 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     return (wide / exponent.exp2()).to(x.dtype), exponent.int()
 
 
+def _power_of_two(n: Tensor) -> Tensor:
+    """Exactly, for a whole number from -1022 to 1023. A GPU's `exp2` may be off in its last bit."""
+    size = n.abs().long()
+    power = math.prod(
+        (torch.where(size & (1 << bit) != 0, n.new_full((), 2.0**2**bit), 1) for bit in range(10)),
+        start=torch.ones_like(n),
+    )
+    return torch.where(n < 0, 1 / power, power)
+
+
 def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
     """In steps that float64 holds. Only the last can round, since the largest is taken last."""
     left, steps = exponent.double(), []
     for _ in range(3 if x.dtype == torch.float64 else 1):
         steps.append(left.clamp(-1022, 1023))
         left = left - steps[-1]
-    return math.prod((step.exp2() for step in reversed(steps)), start=x.double()).to(x.dtype)
+    return math.prod(map(_power_of_two, reversed(steps)), start=x.double()).to(x.dtype)
 
 
 def _add_ldexp(op: OpOverload) -> None:

@@ -95,8 +95,7 @@ Gemm::Path Gemm::path_for(const MatmulShape& shape) const {
 }
 
 bool Gemm::adds_once(const MatmulShape& shape) const {
-  if (path_ == Path::Tiny) return true;
-  if (path_ == Path::Tiles) return depth_ <= tiles::kLongestChain;
+  if (path_ == Path::Tiny || path_ == Path::Tiles) return true;
   return library_adds_once(shape) ||
          (path_ == Path::Primitive && depth_ <= kDeepestDenseInPlace && is_dense(shape.lhs) &&
           is_dense(shape.rhs) && rows_ > 1 && columns_ > 1 && library_has_avx512());

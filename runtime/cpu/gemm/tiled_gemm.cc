@@ -229,6 +229,67 @@ class Columns {
   int64_t depth_;
 };
 
+/// A deep product reaches its result in several parts, and a running total would round each of
+/// them. So it is finished one patch at a time, in scratch memory that stays in the cache.
+class Patches {
+ public:
+  static bool suits(const TiledGemm& p) { return p.accumulate && p.depth > tiles::kLongestChain; }
+
+  explicit Patches(const TiledGemm& matmul)
+      : p_(matmul),
+        rows_(even_share(p_.rows, kPatchRows, kRows)),
+        columns_(even_share(p_.columns, kPatchColumns, kColumns)) {}
+
+  int64_t scratch_elements() const {
+    int64_t most = 0;
+    for_each([&](const TiledGemm& patch, int64_t, int64_t) {
+      most = std::max(most, patch.scratch_bytes());
+    });
+    return sum_elements() + most / int64_t{sizeof(float)};
+  }
+
+  void run(float* scratch) const {
+    for_each([&](TiledGemm patch, int64_t top, int64_t left) {
+      patch.lhs = p_.lhs.from(top, 0);
+      patch.rhs = p_.rhs.from(0, left);
+      patch.result = scratch;
+      patch.run(reinterpret_cast<std::byte*>(scratch + sum_elements()));
+      tiles::add({scratch, {.leading = patch.result_stride}}, patch.rows, patch.columns,
+                 p_.result + top * p_.result_stride + left, p_.result_stride);
+    });
+  }
+
+ private:
+  static constexpr int64_t kPatchRows = 384;
+  static constexpr int64_t kPatchColumns = 256;
+
+  int64_t sum_elements() const { return rows_ * tiles::spaced(columns_); }
+
+  /// Visits the shape and the place of each patch.
+  void for_each(const auto& visit) const {
+    TiledGemm patch = p_;
+    patch.accumulate = false;
+    patch.result_stride = tiles::spaced(columns_);
+    for (int64_t left = 0; left < p_.columns; left += columns_) {
+      patch.columns = std::min(columns_, p_.columns - left);
+      for (int64_t top = 0; top < p_.rows; top += rows_) {
+        patch.rows = std::min(rows_, p_.rows - top);
+        visit(patch, top, left);
+      }
+    }
+  }
+
+  const TiledGemm& p_;
+  int64_t rows_;
+  int64_t columns_;
+};
+
+/// Calls `use` with the scheme that suits a matmul.
+auto with_scheme(const TiledGemm& matmul, const auto& use) {
+  if (Patches::suits(matmul)) return use(Patches(matmul));
+  return Columns::suits(matmul) ? use(Columns(matmul)) : use(Blocks(matmul));
+}
+
 }  // namespace
 
 bool TiledGemm::is_supported() {
@@ -249,13 +310,12 @@ bool TiledGemm::beats_library() {
 
 int64_t TiledGemm::scratch_bytes() const {
   const int64_t elements =
-      Columns::suits(*this) ? Columns(*this).scratch_elements() : Blocks(*this).scratch_elements();
+      with_scheme(*this, [](const auto& scheme) { return scheme.scratch_elements(); });
   return tiles::padded(elements) * int64_t{sizeof(float)};
 }
 
 void TiledGemm::run(std::byte* scratch) const {
-  auto* floats = reinterpret_cast<float*>(scratch);
-  Columns::suits(*this) ? Columns(*this).run(floats) : Blocks(*this).run(floats);
+  with_scheme(*this, [&](auto scheme) { scheme.run(reinterpret_cast<float*>(scratch)); });
 }
 
 }  // namespace tarry::runtime::cpu
