@@ -51,7 +51,7 @@ class LinearBackward final : public torch::autograd::Node {
     const auto suits = [&](const at::Tensor& each) {
       return !each.defined() || is_plain(each, g.scalar_type());
     };
-    if (c10::GradMode::is_enabled() || !is_unobserved() || !suits(g) || !suits(x) ||
+    if (c10::GradMode::is_enabled() || !is_unobserved() || g.dim() == 1 || !suits(g) || !suits(x) ||
         !suits(weight)) {
       std::ranges::move(gradients(g, x, weight), results.begin());
       return results;
@@ -74,9 +74,11 @@ class LinearBackward final : public torch::autograd::Node {
       return each.dim() == 2 ? each : each.reshape({-1, each.size(-1)});
     };
     const T rows = as_rows(g);
+    // As in PyTorch, a single sample's gradient is the bias's as it is, strides and all.
+    const auto summed_over_rows = [&] { return g.dim() == 1 ? g : rows.sum(0); };
     return {task_should_compute_output(0) ? g.matmul(weight) : T(),
             task_should_compute_output(1) ? rows.t().matmul(as_rows(x)) : T(),
-            task_should_compute_output(2) ? rows.sum(0) : T()};
+            task_should_compute_output(2) ? summed_over_rows() : T()};
   }
 
   SavedVariable x_;

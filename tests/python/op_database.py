@@ -113,6 +113,9 @@ class Trial:
             kwargs["options"] = dataclasses.replace(
                 kwargs["options"], acc_policy="accurate", acc_dtype=torch.float32
             )
+        # Otherwise eager may put equal elements in any order.
+        if self.entry.name == "argsort" and not args:
+            kwargs["stable"] = True
         # The indices of tensor_split stay on the CPU for every device.
         return first, self.sample.args if self.entry.name == "tensor_split" else args, kwargs
 
@@ -192,9 +195,9 @@ def difference_of_values(ours, eager, exact):
         if truth is None or truth.shape != eager.shape:
             return " ".join(str(error).split())
         slack = 3 * (eager - truth).abs().nan_to_num(0, 0, 0).max().item()
-        if not torch.isclose(
-            ours.double(), truth.double(), rtol, atol + slack, equal_nan=True
-        ).all():
+        is_near = torch.isclose(ours.double(), truth.double(), rtol, atol + slack, equal_nan=True)
+        # Where 16 bits overflow, both are infinite and the float64 result is not.
+        if not (is_near | (ours == eager)).all():
             return " ".join(str(error).split())
     return None
 

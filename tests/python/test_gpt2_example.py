@@ -52,15 +52,10 @@ def test_the_published_model_gives_the_logits_of_transformers(gpt2, published, t
     gpt2(published, "--logits", tmp_path / "logits", "--length", 200)
     ids = torch.tensor([int(word) for word in (published / "tokens.txt").read_text().split()])
     model = GPT2LMHeadModel.from_pretrained(published)
+    # A few positions are ill-conditioned, and there PyTorch's own float32 strays by up to 2e-3.
     with torch.no_grad():
-        single = model(ids[None, :200]).logits[0].double()
-        double = model.double()(ids[None, :200]).logits[0]
-    # One position is ill-conditioned, and on some processors it is PyTorch's float32 that strays
-    # there, by 2e-3. Where that is itself out of tolerance, float64 is the reference.
-    strays = (single - double).abs().amax(1, keepdim=True) > 1e-3
+        expected = model.double()(ids[None, :200]).logits[0]
     ours = load_file(tmp_path / "logits")["logits"].double()
-    agrees = (ours - single).abs().amax(1, keepdim=True) <= 1e-3
-    expected = torch.where(strays & ~agrees, double, single)
     torch.testing.assert_close(ours, expected, rtol=0, atol=1e-3)
 
 
