@@ -122,6 +122,18 @@ int before_truncating(const char* event, PyObject* arguments, void*) {
   END_HANDLE_TH_ERRORS_RET(-1)
 }
 
+/// An audit hook slows every call of `id()`, so it is added only when a check is first left to a
+/// cut.
+void guard_files() {
+  static const auto locate = lazy::CutSite::locate_op;
+  lazy::CutSite::locate_op = [](lazy::CutSite& site) {
+    const py::gil_scoped_acquire gil;
+    static bool is_guarding = false;
+    if (!std::exchange(is_guarding, true)) PySys_AddAuditHook(before_truncating, nullptr);
+    locate(site);
+  };
+}
+
 }  // namespace
 
 void define_failures(py::module_& module) {
@@ -142,7 +154,7 @@ void define_failures(py::module_& module) {
                constexpr const char* kCall = "a look for errors";
                waiting(kCall, [] { settle_doubts(kCall); }, /*is_read=*/false);
              }));
-  module.def("guard_files", [] { PySys_AddAuditHook(before_truncating, nullptr); });
+  module.def("guard_files", guard_files);
 }
 
 }  // namespace tarry::python
