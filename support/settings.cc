@@ -128,7 +128,7 @@ int64_t parse_size(std::string_view what, std::string_view text) {
   constexpr double kLargest = 1e18;
   double amount = 0;
   const auto [end, error] =
-      std::from_chars(llvm::StringRef(text).ltrim().data(), text.end(), amount);
+      std::from_chars(llvm::StringRef(text).ltrim().begin(), text.end(), amount);
   const std::string lowered = llvm::StringRef(end, text.end() - end).trim().lower();
   llvm::StringRef unit = lowered;
   if (const size_t power = unit.empty() ? std::string_view::npos : kPrefixes.find(unit.front());

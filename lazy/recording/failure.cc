@@ -27,6 +27,13 @@ Unreported& listed() {
   return list;
 }
 
+/// Null if there is none.
+FailureRef first_listed(const auto& is_wanted) {
+  const std::scoped_lock lock(listed().mutex);
+  const auto found = std::ranges::find_if(listed().failures, is_wanted);
+  return found != listed().failures.end() ? *found : nullptr;
+}
+
 }  // namespace
 
 Failure::Failure(std::exception_ptr error, std::thread::id thread)
@@ -69,13 +76,10 @@ void Failure::join(const Failure& earlier) {
 }
 
 void Failure::report_own() {
-  std::unique_lock lock(listed().mutex);
-  const auto own = std::ranges::find(listed().failures, std::this_thread::get_id(),
-                                     [](const FailureRef& each) { return each->thread_; });
-  if (own == listed().failures.end()) return;
-  const FailureRef failure = *own;
-  lock.unlock();
-  failure->report();
+  const auto is_own = [](const FailureRef& each) {
+    return each->thread_ == std::this_thread::get_id();
+  };
+  if (const FailureRef own = first_listed(is_own)) own->report();
 }
 
 bool Failure::any_unreported() {
@@ -87,12 +91,8 @@ bool Failure::any() { return alive > 0; }
 
 void Failure::print_unreported(int status, void*) {
   if (is_forked() || !any_unreported()) return;
-  while (any_unreported()) {
+  while (const FailureRef first = first_listed([](const FailureRef&) { return true; })) {
     try {
-      const FailureRef first = [] {
-        const std::scoped_lock lock(listed().mutex);
-        return listed().failures.front();
-      }();
       first->report();
     } catch (const std::exception& error) {
       warn("an error was never raised, because nothing that depends on it was read: {}",

@@ -141,7 +141,7 @@ def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
-def _subclasses_of(base: type) -> set[type]:
+def _subclasses_of(base: Any) -> set[Any]:
     return {base}.union(*map(_subclasses_of, base.__subclasses__()))
 
 
@@ -151,8 +151,8 @@ def _wrap_steps() -> None:
     wrappers: Any = Optimizer
     wrappers.profile_hook_step = staticmethod(lambda step: _step_with_a_cut(with_hooks(step)))
     for kind in _subclasses_of(Optimizer):
-        if getattr(step := vars(kind).get("step"), "hooked", False):
-            setattr(kind, "step", _step_with_a_cut(step))  # noqa: B010
+        if "step" in vars(kind) and getattr(kind.step, "hooked", False):
+            kind.step = _step_with_a_cut(kind.step)
 
 
 def install() -> None:

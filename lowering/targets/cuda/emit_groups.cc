@@ -165,7 +165,7 @@ class GroupEmitter : KernelBuilder {
     if (!kept_.empty()) return carried;
 
     const Value end = at.active ? b.apply(Op::Where, {at.active, steps_, block.index(0)}) : steps_;
-    const auto loop = [&](Value from, Value to, Carried first) {
+    const auto loop = [&](Value from, Value to, const Carried& first) {
       return emit_loop(b, from, to, group_, first, [&](Value step, Carried state) {
         Point each = at;
         each.active = {};
