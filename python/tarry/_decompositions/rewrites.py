@@ -26,16 +26,17 @@ def zeros(sizes: list[int], **options: object) -> Tensor:
     return aten.zeros.default(sizes, **options)
 
 
-def _add_shuffle(op: OpOverload) -> None:
+def _add_shuffle(op: OpOverload, divided: tuple[int, ...], power: int) -> None:
     @decomposes(op)
     def shuffle(x: Tensor, factor: int) -> Any:
         """PyTorch's decomposition lets a reshape check the factor, and any fits an empty tensor."""
-        require(x.numel())
+        require(x.dim() > 2 and factor > 0)
+        require(all(x.size(axis) % factor**power == 0 for axis in divided))
         return decomposition_table[op](x, factor)
 
 
-_add_shuffle(aten.pixel_shuffle.default)
-_add_shuffle(aten.pixel_unshuffle.default)
+_add_shuffle(aten.pixel_shuffle.default, divided=(-3,), power=2)
+_add_shuffle(aten.pixel_unshuffle.default, divided=(-2, -1), power=1)
 
 
 @decomposes(aten.addr_.default)

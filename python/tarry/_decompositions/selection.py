@@ -48,7 +48,7 @@ def bucketize(
 
 @decomposes(aten.repeat_interleave.Tensor)
 def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
-    require(counts.dim() == 1 and not counts.is_floating_point())
+    require(counts.dim() == 1 and counts.dtype in (torch.int, torch.long))
     if output_size is None:
         require((counts >= 0).all())
         output_size = int(counts.sum())

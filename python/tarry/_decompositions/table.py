@@ -15,6 +15,8 @@ Function = TypeVar("Function", bound=Decomposition)
 
 aten = torch.ops.aten
 OWN: dict[OpOverload, Decomposition] = {}
+# A tensor with more is computed on the CPU.
+_MAX_AXES = 8
 
 
 def decomposes(*ops: OpOverload) -> Callable[[Function], Function]:
@@ -37,6 +39,7 @@ def require(condition: object) -> None:
 
 def checked(x: Tensor, holds: Tensor, complaint: str) -> Tensor:
     """`x`, if all of `holds` are true. Otherwise a read of what depends on it raises."""
+    require(max(x.dim(), holds.dim()) <= _MAX_AXES)
     guarded: Tensor = aten._functional_assert_async.msg(holds, complaint, x)
     return guarded
 
