@@ -37,28 +37,28 @@ void settle_doubts(const char* call) {
       [&](lazy::Session& session) { session.lock()->settle_doubts(lazy::CutSite::by(call, {})); });
 }
 
-bool is_ours(const at::Tensor& tensor) {
-  return tensor.device().type() == kDeviceType && tensor.layout() == c10::kStrided &&
-         !tensor.is_nested() && !tensor.key_set().has(c10::DispatchKey::Python) &&
-         tensor.has_storage();
+/// Undefined unless it is a plain tensor of this device whose storage has been used.
+Tensor elements_behind(const at::Tensor& tensor) {
+  const bool is_ours = tensor.device().type() == kDeviceType && tensor.layout() == c10::kStrided &&
+                       !tensor.is_nested() && !tensor.key_set().has(c10::DispatchKey::Python) &&
+                       tensor.has_storage();
+  return is_ours ? cell_of(tensor).elements : Tensor();
 }
 
 bool is_lost(const at::Tensor& tensor) {
-  if (!is_ours(tensor)) return false;
-  const Tensor& elements = cell_of(tensor).elements;
+  const Tensor elements = elements_behind(tensor);
   return elements.defined() && !lazy::has_value(elements);
 }
 
 bool was_dropped(const at::Tensor& tensor) {
-  if (!is_ours(tensor)) return false;
-  const Tensor& elements = cell_of(tensor).elements;
+  const Tensor elements = elements_behind(tensor);
   return elements.defined() && lazy::was_dropped(elements);
 }
 
 void depend_on(const at::Tensor& tensor) try {
   const OnCurrentStream on_stream;
-  if (is_ours(tensor) && cell_of(tensor).elements.defined())
-    lazy::depend_on(cell_of(tensor).elements);
+  if (const Tensor elements = elements_behind(tensor); elements.defined())
+    lazy::depend_on(elements);
 } catch (const Error& error) {
   raise(error);
 }
@@ -71,8 +71,9 @@ class Transaction {
 
   /// Marks a tensor that Python has put back itself, as the cut marks those that it takes back.
   void withhold(const at::Tensor& tensor) const {
-    if (!is_ours(tensor) || !cell_of(tensor).elements.defined()) return;
-    lazy::Storage& storage = *lazy::impl(cell_of(tensor).elements).storage;
+    const Tensor elements = elements_behind(tensor);
+    if (!elements.defined()) return;
+    lazy::Storage& storage = *lazy::impl(elements).storage;
     const lazy::Session::Locked session = storage.session.lock();
     if (!storage.failure) storage.failure = transaction_->failure;
   }
