@@ -69,6 +69,7 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
       record::write("cat", result.slice(dim, start, starts.back()), tensor);
       tracked |= lazy::tracks(tensor);
     }
+    lazy::forget_drafts(result);
     if (!tracked) return result;
     lazy::attach(impl(result), inputs, [dim, starts](const Tensor& g, size_t input) {
       return g.slice(dim, starts[input], starts[input + 1]);

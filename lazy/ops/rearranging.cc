@@ -7,6 +7,7 @@
 #include "lazy/ops/fitting.h"
 #include "lazy/recording/axes.h"
 #include "lazy/recording/observing.h"
+#include "lazy/recording/storage_state.h"
 #include "tarry/functions.h"
 
 namespace tarry {
@@ -120,6 +121,7 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, Scalar value) {
       to = to.narrow(dim, amounts[i] + cut_before, from.size(dim));
     }
     to.copy_(from);
+    lazy::forget_drafts(result);
     return result;
   });
 }

@@ -24,9 +24,7 @@ FailureRef Check::verdict(Bounds found) const {
   const std::string more =
       fmt::format(". The op was recorded {}, and nothing that depends on it has been run",
                   site.line != 0 ? fmt::format("at {}:{}", site.file, site.line) : "earlier");
-  Rule worded = rule;
-  worded.complaint = complaint;
-  return Failure::unreported(worded.error_for(caller, value, more), thread);
+  return Failure::unreported(rule.error_for(caller, value, more), thread);
 }
 
 }  // namespace tarry::lazy

@@ -18,7 +18,7 @@ struct Rule {
   /// It is allowed too.
   std::optional<int64_t> ignored;
   /// What is wrong otherwise. Without one, it is that an index is out of range.
-  std::string_view complaint;
+  std::string complaint;
   bool raises_index_error = false;
 
   std::exception_ptr error_for(std::string_view caller, int64_t value, std::string_view more) const;
@@ -33,9 +33,7 @@ struct Check {
   graph::NodeId greatest = 0;
   /// What the op reads instead of its operand, so that all that follows depends on the check.
   graph::NodeId guarded = 0;
-  /// Its complaint is the one below.
   Rule rule;
-  std::string complaint;
   std::string caller;
   CutSite site;
   std::thread::id thread = std::this_thread::get_id();

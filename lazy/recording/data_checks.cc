@@ -42,11 +42,9 @@ NodeId source_of(const graph::Graph& tape, NodeId node) {
 
 /// Leaves the check to the cut, and returns the tensor that depends on it.
 Tensor deferred(const Caller& caller, const Tensor& x, TensorImpl& values, const Rule& rule) {
-  Check check{.rule = rule,
-              .complaint = std::string(rule.complaint),
-              .caller = std::string(caller.name),
-              .site = CutSite::of_op(caller.where)};
-  check.rule.complaint = {};
+  if (before_deferring_check != nullptr) before_deferring_check();
+  Check check{
+      .rule = rule, .caller = std::string(caller.name), .site = CutSite::of_op(caller.where)};
   TensorImpl& operand = impl(x);
   Tensor result = TensorImpl::blank(operand.session(), operand.type());
   Recorder r(caller.name, operand.session(), Op::Min, values.layout.numel());
@@ -93,8 +91,8 @@ Tensor checked_indices(const Caller& caller, const Tensor& index, int64_t size,
 
 Tensor checked(const Caller& caller, const Tensor& x, const Tensor& holds,
                std::string_view complaint) {
-  return under({.allowed = {1, 1}, .complaint = complaint}, caller, TensorImpl::wrap(impl(x)),
-               holds);
+  return under({.allowed = {1, 1}, .complaint = std::string(complaint)}, caller,
+               TensorImpl::wrap(impl(x)), holds);
 }
 
 Tensor with_bounds(Tensor result, Bounds bounds) {

@@ -37,6 +37,10 @@ Tensor checked(const Caller& caller, const Tensor& x, const Tensor& holds,
 /// Returns an op's new result, after telling the host the bounds that the op guarantees.
 Tensor with_bounds(Tensor result, Bounds bounds);
 
+/// A front end may set this, to prepare for an error that comes late. It is called with no lock
+/// held.
+inline void (*before_deferring_check)() = nullptr;
+
 /// Makes this thread's transaction depend on a tensor.
 void depend_on(const Tensor& tensor);
 

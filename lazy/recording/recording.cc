@@ -4,6 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "lazy/recording/ancestors.h"
+
 namespace tarry::lazy {
 
 using graph::kNone;
@@ -13,14 +15,6 @@ using graph::Op;
 namespace {
 
 constexpr NodeId kLive = 0;
-
-void mark_operands_live(const graph::Graph& tape, std::span<NodeId> renumbered) {
-  for (NodeId id = tape.size(); id-- > 0;) {
-    if (renumbered[id] == kNone) continue;
-    if (tape.node(id).result > 0) renumbered[tape.first_result(id)] = kLive;
-    for (const NodeId operand : tape.operands(id)) renumbered[operand] = kLive;
-  }
-}
 
 /// `renumbered` marks the live nodes, and is left with their new numbers.
 void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered, Flattened& flat) {
@@ -111,19 +105,32 @@ void Recording::let_go(Storage& storage) {
   tidy();
 }
 
-void Recording::forget(Storage& storage) {
-  if (storage.input != kNone) {
-    inputs_[storage.input].storage = nullptr;
-    inputs_[storage.input].superseded = storage.is_pending();
-    inputs_[storage.input].label = std::move(storage.label);
-    pinned_bytes_ += storage.buffer->bytes();
-    if (storage.is_upload) {
-      pinned_uploads_.bytes += storage.buffer->bytes();
-      pinned_uploads_.largest = std::max(pinned_uploads_.largest, storage.buffer->bytes());
-    }
+void Recording::keep_input_alone(Storage& storage) {
+  if (storage.input == kNone) return;
+  Input& input = inputs_[std::exchange(storage.input, kNone)];
+  input.storage = nullptr;
+  input.superseded = storage.is_pending();
+  input.label = storage.label;
+  pinned_bytes_ += storage.buffer->bytes();
+  if (storage.is_upload) {
+    pinned_uploads_.bytes += storage.buffer->bytes();
+    pinned_uploads_.largest = std::max(pinned_uploads_.largest, storage.buffer->bytes());
   }
+}
+
+void Recording::forget(Storage& storage) {
+  keep_input_alone(storage);
   if (storage.is_pending()) remove_pending(storage);
   tidy();
+}
+
+void Recording::forget_drafts(Storage& storage) {
+  if (!storage.is_pending()) return;
+  keep_input_alone(storage);
+  storage.buffer = nullptr;
+  storage.known = nullptr;
+  storage.starts_empty = false;
+  storage.assignment.earlier = kNone;
 }
 
 template <typename Predicate>
@@ -145,7 +152,7 @@ void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Pr
     renumbered_[output->node] = kLive;
     if (output->buffer) renumbered_[inputs_[output->input].node] = kLive;
   }
-  mark_operands_live(tape_, renumbered_);
+  mark_ancestors(tape_, renumbered_, kLive);
   copy_live(tape_, renumbered_, flat);
 
   input_numbers_.clear();

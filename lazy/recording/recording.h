@@ -86,6 +86,9 @@ class Recording {
   void let_go(Storage& storage);
   /// For a storage that is being destroyed.
   void forget(Storage& storage);
+  /// The storage's earlier values were drafts, which no user has seen. So if its pending value is
+  /// dropped, it has none.
+  void forget_drafts(Storage& storage);
 
   /// Writes the live part of the tape into `flat`, reusing its memory.
   void flatten(Flattened& flat);
@@ -170,6 +173,8 @@ class Recording {
   graph::NodeId input_node(Storage& storage);
   void add_segment();
   void remove_pending(Storage& storage);
+  /// For a storage that gives up its buffer, which the tape may still read.
+  void keep_input_alone(Storage& storage);
 
   /// Flattens what `flat`'s outputs and values and the `collectives` need. No input is a donor that
   /// `is_spared`.

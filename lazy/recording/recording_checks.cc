@@ -12,6 +12,7 @@
 #include <map>
 #include <ranges>
 
+#include "lazy/recording/ancestors.h"
 #include "lazy/recording/recording.h"
 
 namespace tarry::lazy {
@@ -21,15 +22,6 @@ using graph::Kind;
 using graph::kNone;
 using graph::NodeId;
 using graph::Op;
-
-/// Adds all that the marked nodes are computed from, and the other results of their ops.
-void mark_ancestors(const graph::Graph& tape, std::vector<bool>& marks) {
-  for (NodeId id = tape.size(); id-- > 0;) {
-    if (!marks[id]) continue;
-    for (const NodeId result : tape.results(id)) marks[result] = true;
-    for (const NodeId operand : tape.operands(id)) marks[operand] = true;
-  }
-}
 
 /// The nodes that are not worth computing twice: those that are, or follow, more than a map.
 std::vector<bool> costly_nodes(const graph::Graph& tape) {
@@ -49,12 +41,12 @@ std::vector<bool> Recording::needed_by_checks(const Flattened& flat) const {
   std::vector<bool> needed(tape_.size());
   for (const Check& check : checks_ | std::views::take(flat.checks))
     needed[check.least] = needed[check.greatest] = true;
-  mark_ancestors(tape_, needed);
+  mark_ancestors(tape_, needed, true);
   // Collectives keep their order, so if one is needed, the earlier ones run too.
   const auto last = std::ranges::find_if(collectives_.rbegin(), collectives_.rend(),
                                          [&](NodeId collective) { return needed[collective]; });
   for (auto earlier = last; earlier != collectives_.rend(); ++earlier) needed[*earlier] = true;
-  if (last != collectives_.rend()) mark_ancestors(tape_, needed);
+  if (last != collectives_.rend()) mark_ancestors(tape_, needed, true);
   return needed;
 }
 

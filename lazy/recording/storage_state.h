@@ -31,6 +31,13 @@ inline Tensor as_uninitialized(Tensor tensor) {
   return tensor;
 }
 
+/// For an op that makes its result by writing to it. No rollback may leave the result with a value
+/// from before the last write.
+inline void forget_drafts(const Tensor& result) {
+  Storage& storage = *impl(result).storage;
+  storage.session.lock()->recording(storage.stream).forget_drafts(storage);
+}
+
 /// How many in-place writes its storage's value has had.
 inline uint64_t write_count(const Tensor& tensor) {
   const Session::Locked session = impl(tensor).session().lock();

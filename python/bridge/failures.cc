@@ -126,12 +126,10 @@ int before_truncating(const char* event, PyObject* arguments, void*) {
 /// An audit hook slows every call of `id()`, so it is added only when a check is first left to a
 /// cut.
 void guard_files() {
-  static const auto locate = lazy::CutSite::locate_op;
-  lazy::CutSite::locate_op = [](lazy::CutSite& site) {
+  lazy::before_deferring_check = [] {
     const py::gil_scoped_acquire gil;
     static bool is_guarding = false;
     if (!std::exchange(is_guarding, true)) PySys_AddAuditHook(before_truncating, nullptr);
-    locate(site);
   };
 }
 

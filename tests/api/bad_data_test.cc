@@ -95,6 +95,20 @@ INSTANTIATE_TEST_SUITE_P(, BadIndex,
                          testing::Values(3, -4, (int64_t{1} << 32) + 1,
                                          std::numeric_limits<int64_t>::min()));
 
+TEST(BadData, AResultThatIsMadeInPartsIsNeverReadUnfinished) {
+  const Tensor x = tensor({1.0, 2.0});
+  const std::function<Tensor(const Tensor&)> ops[] = {
+      [&](const Tensor& y) { return cat({x, y}); },
+      [](const Tensor& y) { return pad(y, {1, 1}); },
+  };
+  for (const auto& op : ops) {
+    const Tensor y = x.gather(0, computed(tensor({2, 0})));
+    mark_step();
+    const Tensor result = op(y);
+    for (int read = 0; read < 2; ++read) EXPECT_REFUSED(result.to_vector<float>(), "index 2");
+  }
+}
+
 TEST(BadData, AnIgnoredLabelIsNoIndex) {
   const Tensor labels = tensor({-100, 1});
   for (const Tensor& each : {labels, computed(labels)})
