@@ -6,6 +6,8 @@
 #include "graph/attention.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 
 namespace tarry::graph {
 namespace {
@@ -40,10 +42,26 @@ void check_convolution(const Call& call) {
                                 call.results[0].type());
 }
 
+std::vector<Type> operand_types(const Call& call) {
+  std::vector<Type> types;
+  types.reserve(call.operands.size());
+  for (const Call::Buffer& operand : call.operands) types.push_back(operand.type());
+  return types;
+}
+
+void check_sort(const Call& call) {
+  expect_counts(call, 1, 1, 1);
+  call.get<Sort>().check(call.name, call.operands[0].type(), call.results[0].type());
+}
+
+void check_scan(const Call& call) {
+  expect_counts(call, 1, 2, 1);
+  expect("the result", call.results[0].type(),
+         call.get<Scan>().result_type(call.name, operand_types(call)));
+}
+
 void check_attention(const Call& call) {
-  std::vector<Type> operands;
-  operands.reserve(call.operands.size());
-  for (const Call::Buffer& operand : call.operands) operands.push_back(operand.type());
+  const std::vector<Type> operands = operand_types(call);
   const std::vector<Type> results = call.get<Attention>().result_types(call.name, operands);
   if (results.size() != call.results.size())
     fail("{}: expected {} results, got {}", call.name, results.size(), call.results.size());
@@ -65,6 +83,8 @@ void Call::check() const {
   if (name == info(Op::Matmul).name) check_matmul(*this);
   if (name == info(Op::Convolve).name) check_convolution(*this);
   if (name == info(Op::Attention).name) check_attention(*this);
+  if (name == info(Op::Sort).name) check_sort(*this);
+  if (name == info(Op::Scan).name) check_scan(*this);
 }
 
 Call Call::widened() const {

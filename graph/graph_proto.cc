@@ -45,7 +45,7 @@ class NodeReader {
     const size_t count = stored.operands_size();
     const size_t arity = info(op_).arity;
     const bool has_offset = info(op_).kind == Kind::Strided && count == arity + 1;
-    if (count != arity && !has_offset && op_ != Op::Attention)
+    if (count != arity && !has_offset && op_ != Op::Attention && op_ != Op::Scan)
       fail("{}: expected {} operands, got {}", name(), arity, count);
     for (const NodeId operand : stored.operands()) {
       if (operand >= graph_.size()) fail("{}: operand {} is not an earlier node", name(), operand);
@@ -118,6 +118,9 @@ class NodeReader {
     if (form.result_types(name(), types_) != results_)
       fail("{}: the results do not fit the operands", name());
   }
+
+  void check(Sort form) const { form.check(name(), types_[0], result()); }
+  void check(Scan form) const { expect_type(form.result_type(name(), types_)); }
 
   void check(Collective form) const {
     form.op = op_;
@@ -229,7 +232,8 @@ proto::Graph to_proto(const Graph& graph) {
 Graph from_proto(const proto::Graph& stored) {
   if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
   if (stored.format_version() == 2) return from_proto(upgrade_from_version_2(stored));
-  if (stored.format_version() != kGraphFormatVersion) {
+  // Version 4 only added ops.
+  if (stored.format_version() != 3 && stored.format_version() != kGraphFormatVersion) {
     fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);
   }

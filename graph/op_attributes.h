@@ -5,6 +5,8 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/op_table.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 
 namespace tarry::graph {
 
@@ -20,6 +22,8 @@ auto with_attributes_of(Op op, Visit visit) {
     case Kind::Matmul:      return visit(Precision());
     case Kind::Convolution: return visit(Convolution());
     case Kind::Attention:   return visit(Attention());
+    case Kind::Sort:        return visit(Sort());
+    case Kind::Scan:        return visit(Scan());
     case Kind::Collective:  return visit(Collective());
     case Kind::Reduction:   return visit(ReductionAttributes());
     default:                return visit(NoAttributes());

@@ -39,6 +39,10 @@ namespace tarry::graph {
   ROW(Convolve,   "convolution", Convolution, 2, Float)                                            \
   /* Attention, or its gradients, as attention.h defines them. The count is the least. */          \
   ROW(Attention,  "attention",   Attention,  7, Float)                                             \
+  /* The positions of the keys in order, or of the first of them, as sort.h defines it. */         \
+  ROW(Sort,       "sort",        Sort,       1, Any)                                               \
+  /* (terms [, starts]): running results, as scan.h defines them. */                               \
+  ROW(Scan,       "scan",        Scan,       1, Any)                                               \
   /* (buffer, tag). Each is run, used or not. See collective.h. */                                 \
   ROW(AllReduce,     "all_reduce",     Collective, 2, Number)                                      \
   ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \
@@ -119,6 +123,8 @@ enum class Kind : uint8_t {
   Matmul,
   Convolution,
   Attention,
+  Sort,
+  Scan,
   Collective,
   Reduction,
   Conversion,

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "graph/attention.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
 
@@ -127,6 +129,15 @@ class Importer {
             ir::to_dictionary(builder_.getContext(), graph::to_named(graph_.convolution(id))));
       case Op::Attention:
         return import_attention(id, in);
+      case Op::Sort: {
+        const auto [axis, descending] = graph_.attributes<graph::Sort>(id);
+        return ir::SortOp::create(builder_, type, in[0], axis, descending);
+      }
+      case Op::Scan: {
+        const auto [combiner, axis] = graph_.attributes<graph::Scan>(id);
+        return ir::ScanOp::create(builder_, type, enumerator_names(combiner)[combiner], in[0],
+                                  in.size() > 1 ? in[1] : mlir::Value(), axis);
+      }
       default:
         llvm::report_fatal_error("a primitive has no op in the dialect");
     }

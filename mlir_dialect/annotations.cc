@@ -50,6 +50,14 @@ mlir::LogicalResult TarryDialect::verifyOperationAttribute(mlir::Operation* op,
         mlir::isa<FusionOp, KernelOp>(op) && mlir::isa<TilingAttr>(annotation.getValue()), op,
         annotation, "is a tiling, on a fusion or a kernel");
   }
+  if (name == kCallee) {
+    return require(mlir::isa<KernelOp>(op) && mlir::isa<mlir::StringAttr>(annotation.getValue()),
+                   op, annotation, "is a name, on a kernel");
+  }
+  if (name == kOptions) {
+    return require(op->hasAttr(kCallee) && mlir::isa<mlir::DictionaryAttr>(annotation.getValue()),
+                   op, annotation, "is a dictionary, on a custom kernel");
+  }
   if (name == kJoinsPrevious) {
     auto launch = mlir::dyn_cast<LaunchOp>(op);
     auto previous = mlir::dyn_cast_if_present<LaunchOp>(op->getPrevNode());

@@ -30,6 +30,9 @@ inline constexpr llvm::StringLiteral kSlots = "tarry.slots";
 inline constexpr llvm::StringLiteral kArenaBytes = "tarry.arena_bytes";
 /// On a fusion, and then on its kernel, for a GPU.
 inline constexpr llvm::StringLiteral kTiling = "tarry.tiling";
+/// On a custom kernel, which has no body and an emitter of its own: its name, and its options.
+inline constexpr llvm::StringLiteral kCallee = "tarry.callee";
+inline constexpr llvm::StringLiteral kOptions = "tarry.options";
 /// On a launch: it may run at once with the launch before it, and with those that that one joins.
 inline constexpr llvm::StringLiteral kJoinsPrevious = "tarry.joins_previous";
 

@@ -5,6 +5,8 @@
 
 #include "graph/attention.h"
 #include "graph/fail.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::ir {
@@ -86,6 +88,17 @@ graph::NamedAttributes AttentionOp::getCallAttributes() {
                                           .drops = getDrops(),
                                           .backward = getBackward(),
                                           .precision = precision_of(getInputs()[0], getTf32())});
+}
+
+graph::NamedAttributes SortOp::getCallAttributes() {
+  return graph::to_named(
+      graph::Sort{.axis = static_cast<int64_t>(getAxis()), .descending = getDescending()});
+}
+
+graph::NamedAttributes ScanOp::getCallAttributes() {
+  auto form = graph::from_named<graph::Scan>("scan", {{"combiner", getCombiner().str()}});
+  form.axis = static_cast<int64_t>(getAxis());
+  return graph::to_named(form);
 }
 
 void CustomCallOp::build(mlir::OpBuilder& builder, mlir::OperationState& state,

@@ -33,7 +33,7 @@ def Tarry_FusionOp : Tarry_Op<"fusion",
 
 def Tarry_CustomCallOp : Tarry_Op<"custom_call",
     [Pure, AttrSizedOperandSegments, Tarry_Ties, Tarry_Runs]> {
-  let summary = "A library call, which one of the back end's thunks runs";
+  let summary = "A call that one of the back end's thunks runs, or a custom kernel of its own";
   let description = [{
     graph/call.h says what a callee's name and options mean. Each input is read through its layout,
     and those that `moving` numbers are moved by the run-time `offsets`. The first results take over

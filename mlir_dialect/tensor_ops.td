@@ -118,11 +118,35 @@ def Tarry_GatherOp : Tarry_TensorOp<"gather", [Tarry_Fuses<["getRead"]>]> {
 def Tarry_ScatterOp : Tarry_TensorOp<"scatter",
     [AllTypesMatch<["base", "result"]>, Tarry_Ties, Tarry_Fuses<["getSpace", "getWrite"]>]> {
   let summary = "Writes or adds in the order of an axis. An index out of range is left out";
+  let description = [{
+    With `apart`, the values for each place are summed first, and their sum is added. No fusion
+    does that, so it is only for a scatter that the back end runs by sorting.
+  }];
   let arguments = (ins Tarry_Tensor:$base, Tarry_Tensor:$index, Tarry_Tensor:$values, I64Attr:$axis,
-                       UnitAttr:$add);
+                       UnitAttr:$add, UnitAttr:$apart);
   let assemblyFormat = [{
-    (`add` $add^)? $base `[` $index `]` `along` $axis `with` $values attr-dict
+    (`add` $add^)? (`apart` $apart^)? $base `[` $index `]` `along` $axis `with` $values attr-dict
     `:` type($base) `,` type($index) `,` type($values)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tarry_SortOp : Tarry_TensorOp<"sort", [Tarry_Calls]> {
+  let summary = "The positions of the keys in order, as graph/sort.h defines them";
+  let arguments = (ins Tarry_Tensor:$keys, I64Attr:$axis, UnitAttr:$descending);
+  let assemblyFormat = [{
+    (`descending` $descending^)? $keys `along` $axis attr-dict `:` type($keys) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tarry_ScanOp : Tarry_TensorOp<"scan", [Tarry_Calls]> {
+  let summary = "Running results along an axis, as graph/scan.h defines them";
+  let arguments = (ins StrAttr:$combiner, Tarry_Tensor:$terms, Optional<Tarry_Tensor>:$starts,
+                       I64Attr:$axis);
+  let assemblyFormat = [{
+    custom<Primitive>($combiner) $terms (`from` $starts^)? `along` $axis attr-dict
+    `:` functional-type(operands, $result)
   }];
   let hasVerifier = 1;
 }

@@ -169,6 +169,7 @@ mlir::LogicalResult GatherOp::verify() {
 
 mlir::LogicalResult ScatterOp::verify() {
   return obeys(*this, [&] {
+    if (getApart() && !getAdd()) fail("scatter: only one that adds can sum its values apart");
     const graph::Op op = getAdd() ? graph::Op::ScatterAdd : graph::Op::Scatter;
     graph::scatter_type(graph::info(op).name, op, type_of(getBase()), type_of(getIndex()),
                         type_of(getValues()), getAxis());
@@ -180,6 +181,14 @@ mlir::LogicalResult AttentionOp::verify() {
 }
 
 mlir::LogicalResult ConvolutionOp::verify() {
+  return obeys(*this, [&] { call_of(*this).check(); });
+}
+
+mlir::LogicalResult SortOp::verify() {
+  return obeys(*this, [&] { call_of(*this).check(); });
+}
+
+mlir::LogicalResult ScanOp::verify() {
   return obeys(*this, [&] { call_of(*this).check(); });
 }
 
@@ -208,12 +217,16 @@ mlir::LogicalResult MatmulOp::verify() {
 
 mlir::LogicalResult TilingAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error,
                                        int64_t axis, int64_t lanes, int64_t group, int64_t rounds,
-                                       int64_t owners, int64_t across, int64_t index_bits) {
+                                       int64_t owners, int64_t across, int64_t index_bits,
+                                       int64_t threads) {
   const auto is_power = [](int64_t n, int64_t most) {
     return n <= most && n > 0 && llvm::isPowerOf2_64(n);
   };
-  if (!is_power(lanes, 4) || !is_power(group, 256) || !is_power(owners, 256)) {
-    return error() << "lanes are a power of two up to 4, and a group and owners one up to 256";
+  if (!is_power(threads, 1024) || threads < 32)
+    return error() << "a block's threads are a power of two from 32 to 1024";
+  if (!is_power(lanes, 8) || !is_power(group, threads) || !is_power(owners, 256)) {
+    return error() << "lanes are a power of two up to 8, a group one up to the block's threads, "
+                      "and owners one up to 256";
   }
   if (axis < 0 || rounds < 0 || across < -1 || across == axis) {
     return error() << "the axis and the rounds are not negative, and across is another axis";

@@ -171,6 +171,24 @@ Tensor scatter(std::string_view caller, Op op, const Tensor& base, const Tensor&
   });
 }
 
+Tensor sort(std::string_view caller, graph::Sort form, const Tensor& keys, int64_t count) {
+  const graph::Type type = form.result_type(caller, impl(keys).type(), count);
+  return make(caller, impl(keys).session(), Op::Sort, type, {keys}, [&](Recorder& r) {
+    return r.tape().add(Op::Sort, type.dtype, type.sizes, {r.read(impl(keys))}, form);
+  });
+}
+
+Tensor scan(std::string_view caller, graph::Scan form, const Tensor& terms, const Tensor& starts) {
+  std::vector types = {impl(terms).type()};
+  if (starts.defined()) types.push_back(impl(starts).type());
+  const graph::Type type = form.result_type(caller, types);
+  return make(caller, impl(terms).session(), Op::Scan, type, {terms}, [&](Recorder& r) {
+    std::vector nodes = {r.read(impl(terms))};
+    if (starts.defined()) nodes.push_back(r.read(impl(starts)));
+    return r.tape().add(Op::Scan, type.dtype, type.sizes, nodes, form);
+  });
+}
+
 Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& first,
                 const Tensor& second, Dtype result) {
   Session& session = impl(first).session();

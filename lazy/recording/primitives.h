@@ -8,6 +8,8 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/op_table.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "lazy/recording/operand.h"
 #include "lazy/recording/tensor_impl.h"
 
@@ -52,6 +54,12 @@ Tensor gather(std::string_view caller, const Tensor& source, const Tensor& index
 /// `op` is Scatter or ScatterAdd.
 Tensor scatter(std::string_view caller, graph::Op op, const Tensor& base, const Tensor& index,
                const Tensor& values, size_t axis);
+
+/// The first `count` positions of each line.
+Tensor sort(std::string_view caller, graph::Sort form, const Tensor& keys, int64_t count);
+/// `starts` may be undefined.
+Tensor scan(std::string_view caller, graph::Scan form, const Tensor& terms,
+            const Tensor& starts = {});
 
 // These two set the form's precision themselves.
 Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& first,

@@ -39,7 +39,7 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
 
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
-      {"version 4", [](proto::Graph& g) { g.set_format_version(4); }},
+      {"version 5", [](proto::Graph& g) { g.set_format_version(5); }},
       {"frobnicate", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("frobnicate"); }},
       {"float7",
        [](proto::Graph& g) { g.mutable_nodes(2)->mutable_results(0)->set_dtype("float7"); }},

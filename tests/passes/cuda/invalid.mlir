@@ -24,8 +24,18 @@ tarry.kernel @k 4 attributes {tarry.tiling = #tarry.tiling<axis = 0, owners = 2>
 
 // -----
 
-// expected-error @+1 {{lanes are a power of two up to 4}}
+// expected-error @+1 {{lanes are a power of two up to 8}}
 #tiling = #tarry.tiling<axis = 0, group = 48>
+
+// -----
+
+// expected-error @+1 {{a group one up to the block's threads}}
+#tiling = #tarry.tiling<axis = 0, group = 256, threads = 128>
+
+// -----
+
+// expected-error @+1 {{a block's threads are a power of two from 32 to 1024}}
+#tiling = #tarry.tiling<axis = 0, threads = 16>
 
 // -----
 
