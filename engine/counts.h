@@ -34,6 +34,8 @@ struct Counts : lowering::KernelCounts {
   int64_t collectives = 0;
   int64_t donated_bytes = 0;
   int64_t copied_bytes = 0;
+  /// It stays empty on a device that has no card.
+  metrics::Estimate estimate;
   Timed recordings;
   /// The calls that made the host wait for the device, by their place in the user's code.
   std::map<std::string, Timed> waits;

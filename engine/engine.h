@@ -13,6 +13,8 @@
 
 namespace tarry::engine {
 
+class DryValues;
+
 /// A graph with what it is to run on. All of it is borrowed for the length of a call.
 struct Invocation {
   const graph::Graph& graph;
@@ -20,7 +22,7 @@ struct Invocation {
   /// In the order of the graph's Scalar and Offset nodes.
   std::span<const graph::Word> scalars;
   int stream = 0;
-  /// Where the graph came from, for messages. It is called only for a new graph or a guard.
+  /// Where the graph came from, for messages. It is called only when one may be needed.
   std::function<proto::Origin()> origin = [] { return proto::Origin(); };
 };
 
@@ -54,6 +56,8 @@ class Engine {
   std::string name_;
   Counts counts_;
   Executables executables_;
+  /// Null unless the device is dry.
+  std::shared_ptr<DryValues> dry_values_;
 };
 
 }  // namespace tarry::engine

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "executable/executable.pb.h"
+#include "executable/entry.pb.h"
 #include "support/clock.h"
 
 namespace tarry {
@@ -27,6 +27,8 @@ class StepLog {
     std::shared_ptr<const proto::Executable> executable;
     std::string device;
     std::vector<StepTime> steps;
+    /// Null unless the device is dry. Its times are then a model's.
+    std::shared_ptr<const proto::Origin> dry_origin;
   };
 
   /// A run that comes after this many steps is counted, and not kept.
@@ -63,10 +65,14 @@ struct Profiling {
   /// Null for a run that is not profiled.
   std::shared_ptr<StepLog> log;
   std::string device;
+  std::shared_ptr<const proto::Origin> dry_origin;
 
   void add(std::shared_ptr<const proto::Executable> executable, std::vector<StepTime> steps) const {
-    if (log)
-      log->add({.executable = std::move(executable), .device = device, .steps = std::move(steps)});
+    if (!log) return;
+    log->add({.executable = std::move(executable),
+              .device = device,
+              .steps = std::move(steps),
+              .dry_origin = dry_origin});
   }
 };
 

@@ -1,5 +1,6 @@
 // In version 1 every kernel was named "kernel", and the library calls were two kinds of step, both
 // in float32. Up to version 2, a launch ended in a status word for each index that it tested.
+// Version 4 only added fields, whose defaults hold for the earlier ones.
 
 #include "executable/upgrade.h"
 
@@ -72,6 +73,7 @@ void upgrade_from_version_2(Message& executable) {
 void upgrade(Message& executable) {
   if (executable.format_version() == 1) upgrade_from_version_1(executable);
   if (executable.format_version() == 2) upgrade_from_version_2(executable);
+  if (executable.format_version() == 3) executable.set_format_version(4);
 }
 
 }  // namespace tarry

@@ -10,6 +10,10 @@
 
 namespace tarry::runtime {
 
+namespace dry {
+class HostValue;
+}  // namespace dry
+
 /// A block of device memory. Whoever holds a reference can reach it, so a buffer that only a cut
 /// holds is a donor.
 class Buffer {
@@ -44,6 +48,8 @@ class Buffer {
 
   /// The work that gives it its contents, or null if they were there at once.
   std::shared_ptr<const Completion> writer;
+  /// A dry device's buffer has no memory. This has its contents, if the host can tell them.
+  std::shared_ptr<dry::HostValue> host_value;
 
  private:
   Allocator& allocator_;

@@ -22,13 +22,17 @@ std::vector<Stream*> Device::streams() const {
 
 void Device::close_streams() { streams_.clear(); }
 
+void Device::check_could_fit(const proto::Executable& message) {
+  allocator().check_within_limit(message.arena_bytes());
+  for (const auto& output : message.outputs()) allocator().check_within_limit(output.bytes());
+}
+
 std::shared_ptr<const Executable> Device::load(proto::Executable message) {
   if (message.target() != target().name()) {
     fail("executable: compiled for {}, but the device is {}", message.target(), target().name());
   }
   // A step that can never fit would otherwise fail on some limit of a library, in that one's words.
-  allocator().check_within_limit(message.arena_bytes());
-  for (const auto& output : message.outputs()) allocator().check_within_limit(output.bytes());
+  check_could_fit(message);
   return link(std::move(message));
 }
 

@@ -10,6 +10,10 @@
 #include "runtime/executable.h"
 #include "runtime/stream.h"
 
+namespace tarry {
+struct Card;
+}  // namespace tarry
+
 namespace tarry::runtime {
 
 class Group;
@@ -23,6 +27,8 @@ struct Capabilities {
   bool reduces_halves = false;
   /// DLPack's DLDeviceType for its memory.
   int32_t dlpack_type = 0;
+  /// It allocates and runs nothing.
+  bool is_dry = false;
 };
 
 class Device {
@@ -32,6 +38,8 @@ class Device {
   virtual const Target& target() const = 0;
   virtual Capabilities capabilities() const = 0;
   virtual Allocator& allocator() = 0;
+  /// What its time is modelled from. Null for the CPU.
+  virtual const Card* card() const { return nullptr; }
 
   /// It is made on first use.
   Stream& stream(int number = 0);
@@ -41,6 +49,8 @@ class Device {
     return stream(buffer.writer ? buffer.writer->stream : 0);
   }
 
+  /// Throws OutOfMemory if not even an empty device could run it.
+  void check_could_fit(const proto::Executable& message);
   /// Links the kernels and prepares the thunks: all that can fail before a first launch.
   /// The result must not outlive the device.
   std::shared_ptr<const Executable> load(proto::Executable message);

@@ -9,6 +9,11 @@
 
 #include "executable/executable.pb.h"
 #include "graph/dtype_table.h"
+#include "tarry/metrics.h"
+
+namespace tarry {
+struct Card;
+}  // namespace tarry
 
 namespace tarry::runtime {
 
@@ -43,6 +48,8 @@ class Executable {
   Buffers aliases() const { return aliases_; }
   Buffers copies() const { return copies_; }
   int64_t collective_count() const { return collective_count_; }
+  /// Of one run on its device's card. It is worked out on first use, so callers must take turns.
+  const metrics::Estimate& estimate(const Card& card) const;
 
  protected:
   void add_workspace(int64_t bytes) { scratch_bytes_ += bytes; }
@@ -56,6 +63,7 @@ class Executable {
   Buffers aliases_;
   Buffers copies_;
   int64_t collective_count_ = 0;
+  mutable std::optional<metrics::Estimate> estimate_;
 };
 
 }  // namespace tarry::runtime

@@ -60,6 +60,8 @@ class Stream {
   /// of the work that it waited for, and it always throws if the buffer is poisoned.
   virtual void download(const Buffer& buffer, int64_t offset, std::span<std::byte> to) = 0;
 
+  /// Whether download() can tell the buffer's contents at all. A dry device seldom can.
+  virtual bool knows_contents(const Buffer&) const { return true; }
   /// Whether download() would not have to wait.
   virtual bool is_ready(const Buffer& buffer) = 0;
 

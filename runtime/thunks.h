@@ -28,6 +28,8 @@ struct ThunkKind {
   bool (*accepts)(const Target& target, const graph::Call& call);
   /// Does all that can be done, or can fail, before the addresses are known.
   std::unique_ptr<Thunk> (*prepare)(const graph::Call& call, Context& context);
+  /// The workspace that a dry device sets aside, since it has no library to ask. Null for none.
+  int64_t (*expected_workspace)(const graph::Call& call) = nullptr;
 };
 
 /// The first row that accepts the call, or null.

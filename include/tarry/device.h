@@ -8,10 +8,11 @@
 
 namespace tarry {
 
-/// Where a tensor lives: the CPU, or an NVIDIA GPU by its index. Naming one starts nothing.
+/// Where a tensor lives: the CPU, an NVIDIA GPU by its index, or a dry device, which plans for a
+/// described GPU and runs nothing. Naming one starts nothing.
 class TARRY_API Device {
  public:
-  /// "cpu", "cuda:N", or "cuda" for the first GPU.
+  /// "cpu", "cuda:N", or "cuda" for the first GPU, or "dry:" and a card, such as "dry:h100".
   Device(std::string_view name);
   Device(const std::string& name) : Device(std::string_view(name)) {}
   Device(const char* name) : Device(std::string_view(name)) {}
@@ -20,8 +21,11 @@ class TARRY_API Device {
   static Device cuda(int index = 0);
 
   constexpr bool is_cuda() const { return index_ >= 0; }
-  /// Of a GPU. It is -1 for the CPU.
-  constexpr int index() const { return index_; }
+  constexpr bool is_dry() const { return index_ < -1; }
+  /// Of a GPU. It is -1 for any other device.
+  constexpr int index() const { return is_cuda() ? index_ : -1; }
+  /// Of a dry device: a card's name, or the file that describes one. It is empty for any other.
+  std::string card() const;
   std::string str() const;
 
   friend constexpr bool operator==(const Device&, const Device&) = default;
@@ -29,6 +33,7 @@ class TARRY_API Device {
  private:
   constexpr Device() = default;
 
+  /// From -2 down, it numbers the cards that have been named.
   int index_ = -1;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "tarry/export.h"
@@ -18,6 +19,35 @@ TARRY_API int64_t compile_count();
 
 /// Kernels that neither cache had. A new graph of known kernels is quickly made.
 TARRY_API int64_t kernel_compile_count();
+
+/// What steps ask of a GPU. It is counted from their plans, and nothing in it is measured.
+struct Estimate {
+  /// Grids, library calls, copies and collectives.
+  int64_t launches = 0;
+  /// What generated kernels and copies read and write.
+  int64_t kernel_bytes = 0;
+  /// The operands and results of library calls.
+  int64_t library_bytes = 0;
+  int64_t collective_bytes = 0;
+  /// Of matmuls, convolutions and attention, by the name of their operands' dtype. The half that a
+  /// causal mask skips is left out.
+  std::map<std::string, double> flops;
+  /// A model, from the card's description.
+  double seconds = 0;
+
+  Estimate& operator+=(const Estimate& more) {
+    launches += more.launches;
+    kernel_bytes += more.kernel_bytes;
+    library_bytes += more.library_bytes;
+    collective_bytes += more.collective_bytes;
+    for (const auto& [dtype, count] : more.flops) flops[dtype] += count;
+    seconds += more.seconds;
+    return *this;
+  }
+};
+
+/// Of the steps on GPUs and dry devices. It throws in a process that uses only the CPU.
+TARRY_API Estimate estimate();
 
 /// One figure of the report, by its name there. A time is in seconds.
 TARRY_API double value(const std::string& name);

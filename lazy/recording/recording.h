@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <thread>
 #include <unordered_map>
@@ -94,6 +95,8 @@ class Recording {
   void flatten(Flattened& flat);
   /// Of the inputs of the step that was last flattened.
   std::vector<std::string> flattened_input_names() const;
+  /// For each node of the tape, its number in that step, or kNone.
+  std::span<const graph::NodeId> flattened_nodes() const { return renumbered_; }
   /// Of an input on the tape.
   std::string name_of(graph::NodeId node) const;
 
@@ -102,9 +105,9 @@ class Recording {
   /// Writes into `flat` the part of the tape that decides the first checks.
   void flatten_checks(Flattened& flat);
   /// Once that is queued: drops what depends on a check that fails, and makes inputs of the other
-  /// values that it computed. `read` waits for an int64.
+  /// values that it computed. `read` waits for an int64, and a check passes if that gives none.
   void commit_checks(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
-                     const std::function<int64_t(const runtime::Buffer&)>& read);
+                     const std::function<std::optional<int64_t>(const runtime::Buffer&)>& read);
 
   /// Why a collective has been dropped, or null.
   const FailureRef& lost_collective() const { return lost_collective_; }

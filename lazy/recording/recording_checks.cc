@@ -113,8 +113,9 @@ void Recording::flatten_checks(Flattened& flat) {
   flatten_part(flat, collectives, needed_later(flat, needed));
 }
 
-void Recording::commit_checks(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
-                              const std::function<int64_t(const runtime::Buffer&)>& read) {
+void Recording::commit_checks(
+    const Flattened& flat, std::vector<runtime::BufferRef> outputs,
+    const std::function<std::optional<int64_t>(const runtime::Buffer&)>& read) {
   std::erase_if(collectives_, [&](NodeId collective) { return renumbered_[collective] != kNone; });
   auto flattened = flat.graph.inputs().begin();
   for (Input& input : inputs_) {
@@ -139,7 +140,9 @@ void Recording::commit_checks(const Flattened& flat, std::vector<runtime::Buffer
     if (checks_.empty() || checks_.front().least != nodes[i]) continue;
     const Check check = std::move(checks_.front());
     checks_.pop_front();
-    const FailureRef failure = check.verdict({read(*outputs[i]), read(*outputs[i + 1])});
+    const std::optional<int64_t> least = read(*outputs[i]);
+    const std::optional<int64_t> greatest = read(*outputs[i + 1]);
+    const FailureRef failure = least && greatest ? check.verdict({*least, *greatest}) : nullptr;
     if (!failure) continue;
     const FailureRef met = drop({&check.guarded, 1}, {.node = check.least}, failure);
     // It is one mistake if it spoils the same work as another, or lies in the same tensor.

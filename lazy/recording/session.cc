@@ -39,6 +39,8 @@ Session::Track& Session::add_track(int stream) {
   return *tracks_[stream];
 }
 
+void Session::note_line(Track&) {}
+
 std::vector<int> Session::streams() const {
   std::vector<int> numbers;
   for (const auto& track : tracks_) {
@@ -127,10 +129,11 @@ bool Session::drop_oversized(Recording& recording, const runtime::OutOfMemory& e
   return is_own;
 }
 
-int64_t Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut) {
+std::optional<int64_t> Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut) {
   // Looking for a signal would take Python's lock while this thread holds the session's.
   const Interruptible uninterrupted(nullptr);
   runtime::Stream& writer = device_->writer_of(buffer);
+  if (!writer.knows_contents(buffer)) return std::nullopt;
   int64_t value = 0;
   const auto download = [&] {
     writer.download(buffer, 0, std::as_writable_bytes(std::span(&value, 1)));

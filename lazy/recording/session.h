@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "engine/engine.h"
 #include "lazy/recording/cut_site.h"
@@ -13,6 +14,8 @@
 #include "tarry/device.h"
 
 namespace tarry::lazy {
+
+class OpLines;
 
 /// One device's recordings, one for each stream, and the engine that their cuts are handed to.
 class Session {
@@ -58,6 +61,8 @@ class Session {
       cut_for_size(recording);
     if (!recording.has_pending()) current.started = now();
     recording.enter();
+    if (current.lines) [[unlikely]]
+      note_line(current);
     return recording;
   }
 
@@ -88,17 +93,20 @@ class Session {
     GrowthLimit limit;
     double started = 0;
     CutSite previous_cut;
+    /// Null unless the device is dry, since finding an op's line takes longer than recording it.
+    std::shared_ptr<OpLines> lines;
   };
 
   Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
   Track& add_track(int stream);
+  static void note_line(Track& track);
   void move_storage(Storage& storage, int stream);
   void cut_alone(const CutSite& cut, int stream);
   /// Queues the rest of a recording, or the part that decides its first checks.
   void run_next_graph(const CutSite& cut, Track& track);
   /// Returns whether what was dropped is this thread's, so that the cut must throw.
   bool drop_oversized(Recording& recording, const runtime::OutOfMemory& error);
-  int64_t read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
+  std::optional<int64_t> read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
   void cut_for_size(Recording& recording);
   static proto::Origin origin_of(const CutSite& cut, const Track& track);
 
