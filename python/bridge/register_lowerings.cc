@@ -89,7 +89,7 @@ class Registrar {
                   bool is_elementwise) {
     const bool needs_its_parts =
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-        op.schema().name() != "aten::one_hot";
+        !lowering.traits.has_no_derivative;
     if (op.hasKernelForDispatchKey(kDispatchKey) || needs_its_parts) return;
     aten_.impl(c10::toString(op.operator_name()).c_str(),
                torch::CppFunction::makeFromBoxedFunctor(

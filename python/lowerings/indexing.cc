@@ -165,7 +165,7 @@ Lowerings indexing_lowerings() {
       {"embedding", [](const Tensor& weight,
                        const Tensor& indices) { return embedding(weight, as_indices(indices)); }},
       {"embedding_dense_backward", embedding_gradient},
-      {"one_hot", one_hot, {.may_read = true}},
+      {"one_hot", one_hot, {.may_read = true, .has_no_derivative = true}},
       {"cat", concatenate},
       {"stack", [](const Tensors& tensors, int64_t dim) { return stack(tensors, dim); }},
       {"flip", [](const Tensor& x, const Dims& dims) { return x.flip(dims); }},

@@ -11,6 +11,7 @@
 #include "graph/unsupported.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
+#include "lazy/recording/recycling.h"
 #include "tarry/tarry.h"
 
 // A lowering adapts the arguments of one of PyTorch's operators to the ops of lazy/. It takes them
@@ -85,12 +86,15 @@ class Arguments {
   virtual void read(size_t position, Dtype& value) const = 0;
 };
 
-using Results = std::vector<std::variant<Tensor, int64_t>>;
+using LoweredValue = std::variant<Tensor, int64_t>;
+using Results = std::vector<LoweredValue, lazy::Recycled<LoweredValue>>;
 
 /// What the bridge must know of an operator, and cannot learn from its schema or its tags.
 struct Traits {
   /// The lowering may read a tensor's value, and so wait for the device.
   bool may_read = false;
+  /// So the lowering may stand in for a composite operator, whose parts give it its derivative.
+  bool has_no_derivative = false;
 };
 
 class Lowering {
