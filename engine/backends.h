@@ -15,6 +15,8 @@ namespace tarry::engine {
 
 /// No device of that target has to be present.
 std::shared_ptr<const lowering::Backend> backend_for(const Target& target);
+/// The same for one that is, which also avoids the calls that its libraries decline.
+std::shared_ptr<const lowering::Backend> backend_of(const runtime::Device& device);
 
 /// This machine's processor for "cpu", or a GPU such as "sm_90".
 Target target_named(const std::string& name);

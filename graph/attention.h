@@ -16,8 +16,9 @@ namespace tarry::graph {
 ///   value  [samples, shared heads, keys, width]
 ///   mask   [samples, heads, queries, keys]          optional; a bool hides where it is false
 ///
-/// A query that sees no key gives zeros. Dropout keeps a weight where `rand` of the mask's shape,
-/// under that seed and counter, would be at least the rate.
+/// A query that sees no key gives zeros. Which weights dropout keeps depends only on the seed, the
+/// counter, the rate, the types of the query, key and value, and the device. Unless a library runs
+/// it, they are those where `rand` of the mask's shape would be at least the rate.
 struct Attention {
   /// The scale, rate, seed and counter have no axes. The mask follows the last that is there. The
   /// scale has the accumulator's dtype, and a mask may have it too.

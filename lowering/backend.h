@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,14 +17,15 @@ namespace tarry::lowering {
 class KernelCompiler;
 struct Stage;
 
-/// Whether one of the runtime's thunks takes a call. It depends on its arguments alone, so a graph
-/// can be compiled for a device that is not there.
-using ThunkQuery = bool (*)(const Target& target, const graph::Call& call);
+/// Whether one of the runtime's thunks takes a call. It calls no library, so a graph can be
+/// compiled for a device that is not there.
+using ThunkQuery = std::function<bool(const Target& target, const graph::Call& call)>;
 
 /// All that the compiler knows of one kind of device. Any thread may use it.
 class Backend {
  public:
-  Backend(Target target, ThunkQuery thunks) : target_(std::move(target)), thunks_(thunks) {}
+  Backend(Target target, ThunkQuery thunks)
+      : target_(std::move(target)), thunks_(std::move(thunks)) {}
   virtual ~Backend() = default;
 
   const Target& target() const { return target_; }

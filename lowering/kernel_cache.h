@@ -5,18 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "executable/kernel_store.h"
 #include "support/lru_cache.h"
 
 namespace tarry::lowering {
-
-/// Keeps the machine code of kernels, by their hashes. A hash covers the target.
-class KernelStore {
- public:
-  virtual ~KernelStore() = default;
-
-  virtual std::optional<std::string> find_kernel(const std::string& hash) = 0;
-  virtual void store_kernel(const std::string& hash, const std::string& code) = 0;
-};
 
 /// The most recently used kernels, in memory. Any number of compilers may share one.
 class KernelCache final : public KernelStore {

@@ -12,10 +12,12 @@
 
 namespace tarry {
 struct Card;
+class KernelStore;
 }  // namespace tarry
 
 namespace tarry::runtime {
 
+class DeclinedCalls;
 class Group;
 class Transport;
 
@@ -29,6 +31,8 @@ struct Capabilities {
   int32_t dlpack_type = 0;
   /// It allocates and runs nothing.
   bool is_dry = false;
+  /// A library runs its 16-bit attention, and has the scale and dropout's rate in its plans.
+  bool plans_attention = false;
 };
 
 class Device {
@@ -40,6 +44,12 @@ class Device {
   virtual Allocator& allocator() = 0;
   /// What its time is modelled from. Null for the CPU.
   virtual const Card* card() const { return nullptr; }
+
+  /// The calls that its libraries have turned down so far. Null if they take all that its thunks
+  /// do.
+  virtual std::shared_ptr<const DeclinedCalls> declined_calls() const { return nullptr; }
+  /// From now on, its libraries' plans are looked for and kept there.
+  virtual void keep_plans_in(const std::shared_ptr<KernelStore>&) {}
 
   /// It is made on first use.
   Stream& stream(int number = 0);

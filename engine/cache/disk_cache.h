@@ -16,7 +16,7 @@ namespace tarry::cache {
 
 /// The cache as training sees it. Nothing here throws: a bad entry is a miss, and trouble with the
 /// folder is one warning. Any number of threads and processes may share a folder.
-class DiskCache final : public lowering::KernelStore {
+class DiskCache final : public KernelStore {
  public:
   explicit DiskCache(CacheSettings settings) : settings_(std::move(settings)) {}
 

@@ -5,11 +5,13 @@
 #include "lazy/autograd/engine.h"
 #include "lazy/autograd/joint.h"
 #include "lazy/ops/arithmetic.h"
+#include "lazy/ops/dropout.h"
 #include "lazy/ops/precision.h"
 #include "lazy/recording/generator.h"
 #include "tarry/creation.h"
 #include "tarry/devices.h"
 #include "tarry/functions.h"
+#include "tarry/grad_mode.h"
 
 namespace tarry {
 namespace {
@@ -23,24 +25,63 @@ using Tensors = std::vector<Tensor>;
 constexpr std::string_view kName = "scaled_dot_product_attention";
 constexpr size_t kMask = AttentionCall::kMask;
 
+bool is_empty(const Tensor& x) { return x.defined() && x.numel() == 0; }
+
 Dims score_sizes(const Tensors& inputs) {
   return {inputs[0].size(0), inputs[0].size(1), inputs[0].size(2), inputs[1].size(2)};
 }
 
-/// A tensor without axes, on the device of `neighbour`.
-Tensor number_beside(const Tensor& neighbour, Scalar value, Dtype dtype) {
-  return lazy::record::fill(kName, impl(neighbour).session(), value, {.dtype = dtype});
+/// The primitive's results. With a gradient, they are those of its backward form.
+Tensors record_primitive(const AttentionCall& call, const Tensors& inputs,
+                         const AttentionCall::Draws& draws, const Tensor& gradient = {}) {
+  const Tensor& query = inputs[0];
+  Tensors tensors = {query, inputs[1], inputs[2], draws.seed, draws.counter};
+  if (gradient.defined()) tensors.push_back(gradient);
+  if (const Tensor& mask = inputs[kMask]; mask.defined()) {
+    const Dtype dtype = mask.dtype() == kBool ? kBool : graph::widened(query.dtype());
+    tensors.push_back(mask.to(dtype).expand(score_sizes(inputs)));
+  }
+  const Attention form{
+      .causal = call.causal, .drops = call.dropout_rate > 0, .backward = gradient.defined()};
+  return lazy::record::attention(kName, form, tensors, call.scale_for(query), call.dropout_rate);
+}
+
+/// The next numbers of the generator, if dropout needs any, on the device of `neighbour`.
+AttentionCall::Draws draws_beside(const Tensor& neighbour, bool drops) {
+  const lazy::RandomState random = drops ? lazy::next_random_state() : lazy::RandomState();
+  const auto word = [&](Scalar value) {
+    return lazy::record::fill(kName, impl(neighbour).session(), value, {.dtype = kInt64});
+  };
+  return {word(random.seed), word(random.counter)};
 }
 
 /// A call with its gradients of every order.
 struct DifferentiableCall {
   AttentionCall call;
-  lazy::RandomState random;
+  /// Undefined without dropout, so that no buffer then holds them from forward to backward.
+  AttentionCall::Draws drawn;
 
-  /// These are made anew for each use, so that no buffer holds them from forward to backward.
   AttentionCall::Draws draws(const Tensors& inputs) const {
-    return {number_beside(inputs[0], random.seed, kInt64),
-            number_beside(inputs[0], random.counter, kInt64)};
+    return drawn.seed.defined() ? drawn : draws_beside(inputs[0], /*drops=*/false);
+  }
+
+  /// Where dropout keeps a weight. That depends on who runs the primitive, so the primitive is
+  /// asked: with equal scores, and columns of an identity for values, it gives its weights back.
+  Tensor kept(const Tensors& inputs) const {
+    const NoGradGuard untracked;
+    const Tensor& value = inputs[2];
+    const int64_t keys = value.size(2);
+    const int64_t width = value.size(3);
+    const auto zeros_for = [](const Tensor& x) { return zeros(x.sizes(), x.dtype()); };
+    const AttentionCall unmasked{.dropout_rate = call.dropout_rate};
+    Tensors parts;
+    for (int64_t first = 0; first < keys; first += width) {
+      const Tensor columns = (arange(keys).unsqueeze(1) == arange(width) + first).to(value.dtype());
+      parts.push_back(unmasked.forward(
+          {zeros_for(inputs[0]), zeros_for(inputs[1]), columns.expand(value.sizes()), Tensor()},
+          drawn));
+    }
+    return cat(parts, 3).narrow(3, 0, keys) > 0;
   }
 
   /// The same result from simpler ops, which hold all of the scores at once.
@@ -55,7 +96,6 @@ struct DifferentiableCall {
     };
     const AutocastGuard as_they_are(std::nullopt);
     const DeviceGuard beside_them(inputs[0].device());
-    const lazy::ReplayedRandomness same_numbers(random);
 
     Tensor scores = lazy::widened(inputs[0]).matmul(for_each_head(inputs[1]).transpose(2, 3)) *
                     call.scale_for(inputs[0]);
@@ -65,11 +105,10 @@ struct DifferentiableCall {
     if (call.causal) scores = select(ones({sizes[2], sizes[3]}, kBool).tril(), scores, hidden);
     // A query that may see no key gives zeros, where the softmax would give NaNs.
     const Tensor is_blind = compare(kName, graph::Op::Eq, scores, hidden).all(3, /*keepdim=*/true);
-    const Tensor shares =
-        select(is_blind, Literal(0), softmax(select(is_blind, Literal(0), scores), 3));
-    return dropout(shares, call.dropout_rate)
-        .matmul(for_each_head(inputs[2]))
-        .to(inputs[0].dtype());
+    Tensor shares = select(is_blind, Literal(0), softmax(select(is_blind, Literal(0), scores), 3));
+    if (const double p = call.dropout_rate; p > 0 && std::ranges::none_of(inputs, is_empty))
+      shares = lazy::masked_and_scaled(shares, kept(inputs), p == 1 ? 0 : 1 / (1 - p));
+    return shares.matmul(for_each_head(inputs[2])).to(inputs[0].dtype());
   }
 
   /// The primitive's gradients have no gradients, so a second derivative takes the composed form.
@@ -88,17 +127,8 @@ struct DifferentiableCall {
   }
 
   Tensor run(const Tensors& inputs) const {
-    const auto is_empty = [](const Tensor& x) { return x.defined() && x.numel() == 0; };
-    if (std::ranges::any_of(inputs, is_empty)) {
-      // The primitive takes no empty operand, but its rule still checks the shapes.
-      std::vector<graph::Type> types;
-      for (const Tensor& operand : call.operands(inputs, draws(inputs)))
-        types.push_back(impl(operand).type());
-      Attention{.precision = graph::Precision::of(inputs[0].dtype(), /*tf32=*/false)}.result_types(
-          kName, types);
-      return composed(inputs);
-    }
     Tensor result = call.forward(inputs, draws(inputs));
+    if (!result.defined()) return composed(inputs);
     if (std::ranges::none_of(inputs, [](const Tensor& x) { return lazy::tracks(x); }))
       return result;
     return lazy::with_history(
@@ -130,33 +160,14 @@ double AttentionCall::scale_for(const Tensor& query) const {
   return scale.value_or(1 / std::sqrt(std::max<double>(static_cast<double>(query.size(-1)), 1)));
 }
 
-Tensors AttentionCall::operands(const Inputs& inputs, const Draws& draws,
-                                const Tensor& gradient) const {
-  const Tensor& query = inputs[0];
-  const Dtype of_scores = graph::widened(query.dtype());
-  Tensors list = {query,
-                  inputs[1],
-                  inputs[2],
-                  number_beside(query, scale_for(query), of_scores),
-                  number_beside(query, dropout_rate, kFloat32),
-                  draws.seed,
-                  draws.counter};
-  if (gradient.defined()) list.push_back(gradient);
-  if (const Tensor& mask = inputs[kMask]; mask.defined())
-    list.push_back((mask.dtype() == kBool ? mask : mask.to(of_scores)).expand(score_sizes(inputs)));
-  return list;
-}
-
 Tensor AttentionCall::forward(const Inputs& inputs, const Draws& draws) const {
-  const Attention form{.causal = causal, .drops = dropout_rate > 0};
-  return record::attention(kName, form, operands(inputs, draws))[0];
+  const Tensors results = record_primitive(*this, inputs, draws);
+  return results.empty() ? Tensor() : results[0];
 }
 
 Tensors AttentionCall::backward(const Inputs& inputs, const Draws& draws,
                                 const Tensor& gradient) const {
-  const Attention form{.causal = causal, .drops = dropout_rate > 0, .backward = true};
-  Tensors gradients = record::attention(kName, form, operands(inputs, draws, gradient));
-
+  Tensors gradients = record_primitive(*this, inputs, draws, gradient);
   gradients.resize(inputs.size());
   return gradients;
 }
@@ -194,11 +205,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     Tensors in_four;
     for (const Tensor& input : inputs)
       in_four.push_back(input.defined() ? in_four_axes(input, samples) : input);
-    const DifferentiableCall call{
-        .call = {.causal = options.is_causal,
-                 .scale = options.scale,
-                 .dropout_rate = options.dropout_p},
-        .random = options.dropout_p > 0 ? lazy::next_random_state() : lazy::RandomState()};
+    const DifferentiableCall call{.call = {.causal = options.is_causal,
+                                           .scale = options.scale,
+                                           .dropout_rate = options.dropout_p},
+                                  .drawn = options.dropout_p > 0
+                                               ? draws_beside(in_four[0], /*drops=*/true)
+                                               : AttentionCall::Draws()};
     const Tensor result = call.run(in_four);
     return result.sizes() == sizes ? result : lazy::own_result(result.view(sizes));
   });

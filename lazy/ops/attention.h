@@ -20,14 +20,12 @@ struct AttentionCall {
     Tensor counter;
   };
 
+  /// Undefined if an input is empty.
   Tensor forward(const Inputs& inputs, const Draws& draws) const;
   /// One gradient for each input. A float mask's has the shape of the scores, and that of any other
   /// mask is undefined.
   Inputs backward(const Inputs& inputs, const Draws& draws, const Tensor& gradient) const;
 
-  /// The operands of graph::Attention. With a gradient, they are those of its backward form.
-  std::vector<Tensor> operands(const Inputs& inputs, const Draws& draws,
-                               const Tensor& gradient = {}) const;
   /// What the scores are multiplied by. The default is one over the root of the depth.
   double scale_for(const Tensor& query) const;
 

@@ -202,22 +202,35 @@ Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& 
 }
 
 std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
-                              const std::vector<Tensor>& operands) {
-  Session& session = impl(operands[0]).session();
-  form.precision = precision_of(session, operands[0].dtype());
+                              const std::vector<Tensor>& tensors, double scale, double rate) {
+  using graph::Attention;
+  Session& session = impl(tensors[0]).session();
+  form.precision = precision_of(session, tensors[0].dtype());
   std::vector<graph::Type> types;
-  types.reserve(operands.size());
-  for (const Tensor& operand : operands) types.push_back(impl(operand).type());
+  types.reserve(tensors.size() + 2);
+  for (const Tensor& tensor : tensors) types.push_back(impl(tensor).type());
+  types.insert(types.begin() + Attention::kScale,
+               {{.dtype = form.precision.accumulator}, {.dtype = kFloat32}});
 
   const std::vector<graph::Type> result_types = form.result_types(caller, types);
+  if (std::ranges::any_of(types, [](const graph::Type& type) { return type.numel() == 0; }))
+    return {};
+  const bool is_planned =
+      graph::is_half(types[0].dtype) && session.device().capabilities().plans_attention;
   std::vector<Tensor> results;
   results.reserve(result_types.size());
   for (const graph::Type& type : result_types) results.push_back(TensorImpl::blank(session, type));
   {
     Recorder r(caller, session, Op::Attention, result_types[0].numel());
+    const auto number = [&](double value, Attention::Operand operand) {
+      return r.number(is_planned ? Operand(Literal(value)) : Operand(Scalar(value)),
+                      types[operand]);
+    };
     std::vector<NodeId> nodes;
-    nodes.reserve(operands.size());
-    for (const Tensor& operand : operands) nodes.push_back(r.read(impl(operand)));
+    nodes.reserve(types.size());
+    for (const Tensor& tensor : tensors) nodes.push_back(r.read(impl(tensor)));
+    nodes.insert(nodes.begin() + Attention::kScale,
+                 {number(scale, Attention::kScale), number(rate, Attention::kRate)});
     const NodeId first =
         r.tape().add(Op::Attention, result_types[0].dtype, result_types[0].sizes, nodes, form);
     for (const graph::Type& type : std::span(result_types).subspan(1))
@@ -227,7 +240,7 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
   }
   if (is_observed())
     report_primitive(caller, graph::info(Op::Attention).name,
-                     std::vector<Operand>(operands.begin(), operands.end()), results);
+                     std::vector<Operand>(tensors.begin(), tensors.end()), results);
   return results;
 }
 

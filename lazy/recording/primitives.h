@@ -64,9 +64,10 @@ Tensor scan(std::string_view caller, graph::Scan form, const Tensor& terms,
 // These two set the form's precision themselves.
 Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& first,
                 const Tensor& second, Dtype result);
-/// No operand may be empty.
+/// `tensors` are the primitive's operands, less the scale and the rate. If one of them is empty,
+/// this only checks their shapes, and returns nothing.
 std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
-                              const std::vector<Tensor>& operands);
+                              const std::vector<Tensor>& tensors, double scale, double rate);
 
 /// The buffer after it. The current stream must be the default one. `tag` is called as the node
 /// goes on the tape, so that tags are in the tape's order.

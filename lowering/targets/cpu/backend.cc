@@ -36,7 +36,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> make_backend(Target target, ThunkQuery thunks) {
-  return std::make_shared<CpuBackend>(std::move(target), thunks);
+  return std::make_shared<CpuBackend>(std::move(target), std::move(thunks));
 }
 
 }  // namespace tarry::lowering::cpu

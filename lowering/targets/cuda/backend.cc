@@ -44,7 +44,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> make_backend(Target target, ThunkQuery thunks) {
-  return std::make_shared<CudaBackend>(std::move(target), thunks);
+  return std::make_shared<CudaBackend>(std::move(target), std::move(thunks));
 }
 
 }  // namespace tarry::lowering::cuda
