@@ -86,9 +86,65 @@ std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const T
   return {best, index};
 }
 
-Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Tensor& indices) {
-  const TrustedIndices of_the_forward_pass;
-  return zeros_like(x).flatten(2).scatter_add(2, indices.flatten(2), g.flatten(2)).view(x.sizes());
+// A scatter takes the windows of an image one after another. For a small window, each element can
+// instead ask those that cover it whether they chose it, and then all of them run at once.
+Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& x,
+                         const Tensor& indices) {
+  constexpr int64_t kMostTapsAsked = 27;
+  const Dims image = spatial(x.sizes());
+  if (pooling.tap_count() > kMostTapsAsked || graph::numel(image) > INT32_MAX) {
+    const TrustedIndices of_the_forward_pass;
+    return zeros_like(x)
+        .flatten(2)
+        .scatter_add(2, indices.flatten(2), g.flatten(2))
+        .view(x.sizes());
+  }
+
+  // Places that do not exist chose nothing.
+  const std::vector<Pooling::Phase> phases = pooling.phases();
+  const Dims& stride = pooling.stride();
+  const auto dim_of = [&](size_t axis) { return static_cast<int64_t>(axis) - std::ssize(image); };
+  Dims before = image;
+  std::vector<int64_t> margins;
+  for (size_t axis = image.size(); axis-- > 0;) {
+    int64_t after = before[axis] = 0;
+    for (const Pooling::Phase& phase : phases) {
+      const int64_t count = (image[axis] - phase.start[axis] + stride[axis] - 1) / stride[axis];
+      for (const Dims& first : phase.first_places) {
+        before[axis] = std::max(before[axis], -first[axis]);
+        after = std::max(after, first[axis] + count - g.size(dim_of(axis)));
+      }
+    }
+    margins.insert(margins.end(), {before[axis], after});
+  }
+  const Tensor gradients = pad(g, margins, 0);
+  const Tensor choices = pad(indices.to(kInt32), margins, -1);
+
+  Tensor result = zeros_like(x);
+  for (const Pooling::Phase& phase : phases) {
+    const auto in_phase = [&](Tensor all) {
+      for (size_t axis = 0; axis < image.size(); ++axis)
+        all = all.slice(dim_of(axis), phase.start[axis], image[axis], stride[axis]);
+      return all;
+    };
+    const Tensor here = in_phase(arange(graph::numel(image)).view(image)).to(kInt32);
+    if (here.numel() == 0) continue;
+    Tensor total;
+    for (const Dims& first : phase.first_places) {
+      const auto covering = [&](Tensor places) {
+        for (size_t axis = 0; axis < image.size(); ++axis) {
+          const int64_t from = before[axis] + first[axis];
+          places = places.slice(dim_of(axis), from, from + here.size(dim_of(axis)));
+        }
+        return places;
+      };
+      const Tensor share =
+          select(covering(choices) == here, widened(covering(gradients)), Literal(0));
+      total = total.defined() ? total + share : share;
+    }
+    in_phase(result).copy_(total);
+  }
+  return result;
 }
 
 Tensor average_pool(const Pooling& pooling, const Tensor& x, int64_t divisor) {

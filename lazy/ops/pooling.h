@@ -13,7 +13,8 @@ namespace tarry::lazy {
 std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const Tensor& x);
 
 /// The gradient of `x`, from the gradient `g` of those elements and their `indices`.
-Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Tensor& indices);
+Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& x,
+                         const Tensor& indices);
 
 enum class Padding : bool { Ignored, Counted };
 

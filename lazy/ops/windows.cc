@@ -66,4 +66,22 @@ std::vector<Tensor> Pooling::taps(const Tensor& x, Scalar outside) const {
   return slices;
 }
 
+std::vector<Pooling::Phase> Pooling::phases() const {
+  std::vector<Phase> phases;
+  for (int64_t tap = tap_count(); tap-- > 0;) {
+    Dims start;
+    Dims place;
+    for (size_t axis = 0; axis < window_.size(); ++axis) {
+      const int64_t index = tap / graph::product(window_, axis + 1, window_.size()) % window_[axis];
+      const int64_t element = index * dilation_[axis] - padding_[axis];
+      start.push_back((element % stride_[axis] + stride_[axis]) % stride_[axis]);
+      place.push_back((start.back() - element) / stride_[axis]);
+    }
+    auto phase = std::ranges::find(phases, start, &Phase::start);
+    if (phase == phases.end()) phase = phases.insert(phase, {.start = start});
+    phase->first_places.push_back(place);
+  }
+  return phases;
+}
+
 }  // namespace tarry::lazy

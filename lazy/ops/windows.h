@@ -39,6 +39,19 @@ class Pooling {
   /// In row-major order, for a tensor whose last axes are those of the image.
   std::vector<Tensor> taps(const Tensor& x, Scalar outside) const;
 
+  /// The elements of the image that lie whole strides apart from one another are a *phase*. Each
+  /// tap meets one phase, so the windows that cover a phase are a few shifted slices of all the
+  /// places.
+  struct Phase {
+    /// Its first element, along each axis of the image.
+    Dims start;
+    /// For each tap that meets it, in the order of the places: the place that covers that element.
+    std::vector<Dims> first_places;
+  };
+  /// Those that some tap meets.
+  std::vector<Phase> phases() const;
+
+  const Dims& stride() const { return stride_; }
   int64_t tap_count() const { return graph::numel(window_); }
   /// Its part along one axis, for an `x` whose other axes it leaves as they are.
   Pooling along(size_t axis, const Tensor& x) const;

@@ -63,11 +63,14 @@ std::tuple<Tensor, Tensor> max_pool(const Tensor& x, const Dims& window, const D
 }
 
 template <int64_t rank>
-Tensor max_pool_gradient(const Tensor& g, const Tensor& x, Unused, Unused, Unused, Unused, Unused,
+Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Dims& window, const Dims& stride,
+                         const Dims& padding, const Dims& dilation, bool rounds_up,
                          const Tensor& indices) {
   require(graph::is_float(x.dtype()));
+  const Tensor batch = batched<rank>(x);
   return batched_like(
-      x, lazy::max_pool_gradient(batched<rank>(g), batched<rank>(x), batched<rank>(indices)));
+      x, lazy::max_pool_gradient({"max_pool", batch, window, stride, padding, dilation, rounds_up},
+                                 batched<rank>(g), batch, batched<rank>(indices)));
 }
 
 template <int64_t rank>
