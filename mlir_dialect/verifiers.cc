@@ -252,9 +252,10 @@ mlir::LogicalResult CustomCallOp::verify() {
       graph::check_view(type_of(input.tensor), input.layout);
     for (const mlir::OpResult result : getResults()) {
       const graph::Layout layout = getResultLayout(result.getResultNumber());
-      if (!layout.is_permutation_of(type_of(result).numel()))
-        fail("custom_call: sizes {} with strides {} do not fill a result of {}", layout.sizes,
-             layout.strides, type_of(result).sizes);
+      graph::check_view(type_of(result), layout);
+      if (!layout.is_injective())
+        fail("custom_call: a result of sizes {} and strides {} overlaps itself", layout.sizes,
+             layout.strides);
     }
     for (auto [base, result] : llvm::zip(getBases(), getResults()))
       expect_same_buffer(base, result);

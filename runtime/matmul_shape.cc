@@ -26,12 +26,18 @@ std::optional<MatmulShape> MatmulShape::of(const graph::Call& call) {
   const std::optional<MatrixShape> rhs = matrix_of(call.operands[1]);
   const graph::Call::Buffer& result = call.results[0];
   const bool has_bias = call.operands.size() > 2;
-  if (!lhs || !rhs || !result.is_dense() || (has_bias && !call.operands[2].is_dense()))
+  const graph::Layout& rows = result.layout;
+  const bool has_gaps = rows.rank() == 2 && rows.strides[1] == 1 &&
+                        rows.strides[0] > rows.sizes[1] &&
+                        result.offset_multiple == graph::Call::Buffer::kMaxMultiple;
+  if (!lhs || !rhs || !(result.is_dense() || has_gaps) ||
+      (has_bias && !call.operands[2].is_dense()))
     return std::nullopt;
   return MatmulShape{.lhs = *lhs,
                      .rhs = *rhs,
                      .operand_dtype = call.operands[0].dtype,
                      .result_dtype = result.dtype,
+                     .row_gap = result.is_dense() ? 0 : rows.strides[0] - rows.sizes[1],
                      .accumulate = result.is_tied,
                      .bias = has_bias,
                      .tf32 = call.get<graph::Precision>().tf32};

@@ -21,12 +21,14 @@ struct MatrixShape {
   int64_t offset_multiple = 0;
 };
 
-/// A "matmul" call in BLAS's terms. The result is dense.
+/// A "matmul" call in BLAS's terms. The result is dense, but for a gap after each row.
 struct MatmulShape {
   MatrixShape lhs;
   MatrixShape rhs;
   Dtype operand_dtype = kFloat32;
   Dtype result_dtype = kFloat32;
+  /// In elements. Only a result with no batch has one.
+  int64_t row_gap = 0;
   bool accumulate = false;
   bool bias = false;
   bool tf32 = false;

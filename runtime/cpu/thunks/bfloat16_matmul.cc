@@ -146,7 +146,8 @@ class BFloat16Matmul final : public Thunk {
 
 bool accepts(const Target& target, const graph::Call& call) {
   const std::optional<MatmulShape> shape = MatmulShape::of(call);
-  if (!shape || shape->operand_dtype != kBFloat16 || !target.has_feature("avx512bf16"))
+  if (!shape || shape->operand_dtype != kBFloat16 || shape->row_gap != 0 ||
+      !target.has_feature("avx512bf16"))
     return false;
   const int64_t results = shape->lhs.rows * shape->rhs.columns;
   return static_cast<double>(results) * static_cast<double>(shape->lhs.columns) >= kLeastVolume &&

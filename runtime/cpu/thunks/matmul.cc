@@ -25,7 +25,7 @@ class Matmul final : public Thunk {
 
 bool accepts(const Target&, const graph::Call& call) {
   const std::optional<MatmulShape> shape = MatmulShape::of(call);
-  return shape && shape->operand_dtype == kFloat32 && !shape->bias;
+  return shape && shape->operand_dtype == kFloat32 && !shape->bias && shape->row_gap == 0;
 }
 
 std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {

@@ -1,9 +1,10 @@
-// Matmuls of float32, bfloat16 and float16 on cuBLASLt, summed in float32.
+// Matmuls of floats on cuBLASLt. Those of 16 bits are summed in float32.
 //
 // cuBLASLt counts in columns, so it sees each row-major matrix as its transpose. It is therefore
 // asked for result^T = rhs^T lhs^T, which also lays its bias along the result's last axis.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <optional>
@@ -28,6 +29,7 @@ constexpr int64_t kMaxBatch = 1 << 15;
 constexpr int kMaxAlgorithms = 4;
 
 std::optional<cudaDataType> type_of(Dtype dtype) {
+  if (dtype == kFloat64) return CUDA_R_64F;
   if (dtype == kFloat32) return CUDA_R_32F;
   if (dtype == kBFloat16) return CUDA_R_16BF;
   if (dtype == kFloat16) return CUDA_R_16F;
@@ -175,14 +177,26 @@ class Plan {
     std::vector<cublasLtMatmulHeuristicResult_t> algorithms;
   };
 
+  bool is_double() const { return shape_.operand_dtype == kFloat64; }
+
+  /// Zero or one, in the type of the sums.
+  const void* factor(bool is_one) const {
+    static constexpr std::array kSingles = {0.0F, 1.0F};
+    static constexpr std::array kDoubles = {0.0, 1.0};
+    return is_double() ? static_cast<const void*>(&kDoubles[is_one ? 1 : 0])
+                       : &kSingles[is_one ? 1 : 0];
+  }
+
   static void set_bias(const Owned<cublasLtMatmulDesc_t>& operation, const std::byte* bias) {
     set(blas().cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   }
 
   Owned<cublasLtMatmulDesc_t> describe_operation() const {
     cublasLtMatmulDesc_t handle = nullptr;
-    blas().cublasLtMatmulDescCreate(
-        &handle, shape_.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    const cublasComputeType_t single =
+        shape_.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    blas().cublasLtMatmulDescCreate(&handle, is_double() ? CUBLAS_COMPUTE_64F : single,
+                                    is_double() ? CUDA_R_64F : CUDA_R_32F);
     auto operation = library_.context.own(handle, blas().cublasLtMatmulDescDestroy);
     const auto& setter = blas().cublasLtMatmulDescSetAttribute;
     const auto transposition = [](const MatrixShape& operand) {
@@ -216,8 +230,9 @@ class Plan {
       return layout;
     };
     const int64_t columns = shape_.rhs.columns;
-    const MatrixShape result{
-        .rows = shape_.lhs.rows, .columns = columns, .matrix = {.leading = columns}};
+    const MatrixShape result{.rows = shape_.lhs.rows,
+                             .columns = columns,
+                             .matrix = {.leading = columns + shape_.row_gap}};
     Call call{.lhs = layout_of(shape_.operand_dtype, shape_.lhs, batch_.lhs),
               .rhs = layout_of(shape_.operand_dtype, shape_.rhs, batch_.rhs),
               .result = layout_of(shape_.result_dtype, result, batch_.result)};
@@ -256,14 +271,13 @@ class Plan {
 
   bool multiply(Call& call, const std::byte* lhs, const std::byte* rhs, std::byte* result,
                 std::byte* workspace, CUstream stream) {
-    const float alpha = 1;
-    const float beta = shape_.accumulate ? 1 : 0;
     for (; !call.algorithms.empty(); call.algorithms.erase(call.algorithms.begin())) {
       const cublasLtMatmulHeuristicResult_t& best = call.algorithms.front();
       const cublasStatus_t status = blas().cublasLtMatmul.attempt(
-          library_.handle.get(), operation_.get(), &alpha, rhs, call.rhs.get(), lhs, call.lhs.get(),
-          &beta, result, call.result.get(), result, call.result.get(), &best.algo,
-          best.workspaceSize > 0 ? workspace : nullptr, best.workspaceSize, stream);
+          library_.handle.get(), operation_.get(), factor(true), rhs, call.rhs.get(), lhs,
+          call.lhs.get(), factor(shape_.accumulate), result, call.result.get(), result,
+          call.result.get(), &best.algo, best.workspaceSize > 0 ? workspace : nullptr,
+          best.workspaceSize, stream);
       if (is_refusal(status)) continue;
       blas().cublasLtMatmul.check(status);
       return true;
@@ -308,10 +322,12 @@ class Matmul final : public Thunk {
  private:
   /// Each copy doubles the rows that are filled.
   void copy_to_each_row(const std::byte* bias, std::byte* result, CUstream stream) const {
-    const int64_t row = shape_.rhs.columns * graph::info(shape_.result_dtype).bytes;
+    const int64_t element = graph::info(shape_.result_dtype).bytes;
+    const int64_t row = (shape_.rhs.columns + shape_.row_gap) * element;
     const int64_t all = shape_.lhs.batch.numel() * shape_.lhs.rows * row;
     const auto start = std::bit_cast<CUdeviceptr>(result);
-    driver().cuMemcpyDtoDAsync(start, std::bit_cast<CUdeviceptr>(bias), row, stream);
+    driver().cuMemcpyDtoDAsync(start, std::bit_cast<CUdeviceptr>(bias),
+                               shape_.rhs.columns * element, stream);
     for (int64_t filled = row; filled < all; filled *= 2)
       driver().cuMemcpyDtoDAsync(start + filled, start, std::min(filled, all - filled), stream);
   }
@@ -332,7 +348,8 @@ bool accepts(const Target&, const graph::Call& call) {
   const std::optional<MatmulShape> shape = MatmulShape::of(call);
   if (!shape || !type_of(shape->operand_dtype)) return false;
   // The library runs a matmul with an extent of one as a matrix by a vector, with no epilogue.
-  return !shape->bias || (!shape->accumulate && shape->result_dtype == shape->operand_dtype &&
+  return !shape->bias || (!shape->accumulate && shape->operand_dtype != kFloat64 &&
+                          shape->result_dtype == shape->operand_dtype &&
                           std::min({shape->lhs.rows, shape->lhs.columns, shape->rhs.columns}) > 1);
 }
 

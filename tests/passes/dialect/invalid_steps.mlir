@@ -20,8 +20,8 @@ func.func @call_with_an_unknown_option(%x: tensor<16xf32>) {
 // -----
 
 func.func @call_with_a_result_layout_that_leaves_gaps(%x: tensor<16xf32>) {
-  // expected-error @+1 {{do not fill a result of [5]}}
-  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> as [#tarry.layout<[2, 2] by [2, 1] at 0>]
+  // expected-error @+1 {{a result of sizes [2, 2] and strides [1, 1] overlaps itself}}
+  %0 = tarry.custom_call "matmul" %x <[2, 2] by [2, 1] at 0>, %x <[2, 2] by [2, 1] at 0> as [#tarry.layout<[2, 2] by [1, 1] at 0>]
       : (tensor<16xf32>, tensor<16xf32>) -> tensor<5xf32>
   return
 }

@@ -29,8 +29,9 @@ func.func @convolution(%x: tensor<5x3x8xf32>, %w: tensor<4x3x2xf32>) -> tensor<5
 }
 
 // CHECK-LABEL: @doubles
-// CHECK: tarry.map mul {{.*}} -> tensor<1x4x4x4xf64>
-// CHECK: tarry.reduce sum
+// CPU: tarry.map mul {{.*}} -> tensor<1x4x4x4xf64>
+// CPU: tarry.reduce sum
+// GPU: tarry.matmul {{.*}} -> tensor<4x4xf64>
 !m = tensor<4x4xf64>
 func.func @doubles(%x: !m) -> !m {
   %0 = tarry.matmul %x, %x : (!m, !m) -> !m

@@ -96,6 +96,7 @@ Scale scale_of(Driver& driver, const Description& description, const void* point
     if (allocation != nullptr && allocation->device != kHost) {
       violate(Fault::kMatmulRule, "the pointer mode is host, but a scale is in device memory");
     }
+    if (description.is_double()) return {.value = pointee(static_cast<const double*>(pointer))};
     return {.value = pointee(static_cast<const float*>(pointer))};
   }
   if (allocation == nullptr || address_of(pointer) % sizeof(float) != 0) {

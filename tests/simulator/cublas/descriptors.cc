@@ -25,11 +25,12 @@ void assign(T& field, Value value) {
 }
 
 void check_description(const Description& description) {
-  if (description.compute_type != CUBLAS_COMPUTE_32F &&
+  if (description.compute_type != CUBLAS_COMPUTE_32F && !description.is_double() &&
       description.compute_type != CUBLAS_COMPUTE_32F_FAST_TF32) {
     not_simulated("compute type", description.compute_type);
   }
-  if (description.scale_type != CUDA_R_32F) not_simulated("scale type", description.scale_type);
+  if (description.scale_type != (description.is_double() ? CUDA_R_64F : CUDA_R_32F))
+    not_simulated("scale type", description.scale_type);
   if (description.pointer_mode != CUBLASLT_POINTER_MODE_HOST &&
       description.pointer_mode != CUBLASLT_POINTER_MODE_DEVICE) {
     not_simulated("pointer mode", description.pointer_mode);
@@ -43,7 +44,7 @@ void check_description(const Description& description) {
   if (description.bias_batch_stride < 0) violate(Fault::kMatmulRule, "the bias stride is negative");
 }
 
-/// A row of the table of types in cublasLtMatmul's manual. The scales are float32 in each.
+/// A row of the table of types in cublasLtMatmul's manual.
 struct Types {
   int32_t compute;
   /// Of A and B.
@@ -61,6 +62,7 @@ constexpr std::array kSupportedTypes = {
     Types{CUBLAS_COMPUTE_32F, CUDA_R_16F, CUDA_R_32F},
     Types{CUBLAS_COMPUTE_32F, CUDA_R_32F, CUDA_R_32F},
     Types{CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F, CUDA_R_32F},
+    Types{CUBLAS_COMPUTE_64F, CUDA_R_64F, CUDA_R_64F},
 };
 
 void check_types(const Problem& problem) {

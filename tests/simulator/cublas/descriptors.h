@@ -32,7 +32,10 @@ struct Layout {
   int64_t batch_stride = 0;
 
   void set(cublasLtMatrixLayoutAttribute_t attribute, Value value);
-  uint64_t element_bytes() const { return type == CUDA_R_32F ? 4 : 2; }
+  uint64_t element_bytes() const {
+    if (type == CUDA_R_64F) return 8;
+    return type == CUDA_R_32F ? 4 : 2;
+  }
   /// From the first element to just past the last.
   uint64_t span_bytes() const;
   /// The elements themselves, without the gaps between columns and between matrices.
@@ -54,6 +57,7 @@ struct Description {
   int32_t bias_type = kTypeOfD;
 
   void set(cublasLtMatmulDescAttributes_t attribute, Value value);
+  bool is_double() const { return compute_type == CUBLAS_COMPUTE_64F; }
   bool has_bias() const { return epilogue == CUBLASLT_EPILOGUE_BIAS; }
 };
 

@@ -26,13 +26,13 @@ struct View {
     const uint64_t at = (index * batch_stride) + (row * row_stride) + (column * column_stride);
     if (type == CUDA_R_16BF) return use(reinterpret_cast<tarry::graph::BFloat16*>(data)[at]);
     if (type == CUDA_R_16F) return use(reinterpret_cast<tarry::graph::Float16*>(data)[at]);
+    if (type == CUDA_R_64F) return use(reinterpret_cast<double*>(data)[at]);
     return use(reinterpret_cast<float*>(data)[at]);
   }
-  float load(uint64_t index, uint64_t row, uint64_t column) const {
-    return visit(index, row, column,
-                 [](auto element) { return static_cast<float>(static_cast<double>(element)); });
+  double load(uint64_t index, uint64_t row, uint64_t column) const {
+    return visit(index, row, column, [](auto element) { return static_cast<double>(element); });
   }
-  void store(uint64_t index, uint64_t row, uint64_t column, float value) const {
+  void store(uint64_t index, uint64_t row, uint64_t column, double value) const {
     visit(index, row, column, [&]<class T>(T& element) { element = T(value); });
   }
 };
@@ -41,8 +41,8 @@ struct View {
 struct Arguments {
   std::array<View, 4> matrices;
   View bias;
-  float alpha = 0;
-  float beta = 0;
+  double alpha = 0;
+  double beta = 0;
   bool uses_tf32 = false;
 };
 
@@ -55,42 +55,47 @@ float to_tf32(float value) {
 
 // A panel of A's rows is packed so that the sums for one column of D stay in vector registers. Each
 // element is one chain of fused multiply-adds in the order of k, whatever the shape. The chain is
-// in float32, and a 16-bit result is rounded once, after the bias.
+// in the type `Real`, and a 16-bit result is rounded once, after the bias.
 constexpr uint64_t kPanelRows = 64;
-using Strip = std::array<float, kPanelRows>;
+template <class Real>
+using Strip = std::array<Real, kPanelRows>;
 
-Strip sum_panel(std::span<const Strip> panel, const float* column) {
-  Strip sums{};
-  for (const Strip& strip : panel) {
-    const float factor = *column++;
+template <class Real>
+Strip<Real> sum_panel(const std::vector<Strip<Real>>& panel, const Real* column) {
+  Strip<Real> sums{};
+  for (const Strip<Real>& strip : panel) {
+    const Real factor = *column++;
 #pragma GCC unroll kPanelRows
     for (uint64_t i = 0; i < kPanelRows; ++i) sums[i] = std::fma(strip[i], factor, sums[i]);
   }
   return sums;
 }
 
+template <class Real>
 void multiply(const Problem& problem, const Arguments& arguments, uint64_t index) {
   const auto& [a, b, c, d] = arguments.matrices;
   const uint64_t depth = problem.k();
-  const auto input = [&](float value) { return arguments.uses_tf32 ? to_tf32(value) : value; };
+  const auto input = [&](Real value) -> Real {
+    return arguments.uses_tf32 ? to_tf32(value) : value;
+  };
 
-  std::vector<float> columns(depth * problem.n());
+  std::vector<Real> columns(depth * problem.n());
   for (uint64_t j = 0; j < problem.n(); ++j) {
     for (uint64_t k = 0; k < depth; ++k) columns[(j * depth) + k] = input(b.load(index, k, j));
   }
 
-  std::vector<Strip> panel(depth);
+  std::vector<Strip<Real>> panel(depth);
   for (uint64_t top = 0; top < problem.m(); top += kPanelRows) {
     const uint64_t rows = std::min(kPanelRows, problem.m() - top);
     for (uint64_t k = 0; k < depth; ++k) {
       for (uint64_t i = 0; i < rows; ++i) panel[k][i] = input(a.load(index, top + i, k));
     }
     for (uint64_t j = 0; j < problem.n(); ++j) {
-      const Strip sums = sum_panel(panel, &columns[j * depth]);
+      const Strip<Real> sums = sum_panel(panel, &columns[j * depth]);
       for (uint64_t i = 0; i < rows; ++i) {
-        float result = arguments.alpha * sums[i];
-        if (c.data != nullptr) result += arguments.beta * c.load(index, top + i, j);
-        if (arguments.bias.data != nullptr) result += arguments.bias.load(index, top + i, 0);
+        Real result = Real(arguments.alpha) * sums[i];
+        if (c.data != nullptr) result += Real(arguments.beta) * Real(c.load(index, top + i, j));
+        if (arguments.bias.data != nullptr) result += Real(arguments.bias.load(index, top + i, 0));
         d.store(index, top + i, j, result);
       }
     }
@@ -122,7 +127,11 @@ Footprint Matmul::run(AddressSpace& memory) const {
   };
   const auto scale = [&](Scale given) {
     if (given.address == 0) return given.value;
-    return view({.rows = 1, .columns = 1}, given.address, footprint.reads).load(0, 0, 0);
+    return view({.type = static_cast<uint32_t>(problem.description.scale_type),
+                 .rows = 1,
+                 .columns = 1},
+                given.address, footprint.reads)
+        .load(0, 0, 0);
   };
 
   Arguments arguments{.alpha = scale(alpha), .beta = scale(beta), .uses_tf32 = uses_tf32};
@@ -146,7 +155,8 @@ Footprint Matmul::run(AddressSpace& memory) const {
     footprint.writes.add(AddressSet(operands.workspace, scratch_bytes));
   }
   for (int32_t index = 0; index < problem.layouts[kD].batch; ++index) {
-    multiply(problem, arguments, index);
+    (problem.description.is_double() ? multiply<double> : multiply<float>)(problem, arguments,
+                                                                           index);
   }
   return footprint;
 }

@@ -12,7 +12,7 @@ namespace simulator::cublas {
 
 /// Alpha or beta: a value taken from the host at the call, or an address read when the work runs.
 struct Scale {
-  float value = 0;
+  double value = 0;
   uint64_t address = 0;
 };
 
