@@ -17,6 +17,7 @@
 namespace tarry::gpu {
 
 inline constexpr int kWarpThreads = 32;
+/// Unless a kernel asks for more.
 inline constexpr int kBlockThreads = 256;
 
 /// In a row's first word, the first block is the low half and the count the high one.

@@ -14,6 +14,7 @@
 #include "lowering/generators.h"
 #include "lowering/import.h"
 #include "lowering/transforms/stage.h"
+#include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
 namespace {
@@ -41,6 +42,8 @@ proto::Executable::Kernel describe(ir::KernelOp kernel, const KernelKey& key,
   entry.set_family_low(key.family.low);
   entry.mutable_pattern()->Add(key.pattern.begin(), key.pattern.end());
   entry.set_general(key.general);
+  if (auto tiling = kernel->getAttrOfType<ir::TilingAttr>(ir::kTiling))
+    entry.set_block_threads(static_cast<int32_t>(tiling.getThreads()));
   return entry;
 }
 

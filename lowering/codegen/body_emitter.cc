@@ -10,6 +10,18 @@ namespace tarry::lowering {
 using graph::Op;
 using mlir::Value;
 
+namespace {
+
+/// A store rounds a float32 by itself, so a conversion just before it is not needed.
+Value before_rounding(Value value) {
+  auto map = value.getDefiningOp<ir::MapOp>();
+  const bool rounds = map && map.getPrimitive() == Op::Convert &&
+                      map.getInputs()[0].getType().isF32() && held_type(map.getType()).isF32();
+  return rounds ? map.getInputs()[0] : value;
+}
+
+}  // namespace
+
 BodyEmitter::BodyEmitter(LaneBuilder& builder, ir::KernelOp kernel, const KernelPlan& plan,
                          Value words, Addressing addressing)
     : b_(builder), plan_(plan), addressing_(addressing) {
@@ -110,21 +122,29 @@ std::optional<Elements> BodyEmitter::run_along(mlir::Operation& op, size_t axis,
       .Default(std::nullopt);
 }
 
-void BodyEmitter::hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
-  Axes unbound;
-  for (size_t axis = 0; axis < plan_.rank(); ++axis) unbound[axis] = !at.indices[axis];
-
+void BodyEmitter::walk_needs(llvm::ArrayRef<mlir::Operation*> users, const Point& at,
+                             llvm::function_ref<bool(Value)> take) {
   llvm::SmallSetVector<Value, 32> needed;
   for (mlir::Operation* user : users) needed.insert_range(user->getOperands());
   for (size_t i = 0; i < needed.size(); ++i) {
     const Value value = needed[i];
-    if (at.known.contains(value)) continue;
-    if ((plan_.varies(value) & unbound).none() && plan_.passes_before(value) <= at.passes_done) {
-      evaluate(value, at);
-    } else {
+    if (!at.known.contains(value) && !take(value))
       needed.insert_range(value.getDefiningOp()->getOperands());
-    }
   }
+}
+
+void BodyEmitter::hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
+  Axes unbound;
+  for (size_t axis = 0; axis < plan_.rank(); ++axis) unbound[axis] = !at.indices[axis];
+  walk_needs(users, at, [&](Value value) {
+    return (plan_.varies(value) & unbound).none() && plan_.passes_before(value) <= at.passes_done &&
+           evaluate(value, at);
+  });
+}
+
+void BodyEmitter::preload(llvm::ArrayRef<mlir::Operation*> users, Point& at) {
+  walk_needs(users, at,
+             [&](Value value) { return value.getDefiningOp<ir::LoadOp>() && evaluate(value, at); });
 }
 
 Carried BodyEmitter::accumulate(llvm::ArrayRef<ir::AccumulateOp> pass, Carried sums, Point& at,
@@ -143,7 +163,8 @@ void BodyEmitter::finish(ir::AccumulateOp op, Value total, Point& at) {
 void BodyEmitter::store(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
   llvm::SmallVector<std::pair<Value, Elements>> writes;
   for (ir::StoreOp store : stores) {
-    Value value = evaluate(store.getValue(), at);
+    Value value =
+        evaluate(store.getAdd() ? store.getValue() : before_rounding(store.getValue()), at);
     const Elements to = elements_of(store, at);
     if (store.getAdd()) value = b_.apply(Op::Add, {emit_load(b_, to), value});
     writes.emplace_back(value, to);

@@ -56,6 +56,9 @@ class BodyEmitter {
   /// Emits whatever `users` need that will not change further in.
   void hoist(llvm::ArrayRef<mlir::Operation*> users, Point& at);
 
+  /// Emits the loads that `users` need, ahead of the arithmetic, so that they wait together.
+  void preload(llvm::ArrayRef<mlir::Operation*> users, Point& at);
+
   /// Adds the point's terms to a pass's sums, where `inside` is true or null.
   Carried accumulate(llvm::ArrayRef<ir::AccumulateOp> pass, Carried sums, Point& at,
                      mlir::Value inside);
@@ -70,6 +73,10 @@ class BodyEmitter {
 
  private:
   mlir::Value emit(mlir::Operation* op, Point& at);
+  /// Visits what `users` depend on that is not known at the point, and goes no further where `take`
+  /// says that it has dealt with a value.
+  static void walk_needs(llvm::ArrayRef<mlir::Operation*> users, const Point& at,
+                         llvm::function_ref<bool(mlir::Value)> take);
   mlir::Value emit_check(ir::CheckOp check, Point& at);
   template <typename AddressOp>
   Elements locate(AddressOp op, mlir::Type type, Point& at);

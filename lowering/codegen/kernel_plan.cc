@@ -51,6 +51,8 @@ void KernelPlan::add(mlir::Operation& op) {
     scatters |= looks_up;
     return;
   }
+  if (mlir::isa<ir::LoadOp>(op) && (facts.varies & sequential).any())
+    streamed_bytes += ir::element_bytes(op.getResult(0).getType());
   if (auto accumulate = mlir::dyn_cast<ir::AccumulateOp>(op)) {
     if (passes.size() == facts.passes) passes.emplace_back();
     passes[facts.passes++].push_back(accumulate);

@@ -51,6 +51,8 @@ class KernelPlan {
   bool scatters = false;
   /// Scalar operations in one iteration, roughly.
   int64_t cost = 0;
+  /// What one iteration loads that the next along the sequential axes does not.
+  int64_t streamed_bytes = 0;
   /// Null unless the target is a GPU.
   ir::TilingAttr tiling;
 

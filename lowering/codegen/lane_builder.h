@@ -11,6 +11,15 @@
 
 namespace tarry::lowering {
 
+class LaneBuilder;
+
+/// A target's instructions between float32 and the bits of a 16-bit float, which are the low ones
+/// of an int32. They round to nearest even. Of a NaN they need keep nothing but that it is one.
+struct HalfInstructions {
+  mlir::Value (*narrow)(LaneBuilder& b, mlir::Value real, mlir::Type half);
+  mlir::Value (*widen_float16)(LaneBuilder& b, mlir::Value bits);
+};
+
 /// Builds arithmetic on values that are either one scalar for all lanes or a vector of lanes.
 /// A scalar is widened only when it meets a vector, so uniform work stays scalar.
 class LaneBuilder : public mlir::ImplicitLocOpBuilder {
@@ -44,6 +53,9 @@ class LaneBuilder : public mlir::ImplicitLocOpBuilder {
   mlir::Value neutral(graph::Op reduction, mlir::Type type);
   /// Folds the lanes of a vector into a scalar, in a fixed tree.
   mlir::Value fold_lanes(graph::Op combiner, mlir::Value vector);
+
+  /// Without them, 16-bit floats are converted by integer arithmetic.
+  const HalfInstructions* half_instructions = nullptr;
 };
 
 }  // namespace tarry::lowering

@@ -20,6 +20,21 @@ class Bits {
   /// Each gives a float32 from 16 bits, or the reverse. The 16 bits are the low ones of an int32.
   Value from_bfloat16(Value half) { return as_float(apply<arith::ShLIOp>(half, 16)); }
 
+  Value to_half(Value real, mlir::Type half) {
+    if (b_.half_instructions == nullptr)
+      return half.isBF16() ? to_bfloat16(real) : to_float16(real);
+    return arith::OrIOp::create(b_, b_.half_instructions->narrow(b_, real, half), sign_of(real));
+  }
+
+  Value from_float16(Value half) {
+    const Value magnitude = b_.half_instructions != nullptr
+                                ? as_bits(b_.half_instructions->widen_float16(b_, half))
+                                : magnitude_of_float16(half);
+    return as_float(arith::OrIOp::create(
+        b_, magnitude, apply<arith::ShLIOp>(apply<arith::AndIOp>(half, 0x8000), 16)));
+  }
+
+ private:
   Value to_bfloat16(Value real) {
     const Value bits = as_bits(real);
     const Value quiet_nan = apply<arith::OrIOp>(apply<arith::ShRUIOp>(bits, 16), 0x40);
@@ -27,15 +42,12 @@ class Bits {
                   rounded_off(bits, 16));
   }
 
-  Value from_float16(Value half) {
+  Value magnitude_of_float16(Value half) {
     // In float32's places the exponent is 112 too small. A product mends that, for subnormals too.
     const Value moved = apply<arith::ShLIOp>(apply<arith::AndIOp>(half, 0x7FFF), 13);
     const Value finite =
         as_bits(b_.apply(Op::Mul, {as_float(moved), b_.real(b_.getF32Type(), 0x1p112)}));
-    const Value magnitude =
-        choose(above(moved, 0x0F7FFFFF), apply<arith::OrIOp>(moved, kInfinity), finite);
-    return as_float(arith::OrIOp::create(
-        b_, magnitude, apply<arith::ShLIOp>(apply<arith::AndIOp>(half, 0x8000), 16)));
+    return choose(above(moved, 0x0F7FFFFF), apply<arith::OrIOp>(moved, kInfinity), finite);
   }
 
   Value to_float16(Value real) {
@@ -49,11 +61,14 @@ class Bits {
     Value half = choose(above(magnitude, 0x387FFFFF), normal, subnormal);
     half = choose(above(magnitude, 0x477FFFFF), constant(0x7C00), half);
     half = choose(above(magnitude, kInfinity), constant(0x7E00), half);
-    return arith::OrIOp::create(b_, half,
-                                apply<arith::AndIOp>(apply<arith::ShRUIOp>(bits, 16), 0x8000));
+    return arith::OrIOp::create(b_, half, sign_of(real));
   }
 
- private:
+  /// In the place of a 16-bit float's.
+  Value sign_of(Value real) {
+    return apply<arith::AndIOp>(apply<arith::ShRUIOp>(as_bits(real), 16), 0x8000);
+  }
+
   mlir::Type integers() { return LaneBuilder::with_lanes(b_.getI32Type(), lanes_); }
   Value constant(uint32_t value) { return b_.integer(integers(), static_cast<int32_t>(value)); }
   Value as_bits(Value real) { return arith::BitcastOp::create(b_, integers(), real); }
@@ -112,8 +127,7 @@ Value from_stored(LaneBuilder& b, Value stored, mlir::Type element) {
 Value to_stored(LaneBuilder& b, Value held, mlir::Type element) {
   if (element.isInteger(1))
     return arith::ExtUIOp::create(b, shaped_like(b.getI8Type(), held), held);
-  if (element.isBF16()) held = Bits(b, held).to_bfloat16(held);
-  if (element.isF16()) held = Bits(b, held).to_float16(held);
+  if (element.isBF16() || element.isF16()) held = Bits(b, held).to_half(held, element);
   return b.resize(held, stored_type(element));
 }
 

@@ -4,7 +4,7 @@
 
 // A dtype has one form in memory and one in registers. The 16-bit floats are held as float32 and
 // the integers of under 32 bits as int32, always at a value that the dtype has. So no target needs
-// instructions for them, and their sums run in the wider type.
+// arithmetic on them, and their sums run in the wider type.
 
 namespace tarry::lowering {
 

@@ -90,7 +90,8 @@ ir::TilingAttr tiling_for(ir::FusionOp fusion, const KernelKey& key) {
     }
   }
   return ir::TilingAttr::get(fusion.getContext(), tiling.getAxis(), lanes, tiling.getGroup(),
-                             rounds, tiling.getOwners(), tiling.getAcross(), tiling.getIndexBits());
+                             rounds, tiling.getOwners(), tiling.getAcross(), tiling.getIndexBits(),
+                             tiling.getThreads());
 }
 
 graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
@@ -99,7 +100,7 @@ graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
   if (tiling) {
     llvm::append_values(words, tiling.getAxis(), tiling.getLanes(), tiling.getGroup(),
                         tiling.getRounds(), tiling.getOwners(), tiling.getAcross(),
-                        tiling.getIndexBits());
+                        tiling.getIndexBits(), tiling.getThreads());
   }
   return graph::Hash::of(std::as_bytes(std::span(words)));
 }

@@ -1,7 +1,5 @@
 #include "runtime/cuda/context.h"
 
-#include "executable/gpu_abi.h"
-
 namespace tarry::runtime::cuda {
 
 namespace {
@@ -32,9 +30,8 @@ int capability_of(CUdevice device) {
 
 Context::Context(CUdevice device)
     : device_(device),
-      resident_blocks_(attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
-                       attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) /
-                       gpu::kBlockThreads) {
+      resident_threads_(int64_t{attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)} *
+                        attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)) {
   driver().cuDevicePrimaryCtxRetain(&handle_, device);
 }
 

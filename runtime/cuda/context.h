@@ -54,15 +54,15 @@ class Context {
   }
 
   CUdevice device() const { return device_; }
-  /// How many blocks the GPU can run at once, at most.
-  int64_t resident_blocks() const { return resident_blocks_; }
+  /// How many threads the GPU can run at once, at most.
+  int64_t resident_threads() const { return resident_threads_; }
 
   /// A stream that does not wait for the default one.
   Owned<CUstream> make_stream() const;
 
  private:
   CUdevice device_;
-  int64_t resident_blocks_;
+  int64_t resident_threads_;
   CUcontext handle_ = nullptr;
 };
 

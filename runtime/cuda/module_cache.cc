@@ -1,5 +1,7 @@
 #include "runtime/cuda/module_cache.h"
 
+#include "executable/gpu_abi.h"
+
 namespace tarry::runtime::cuda {
 
 std::shared_ptr<const LoadedKernel> ModuleCache::load(const proto::Executable::Kernel& kernel) {
@@ -10,6 +12,9 @@ std::shared_ptr<const LoadedKernel> ModuleCache::load(const proto::Executable::K
   driver().cuModuleLoadData(&module, kernel.code().data());
   loaded->module = context_.own(module, driver().cuModuleUnload);
   driver().cuModuleGetFunction(&loaded->function, module, kernel.name().c_str());
+  loaded->block_threads = kernel.block_threads() > 0 ? kernel.block_threads() : gpu::kBlockThreads;
+  loaded->resident_blocks =
+      std::max<int64_t>(context_.resident_threads() / loaded->block_threads, 1);
   loaded_[kernel.hash()] = loaded;
 
   if (loaded_.size() > next_sweep_) {

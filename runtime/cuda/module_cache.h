@@ -12,6 +12,9 @@ namespace tarry::runtime::cuda {
 struct LoadedKernel {
   Owned<CUmodule> module;
   CUfunction function = nullptr;
+  int block_threads = 0;
+  /// How many of its blocks the GPU can run at once.
+  int64_t resident_blocks = 0;
 };
 
 /// Loads each kernel once, for as long as some executable holds it.

@@ -36,7 +36,7 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
   int64_t workspace = 0;
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) {
-      add(step.launch(), modules, context.resident_blocks());
+      add(step.launch(), modules);
     } else if (step.has_call()) {
       std::shared_ptr<Thunk> thunk = thunks.prepare(call_of(step.call()));
       workspace = std::max(workspace, thunk->workspace_bytes());
@@ -57,14 +57,12 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
   add_workspace(std::ssize(tables_) * int64_t{sizeof(Word)});
 }
 
-void Program::add(const proto::Executable::Launch& launch, ModuleCache& modules,
-                  int64_t resident_blocks) {
-  const int64_t blocks = blocks_for(launch.pieces(), resident_blocks);
+void Program::add(const proto::Executable::Launch& launch, ModuleCache& modules) {
+  const auto kernel = modules.load(message().kernels(static_cast<int>(launch.kernel())));
+  const int64_t blocks = blocks_for(launch.pieces(), kernel->resident_blocks);
   if (!launch.joins_previous() ||
       std::get<Launch>(steps_.back()).blocks + blocks > kMaxGridBlocks) {
-    steps_.emplace_back(
-        Launch{.kernel = modules.load(message().kernels(static_cast<int>(launch.kernel()))),
-               .first_word = tables_.size()});
+    steps_.emplace_back(Launch{.kernel = kernel, .first_word = tables_.size()});
   }
   auto& grid = std::get<Launch>(steps_.back());
   tables_.push_back({.plus = blocks << 32 | grid.blocks});
@@ -165,7 +163,8 @@ void Program::launch(const Launch& step, const Frame& frame, CUstream stream) co
   CUdeviceptr table = tables_address_.in(frame) + step.first_word * sizeof(Word);
   uint32_t rows = step.rows;
   std::array<void*, 2> parameters = {&table, &rows};
-  driver().cuLaunchKernel(step.kernel->function, step.blocks, 1, 1, gpu::kBlockThreads, 1, 1,
+  driver().cuLaunchKernel(step.kernel->function, step.blocks, 1, 1, step.kernel->block_threads, 1,
+                          1,
                           /*sharedMemBytes=*/0, stream, parameters.data(), nullptr);
 }
 

@@ -63,7 +63,7 @@ class Program final : public Executable {
     int64_t bytes;
   };
 
-  void add(const proto::Executable::Launch& launch, ModuleCache& modules, int64_t resident_blocks);
+  void add(const proto::Executable::Launch& launch, ModuleCache& modules);
   void add(const proto::Executable::CustomCall& call, std::shared_ptr<Thunk> thunk);
   void add(const proto::Executable::Copy& copy);
   /// Notes that a captured step would hold this word of the frame.

@@ -11,9 +11,10 @@
 // order. Its parallelism comes from *owners*: each goes through all of the steps, and takes those
 // whose index leaves its own remainder.
 
+#include <bit>
+
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
-#include "executable/gpu_abi.h"
 #include "lowering/codegen/accumulators.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/targets/cuda/emitters.h"
@@ -22,9 +23,13 @@
 namespace tarry::lowering::cuda {
 namespace {
 
-using gpu::kBlockThreads;
 using graph::Op;
 using mlir::Value;
+
+/// A thread of a loop waits for this many bytes at a time, which is enough to keep memory busy.
+constexpr int64_t kBytesInFlight = 64;
+constexpr int64_t kMostStepsAtOnce = 4;
+constexpr int64_t kMostUnrolledCost = 4096;
 
 class GroupEmitter : KernelBuilder {
  public:
@@ -34,11 +39,11 @@ class GroupEmitter : KernelBuilder {
         axis_(tiling_.getAxis()),
         group_(tiling_.getGroup()),
         lanes_(tiling_.getLanes() > 1 ? static_cast<int>(tiling_.getLanes()) : 0),
-        member_stride_(plan.sequential[axis_] ? 1 : kBlockThreads / group_),
+        member_stride_(plan.sequential[axis_] ? 1 : block.threads() / group_),
         steps_(count(/*sequential=*/true)) {}
 
   void emit() {
-    const int64_t block_items = kBlockThreads / group_;
+    const int64_t block_items = block.threads() / group_;
     Value slot = block.thread();
     if (plan.sequential[axis_]) {
       member_ = b.take_digit(slot, block.index(group_));
@@ -108,17 +113,44 @@ class GroupEmitter : KernelBuilder {
         kept.active = emit_both(b, at.active, below(step, steps_));
       }
     }
-    for (const auto& pass : plan.passes) emit_pass(pass, at);
-    if (!plan.iteration_stores.empty()) {
-      sweep(operations(plan.iteration_stores), at, Accumulators(b), [&](Point& each, Carried none) {
+    const bool stores_early = can_store_in_last_pass();
+    for (const auto& pass : plan.passes)
+      emit_pass(pass, stores_early && &pass == &plan.passes.back(), at);
+    if (!plan.iteration_stores.empty() && !stores_early) {
+      const auto store = [&](Point& each, Carried none) {
         store_if(owns(each), plan.iteration_stores, each);
         return none;
-      });
+      };
+      sweep(operations(plan.iteration_stores), at, Accumulators(b), store);
+      if (std::optional<Point> last = tail(at)) store(*last, {});
     }
     if (plan.final_stores.empty()) return;
     // In place, the first member may be about to overwrite what the others have read.
     if (group_ > 1) block.synchronize(member_stride_ * group_);
     store_if(group_ > 1 ? below(member_, block.index(1)) : Value(), plan.final_stores, at);
+  }
+
+  /// That saves a sweep, unless the stores need what the pass finds.
+  bool can_store_in_last_pass() const {
+    const auto is_early = [&](Value value) {
+      return plan.passes_before(value) < plan.passes.size();
+    };
+    return !plan.passes.empty() && !plan.scatters &&
+           llvm::all_of(plan.iteration_stores, [&](ir::StoreOp store) {
+             return llvm::all_of(store->getOperands(), is_early);
+           });
+  }
+
+  /// This member's element of the row's tail, if there may be one.
+  std::optional<Point> tail(const Point& at) {
+    if (lanes_ == 0 || !may_have_tail(plan, axis_) || is_multiple(body.extent(axis_), lanes_))
+      return std::nullopt;
+    Point last = at;
+    const Value index =
+        b.apply(Op::Add, {b.apply(Op::Mul, {steps_, block.index(lanes_)}), member_});
+    last.indices[axis_] = index;
+    last.active = emit_both(b, at.active, below(index, body.extent(axis_)));
+    return last;
   }
 
   Value owns(Point& at) {
@@ -135,20 +167,27 @@ class GroupEmitter : KernelBuilder {
             [&] { body.store(stores, at); });
   }
 
-  void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, Point& at) {
+  void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, bool stores, Point& at) {
     const bool is_short = plan.sequential.none() || !kept_.empty() ||
                           mlir::getConstantIntValue(steps_).value_or(INT64_MAX) <=
                               Accumulators::kLongestChain * group_;
     const Accumulators accumulators(b, pass, lanes_, is_short);
-    const Carried totals = accumulators.finish(
-        sweep(operations(pass), at, accumulators, [&](Point& each, Carried sums) {
-          return body.accumulate(pass, std::move(sums), each, each.active);
-        }));
-    for (auto [total, op] : llvm::zip(totals, llvm::to_vector(pass))) {
-      const Op combiner = combiner_of(op.getPrimitive());
-      const Value own = plan.sequential[axis_] ? b.fold_lanes(combiner, total) : total;
-      body.finish(op, block.combine(combiner, own, member_stride_, member_stride_ * group_), at);
+    llvm::SmallVector<mlir::Operation*> users = operations(pass);
+    if (stores) users.append(operations(plan.iteration_stores));
+    const auto visit = [&](Point& each, Carried sums) {
+      sums = body.accumulate(pass, std::move(sums), each, each.active);
+      if (stores && !plan.iteration_stores.empty()) store_if({}, plan.iteration_stores, each);
+      return sums;
+    };
+    Carried totals = accumulators.finish(sweep(users, at, accumulators, visit));
+    const auto combiner = [](ir::AccumulateOp op) { return combiner_of(op.getPrimitive()); };
+    if (plan.sequential[axis_]) {
+      for (auto [total, op] : llvm::zip(totals, pass)) total = b.fold_lanes(combiner(op), total);
     }
+    if (std::optional<Point> last = tail(at)) totals = visit(*last, std::move(totals));
+    for (auto [total, op] : llvm::zip(totals, pass))
+      body.finish(op, block.combine(combiner(op), total, member_stride_, member_stride_ * group_),
+                  at);
     ++at.passes_done;
   }
 
@@ -160,20 +199,38 @@ class GroupEmitter : KernelBuilder {
     body.hoist(users, at);
     for (Point& kept : kept_) {
       kept.known.insert(at.known.begin(), at.known.end());
-      carried = visit(kept, std::move(carried));
+      body.preload(users, kept);
     }
+    for (Point& kept : kept_) carried = visit(kept, std::move(carried));
     if (!kept_.empty()) return carried;
 
     const Value end = at.active ? b.apply(Op::Where, {at.active, steps_, block.index(0)}) : steps_;
     const auto loop = [&](Value from, Value to, const Carried& first) {
-      return emit_loop(b, from, to, group_, first, [&](Value step, Carried state) {
-        Point each = at;
-        each.active = {};
-        bind(each, step, /*sequential=*/true);
-        return visit(each, std::move(state));
+      const int64_t at_once = steps_at_once();
+      return emit_loop(b, from, to, group_ * at_once, first, [&](Value start, Carried state) {
+        std::vector<Point> points(at_once, at);
+        for (auto [number, each] : llvm::enumerate(points)) {
+          const Value step = b.apply(Op::Add, {start, block.index(number * group_)});
+          each.active = number == 0 ? Value() : below(step, to);
+          bind(each, step, /*sequential=*/true);
+          if (at_once > 1) body.preload(users, each);
+        }
+        for (Point& each : points) state = visit(each, std::move(state));
+        return state;
       });
     };
     return accumulators.over(member_, end, group_, std::move(carried), loop);
+  }
+
+  /// The steps of a loop whose loads are issued together. A scatter's may read what it has written.
+  int64_t steps_at_once() const {
+    const int64_t bytes = plan.streamed_bytes * tiling_.getLanes();
+    if (plan.scatters || bytes == 0) return 1;
+    const int64_t each =
+        llvm::divideCeilSigned(mlir::getConstantIntValue(steps_).value_or(INT32_MAX), group_);
+    const int64_t affordable = kMostUnrolledCost / (plan.cost * tiling_.getLanes());
+    const int64_t most = std::min({kMostStepsAtOnce, kBytesInFlight / bytes, affordable, each});
+    return std::bit_floor<uint64_t>(std::max<int64_t>(most, 1));
   }
 
   ir::TilingAttr tiling_;

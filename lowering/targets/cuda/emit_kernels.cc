@@ -19,7 +19,8 @@ mlir::LogicalResult emit_kernels(mlir::ModuleOp module) {
 
     LaneBuilder b(kernel.getLoc(), kernel);
     const mlir::Type index = b.getIntegerType(tiling.getIndexBits());
-    ThreadBlock block(b, kernel.getSymName(), kernel.getBody()->getNumArguments(), index);
+    ThreadBlock block(b, kernel.getSymName(), kernel.getBody()->getNumArguments(), index,
+                      tiling.getThreads());
     BodyEmitter body(b, kernel, plan, block.words(), {.index = index, .aligned = true});
     block.for_each_piece([&](mlir::Value piece) {
       const KernelBuilder builder{

@@ -2,7 +2,6 @@
 // way into shared memory. Then they run along `axis`, and compute and store. Each row of a tile has
 // one element of padding, so that a warp which reads a column meets every bank once.
 
-#include "executable/gpu_abi.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/targets/cuda/emitters.h"
 #include "lowering/targets/cuda/tiling.h"
@@ -10,7 +9,6 @@
 namespace tarry::lowering::cuda {
 namespace {
 
-using gpu::kBlockThreads;
 using graph::Op;
 using mlir::Value;
 
@@ -56,7 +54,7 @@ class TileEmitter : KernelBuilder {
         emit_store(b, body.evaluate(load, at), cell(load, tile, row, lane_));
       }
     });
-    block.synchronize(kBlockThreads);
+    block.synchronize(block.threads());
     sweep(axis_, across_, [&](Point& at, Value row) {
       for (const auto& [load, tile] : tiles)
         at.known[load] = emit_load(b, cell(load, tile, lane_, row));
@@ -65,13 +63,13 @@ class TileEmitter : KernelBuilder {
                  at);
     });
     // The next square goes into the same tiles.
-    block.synchronize(kBlockThreads);
+    block.synchronize(block.threads());
   }
 
  private:
   /// Visits this thread's cells of the square, with each warp lying along `fast`.
   void sweep(size_t fast, size_t slow, llvm::function_ref<void(Point&, Value row)> visit) {
-    for (int first = 0; first < kTileSide; first += kBlockThreads / kTileSide) {
+    for (int64_t first = 0; first < kTileSide; first += block.threads() / kTileSide) {
       const Value row = b.apply(Op::Add, {warp_, block.index(first)});
       Point at = corner_;
       Value inside;

@@ -4,8 +4,9 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
-#include "executable/gpu_abi.h"
 #include "lowering/codegen/memory_access.h"
+#include "lowering/targets/cuda/half_instructions.h"
+#include "mlir_dialect/types.h"
 
 namespace tarry::lowering::cuda {
 namespace {
@@ -14,7 +15,7 @@ namespace LLVM = mlir::LLVM;
 namespace NVVM = mlir::NVVM;
 namespace arith = mlir::arith;
 using gpu::kBlocksWord;
-using gpu::kBlockThreads;
+
 using gpu::kFirstArgumentWord;
 using gpu::kPiecesWord;
 using gpu::kWarpThreads;
@@ -23,8 +24,8 @@ using mlir::Value;
 
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
-/// Four lanes of the widest dtype.
-constexpr int64_t kMailboxBytes = 32;
+/// Eight lanes of the widest dtype.
+constexpr int64_t kSharedAlignment = 64;
 
 mlir::Attribute never_unrolled(mlir::MLIRContext* context) {
   const auto unroll = LLVM::LoopUnrollAttr::get(
@@ -38,15 +39,16 @@ mlir::Attribute never_unrolled(mlir::MLIRContext* context) {
 void register_nvvm(mlir::DialectRegistry& registry) { registry.insert<NVVM::NVVMDialect>(); }
 
 ThreadBlock::ThreadBlock(LaneBuilder& builder, llvm::StringRef name, size_t argument_count,
-                         mlir::Type index)
-    : b_(builder) {
+                         mlir::Type index, int64_t threads)
+    : b_(builder), threads_(threads) {
+  b_.half_instructions = &kHalfInstructions;
   const mlir::Type pointer = b_.getType<LLVM::LLVMPointerType>(kGlobalSpace);
   const mlir::Type narrow = b_.getI32Type();
   auto function = LLVM::LLVMFuncOp::create(
       b_, name, LLVM::LLVMFunctionType::get(b_.getType<LLVM::LLVMVoidType>(), {pointer, narrow}));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b_.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
-                    b_.getDenseI32ArrayAttr(kBlockThreads));
+                    b_.getDenseI32ArrayAttr(static_cast<int32_t>(threads)));
   // Left to itself, ptxas spills a few registers to fit one more block on a processor.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b_.getI32IntegerAttr(1));
   function_ = function;
@@ -111,7 +113,7 @@ Value ThreadBlock::allocate_shared(int64_t bytes) {
                                       /*isConstant=*/false, LLVM::Linkage::Internal,
                                       mlir::SymbolTable::getSymbolName(function_).str() +
                                           "_shared_" + std::to_string(shared_arrays_++),
-                                      mlir::Attribute(), kMailboxBytes, kSharedSpace);
+                                      mlir::Attribute(), kSharedAlignment, kSharedSpace);
   return LLVM::AddressOfOp::create(b_, array);
 }
 
@@ -146,29 +148,48 @@ Value ThreadBlock::exchange(Value value, int64_t distance) {
 }
 
 Value ThreadBlock::combine(Op combiner, Value value, int64_t first, int64_t last) {
-  for (; first < std::min<int64_t>(last, kWarpThreads); first *= 2) {
-    value = b_.apply(combiner, {value, exchange(value, first)});
+  for (int64_t bit = first; bit < std::min<int64_t>(last, kWarpThreads); bit *= 2) {
+    value = b_.apply(combiner, {value, exchange(value, bit)});
   }
-  return first < last ? combine_warps(combiner, value, first, last) : value;
+  return last > std::max<int64_t>(first, kWarpThreads) ? combine_warps(combiner, value, first, last)
+                                                       : value;
 }
 
+// By now the threads of a warp that differ only from `first` on agree, so the lowest of them posts.
 Value ThreadBlock::combine_warps(Op combiner, Value value, int64_t first, int64_t last) {
-  if (!mailboxes_) mailboxes_ = allocate_shared(kBlockThreads * kMailboxBytes);
   const int lanes = LaneBuilder::lanes_of(value);
-  const auto mailbox_of = [&](Value thread) {
-    return Elements{.pointer = mailboxes_,
-                    .type = mlir::getElementTypeOrSelf(value),
-                    .position = b_.apply(Op::Mul, {thread, index(std::max(lanes, 1))}),
+  const mlir::Type element = mlir::getElementTypeOrSelf(value);
+  const int64_t posts = std::min<int64_t>(first, kWarpThreads);
+  const int64_t bytes =
+      threads_ / kWarpThreads * posts * std::max(lanes, 1) * ir::element_bytes(element);
+  Value& mailboxes = mailboxes_[bytes];
+  if (!mailboxes) mailboxes = allocate_shared(bytes);
+  const auto mailbox = [&](Value number, Value mask = {}) {
+    return Elements{.pointer = mailboxes,
+                    .type = element,
+                    .position = b_.apply(Op::Mul, {number, index(std::max(lanes, 1))}),
                     .consecutive = lanes,
-                    .aligned = true};
+                    .aligned = true,
+                    .mask = mask};
   };
-  emit_store(b_, value, mailbox_of(thread_));
+  Value warp = thread_;
+  const Value lane = b_.take_digit(warp, index(kWarpThreads));
+  const auto number_in = [&](Value some_warp) {
+    return b_.apply(Op::Add, {b_.apply(Op::Mul, {some_warp, index(posts)}),
+                              b_.apply(Op::And, {lane, index(posts - 1)})});
+  };
+  const Value is_lowest =
+      posts < kWarpThreads ? b_.apply(Op::Lt, b_.getI1Type(), {lane, index(posts)}) : Value();
+  emit_store(b_, value, mailbox(number_in(warp), is_lowest));
   synchronize(last);
-  const Value lowest = arith::AndIOp::create(b_, thread_, index(~(last - first)));
-  Value total = emit_load(b_, mailbox_of(lowest));
-  for (int64_t other = first; other < last; other += first) {
-    total = b_.apply(combiner,
-                     {total, emit_load(b_, mailbox_of(b_.apply(Op::Add, {lowest, index(other)})))});
+
+  const int64_t apart = std::max<int64_t>(first / kWarpThreads, 1);
+  const int64_t warps = last / kWarpThreads;
+  const Value lowest = number_in(b_.apply(Op::And, {warp, index(~(warps - apart))}));
+  Value total = emit_load(b_, mailbox(lowest));
+  for (int64_t other = apart; other < warps; other += apart) {
+    const Value number = b_.apply(Op::Add, {lowest, index(other * posts)});
+    total = b_.apply(combiner, {total, emit_load(b_, mailbox(number))});
   }
   // The next value to be combined goes into the same mailboxes.
   synchronize(last);

@@ -2,6 +2,7 @@
 
 #include <mlir/IR/BuiltinOps.h>
 
+#include "executable/gpu_abi.h"
 #include "lowering/codegen/lane_builder.h"
 
 namespace tarry::lowering::cuda {
@@ -15,11 +16,13 @@ class ThreadBlock {
  public:
   /// Makes the function at the builder's place, and leaves the builder inside it, past the search
   /// for this block's row of the table.
-  ThreadBlock(LaneBuilder& builder, llvm::StringRef name, size_t argument_count, mlir::Type index);
+  ThreadBlock(LaneBuilder& builder, llvm::StringRef name, size_t argument_count, mlir::Type index,
+              int64_t threads = gpu::kBlockThreads);
 
   /// A pointer to the launch's arguments.
   mlir::Value words() const { return words_; }
   mlir::Value thread() const { return thread_; }
+  int64_t threads() const { return threads_; }
   mlir::Value index(int64_t value) { return b_.integer(thread_.getType(), value); }
 
   /// Loops over the pieces of the launch that fall to this block.
@@ -41,13 +44,15 @@ class ThreadBlock {
   mlir::Value combine_warps(graph::Op combiner, mlir::Value value, int64_t first, int64_t last);
 
   LaneBuilder& b_;
+  int64_t threads_;
   mlir::Operation* function_ = nullptr;
   mlir::Value words_;
   mlir::Value first_piece_;
   mlir::Value pieces_;
   mlir::Value blocks_;
   mlir::Value thread_;
-  mlir::Value mailboxes_;
+  /// By the bytes of each.
+  llvm::SmallDenseMap<int64_t, mlir::Value> mailboxes_;
   int shared_arrays_ = 0;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -25,7 +26,13 @@ constexpr int64_t kBlocksToFill = 512;
 constexpr int64_t kThreadsToFill = kBlocksToFill * kBlockThreads;
 
 constexpr int64_t kVectorBytes = 16;
-constexpr int64_t kMaxLanes = 4;
+constexpr int64_t kMaxLanes = 8;
+/// What the threads side by side should read of each row, when columns are reduced.
+constexpr int64_t kLineBytes = 128;
+/// A larger block would leave each thread too few registers.
+constexpr int64_t kMaxBlockThreads = 512;
+/// A shorter row is not worth the code for a tail.
+constexpr int64_t kShortestRowWithTail = 256;
 /// A shorter side would leave most of a tile idle, and the cache serves it well enough.
 constexpr int64_t kShortestTiledSide = kTileSide / 2;
 
@@ -76,7 +83,8 @@ class Tiler {
     const int64_t group = choose_group();
     const int64_t owners = choose_owners();
     return ir::TilingAttr::get(fusion_.getContext(), static_cast<int64_t>(axis_), lanes_, group,
-                               choose_rounds(group), owners, across_, is_narrow(owners) ? 32 : 64);
+                               choose_rounds(group), owners, across_, is_narrow(owners) ? 32 : 64,
+                               std::max<int64_t>(group * least_items(), kBlockThreads));
   }
 
  private:
@@ -92,11 +100,7 @@ class Tiler {
       }
       for (const Touch& touch : touches_) {
         if (touch.strides[axis] == 0) continue;
-        double bytes =
-            static_cast<double>(touch.bytes) / static_cast<double>(std::abs(touch.strides[axis]));
-        for (auto [stride, extent] : llvm::zip(touch.strides, plan_.extents)) {
-          if (stride != 0) bytes *= static_cast<double>(extent);
-        }
+        const double bytes = bytes_of(touch) / static_cast<double>(std::abs(touch.strides[axis]));
         // Without a reduction the stores decide, because a load can go through a tile.
         if (touch.writes && plan_.sequential.none()) stores_then_all.first += bytes;
         stores_then_all.second += bytes;
@@ -134,10 +138,30 @@ class Tiler {
     return scaled ? factor.getSExtValue() : 1;
   }
 
-  /// A thread takes a vector only if every access along it is one aligned load or store.
+  /// The size of the elements that most of the traffic is in.
+  int64_t main_bytes() const {
+    std::map<int64_t, double> traffic;
+    for (const Touch& touch : touches_) {
+      if (touch.strides[axis_] != 0) traffic[touch.bytes] += bytes_of(touch);
+    }
+    const auto most = std::ranges::max_element(traffic, {}, [](auto each) { return each.second; });
+    return most == traffic.end() ? sizeof(float) : most->first;
+  }
+
+  double bytes_of(const Touch& touch) const {
+    auto bytes = static_cast<double>(touch.bytes);
+    for (auto [stride, extent] : llvm::zip(touch.strides, plan_.extents)) {
+      if (stride != 0) bytes *= static_cast<double>(extent);
+    }
+    return bytes;
+  }
+
+  /// A thread takes a vector only if every access along it is aligned to the vector's length.
   int64_t choose_lanes() {
     if (plan_.scatters && plan_.sequential[axis_]) return 1;
-    int64_t lanes = std::gcd(kMaxLanes, plan_.extents[axis_]);
+    int64_t lanes = std::min(kMaxLanes, kVectorBytes / main_bytes());
+    if (!may_have_tail(plan_, axis_) || plan_.extents[axis_] < kShortestRowWithTail)
+      lanes = std::gcd(lanes, plan_.extents[axis_]);
     for (const Touch& touch : touches_) {
       if (llvm::any_of(touch.shifts,
                        [&](Value shift) { return plan_.varies(shift).test(axis_); })) {
@@ -145,7 +169,7 @@ class Tiler {
       }
       if (touch.strides[axis_] == 0) continue;
       if (touch.strides[axis_] != 1) return 1;
-      lanes = std::gcd(std::gcd(lanes, kVectorBytes / touch.bytes), touch.offset);
+      lanes = std::gcd(lanes, touch.offset);
       for (const Value shift : touch.shifts) lanes = std::gcd(lanes, multiple_of(shift));
       for (auto [axis, stride] : llvm::enumerate(touch.strides)) {
         if (axis != axis_) lanes = std::gcd(lanes, stride);
@@ -164,16 +188,26 @@ class Tiler {
              (steps_ * lanes_ > group * kElementsWanted || too_few_threads(group))) {
         group *= 2;
       }
-      return group;
+      // With fewer long rows under way at once, a later sweep finds each in the cache.
+      return steps_ * lanes_ > group * kMaxElementsKept ? kMaxBlockThreads : group;
     }
-    // The threads side by side should cover 32 elements of each row, or all of a short one.
-    const int64_t wanted_beside = kWarpThreads / lanes_;
-    const int64_t beside = std::min(ceil2(plan_.extents[axis_] / lanes_), wanted_beside);
+    const int64_t beside = least_items();
     while (group < std::min(steps_ / 2, kBlockThreads / beside) &&
-           (too_few_threads(group) || beside < wanted_beside || steps_ > group * kLongestChain)) {
+           (too_few_threads(group) || beside < wanted_beside() || steps_ > group * kLongestChain)) {
       group *= 2;
     }
-    return group;
+    const bool is_starved = too_few_threads(2 * group) && steps_ > group * kElementsWanted;
+    return is_starved ? kMaxBlockThreads / beside : group;
+  }
+
+  int64_t wanted_beside() const {
+    return std::min<int64_t>(kLineBytes / (lanes_ * main_bytes()), kWarpThreads);
+  }
+
+  /// The items that one block should have: a line of columns, or all of a short row.
+  int64_t least_items() const {
+    if (plan_.sequential[axis_]) return 1;
+    return std::min(ceil2(plan_.extents[axis_] / lanes_), wanted_beside());
   }
 
   /// A thread keeps its part of a row in registers if the row is swept again, and the part fits.
@@ -184,7 +218,8 @@ class Tiler {
     const int64_t elements = rounds * lanes_;
     const bool swept_again = plan_.passes.size() + (plan_.iteration_stores.empty() ? 0 : 1) > 1;
     const bool fits = elements <= kMaxElementsKept && elements * plan_.cost <= kMaxUnrolledCost &&
-                      elements * registers_kept() <= kMaxRegistersKept;
+                      elements * registers_kept() * std::max<int64_t>(group / kBlockThreads, 1) <=
+                          kMaxRegistersKept;
     return swept_again && fits ? rounds : 0;
   }
 
@@ -243,10 +278,13 @@ int64_t longest_run(ir::Space space) {
   const int64_t blocks = space.outer * llvm::divideCeilSigned(space.inner, kWarpThreads);
   const int64_t threads_along = along_rows ? kBlockThreads : kBlockThreads / kWarpThreads;
   const int64_t most = threads_along * kLongestChain;
-  if (blocks >= kBlocksToFill / 4) return most;
+  // A block of columns takes long, and with 16-bit elements is twice as wide, so there must be
+  // more.
+  const int64_t wanted = along_rows ? kBlocksToFill : 4 * kBlocksToFill;
+  if (blocks >= wanted / 4) return most;
   // A run is split into halves of this, and a second kernel must be worth its launch.
   const int64_t least = 2 * threads_along * kMaxElementsKept;
-  return std::clamp(floor2(2 * space.sequential * blocks / kBlocksToFill), least, most);
+  return std::clamp(floor2(2 * space.sequential * blocks / wanted), least, most);
 }
 
 mlir::LogicalResult tile(mlir::func::FuncOp function) {

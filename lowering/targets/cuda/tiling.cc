@@ -1,7 +1,5 @@
 #include "lowering/targets/cuda/tiling.h"
 
-#include "executable/gpu_abi.h"
-
 namespace tarry::lowering::cuda {
 namespace {
 
@@ -29,6 +27,10 @@ llvm::SmallVector<size_t> fastest_first(const KernelPlan& plan, size_t axis, boo
   return axes;
 }
 
+bool may_have_tail(const KernelPlan& plan, size_t axis) {
+  return plan.sequential[axis] && plan.sequential.count() == 1 && !plan.scatters;
+}
+
 ir::CheckOp scatter_check(const KernelPlan& plan) {
   const bool alone = plan.scatters && plan.passes.empty() && plan.final_stores.empty() &&
                      plan.iteration_stores.size() == 1;
@@ -50,7 +52,7 @@ int64_t piece_count(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) {
     }
   }
   if (tiling.transposes()) return count;
-  return llvm::divideCeilSigned(count, gpu::kBlockThreads / tiling.getGroup());
+  return llvm::divideCeilSigned(count, tiling.getThreads() / tiling.getGroup());
 }
 
 }  // namespace tarry::lowering::cuda

@@ -17,6 +17,10 @@ llvm::SmallVector<ir::LoadOp> crosswise_loads(mlir::Block& body, int64_t axis, i
 /// The sequential axes or the parallel ones, starting with that along which neighbours differ.
 llvm::SmallVector<size_t> fastest_first(const KernelPlan& plan, size_t axis, bool sequential);
 
+/// Whether the lanes need not divide the extent of `axis`. A row then ends in a *tail* of single
+/// elements, one for each of the first members of its group.
+bool may_have_tail(const KernelPlan& plan, size_t axis);
+
 /// The check of the index that a lone scatter adds at. Null if it has none.
 ir::CheckOp scatter_check(const KernelPlan& plan);
 

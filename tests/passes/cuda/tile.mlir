@@ -42,7 +42,7 @@ func.func @a_row_that_is_swept_twice_is_kept(%x: !m) -> !m {
 }
 
 // CHECK-LABEL: @columns_stand_side_by_side
-// CHECK: sequential [0, 1] {{.*}} #tarry.tiling<axis = 1, lanes = 4, group = 32>
+// CHECK: sequential [0, 1] {{.*}} #tarry.tiling<axis = 1, lanes = 4, group = 64, threads = 512>
 func.func @columns_stand_side_by_side(%x: !m) -> !row {
   %0 = tarry.reduce sum %x over 0 to 1 : !m -> !row
   return %0 : !row

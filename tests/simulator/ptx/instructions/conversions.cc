@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "graph/half_floats.h"
 #include "tests/simulator/ptx/instructions/families.h"
 #include "tests/simulator/ptx/instructions/float_modifiers.h"
 #include "tests/simulator/ptx/lanewise.h"
@@ -103,10 +104,37 @@ void convert_float(Operation& operation, Type to, Type from, Slot result, Slot s
   finish_float(operation, result, to, flushes && to.bits == 32);
 }
 
+/// The first source goes into the upper half. Every NaN becomes the canonical one.
+template <class Half>
+constexpr Semantics kRoundPair = lanewise([](float high, float low) {
+  const auto round = [](float a) -> uint32_t {
+    return std::isnan(a) ? 0x7FFF : std::bit_cast<uint16_t>(Half(a));
+  };
+  return (round(high) << 16) | round(low);
+});
+
+constexpr Semantics kWidenFloat16 = lanewise([](uint16_t a) {
+  const auto wide =
+      static_cast<float>(static_cast<double>(std::bit_cast<tarry::graph::Float16>(a)));
+  return std::isnan(wide) ? 0x7FFFFFFFU : std::bit_cast<uint32_t>(wide);
+});
+
+bool decode_half_conversion(Operation& operation) {
+  const std::string_view half = operation.take_any({"bf16x2", "f16x2", "f16"});
+  if (half.empty()) return false;
+  const bool widens = half == "f16";
+  if (!operation.take("f32") || operation.take("rn") == widens) operation.reject();
+  const Semantics round =
+      half == "f16x2" ? kRoundPair<tarry::graph::Float16> : kRoundPair<tarry::graph::BFloat16>;
+  operation.emit(widens ? kWidenFloat16 : round, operation.slots());
+  return true;
+}
+
 }  // namespace
 
 bool decode_conversion(Operation& operation) {
   if (operation.name() != "cvt") return false;
+  if (decode_half_conversion(operation)) return true;
   const Type to = operation.take_type();
   const Type from = operation.take_type();
   const std::vector<Slot> slots = operation.slots();
