@@ -81,10 +81,32 @@ class Materializer {
     }
   }
 
-  /// An input is read in place if the thunk takes its layout, and otherwise from a dense copy.
+  /// The update that only puts `result` into a new tensor, in another order.
+  static ir::UpdateOp reordering_of(Value result) {
+    auto update = result.hasOneUse() ? mlir::dyn_cast<ir::UpdateOp>(*result.user_begin()) : nullptr;
+    const bool reorders =
+        update && update.getBase().getDefiningOp<ir::EmptyOp>() && !update.getOffset() &&
+        !ir::tie_of(result) && update.getLayout().getValue().offset == 0 &&
+        update.getLayout().getValue().is_permutation_of(update.getType().getNumElements());
+    return reorders ? update : nullptr;
+  }
+
+  /// An input is read in place if the thunk takes its layout, and otherwise from a dense copy. A
+  /// result is likewise written in the order that it is wanted in.
   mlir::LogicalResult make_call(ir::LibraryOpInterface op) {
     graph::Call call = ir::call_of(op);
     if (!backend_.accepts(call)) return op.emitOpError("has no thunk: expand and widen first");
+    llvm::SmallVector<Value> results(op->getResults());
+    for (auto [result, buffer] : llvm::zip(results, call.results)) {
+      ir::UpdateOp update = reordering_of(result);
+      if (!update) continue;
+      const graph::Layout dense = std::exchange(buffer.layout, update.getLayout().getValue());
+      if (backend_.accepts(call)) {
+        result = update;
+      } else {
+        buffer.layout = dense;
+      }
+    }
     llvm::SmallVector<ir::Access, 3> inputs;
     for (auto [use, buffer] : llvm::zip(ir::call_inputs(op), call.operands)) {
       const ir::Access access = ir::access_to(use->get());
@@ -100,8 +122,10 @@ class Materializer {
       if (const mlir::OpOperand* base = ir::tie_of(result))
         bases.push_back(ir::access_to(base->get()).tensor);
     }
-    mlir::IRRewriter(op).replaceOpWithNewOp<ir::CustomCallOp>(op, op->getResultTypes(), call,
-                                                              inputs, bases);
+    mlir::IRRewriter rewriter(op);
+    auto made = ir::CustomCallOp::create(rewriter, op.getLoc(),
+                                         mlir::ValueRange(results).getTypes(), call, inputs, bases);
+    rewriter.replaceAllUsesWith(results, made.getResults());
     return mlir::success();
   }
 

@@ -5,7 +5,8 @@
 
 #include "mlir_dialect/access.h"
 
-// The stages of lowering that every target has. Each back end lists them in its order.
+// The stages of lowering that are not written for one target. Each back end lists them in its
+// order.
 
 namespace tarry::lowering {
 
@@ -26,6 +27,17 @@ using LongestRun = int64_t (*)(ir::Space space);
 /// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
 mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run);
 
+/// Lets the convolutions that a thunk takes with their channels last run so, and with them the ops
+/// in between. Then it simplifies again.
+mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
+                                   LongestRun longest_run);
+
+/// Replaces each reduction that repeats an earlier one by that one's result.
+mlir::LogicalResult share_reductions(mlir::func::FuncOp function);
+
+/// Moves each gather of a few elements above the elementwise ops that it picks from.
+mlir::LogicalResult hoist_gathers(mlir::func::FuncOp function);
+
 /// Gives a buffer to each value that must have one, and turns library ops into custom calls.
 /// Afterwards a view is only ever a way in which some op reads a buffer or a generated value.
 mlir::LogicalResult materialize(mlir::func::FuncOp function, const Backend& backend);
@@ -34,8 +46,12 @@ mlir::LogicalResult materialize(mlir::func::FuncOp function, const Backend& back
 /// stored.
 mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& backend);
 
-/// Gathers the remaining tensor ops into fusions, which leaves only steps. Donors have no say.
-mlir::LogicalResult fuse(mlir::func::FuncOp function);
+/// Starts each row of a large matmul's temporaries at a multiple of 16 bytes.
+mlir::LogicalResult pad_rows(mlir::func::FuncOp function, const Backend& backend);
+
+/// Gathers the remaining tensor ops into fusions, which leaves only steps. Donors have no say. If
+/// it `recomputes`, a fusion repeats the elementwise ops that cost less than reading their results.
+mlir::LogicalResult fuse(mlir::func::FuncOp function, bool recomputes);
 
 /// Lets a matmul add its bias, where that is all that a fusion does with its result.
 mlir::LogicalResult fold_bias(mlir::func::FuncOp function, const Backend& backend);

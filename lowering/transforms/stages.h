@@ -50,12 +50,24 @@ inline constexpr Stage kSimplify = {"tarry-simplify",
                                     on_functions<simplify, longest_run>};
 inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
                                  on_functions<widen>, has_16_bit_calls};
+template <LongestRun longest_run>
+inline constexpr Stage kChooseLayouts = {"tarry-choose-layouts",
+                                         "Keep channels last between convolutions",
+                                         on_functions<choose_layouts, longest_run>};
+inline constexpr Stage kShareReductions = {"tarry-share-reductions", "Take each reduction once",
+                                           on_functions<share_reductions>};
+inline constexpr Stage kHoistGathers = {
+    "tarry-hoist-gathers", "Pick elements before computing on them", on_functions<hoist_gathers>};
 inline constexpr Stage kMaterialize = {
     "tarry-materialize", "Give buffers to the values that need them", on_functions<materialize>};
 inline constexpr Stage kFoldRounding = {"tarry-fold-rounding",
                                         "Let 16-bit matmuls add their bias before they round",
                                         on_functions<fold_rounding>, has_16_bit_calls};
-inline constexpr Stage kFuse = {"tarry-fuse", "Gather tensor ops into fusions", on_functions<fuse>};
+inline constexpr Stage kPadRows = {"tarry-pad-rows", "Align the rows of matmuls' temporaries",
+                                   on_functions<pad_rows>};
+template <bool recomputes>
+inline constexpr Stage kFuse = {"tarry-fuse", "Gather tensor ops into fusions",
+                                on_functions<fuse, recomputes>};
 inline constexpr Stage kFoldBias = {"tarry-fold-bias", "Let matmuls add their bias",
                                     on_functions<fold_bias>};
 template <int64_t least_bytes_to_hurry>

@@ -159,7 +159,7 @@ Tensors batched_matmuls(const Dims& shape) {
   return {matmul(a, reals({3, 4, shape[1]}, 2).transpose(1, 2))};
 }
 
-/// No library multiplies these dtypes.
+/// No library multiplies integers, and none on a CPU float64.
 Tensors generated_matmuls(int64_t depth) {
   const Tensor a = reals({2, 3, depth}, 1).to(kFloat64);
   const Tensor b = reals({2, 5, depth}, 2).to(kFloat64);
@@ -190,11 +190,34 @@ Tensors convolution(const Dims& image, const Dims& weight, const ConvOptions& op
   return gradients(conv(leaves[0], leaves[1], {}, options), leaves);
 }
 
+/// A GPU pads the rows of the logits, ends each in single elements, and keeps long ones on the
+/// chip.
+Tensors odd_vocabulary(int64_t rows, int64_t words) {
+  const Tensor x = reals({rows, 64}, 1).to(kBFloat16);
+  const Tensor table = (reals({words, 64}, 2) > 1.8).to(kBFloat16);
+  const Tensor logits = matmul(x, table.t());
+  const Tensor picked =
+      log_softmax(logits.to(kFloat32), 1).gather(1, integers({rows, 1}, 0, words));
+  const Tensor is_best = (logits == logits.amax(1, /*keepdim=*/true)).to(kBFloat16);
+  return {picked, logits, matmul(is_best, table), matmul(is_best.t(), x)};
+}
+
+/// Backward needs each step of the formula, and a GPU computes them again.
+Tensors saved_intermediates() {
+  const Tensor x = reals({24, 40}, 1).requires_grad_();
+  const Tensor weight = reals({40, 40}, 2).requires_grad_();
+  const Tensor hidden = matmul(x, weight);
+  return gradients(matmul(hidden * (hidden * hidden).clamp(0, 1).floor(), weight), {x, weight});
+}
+
 std::vector<KernelCase> layer_cases() {
   constexpr Dtype kNoMask = kInt64;
   return {
       {"matmul_with_one_term_over", [] { return generated_matmuls(1025); }},
       {"matmul_of_prime_depth", [] { return generated_matmuls(4111); }},
+      {"odd_vocabulary", [] { return odd_vocabulary(300, 1001); }},
+      {"long_odd_vocabulary", [] { return odd_vocabulary(16, 17003); }},
+      {"saved_intermediates", saved_intermediates},
       {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},
       {"causal_attention_with_few_keys",
        [] { return attention(300, 131, {.is_causal = true}, kBool); }},

@@ -15,7 +15,7 @@ constexpr std::array kStages = {
     kWiden,
     kMaterialize,
     kFoldRounding,
-    kFuse,
+    kFuse</*recomputes=*/false>,
     kSchedule</*least_bytes_to_hurry=*/1>,
     kInsertCopies,
     kAssignBuffers,

@@ -2,6 +2,7 @@
 
 #include "lowering/transforms/fusion/fusion_builder.h"
 #include "lowering/transforms/fusion/grouping.h"
+#include "lowering/transforms/fusion/recompute.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
 
@@ -31,16 +32,18 @@ mlir::LogicalResult verify_materialized(mlir::func::FuncOp function) {
 
 }  // namespace
 
-mlir::LogicalResult fuse(mlir::func::FuncOp function) {
+mlir::LogicalResult fuse(mlir::func::FuncOp function, bool recomputes) {
   if (mlir::failed(verify_materialized(function))) return mlir::failure();
   mlir::Block& block = function.front();
-  const std::vector<Group> groups = group_ops(function);
+  std::vector<Group> groups = group_ops(function);
+  if (recomputes) recompute(function, groups);
   const llvm::SmallVector<mlir::Operation*> old(
       llvm::make_pointer_range(block.without_terminator()));
 
   mlir::OpBuilder builder(block.getTerminator());
   mlir::IRMapping steps;
   for (const Group& group : groups) {
+    if (group.ops.empty()) continue;
     if (group.domain) {
       build_fusion(builder, group.ops, *group.domain, steps);
     } else {

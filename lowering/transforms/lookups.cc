@@ -1,0 +1,89 @@
+// A gather cannot share a kernel with what it picks from, so all of that would be stored for it. A
+// loss would store every log-probability, to use one of each row. Instead:
+//
+//   gather(map(a, b), index)   ->   map(gather(a, index), gather(b, index))
+
+#include "lowering/transforms/passes.h"
+#include "mlir_dialect/annotations.h"
+
+namespace tarry::lowering {
+namespace {
+
+using mlir::Value;
+
+/// A gather is moved if it picks no more than one element in this many.
+constexpr int64_t kLeastSparsity = 16;
+constexpr size_t kMostOpsPassed = 12;
+
+class Picker {
+ public:
+  explicit Picker(ir::GatherOp gather)
+      : gather_(gather),
+        b_(gather.getLoc(), gather),
+        sizes_(ir::type_of(gather.getSource()).sizes) {}
+
+  void run() {
+    if (!passable(gather_.getSource())) return;
+    const Value picked = pick(gather_.getSource());
+    // An index out of range still gives zero, whatever the ops make of zeros.
+    const mlir::RankedTensorType flags = gather_.getSource().getType().clone(b_.getI1Type());
+    const Value in_range = gather(ir::ConstantOp::create(b_, ir::literal(flags, 1)));
+    const Value zeros = ir::ConstantOp::create(b_, ir::literal(gather_.getType(), 0));
+    gather_.replaceAllUsesWith(
+        ir::MapOp::create(b_, gather_.getType(), graph::Op::Where, {in_range, picked, zeros})
+            .getResult());
+  }
+
+ private:
+  /// The op that makes `value`, if each of its operands can be read in the source's shape.
+  ir::MapOp passable(Value value) const {
+    const ir::Access read = ir::access_to(value);
+    auto map = read.tensor.getDefiningOp<ir::MapOp>();
+    const auto fits = [&](Value input) {
+      return ir::access_to(input).layout.reshaped(sizes_).has_value();
+    };
+    return map && read.is_whole() && llvm::all_of(map.getInputs(), fits) ? map : nullptr;
+  }
+
+  Value pick(Value value) {
+    ir::MapOp map = passable(value);
+    if (const Value known = map ? picked_.lookup(map) : nullptr) return known;
+    if (!map || passed_ == kMostOpsPassed) {
+      const ir::Access read = ir::access_to(value);
+      return gather(
+          b_.createOrFold<ir::ViewOp>(read.tensor, *read.layout.reshaped(sizes_), read.offset));
+    }
+    ++passed_;
+    const auto inputs = llvm::map_to_vector(map.getInputs(), [&](Value x) { return pick(x); });
+    return picked_[map] = ir::MapOp::create(b_, type_for(map), map.getPrimitive(), inputs);
+  }
+
+  Value gather(Value source) {
+    return ir::GatherOp::create(b_, type_for(source), source, gather_.getIndex(),
+                                gather_.getAxis());
+  }
+
+  mlir::RankedTensorType type_for(Value source) {
+    return gather_.getType().clone(mlir::getElementTypeOrSelf(source));
+  }
+
+  ir::GatherOp gather_;
+  mlir::ImplicitLocOpBuilder b_;
+  Dims sizes_;
+  llvm::DenseMap<mlir::Operation*, Value> picked_;
+  size_t passed_ = 0;
+};
+
+}  // namespace
+
+mlir::LogicalResult hoist_gathers(mlir::func::FuncOp function) {
+  for (ir::GatherOp gather : llvm::to_vector(function.getOps<ir::GatherOp>())) {
+    if (gather.getType().getNumElements() * kLeastSparsity <=
+        gather.getSource().getType().getNumElements())
+      Picker(gather).run();
+  }
+  ir::erase_dead_ops(function);
+  return mlir::success();
+}
+
+}  // namespace tarry::lowering
