@@ -7,16 +7,14 @@ from pathlib import Path
 
 import method
 import torch
-from published import JOBS
+from published import JOBS, Job
 from run_torch import forbid_tf32
 from torch import Tensor
 
 
 class Trainer:
-    def __init__(self, name: str, small: bool, runner: str, device: str) -> None:
-        # The weights and the batch are drawn on the CPU, so every runner has the same.
-        torch.manual_seed(0)
-        model, batch = JOBS[name](small)
+    def __init__(self, job: Job, runner: str, device: str) -> None:
+        model, batch = job
         model.to(device).train()
         self.device = device
         self.model = torch.compile(model) if runner == "compile" else model
@@ -46,7 +44,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=8, help="steps in each timed round")
     parser.add_argument("--untimed", type=int, help="only take this many steps, for a profiler")
     parser.add_argument("--figures", type=Path, help="a file for the JSON that is printed")
-    return parser.parse_args()
+    parser.add_argument("--profile", action="store_true", help="time each kernel of one step")
+    options = parser.parse_args()
+    if options.profile and options.runner != "tarry":
+        parser.error("--profile is for --runner tarry")
+    return options
 
 
 def main() -> None:
@@ -55,7 +57,9 @@ def main() -> None:
     if device == "tarry":
         tarry = importlib.import_module("tarry")
     forbid_tf32(device)
-    trainer = Trainer(options.model, options.small, options.runner, device)
+    # The weights and the batch are drawn on the CPU, so every runner has the same.
+    torch.manual_seed(0)
+    trainer = Trainer(JOBS[options.model](options.small), options.runner, device)
     if options.untimed is not None:
         for _ in range(options.untimed):
             trainer.step()
@@ -68,6 +72,14 @@ def main() -> None:
         figures["peak_bytes"] = torch.accelerator.max_memory_allocated(device)
     if device == "tarry":
         figures["fallbacks"] = tarry.metrics.executed_fallback_ops()
+    if device == "tarry" and torch.tarry.get_device_name() != "cpu":
+        tarry.metrics.clear_all()
+        trainer.step()
+        figures["modelled_ms"] = 1e3 * tarry.metrics.estimate()["seconds"]
+    if options.profile:
+        with tarry.Profile() as profile:
+            trainer.step()
+        print(profile.table())
     print(json.dumps(figures))
     if options.figures:
         options.figures.write_text(json.dumps(figures))

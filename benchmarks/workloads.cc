@@ -167,38 +167,46 @@ Batch classified() {
   return {.input = randn({samples, features...}), .target = randint(kClasses, samples)};
 }
 
+template <int64_t samples>
 Batch next_tokens() {
-  return {.input = randint(kVocabulary, {4, kTokens}),
-          .target = randint(kVocabulary, {4, kTokens})};
+  return {.input = randint(kVocabulary, {samples, kTokens}),
+          .target = randint(kVocabulary, {samples, kTokens})};
 }
 
-std::unique_ptr<Model> gpt() { return std::make_unique<Gpt>(256, 4, 4); }
-std::unique_ptr<Model> resnet() {
-  return std::make_unique<ResNet>(std::vector<int64_t>{16, 32, 64});
+template <typename Kind, int64_t... sizes>
+std::unique_ptr<Model> of_sizes() {
+  return std::make_unique<Kind>(sizes...);
 }
-std::unique_ptr<Model> mlp() {
-  return std::make_unique<Mlp>(std::vector<int64_t>{784, 512, 512, kClasses});
-}
-std::unique_ptr<Model> deep() { return std::make_unique<ResidualMlp>(64, 32); }
-std::unique_ptr<Model> lstm() { return std::make_unique<UnrolledLstm>(128); }
 
-std::unique_ptr<Model> accum() {
-  std::vector<int64_t> widths(7, 2048);
-  widths.push_back(kClasses);
-  return std::make_unique<Mlp>(widths);
+template <typename Kind, int64_t... widths>
+std::unique_ptr<Model> of_widths() {
+  return std::make_unique<Kind>(std::vector{widths...});
 }
 
 }  // namespace
 
 const std::map<std::string, Workload>& workloads() {
   static const std::map<std::string, Workload> all = {
-      {"mlp", {.model = mlp, .batch = classified<128, 784>, .micro_batches = 4}},
-      {"deep", {.model = deep, .batch = classified<16, 64>, .micro_batches = 1}},
-      {"lstm", {.model = lstm, .batch = classified<32, 32, 128>, .micro_batches = 1}},
-      {"accum", {.model = accum, .batch = classified<8, 2048>, .micro_batches = 8}},
-      {"gpt", {.model = gpt, .batch = next_tokens, .micro_batches = 4}},
-      {"resnet",
-       {.model = resnet, .batch = classified<64, 3, 32, 32>, .micro_batches = 1, .uses_sgd = true}},
+      {"mlp", {of_widths<Mlp, 784, 512, 512, kClasses>, classified<128, 784>, 4}},
+      {"deep", {of_sizes<ResidualMlp, 64, 32>, classified<16, 64>, 1}},
+      {"lstm", {of_sizes<UnrolledLstm, 128>, classified<32, 32, 128>, 1}},
+      {"accum",
+       {of_widths<Mlp, 2048, 2048, 2048, 2048, 2048, 2048, 2048, kClasses>, classified<8, 2048>,
+        8}},
+      {"gpt", {of_sizes<Gpt, 256, 4, 4>, next_tokens<4>, 4}},
+      {"resnet", {of_widths<ResNet, 16, 32, 64>, classified<64, 3, 32, 32>, 1, /*uses_sgd=*/true}},
+  };
+  return all;
+}
+
+const std::map<std::string, Workload>& small_workloads() {
+  static const std::map<std::string, Workload> all = {
+      {"mlp", {of_widths<Mlp, 784, 64, 64, kClasses>, classified<32, 784>, 2}},
+      {"deep", {of_sizes<ResidualMlp, 64, 4>, classified<16, 64>, 1}},
+      {"lstm", {of_sizes<UnrolledLstm, 64>, classified<16, 4, 64>, 1}},
+      {"accum", {of_widths<Mlp, 256, 256, 256, kClasses>, classified<8, 256>, 2}},
+      {"gpt", {of_sizes<Gpt, 32, 2, 1>, next_tokens<1>, 1}},
+      {"resnet", {of_widths<ResNet, 8, 16>, classified<4, 3, 16, 16>, 1, /*uses_sgd=*/true}},
   };
   return all;
 }

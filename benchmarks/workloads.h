@@ -32,5 +32,7 @@ struct Workload {
 
 /// The same as in models.py, with the parameters of one shape in the same order.
 const std::map<std::string, Workload>& workloads();
+/// The same kinds of layer under the same names, at sizes that a simulated GPU runs in a second.
+const std::map<std::string, Workload>& small_workloads();
 
 }  // namespace tarry::benchmarks

@@ -7,13 +7,18 @@
 #include "lowering/targets/cuda/backend.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/dry/dry_device.h"
 #include "support/warning.h"
 
 namespace tarry::engine {
+namespace {
+
+bool is_gpu(const Target& target) { return target.triple == Target::cuda(target.processor).triple; }
+
+}  // namespace
 
 std::shared_ptr<const lowering::Backend> backend_for(const Target& target) {
-  if (target.triple == Target::cuda(target.processor).triple)
-    return lowering::cuda::make_backend(target, runtime::cuda::has_thunk);
+  if (is_gpu(target)) return lowering::cuda::make_backend(target, runtime::cuda::has_thunk);
   return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
 }
 
@@ -23,7 +28,17 @@ Target target_named(const std::string& name) {
   fail("compile: a target is cpu or a GPU such as sm_90, got '{}'", name);
 }
 
+std::optional<Card> card_for(const Target& target, const Settings& settings) {
+  if (!is_gpu(target)) return std::nullopt;
+  if (settings.device && settings.device->is_dry()) {
+    if (Card card = Card::named(settings.device->card()); card.processor == target.processor)
+      return card;
+  }
+  return Card::nearest_to(target.processor);
+}
+
 std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings) {
+  if (device.is_dry()) return runtime::dry::make_device(Card::named(device.card()));
   if (device.is_cuda()) return runtime::cuda::make_device(device.index(), settings.cuda_graphs);
   return runtime::cpu::make_device(settings.threads);
 }

@@ -4,8 +4,10 @@
 // lowering/targets/, and a device with its thunks in runtime/.
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "executable/card.h"
 #include "lowering/backend.h"
 #include "runtime/device.h"
 #include "support/settings.h"
@@ -20,6 +22,10 @@ std::shared_ptr<const lowering::Backend> backend_of(const runtime::Device& devic
 
 /// This machine's processor for "cpu", or a GPU such as "sm_90".
 Target target_named(const std::string& name);
+
+/// What to model that target's time from: the settings' dry card if it is one, or else the nearest
+/// built-in card. Nothing for a CPU.
+std::optional<Card> card_for(const Target& target, const Settings& settings);
 
 /// Throws if it cannot be used.
 std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/dry_values.h"
+#include "engine/shortage.h"
 #include "engine/watchers.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
@@ -26,7 +28,9 @@ void check_donation(const Invocation& invocation, const runtime::Executable& exe
 }  // namespace
 
 Engine::Engine(runtime::Device& device, std::string name, Setup setup)
-    : device_(device), name_(std::move(name)), executables_(device, counts_, std::move(setup)) {}
+    : device_(device), name_(std::move(name)), executables_(device, counts_, std::move(setup)) {
+  if (device.capabilities().is_dry) dry_values_ = std::make_shared<DryValues>();
+}
 
 std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
   const graph::Graph& graph = invocation.graph;
@@ -38,10 +42,23 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
 
   Profiling profiling{.log = step_log()};
   if (profiling.log) profiling.device = name_;
-  std::vector<runtime::BufferRef> outputs =
-      device_.stream(invocation.stream)
-          .run(executable, invocation.inputs, invocation.scalars, std::move(profiling));
+  std::vector<DryValues::ValueRef> host_values;
+  if (dry_values_) {
+    host_values = dry_values_->of_outputs(invocation, hash);
+    if (profiling.log) profiling.dry_origin = std::make_shared<proto::Origin>(invocation.origin());
+  }
+
+  std::vector<runtime::BufferRef> outputs;
+  try {
+    outputs = device_.stream(invocation.stream)
+                  .run(executable, invocation.inputs, invocation.scalars, std::move(profiling));
+  } catch (const runtime::OutOfMemory& error) {
+    report_shortage(error, device_, graph, invocation.origin(), executable->message());
+  }
+  for (size_t i = 0; i < host_values.size(); ++i)
+    outputs[i]->host_value = std::move(host_values[i]);
   counts_.add_run(hash, graph.size(), *executable);
+  if (const Card* card = device_.card()) counts_.estimate += executable->estimate(*card);
   return outputs;
 }
 

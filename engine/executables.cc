@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/backends.h"
+#include "engine/shortage.h"
 #include "engine/watchers.h"
 #include "graph/fail.h"
 #include "inspection/difference.h"
@@ -101,8 +102,13 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
     const std::shared_ptr<const Request>& request) {
   const double start = now();
   const int64_t kernels_before = counts_.kernel_compiles;
-  std::shared_ptr<const runtime::Executable> executable =
-      device_.load(compiler_.compile(request->graph, setup_.options, &counts_));
+  proto::Executable compiled = compiler_.compile(request->graph, setup_.options, &counts_);
+  try {
+    device_.check_could_fit(compiled);
+  } catch (const runtime::OutOfMemory& error) {
+    report_shortage(error, device_, request->graph, request->origin, compiled);
+  }
+  std::shared_ptr<const runtime::Executable> executable = device_.load(std::move(compiled));
   if (setup_.disk) {
     const auto store = [disk = setup_.disk, request, message = executable->shared_message(),
                         seconds = now() - start] {

@@ -5,6 +5,7 @@ engine_lib = static_library(
   'cache/disk_cache.cc',
   'cache/folder.cc',
   'cache/memory_cache.cc',
+  'dry_values.cc',
   'engine.cc',
   'executables.cc',
   'specializer.cc',

@@ -24,15 +24,17 @@ build_id = custom_target(
 
 executable_lib = static_library(
   'executable',
+  'card.cc',
   'custom_call.cc',
   'entry.cc',
   'envelope.cc',
+  'step_cost.cc',
   'upgrade.cc',
   'validate.cc',
   executable_proto,
   entry_proto,
   build_id,
-  dependencies: [support_dep, xxhash, llvm],
+  dependencies: [support_dep, xxhash, json, llvm],
   kwargs: layer,
 )
 

@@ -5,7 +5,10 @@
 
 #include <fmt/chrono.h>
 
+#include "executable/step_cost.h"
 #include "graph/fail.h"
+#include "inspection/breakdown.h"
+#include "inspection/peak_report.h"
 
 namespace tarry::inspection {
 namespace {
@@ -87,7 +90,8 @@ void add_steps(const Entry& entry, Json& description) {
   description["steps"] = std::move(steps);
 }
 
-Json memory_of(const Message& executable) {
+Json memory_of(const Entry& entry) {
+  const Message& executable = entry.executable;
   int64_t inputs = 0;
   int64_t new_outputs = 0;
   for (const Message::Input& input : executable.inputs()) inputs += input.bytes();
@@ -104,7 +108,20 @@ Json memory_of(const Message& executable) {
           {"new_output_bytes", new_outputs},
           {"arena_bytes", executable.arena_bytes()},
           {"peak_bytes", inputs + new_outputs + executable.arena_bytes()},
+          {"alive_at_peak", alive_at_peak(entry.request.graph, entry.request.origin, executable)},
           {"temporaries", std::move(temporaries)}};
+}
+
+Json model_of(const Entry& entry, const Card& card) {
+  Breakdown breakdown;
+  breakdown.add({.executable = std::make_shared<Message>(entry.executable),
+                 .device = printable(card.name),
+                 .steps = modelled_times(entry.executable, card),
+                 .dry_origin = std::make_shared<proto::Origin>(entry.request.origin)});
+  Json model = describe(estimate_of(entry.executable, card));
+  model["card"] = printable(card.name);
+  model["breakdown"] = breakdown.json();
+  return model;
 }
 
 }  // namespace
@@ -128,13 +145,23 @@ Json describe(const cache::Listed& listed) {
           {"cut", cut_text(summary.cut())}};
 }
 
-Json describe(const cache::Listed& listed, const Entry& entry) {
+Json describe(const cache::Listed& listed, const Entry& entry, const std::optional<Card>& card) {
   Json description = describe(listed);
   description["inputs"] = inputs_of(entry);
   description["outputs"] = outputs_of(entry);
   add_steps(entry, description);
-  description["memory"] = memory_of(entry.executable);
+  description["memory"] = memory_of(entry);
+  if (card) description["estimate"] = model_of(entry, *card);
   return description;
+}
+
+Json describe(const metrics::Estimate& estimate) {
+  return {{"launches", estimate.launches},
+          {"kernel_bytes", estimate.kernel_bytes},
+          {"library_bytes", estimate.library_bytes},
+          {"collective_bytes", estimate.collective_bytes},
+          {"flops", estimate.flops},
+          {"seconds", estimate.seconds}};
 }
 
 }  // namespace tarry::inspection

@@ -4,49 +4,24 @@
 #include <map>
 
 #include "graph/fail.h"
-#include "inspection/words.h"
+#include "inspection/breakdown.h"
 
 namespace tarry::inspection {
-namespace {
-
-std::string name_of(const StepLog::Run& run, const StepTime& step) {
-  const std::string work = step_text(*run.executable, step.first_step);
-  return step.step_count == 1
-             ? work
-             : fmt::format("{} (and {} more in its grid)", work, step.step_count - 1);
-}
-
-}  // namespace
 
 std::string profile_table(const StepLog& log, Format format) {
-  using Work = std::pair<std::string, std::string>;
-  std::map<Work, Timed> totals;
-  double all = 0;
+  Breakdown breakdown;
+  bool is_modelled = false;
   for (const StepLog::Run& run : log.runs()) {
-    for (const StepTime& step : run.steps) {
-      totals[{run.device, name_of(run, step)}].add(step.seconds);
-      all += step.seconds;
-    }
+    breakdown.add(run);
+    is_modelled |= run.dry_origin != nullptr;
   }
-  std::vector<std::pair<Work, Timed>> sorted(totals.begin(), totals.end());
-  std::ranges::sort(sorted, std::greater(), [](const auto& row) { return row.second.seconds; });
-
-  Json steps = Json::array();
-  std::vector<Row> rows = {{"time", "share", "calls", "each", "device", "work"}};
-  for (const auto& [work, time] : sorted) {
-    steps.push_back({{"device", work.first},
-                     {"work", work.second},
-                     {"calls", time.count},
-                     {"seconds", time.seconds}});
-    rows.push_back({seconds_text(time.seconds), fmt::format("{:.1f}%", 100 * time.seconds / all),
-                    std::to_string(time.count),
-                    seconds_text(time.seconds / static_cast<double>(time.count)), work.first,
-                    work.second});
-  }
+  const Json steps = breakdown.json();
   const int64_t dropped = log.dropped_runs();
-  if (format == Format::Json) return json_text({{"steps", steps}, {"dropped_runs", dropped}});
-  return table_text(rows) +
-         (dropped > 0 ? fmt::format("The profile was full for the last {} runs.\n", dropped) : "");
+  if (format == Format::Json)
+    return json_text({{"steps", steps}, {"dropped_runs", dropped}, {"modelled", is_modelled}});
+  return table_text(breakdown_rows(steps)) +
+         (dropped > 0 ? fmt::format("The profile was full for the last {} runs.\n", dropped) : "") +
+         (is_modelled ? "A dry device's times are modelled, not measured.\n" : "");
 }
 
 std::string chrome_trace(const StepLog& log) {
@@ -68,7 +43,7 @@ std::string chrome_trace(const StepLog& log) {
                         {"args", {{"name", run.device}}}});
     }
     for (const StepTime& step : run.steps) {
-      events.push_back({{"name", name_of(run, step)},
+      events.push_back({{"name", work_text(*run.executable, step)},
                         {"ph", "X"},
                         {"pid", 1},
                         {"tid", track->second},

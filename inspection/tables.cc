@@ -6,6 +6,9 @@
 
 #include <fmt/format.h>
 
+#include "inspection/breakdown.h"
+#include "inspection/peak_report.h"
+
 namespace tarry::inspection {
 namespace {
 
@@ -27,6 +30,17 @@ Row listing_row(const Json& entry) {
           size(entry["bytes"]),
           entry["last_used"],
           entry["cut"]};
+}
+
+std::string estimate_text(const Json& estimate) {
+  std::string text = fmt::format(
+      "{} on {}, by a model and not measured: {}, {} moved by kernels and {} by libraries",
+      seconds_text(estimate["seconds"]), estimate["card"].get<std::string>(),
+      count_text(estimate["launches"], "launch", "launches"), size(estimate["kernel_bytes"]),
+      size(estimate["library_bytes"]));
+  for (const auto& [dtype, flops] : estimate["flops"].items())
+    text += fmt::format(", {} in {}", flops_text(flops), dtype);
+  return text;
 }
 
 }  // namespace
@@ -59,7 +73,7 @@ std::vector<Row> listing_rows(const Json& entries) {
 
 std::vector<Row> overview_rows(const Json& entry) {
   const Json& memory = entry["memory"];
-  return {
+  std::vector<Row> rows = {
       {"Hash", entry["hash"]},
       {"Cut by", entry["cut"]},
       {"Compiled", fmt::format("for {} in {}{}", entry["target"].get<std::string>(),
@@ -73,6 +87,8 @@ std::vector<Row> overview_rows(const Json& entry) {
       {"Memory", fmt::format("{} at the peak: {} of inputs, {} of new outputs and an arena of {}",
                              size(memory["peak_bytes"]), size(memory["input_bytes"]),
                              size(memory["new_output_bytes"]), size(memory["arena_bytes"]))}};
+  if (entry.contains("estimate")) rows.push_back({"Time", estimate_text(entry["estimate"])});
+  return rows;
 }
 
 std::vector<Section> sections_of(const Json& entry) {
@@ -118,7 +134,14 @@ std::vector<Section> sections_of(const Json& entry) {
     plan.rows.push_back(
         {std::to_string(step), bytes_text(in_use += change[step]), entry["steps"][step]});
   }
-  return {aliases, kept, outputs, copies, kernels, plan};
+  const Section alive{.title = "Alive at the peak",
+                      .rows = alive_rows(entry["memory"]["alive_at_peak"])};
+  std::vector sections = {aliases, kept, outputs, copies, kernels, alive, plan};
+  if (entry.contains("estimate")) {
+    sections.insert(sections.begin(), {.title = "Modelled time, by kernel",
+                                       .rows = breakdown_rows(entry["estimate"]["breakdown"])});
+  }
+  return sections;
 }
 
 }  // namespace tarry::inspection

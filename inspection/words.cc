@@ -15,23 +15,34 @@ constexpr size_t kShortHashDigits = 8;
 
 std::string sizes_text(const auto& sizes) { return fmt::format("[{}]", fmt::join(sizes, ",")); }
 
-std::string call_text(const graph::Call& call) {
+/// Any call but a matmul. Its operands with no axes are only numbers, and are left out.
+std::string other_call_text(const graph::Call& call) {
   const auto list = [](const std::vector<graph::Call::Buffer>& buffers) {
     std::vector<std::string> texts;
-    texts.reserve(buffers.size());
-    for (const graph::Call::Buffer& each : buffers) texts.push_back(sizes_text(each.layout.sizes));
-    return fmt::to_string(fmt::join(texts, " and "));
+    for (const graph::Call::Buffer& each : buffers) {
+      if (each.layout.rank() > 0) texts.push_back(type_text(each.type()));
+    }
+    return fmt::to_string(fmt::join(texts, " "));
   };
-  if (graph::op_named(call.name) != graph::Op::Matmul)
-    return fmt::format("{} of {} to {}", printable(call.name), list(call.operands),
-                       list(call.results));
+  std::string text =
+      fmt::format("{} of {} to {}", call.name, list(call.operands), list(call.results));
+  for (const graph::NamedAttribute& each : call.attributes) {
+    if (each.value == graph::NamedAttribute::Value(true)) text += ", " + each.name;
+  }
+  return printable(text);
+}
+
+std::string call_text(const graph::Call& call) {
+  if (graph::op_named(call.name) != graph::Op::Matmul) return other_call_text(call);
   const Dtype dtype = call.operands[0].dtype;
-  return fmt::format("matmul {} by {}{}{}{}{}", sizes_text(call.operands[0].layout.sizes),
-                     sizes_text(call.operands[1].layout.sizes),
-                     dtype != kFloat32 ? fmt::format(", in {}", dtype) : "",
-                     call.results[0].is_tied ? ", added in place" : "",
-                     call.operands.size() > 2 ? ", plus a bias" : "",
-                     call.get<graph::Precision>().tf32 ? ", in TF32" : "");
+  return fmt::format(
+      "matmul {} by {}{}{}{}{}{}", sizes_text(call.operands[0].layout.sizes),
+      sizes_text(call.operands[1].layout.sizes),
+      dtype != kFloat32 ? fmt::format(", in {}", dtype) : "",
+      call.results[0].dtype != dtype ? fmt::format(" to {}", call.results[0].dtype) : "",
+      call.results[0].is_tied ? ", added in place" : "",
+      call.operands.size() > 2 ? ", plus a bias" : "",
+      call.get<graph::Precision>().tf32 ? ", in TF32" : "");
 }
 
 }  // namespace
@@ -54,6 +65,14 @@ std::string seconds_text(double seconds) {
   if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
   return seconds >= 1e-3 ? fmt::format("{:.1f} ms", 1e3 * seconds)
                          : fmt::format("{:.1f} us", 1e6 * seconds);
+}
+
+std::string flops_text(double flops) {
+  for (const char* unit : {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"}) {
+    if (flops < 999.5) return fmt::format("{:.3g} {}", flops, unit);
+    flops /= 1000;
+  }
+  return fmt::format("{:.2f} PFLOP", flops);
 }
 
 std::string count_text(int64_t count, std::string_view one, std::string_view many) {

@@ -22,6 +22,8 @@ std::string type_text(const graph::Type& type);
 std::string bytes_text(int64_t bytes);
 /// 1.52 s, 4.1 ms
 std::string seconds_text(double seconds);
+/// 3.2 GFLOP, 612 TFLOP
+std::string flops_text(double flops);
 /// "1 alias", "3 aliases"
 std::string count_text(int64_t count, std::string_view one, std::string_view many);
 /// item() at train.cc:12

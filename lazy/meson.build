@@ -62,6 +62,7 @@ lazy_lib = static_library(
   'recording/failure.cc',
   'recording/host_evaluation.cc',
   'recording/known_values.cc',
+  'recording/op_lines.cc',
   'recording/oversized.cc',
   'recording/recording_checks.cc',
   'recording/recording_rollback.cc',

@@ -6,6 +6,8 @@
 
 #include "executable/custom_call.h"
 #include "graph/graph_proto.h"
+#include "lowering/locations.h"
+#include "lowering/traffic.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
 
@@ -24,6 +26,7 @@ class Exporter {
         inputs_(ir::inputs_of(function).size()) {
     for (auto kernel : function->getParentOfType<mlir::ModuleOp>().getOps<ir::KernelOp>()) {
       kernel_numbers_[kernel.getSymNameAttr()] = plans_.size();
+      kernels_.push_back(kernel);
       plans_.emplace_back(kernel);
     }
   }
@@ -34,9 +37,11 @@ class Exporter {
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) add_output(output.get());
     out_.set_arena_bytes(function_->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt());
     for (mlir::Operation& step : function_.front()) {
+      const int first = out_.steps_size();
       llvm::TypeSwitch<mlir::Operation*>(&step)
           .Case<ir::LaunchOp, ir::CustomCallOp, ir::CopyOp, ir::CollectiveOp, ir::AwaitOp>(
               [&](auto op) { add_step(op); });
+      for (int i = first; i < out_.steps_size(); ++i) annotate(step, *out_.mutable_steps(i));
       if (!step.hasTrait<mlir::OpTrait::IsTerminator>()) track_temporaries(step);
     }
   }
@@ -58,6 +63,21 @@ class Exporter {
     if (slot.getPool() == ir::Pool::Input) entry.set_donor(slot.getIndex());
   }
 
+  /// Adds what only reports read.
+  void annotate(mlir::Operation& op, Message::Step& step) const {
+    for_each_node(op.getLoc(), [&](graph::NodeId node) { step.add_nodes(node); });
+    if (!step.has_launch()) return;
+    Message::Launch& launch = *step.mutable_launch();
+    auto generated = mlir::dyn_cast<ir::LaunchOp>(op);
+    const Traffic traffic =
+        generated
+            ? traffic_of(generated, kernels_[launch.kernel()], plans_[launch.kernel()],
+                         {launch.extents().data(), static_cast<size_t>(launch.extents_size())})
+            : traffic_of_whole_tensors(op);
+    launch.set_read_bytes(traffic.read_bytes);
+    launch.set_written_bytes(traffic.written_bytes);
+  }
+
   /// A result that is written over its operand goes on in the same stretch of the arena.
   void track_temporaries(mlir::Operation& step) {
     const auto now = static_cast<uint32_t>(std::max(out_.steps_size() - 1, 0));
@@ -72,7 +92,10 @@ class Exporter {
       if (temporary != nullptr && temporary->last_step() == now) continue;
       temporary = out_.add_temporaries();
       temporary->set_offset(ir::slot_of(result).getIndex());
-      temporary->set_bytes(ir::type_of(result).bytes());
+      const graph::Type type = ir::type_of(result);
+      temporary->set_bytes(type.bytes());
+      temporary->set_dtype(std::string(graph::info(type.dtype).name));
+      temporary->mutable_sizes()->Add(type.sizes.begin(), type.sizes.end());
       temporary->set_first_step(now);
       temporary->set_last_step(now);
     }
@@ -166,6 +189,7 @@ class Exporter {
   size_t inputs_;
   llvm::DenseMap<mlir::StringAttr, size_t> kernel_numbers_;
   llvm::DenseMap<Value, size_t> collective_numbers_;
+  std::vector<ir::KernelOp> kernels_;
   std::deque<KernelPlan> plans_;
   llvm::DenseMap<ir::SlotAttr, Message::Temporary*> temporaries_;
 };

@@ -5,6 +5,7 @@
 #include "graph/attention.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
+#include "lowering/locations.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
 
@@ -32,7 +33,9 @@ class Importer {
       values_[input.node] = add_argument(type_of(input.node), marks);
     }
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!values_[id]) values_[id] = import(id);
+      if (values_[id]) continue;
+      builder_.setLoc(location_of(id, builder_.getContext()));
+      values_[id] = import(id);
     }
 
     llvm::SmallVector<mlir::Value> outputs;

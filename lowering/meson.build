@@ -46,6 +46,7 @@ lowering_lib = static_library(
   'targets/cuda/backend.cc',
   'targets/cuda/batch_launches.cc',
   'targets/cuda/tile.cc',
+  'traffic.cc',
   'transforms/epilogues.cc',
   'transforms/fusion/cluster_graph.cc',
   'transforms/fusion/domain.cc',

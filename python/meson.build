@@ -47,6 +47,7 @@ python.extension_module(
   'bridge/lowered_kernel.cc',
   'bridge/memory_ops.cc',
   'bridge/module.cc',
+  'bridge/op_lines.cc',
   'bridge/other_accelerator.cc',
   'bridge/nested_tensors.cc',
   'bridge/pinned_memory.cc',

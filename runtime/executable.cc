@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executable/step_cost.h"
 #include "executable/upgrade.h"
 #include "graph/fail.h"
 
@@ -37,6 +38,11 @@ Executable::Executable(proto::Executable message)
 
 bool Executable::has_general_kernels() const {
   return std::ranges::any_of(message_->kernels(), &proto::Executable::Kernel::general);
+}
+
+const metrics::Estimate& Executable::estimate(const Card& card) const {
+  if (!estimate_) estimate_ = estimate_of(*message_, card);
+  return *estimate_;
 }
 
 }  // namespace tarry::runtime

@@ -52,6 +52,8 @@ runtime_lib = static_library(
   'cpu/thunks/matmul.cc',
   'cpu/thunks/table.cc',
   'device.cc',
+  'dry/dry_device.cc',
+  'dry/dry_stream.cc',
   'executable.cc',
   'executor.cc',
   'frame.cc',

@@ -10,6 +10,7 @@ support_cuda = files(
 support_lib = static_library(
   'support',
   'background.cc',
+  'call_stack.cc',
   'environment.cc',
   'process.cc',
   'settings.cc',

@@ -110,6 +110,12 @@ Json listing(const std::vector<cache::Listed>& listed) {
   return entries;
 }
 
+Json described(const cache::Listed& listed, const Entry& entry) {
+  return inspection::describe(
+      listed, entry,
+      engine::card_for(cache::target_of(entry.request.recipe), Settings::from_environment()));
+}
+
 void count(const File& file, Cache::Removed& removed) {
   ++removed.files;
   removed.bytes += file.bytes;
@@ -170,7 +176,7 @@ std::string Cache::stats(Format format) const {
 std::string Cache::show(const std::string& hash, Format format) const {
   const File file = resolve(folder_, hash);
   const Entry stored = read_keyed(folder_, file.key());
-  const Json entry = inspection::describe(cache::listed(file, stored.summary()), stored);
+  const Json entry = described(cache::listed(file, stored.summary()), stored);
   if (format == Format::Json) return inspection::json_text(entry);
   std::string text = inspection::table_text(inspection::overview_rows(entry));
   for (const auto& [title, rows] : inspection::sections_of(entry)) {
@@ -202,7 +208,7 @@ std::string Cache::report() const {
   for (size_t i = 0; i < listed.size() && graphs.size() < kMaxReportedGraphs; ++i) {
     try {
       const Entry entry = read_keyed(folder_, listed[i].key);
-      graphs.push_back({.description = inspection::describe(listed[i], entry),
+      graphs.push_back({.description = described(listed[i], entry),
                         .text = inspection::graph_text(entry.request)});
     } catch (const Error&) {
       // One that is damaged past its summary is still listed.

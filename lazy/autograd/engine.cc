@@ -9,6 +9,7 @@
 
 #include "lazy/autograd/gradient_sum.h"
 #include "lazy/recording/data_checks.h"
+#include "lazy/recording/op_lines.h"
 #include "lazy/recording/storage_state.h"
 #include "lazy/recording/transaction.h"
 #include "tarry/grad_mode.h"
@@ -183,6 +184,8 @@ class Engine {
 
   void visit(const Waiting& waiting) {
     Node& node = *waiting.edge->node;
+    std::optional<OpLineScope> at_line;
+    if (const std::optional<OpLine> line = line_of_node(node.sequence)) at_line.emplace(*line);
     std::optional<RunningRule> running;
     if (pass_.create_graph) running.emplace(waiting.edge->node);
 

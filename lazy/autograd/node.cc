@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "lazy/recording/op_lines.h"
 #include "tarry/grad_mode.h"
 
 namespace tarry {
@@ -33,7 +34,9 @@ Edge Edge::into(TensorImpl& tensor) {
 Node::Node(const graph::Type& type, Edges edges)
     : type(type),
       sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)),
-      edges(std::move(edges)) {}
+      edges(std::move(edges)) {
+  remember_line_of_node(sequence);
+}
 
 Node::~Node() {
   // Adopting the edges of each node that dies with this one leaves its destructor nothing to do.

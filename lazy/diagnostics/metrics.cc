@@ -7,6 +7,7 @@
 #include "graph/fail.h"
 #include "inspection/words.h"
 #include "lazy/recording/sessions.h"
+#include "tarry/devices.h"
 
 namespace tarry::metrics {
 namespace {
@@ -93,6 +94,13 @@ int64_t alias_count() { return total(&Counts::aliases); }
 int64_t compile_count() { return total(&Counts::compiles).count; }
 
 int64_t kernel_compile_count() { return total(&Counts::kernel_compiles); }
+
+Estimate estimate() {
+  bool has_card = lazy::session_of(current_device()).device().card() != nullptr;
+  lazy::for_each_session([&](Session& session) { has_card |= session.device().card() != nullptr; });
+  if (!has_card) fail("estimate: the CPU has no model. Use a GPU, or TARRY_DEVICE=dry:h100");
+  return total(&Counts::estimate);
+}
 
 double value(const std::string& name) {
   const Figures figures = gather();

@@ -72,6 +72,8 @@ struct Loan {
 template <typename Managed>
 Managed* lend(const Tensor& tensor, const std::source_location& where) {
   const lazy::TensorImpl& self = lazy::impl(tensor, "to_dlpack");
+  if (self.session().device().capabilities().is_dry)
+    fail("to_dlpack: the dry device {} has no memory to lend", tensor.device().str());
   auto loan = std::make_unique<Loan<Managed>>();
   loan->layout = self.layout;
   uintptr_t first = 0;

@@ -7,6 +7,7 @@
 #include "engine/watchers.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
+#include "lazy/recording/op_lines.h"
 #include "lazy/recording/oversized.h"
 #include "support/despite_errors.h"
 #include "support/process.h"
@@ -36,10 +37,11 @@ Session::Track& Session::add_track(int stream) {
   tracks_[stream] = std::make_unique<Track>(
       Track{.recording = Recording(stream),
             .limit = {GrowthLimit::kDefaultNodes, device_->allocator().limit() / kPinnedShare}});
+  if (device_->capabilities().is_dry) tracks_[stream]->lines = std::make_shared<OpLines>();
   return *tracks_[stream];
 }
 
-void Session::note_line(Track&) {}
+void Session::note_line(Track& track) { track.lines->note(track.recording); }
 
 std::vector<int> Session::streams() const {
   std::vector<int> numbers;
@@ -87,8 +89,11 @@ void Session::cut_alone(const CutSite& cut, int stream) {
     }
   }
   recording.tidy();
-  if (shortage)
-    throw runtime::OutOfMemory(*shortage + ". What depends on that allocation was dropped");
+  if (shortage) {
+    // Any further lines list what was alive.
+    throw runtime::OutOfMemory(shortage->insert(std::min(shortage->find('\n'), shortage->size()),
+                                                ". What depends on that allocation was dropped"));
+  }
   // The other ranks are waiting, and this one might not read for a long time.
   if (lost_collective) lost_collective->report();
   engine_.with_counts([&](engine::Counts& counts) { counts.recordings.add(recorded_for); });
@@ -168,6 +173,7 @@ proto::Origin Session::origin_of(const CutSite& cut, const Track& track) {
   *origin.mutable_previous_cut() = track.previous_cut.message();
   for (std::string& name : track.recording.flattened_input_names())
     origin.add_input_names(std::move(name));
+  if (track.lines) track.lines->add_to(origin, track.recording);
   return origin;
 }
 

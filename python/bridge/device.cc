@@ -8,6 +8,7 @@
 #include "lazy/recording/sessions.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/op_lines.h"
 #include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
 #include "tarry/control.h"
@@ -180,6 +181,7 @@ void register_device() {
 }
 
 OnCurrentStream::OnCurrentStream() {
+  if (is_dry()) line_.emplace(line_of_op());
   if (current_stream_number == 0) return;
   scope_.emplace(lazy::changed_modes(
       [](lazy::Modes& modes) { modes.streams = {{current_device(), current_stream_number}}; }));

@@ -116,9 +116,11 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight,
   if (!is_unobserved() || !fits(x, weight, bias) ||
       (is_tracked && at::SavedTensorDefaultHooks::get_hooks()))
     return at::native::linear(x, weight, given_bias);
+  // As for any op, the node is numbered before the op runs.
+  const auto node = is_tracked ? new_node(x, weight, bias) : nullptr;
   const OnCurrentStream on_stream;
   at::Tensor y = to_torch(tarry::linear(lazy_view(x), lazy_view(weight), lazy_or_undefined(bias)));
-  if (is_tracked) torch::autograd::set_history(y, new_node(x, weight, bias));
+  if (is_tracked) torch::autograd::set_history(y, node);
   return y;
 } catch (const Error& error) {
   raise(error);

@@ -6,7 +6,10 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "lazy/recording/session.h"
+#include "engine/watchers.h"
+#include "inspection/description.h"
+#include "inspection/profile_report.h"
+#include "lazy/recording/sessions.h"
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
@@ -14,6 +17,7 @@
 #include "python/bridge/failures.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/op_lines.h"
 #include "python/bridge/other_accelerator.h"
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
@@ -75,7 +79,36 @@ int command(std::vector<std::string> words) {
 
 Format format_of(bool json) { return json ? Format::Json : Format::Text; }
 
+/// A Profile whose reports can still be had once it has stopped.
+class KeptProfile {
+ public:
+  void stop() { profile_.reset(); }
+
+  std::string table(bool json) const {
+    return inspection::profile_table(finished(), format_of(json));
+  }
+  std::string chrome_trace() const { return inspection::chrome_trace(finished()); }
+
+ private:
+  const StepLog& finished() const {
+    const auto wait = [] { lazy::for_each_session(&lazy::Session::synchronize); };
+    waiting("a profile's report", wait, /*is_read=*/false);
+    return *log_;
+  }
+
+  std::optional<Profile> profile_{std::in_place};
+  std::shared_ptr<const StepLog> log_ = engine::step_log();
+};
+
 void define_inspection(py::module_& module) {
+  module.def("estimate", [] { return inspection::describe(metrics::estimate()).dump(); });
+  py::class_<KeptProfile>(module, "Profile")
+      .def(py::init())
+      .def("stop", &KeptProfile::stop)
+      .def("table", torch::wrap_pybind_function(
+                        [](const KeptProfile& profile, bool json) { return profile.table(json); }))
+      .def("chrome_trace", torch::wrap_pybind_function(
+                               [](const KeptProfile& profile) { return profile.chrome_trace(); }));
   module.def("metrics_report", [](bool json) { return metrics::report(format_of(json)); });
   module.def("clear_metrics", metrics::clear);
   module.def("pending_graph",
@@ -117,6 +150,7 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("add_cuda_library_folder",
              [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });
   module.def("device_name", [] { return current_device().str(); });
+  module.def("is_dry", is_dry);
   module.def("device_count", torch_device_count);
   module.def("other_accelerator_behind", torch::wrap_pybind_function(other_accelerator_behind));
   module.def("command", command);

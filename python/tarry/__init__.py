@@ -11,12 +11,13 @@ from tarry._device import (
     reset_peak_memory_stats,
     synchronize,
 )
-from tarry._diagnostics import donation_guard, no_compile_guard, pending_graph
+from tarry._diagnostics import Profile, donation_guard, no_compile_guard, pending_graph
 from tarry._fallback import FallbackError, FallbackWarning, set_fallback_allowed
 
 __all__ = [
     "FallbackError",
     "FallbackWarning",
+    "Profile",
     "cache",
     "donation_guard",
     "mark_step",

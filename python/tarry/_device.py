@@ -45,7 +45,7 @@ def device(device: _Device) -> AbstractContextManager[None]:
 
 
 def get_device_name(device: _Device = None) -> str:
-    """Where the graphs run: "cpu" or "cuda:N", as TARRY_DEVICE chooses."""
+    """Where the graphs run: "cpu", "cuda:N" or "dry:CARD", as TARRY_DEVICE chooses."""
     return _bridge.device_name()
 
 

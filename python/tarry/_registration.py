@@ -9,6 +9,7 @@ from tarry import (
     _decompositions,
     _device,
     _distributed,
+    _dry,
     _fallback,
     _hugging_face,
     _other_accelerators,
@@ -34,6 +35,7 @@ def register() -> None:
     _cpu_copies.install()
     _cuts.install()
     _distributed.install()
+    _dry.install()
     _hugging_face.install()
     _other_accelerators.install()
     _recovery.install()

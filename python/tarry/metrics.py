@@ -1,4 +1,4 @@
-"""What has happened since the last clear. The names after the four counts are PyTorch/XLA's."""
+"""What has happened since the last clear. The names after `estimate` are PyTorch/XLA's."""
 
 import json
 from typing import Any
@@ -12,6 +12,7 @@ __all__ = [
     "clear_metrics",
     "compile_count",
     "counter_value",
+    "estimate",
     "executed_fallback_ops",
     "graph_count",
     "kernel_compile_count",
@@ -42,6 +43,16 @@ def compile_count() -> int:
 def kernel_compile_count() -> int:
     """Kernels that neither cache had. A new graph of known kernels is quickly made."""
     return int(_figures()["counters"]["KernelCompile"])
+
+
+def estimate() -> dict[str, Any]:
+    """What the steps asked of a GPU or a dry device, counted from their plans.
+
+    It has `launches`, `kernel_bytes`, `library_bytes`, `collective_bytes`, `flops` by the name of
+    the operands' dtype, and `seconds`, which is a model and no measurement.
+    """
+    figures: dict[str, Any] = json.loads(_bridge.estimate())
+    return figures | {"flops": {dtype: int(count) for dtype, count in figures["flops"].items()}}
 
 
 def metric_data(name: str) -> tuple[int, float, tuple[tuple[float, float], ...]] | None:

@@ -15,6 +15,8 @@ namespace {
 
 Survey survey() { return {.missing = {"Tarry was built without the CUDA Toolkit"}}; }
 bool has_thunk(const Target&, const graph::Call&) { return false; }
+int64_t expected_workspace(const Target&, const graph::Call&) { return 0; }
+bool has_assembler() { return false; }
 
 int device_count() { return 0; }
 void check_usable(int index) { refuse(index); }

@@ -4,12 +4,6 @@ namespace tarry::runtime::cuda {
 
 namespace {
 
-int attribute_of(CUdevice device, CUdevice_attribute attribute) {
-  int value = 0;
-  driver().cuDeviceGetAttribute(&value, attribute, device);
-  return value;
-}
-
 void pop_context() {
   CUcontext popped = nullptr;
   clean_up([&] { driver().cuCtxPopCurrent(&popped); });
@@ -21,6 +15,12 @@ CUdevice device_at(int index) {
   CUdevice device = 0;
   driver().cuDeviceGet(&device, index);
   return device;
+}
+
+int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  driver().cuDeviceGetAttribute(&value, attribute, device);
+  return value;
 }
 
 int capability_of(CUdevice device) {

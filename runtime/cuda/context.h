@@ -16,6 +16,7 @@ template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 CUdevice device_at(int index);
+int attribute_of(CUdevice device, CUdevice_attribute attribute);
 /// 90 for sm_90.
 int capability_of(CUdevice device);
 

@@ -5,6 +5,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include "executable/card.h"
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/cuda/device_memory.h"
 #include "runtime/cuda/nccl_group.h"
@@ -30,12 +31,21 @@ int count_or_throw() {
   return count;
 }
 
+Card::Hardware hardware_of(CUdevice device) {
+  const double hertz = 1e3 * attribute_of(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  const double bus_bytes = attribute_of(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
+  // The memory transfers on both edges of its clock.
+  return {.multiprocessors = attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          .peak_bytes_per_second = 2 * hertz * bus_bytes};
+}
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(CUdevice device, bool replay)
       : target_(Target::cuda(fmt::format("sm_{}", capability_of(device)))),
         context_(device),
         memory_(context_, device),
+        card_(Card::scaled_to(target_.processor, memory_.capacity(), hardware_of(device))),
         replay_(replay) {
     stream();
   }
@@ -46,6 +56,7 @@ class CudaDevice final : public Device {
     return {.tf32 = true, .reduces_halves = true, .dlpack_type = kDLCUDA};
   }
   Allocator& allocator() override { return allocator_; }
+  const Card* card() const override { return &card_; }
 
   std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
     return std::make_unique<NcclGroup>(context_, std::move(transport));
@@ -77,6 +88,7 @@ class CudaDevice final : public Device {
   ThunkCache<Thunk, ThunkContext> thunks_{thunk_table(), target_, ThunkContext(context_)};
   DeviceMemory memory_;
   Allocator allocator_{memory_};
+  Card card_;
   bool replay_;
 };
 
@@ -92,6 +104,13 @@ int device_count() {
     if (!warned.exchange(true)) warn("no GPU can be used: {}", error.what());
     return 0;
   }
+}
+
+bool has_assembler() try {
+  nvidia::assembler_version();
+  return true;
+} catch (const nvidia::MissingLibrary&) {
+  return false;
 }
 
 void check_usable(int index) try {

@@ -15,6 +15,11 @@ int device_count();
 void check_usable(int index);
 
 bool has_thunk(const Target& target, const graph::Call& call);
+/// What that thunk is likely to ask for, without calling its library.
+int64_t expected_workspace(const Target& target, const graph::Call& call);
+
+/// Whether nvJitLink is there.
+bool has_assembler();
 
 /// With `replay`, steady steps are launched as CUDA graphs.
 std::unique_ptr<Device> make_device(int index, bool replay);

@@ -89,8 +89,10 @@ def model_command(model: str, name: str, options: Options) -> Command:
 def describe(figures: dict[str, Any]) -> list[str]:
     losses = ", ".join(f"{loss:.4f}" for loss in figures["losses"])
     peak = f", peak {figures['peak_bytes'] / 1e9:.3g} GB" if "peak_bytes" in figures else ""
+    modelled = f" ({figures['modelled_ms']:.1f} ms modelled)" if "modelled_ms" in figures else ""
     lines = [
-        f"step {figures['step_ms']:.1f} ms, compile {figures['compile_ms'] / 1e3:.1f} s{peak}",
+        f"step {figures['step_ms']:.1f} ms{modelled}, "
+        f"compile {figures['compile_ms'] / 1e3:.1f} s{peak}",
         f"losses {losses}, and {figures['last_loss']:.4f} after the timed steps",
     ]
     if figures.get("fallbacks"):

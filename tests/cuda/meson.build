@@ -9,6 +9,7 @@ gpu_tests = executable('gpu_tests', 'devices_test.cc', dependencies: [internal_d
 driver_tests = executable(
   'driver_tests',
   'efficiency_test.cc',
+  'estimate_test.cc',
   'every_call_test.cc',
   'example_test.cc',
   'failure_test.cc',
@@ -18,7 +19,16 @@ driver_tests = executable(
   'upload_test.cc',
   cpp_args: example_path,
   link_with: oracle_lib,
-  dependencies: [internal_dep, simulator_dep, cuda_headers, dependency('zlib'), gtest],
+  dependencies: [workloads_dep, simulator_dep, cuda_headers, dependency('zlib'), gtest],
+  kwargs: suite,
+)
+
+# Through libtarry.so alone, with no simulator. Its lines are looked up in its debug information.
+dry_tests = executable(
+  'dry_tests',
+  'dry_test.cc',
+  cpp_args: '-g1',
+  dependencies: [tarry_dep, fmt, json, gtest],
   kwargs: suite,
 )
 
@@ -73,5 +83,6 @@ test('cuda-cache', cache_tests, kwargs: on_gpu)
 test('cuda-ops', op_tests, kwargs: on_gpu)
 test('cuda-gpu', gpu_tests, kwargs: on_gpu)
 test('cuda-driver', driver_tests, kwargs: on_gpu)
+test('cuda-dry', dry_tests, kwargs: on_cpu)
 test('cuda-libraries', library_tests, kwargs: on_cpu)
 test('cuda-assembly', assembly_tests, kwargs: on_cpu)

@@ -15,7 +15,9 @@ namespace {
 class CudaKernelCompiler final : public KernelCompiler {
  public:
   explicit CudaKernelCompiler(const Target& target)
-      : processor_(target.processor), machine_(target.triple) {
+      : processor_(target.processor),
+        keeps_ptx_(processor_.starts_with("compute_") || target.has_feature("ptx")),
+        machine_(target.triple) {
     register_nvvm(dialects());
     mlir::registerNVVMDialectTranslation(dialects());
   }
@@ -32,12 +34,11 @@ class CudaKernelCompiler final : public KernelCompiler {
 
   std::string generate(llvm::Module& module, Form form) override {
     std::string ptx = machine_.ptx(module);
-    return form == Form::Assembly || processor_.starts_with("compute_")
-               ? ptx
-               : nvidia::assemble(ptx, processor_);
+    return form == Form::Assembly || keeps_ptx_ ? ptx : nvidia::assemble(ptx, processor_);
   }
 
   std::string processor_;
+  bool keeps_ptx_;
   PtxMachine machine_;
 };
 

@@ -47,9 +47,11 @@ class FusionBuilder {
       results.push_back(result);
     }
 
-    auto fusion = ir::FusionOp::create(
-        builder, body_.getLoc(), mlir::ValueRange(results).getTypes(), inputs_.getArrayRef(), bases,
-        ties, ir::to_array(domain_.extents()), domain_.sequential());
+    const mlir::Location of_all_ops =
+        body_.getFusedLoc(llvm::map_to_vector(ops_, [](auto* op) { return op->getLoc(); }));
+    auto fusion = ir::FusionOp::create(builder, of_all_ops, mlir::ValueRange(results).getTypes(),
+                                       inputs_.getArrayRef(), bases, ties,
+                                       ir::to_array(domain_.extents()), domain_.sequential());
     fusion.getRegion().push_back(block_.release());
     steps_.map(results, fusion.getResults());
   }

@@ -24,4 +24,10 @@ bool has_thunk(const Target& target, const graph::Call& call) {
   return find_thunk(thunk_table(), target, call) != nullptr;
 }
 
+int64_t expected_workspace(const Target& target, const graph::Call& call) {
+  const ThunkKind* kind = find_thunk(thunk_table(), target, call);
+  return kind != nullptr && kind->expected_workspace != nullptr ? kind->expected_workspace(call)
+                                                                : 0;
+}
+
 }  // namespace tarry::runtime::cuda

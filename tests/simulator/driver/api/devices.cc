@@ -42,6 +42,10 @@ int attribute_value(const Settings& settings, CUdevice_attribute attribute) {
       return settings.max_shared_bytes() + kReservedSharedBytes;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
       return 50 << 20;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+      return settings.sm < 90 ? 1'593'000 : 2'619'000;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return 5120;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "executable/entry.pb.h"
+#include "graph/graph.h"
+
+// Which line of the user's code recorded each node. Only a dry device keeps track of that.
+
+namespace tarry::lazy {
+
+class Recording;
+
+struct OpLine {
+  /// It lasts as long as the process.
+  const char* file = "";
+  /// Zero if it is not known.
+  uint32_t line = 0;
+  /// Whether the op is part of the gradient of what that line computed.
+  bool is_backward = false;
+
+  friend bool operator==(const OpLine&, const OpLine&) = default;
+};
+
+/// While it lives, the ops that this thread records are that line's.
+class OpLineScope {
+ public:
+  explicit OpLineScope(OpLine line);
+  ~OpLineScope();
+  OpLineScope(const OpLineScope&) = delete;
+  OpLineScope& operator=(const OpLineScope&) = delete;
+
+  /// The innermost scope's line, or else that of the C++ code that has called into Tarry.
+  static OpLine current();
+
+ private:
+  OpLine line_;
+  const OpLineScope* outer_;
+};
+
+/// The lines of one thread's latest forward ops, by numbers that grow as autograd's nodes are made.
+class ForwardLines {
+ public:
+  /// The first line that a number is given stands.
+  void add(uint64_t number, OpLine line);
+  /// The line of the least number from that one on, as its gradient has it.
+  std::optional<OpLine> backward_from(uint64_t number) const;
+
+ private:
+  std::map<uint64_t, OpLine> lines_;
+};
+
+/// Tarry's own autograd calls these as it makes a node, and as it comes to it in a backward pass.
+/// They do nothing on a thread that has not recorded on a dry device.
+void remember_line_of_node(uint64_t sequence);
+std::optional<OpLine> line_of_node(uint64_t sequence);
+
+/// Those of one recording.
+class OpLines {
+ public:
+  /// The nodes that follow are the current line's.
+  void note(Recording& recording);
+  /// For the graph that the recording last flattened.
+  void add_to(proto::Origin& origin, const Recording& recording) const;
+
+ private:
+  uint64_t epoch_ = 0;
+  /// Each line has the nodes from its own up to the next one's.
+  std::vector<std::pair<graph::NodeId, OpLine>> starts_;
+};
+
+}  // namespace tarry::lazy
