@@ -1,16 +1,17 @@
 #pragma once
 
-#include <vector>
+#include <torch/csrc/utils/pybind.h>
 
-#include <ATen/core/Tensor.h>
+// The two parts of a step of `torch.optim`'s Adam or AdamW, for one group of plain tensors on this
+// device. Both take PyTorch's six lists: the parameters, their gradients, means, squares and
+// greatest squares, and the counts of their steps. Where either returns false, it has changed no
+// value.
 
 namespace tarry::python {
 
-/// A whole step of `torch.optim`'s Adam or AdamW for one group, whose `steps` are on the host. If
-/// it does not take these tensors, it returns false and has changed nothing.
-bool step_adam(const std::vector<at::Tensor>& parameters, const std::vector<at::Tensor>& gradients,
-               const std::vector<at::Tensor>& means, const std::vector<at::Tensor>& squares,
-               const std::vector<at::Tensor>& steps, double lr, double beta1, double beta2,
-               double eps, double weight_decay, bool decouples_decay);
+/// Fills the lists, provided that each parameter with a gradient has its state.
+bool list_for_adam(py::handle group, py::handle state, const py::tuple& lists);
+
+bool step_adam(const py::tuple& lists, const py::dict& options);
 
 }  // namespace tarry::python

@@ -28,6 +28,13 @@ Tensor tensor_of(const c10::IValue& value, bool is_index = false) {
 
 }  // namespace
 
+c10::Scalar unwrapped(const at::Tensor& number) {
+  // Nearly all are of these two dtypes, and `item` would take two trips through the dispatcher.
+  if (number.scalar_type() == at::kDouble) return *number.const_data_ptr<double>();
+  if (number.scalar_type() == at::kLong) return *number.const_data_ptr<int64_t>();
+  return number.item();
+}
+
 const c10::IValue& BoxedArguments::at(size_t position) const {
   static const c10::IValue none;
   if (position >= values_.size()) return none;
@@ -59,7 +66,7 @@ void BoxedArguments::read(size_t position, Value& value) const {
   if (!given.isTensor()) {
     value.number = scalar_of(given.toScalar());
   } else if (given.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) {
-    value.number = scalar_of(given.toTensor().item());
+    value.number = scalar_of(unwrapped(given.toTensor()));
   } else {
     require(!element_ || values_[position].isList() || given.toTensor().dim() == 0);
     read(position, value.tensor);

@@ -8,6 +8,9 @@
 
 namespace tarry::python {
 
+/// A Python number that PyTorch has wrapped in a tensor.
+c10::Scalar unwrapped(const at::Tensor& number);
+
 /// The arguments of a boxed call. Reading one that Tarry has no type for declines the call.
 class BoxedArguments final : public Arguments {
  public:

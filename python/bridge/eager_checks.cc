@@ -10,6 +10,7 @@
 
 #include "graph/dtype_table.h"
 #include "lazy/ops/fitting.h"
+#include "python/bridge/arguments.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
 
@@ -68,10 +69,7 @@ std::optional<Scalar> number_of(const c10::IValue& value) {
   if (value.isBool()) return value.toBool();
   if (!value.isTensor() || !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
     return std::nullopt;
-  // Nearly all are doubles, and `item` would take a trip through the dispatcher.
-  const at::Tensor& wrapped = value.toTensor();
-  return wrapped.scalar_type() == at::kDouble ? *wrapped.const_data_ptr<double>()
-                                              : number_of(wrapped.item());
+  return number_of(unwrapped(value.toTensor()));
 }
 
 /// Every tensor has the same floating-point dtype, which holds every number. Nearly every call of a

@@ -9,7 +9,6 @@
 #include "lazy/recording/data_checks.h"
 #include "lazy/recording/sessions.h"
 #include "lazy/recording/storage_state.h"
-#include "lazy/recording/transaction.h"
 #include "python/bridge/device.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
@@ -17,20 +16,6 @@
 
 namespace tarry::python {
 namespace {
-
-bool is_started() {
-  bool found = false;
-  if (!is_forked()) lazy::for_each_session([&](const lazy::Session&) { found = true; });
-  return found;
-}
-
-/// Whether the next cut may drop work without saying so.
-bool is_in_doubt() {
-  if (is_forked()) return false;
-  bool found = lazy::Failure::any_unreported();
-  lazy::for_each_session([&](lazy::Session& session) { found |= session.lock()->is_in_doubt(); });
-  return found;
-}
 
 void settle_doubts(const char* call) {
   lazy::for_each_session(
@@ -62,27 +47,6 @@ void depend_on(const at::Tensor& tensor) try {
 } catch (const Error& error) {
   raise(error);
 }
-
-/// A thread's outermost transaction.
-class Transaction {
- public:
-  void end() const { scope_.end(); }
-  bool is_dropped() const { return scope_.is_dropped(); }
-
-  /// Marks a tensor that Python has put back itself, as the cut marks those that it takes back.
-  void withhold(const at::Tensor& tensor) const {
-    const Tensor elements = elements_behind(tensor);
-    if (!elements.defined()) return;
-    lazy::Storage& storage = *lazy::impl(elements).storage;
-    const lazy::Session::Locked session = storage.session.lock();
-    if (!storage.failure) storage.failure = transaction_->failure;
-  }
-
- private:
-  lazy::TransactionScope scope_;
-  std::shared_ptr<lazy::Transaction> transaction_ =
-      lazy::Transaction::current()->shared_from_this();
-};
 
 /// Throws what a read of the storage would.
 void try_reading(const c10::Storage& storage) {
@@ -135,12 +99,25 @@ void guard_files() {
 
 }  // namespace
 
+bool is_started() {
+  bool found = false;
+  if (!is_forked()) lazy::for_each_session([&](const lazy::Session&) { found = true; });
+  return found;
+}
+
+bool is_in_doubt() {
+  if (is_forked()) return false;
+  bool found = lazy::Failure::any_unreported();
+  lazy::for_each_session([&](lazy::Session& session) { found |= session.lock()->is_in_doubt(); });
+  return found;
+}
+
+void look_for_errors() {
+  constexpr const char* kCall = "a look for errors";
+  waiting(kCall, [] { settle_doubts(kCall); }, /*is_read=*/false);
+}
+
 void define_failures(py::module_& module) {
-  py::class_<Transaction>(module, "Transaction")
-      .def(py::init())
-      .def("end", &Transaction::end)
-      .def("is_dropped", &Transaction::is_dropped)
-      .def("withhold", &Transaction::withhold);
   py::class_<lazy::TrustedIndices>(module, "TrustedIndices").def(py::init());
   module.def("depend_on", torch::wrap_pybind_function(depend_on));
   module.def("is_started", is_started);
@@ -149,10 +126,7 @@ void define_failures(py::module_& module) {
   module.def("is_lost", is_lost);
   module.def("was_dropped", was_dropped);
   module.def("try_reading", torch::wrap_pybind_function(try_reading));
-  module.def("settle_doubts", torch::wrap_pybind_function([] {
-               constexpr const char* kCall = "a look for errors";
-               waiting(kCall, [] { settle_doubts(kCall); }, /*is_read=*/false);
-             }));
+  module.def("settle_doubts", torch::wrap_pybind_function(look_for_errors));
   module.def("guard_files", guard_files);
 }
 

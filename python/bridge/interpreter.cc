@@ -6,7 +6,9 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "lazy/recording/cut_site.h"
+#include "python/bridge/drafts.h"
 #include "python/bridge/restriding.h"
+#include "python/bridge/transactions.h"
 #include "runtime/device_error.h"
 #include "support/process.h"
 
@@ -54,6 +56,13 @@ void locate(lazy::CutSite& cut) {
 void check_signals() {
   const py::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+/// For after a cut, so that the program never sees an optimizer ahead of its weights.
+void settle_on_host() {
+  if (Py_IsInitialized() == 0) return;
+  const py::gil_scoped_acquire gil;
+  settle_transactions();
 }
 
 /// An IValue holds these three as plain integers.
@@ -112,9 +121,12 @@ void waiting(const char* call, const std::function<void()>& action, bool is_read
   } catch (const Error& error) {
     raise(error);
   }
+  without_gil.reset();
+  settle_on_host();
 }
 
 void raise(const Error& error) {
+  if (dynamic_cast<const runtime::DeviceError*>(&error) != nullptr) settle_on_host();
   const std::string_view message = error.what();
   TORCH_CHECK_INDEX(dynamic_cast<const runtime::IndexError*>(&error) == nullptr, message);
   TORCH_CHECK_WITH(OutOfMemoryError, dynamic_cast<const runtime::OutOfMemory*>(&error) == nullptr,
@@ -133,6 +145,7 @@ void set_handlers(PyObject* unlowered, PyObject* check) {
 
 void check_on_cpu(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
   const py::gil_scoped_acquire gil;
+  const InsideCall inside(arguments);
   call_handler(check_handler, op.schema(), arguments);
 }
 
@@ -140,6 +153,7 @@ void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   const py::gil_scoped_acquire gil;
+  const InsideCall inside(given);
   const Restrider restrider(op, given);
   const auto [result, is_decomposed] =
       call_handler(unlowered_handler, schema, given).cast<std::pair<py::object, bool>>();

@@ -59,7 +59,8 @@ c10::IntArrayRef sizes_of(const Tensor& value) {
 
 LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op,
                              bool is_made_for_out, bool is_elementwise)
-    : call_(lowering.call),
+    : op_(op),
+      call_(lowering.call),
       arguments_(op.schema().arguments().size()),
       outs_(out_count(op.schema())),
       shown_(is_made_for_out ? arguments_ : arguments_ - outs_),
@@ -72,11 +73,16 @@ LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle
       stride_rule_(op),
       is_elementwise_(is_elementwise) {}
 
-void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
-                               torch::jit::Stack* stack) {
-  const Values values = torch::jit::last(*stack, arguments_);
-  if (is_elementwise_) check_elementwise(op, values, outs_);
-  if (in_place_ || outs_ > 0) check_overlap(op, values, is_elementwise_);
+void LoweredKernel::operator()(const c10::OperatorHandle&, c10::DispatchKeySet,
+                               torch::jit::Stack* stack) const {
+  Returned returned = call(torch::jit::last(*stack, arguments_));
+  torch::jit::drop(*stack, in_place_ && returns_ && outs_ == 0 ? arguments_ - 1 : arguments_);
+  std::ranges::move(returned, std::back_inserter(*stack));
+}
+
+LoweredKernel::Returned LoweredKernel::call(Values values) const {
+  if (is_elementwise_) check_elementwise(op_, values, outs_);
+  if (in_place_ || outs_ > 0) check_overlap(op_, values, is_elementwise_);
   Returned returned;
   bool is_declined = false;
   std::optional<Error> failure;
@@ -92,14 +98,17 @@ void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySe
     }
   };
   may_read_ ? waiting("a mask's count", attempt) : attempt();
-  if (is_declined) return call_unlowered(op, stack);
-  if (failure) {
+  if (is_declined) {
+    torch::jit::Stack stack = values.vec();
+    call_unlowered(op_, &stack);
+    returned.clear();
+    if (!in_place_ || outs_ > 0) std::ranges::move(stack, std::back_inserter(returned));
+  } else if (failure) {
     // The call fails in any case. If it is a mistake, users expect PyTorch's own error for it.
-    check_on_cpu(op, values);
+    check_on_cpu(op_, values);
     raise(*failure);
   }
-  torch::jit::drop(*stack, arguments_);
-  std::ranges::move(returned, std::back_inserter(*stack));
+  return returned;
 }
 
 void LoweredKernel::lower(Values values, Returned& returned) const {
@@ -118,8 +127,7 @@ void LoweredKernel::lower(Values values, Returned& returned) const {
   if (in_place_ && returns_) {
     const at::Tensor& target = values[0].toTensor();
     require_fit_in_place(target, std::get<Tensor>(results[0]));
-    overwrite(target, std::get<Tensor>(results[0]));
-    return returned.push_back(values[0]);
+    return overwrite(target, std::get<Tensor>(results[0]));
   }
   for (auto& result : results) {
     Tensor* tensor = std::get_if<Tensor>(&result);

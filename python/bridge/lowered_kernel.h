@@ -24,17 +24,21 @@ inline bool is_in_place(const c10::FunctionSchema& schema) {
 /// lowering, and returns or writes the results as that form does.
 class LoweredKernel final : public c10::OperatorKernel {
  public:
+  using Values = c10::ArrayRef<c10::IValue>;
+  using Returned = c10::SmallVector<c10::IValue, 4>;
+
   /// `is_made_for_out` says that the lowering was written for the `out=` form itself, and so takes
   /// the `out` tensors among its arguments.
   LoweredKernel(const Lowering& lowering, const c10::OperatorHandle& op, bool is_made_for_out,
                 bool is_elementwise);
 
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack);
+  const c10::FunctionSchema& schema() const { return op_.schema(); }
+
+  /// The results, but for that of an in-place form, which is its first argument.
+  Returned call(Values values) const;
+  void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack* stack) const;
 
  private:
-  using Values = c10::ArrayRef<c10::IValue>;
-  using Returned = c10::SmallVector<c10::IValue, 4>;
-
   void lower(Values values, Returned& returned) const;
   void compute(Values values, std::optional<size_t> element, Results& results) const;
   at::Tensor new_result(ResultOfCall result, Tensor value) const;
@@ -44,6 +48,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   void write_outs(Values values, const Results& results, Returned& returned) const;
   void lower_each(Values values, Returned& returned) const;
 
+  c10::OperatorHandle op_;
   std::function<void(const Arguments&, Results&)> call_;
   size_t arguments_;
   size_t outs_;

@@ -4,13 +4,16 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/alias_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/split_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/util/strides.h>
 
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/device.h"
+#include "python/bridge/drafts.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
@@ -121,6 +124,29 @@ c10::Scalar item(const at::Tensor& tensor) {
   return first_element(tensor);
 }
 
+/// PyTorch's own kernel for a view. A write through the view may be one that the user asked for.
+template <auto kernel, typename... Parameters>
+at::Tensor viewing(const at::Tensor& base, Parameters... parameters) {
+  note_if_seen(base);
+  return kernel(base, parameters...);
+}
+
+/// PyTorch's own makes four trips through the dispatcher for each piece.
+std::vector<at::Tensor> split(const at::Tensor& x, int64_t length, int64_t dim) {
+  if (x.dim() == 0 || x.numel() == 0 || length <= 0) return at::native::split(x, length, dim);
+  note_if_seen(x);
+  const int64_t axis = c10::maybe_wrap_dim(dim, x.dim());
+  c10::DimVector sizes(x.sizes());
+  std::vector<at::Tensor> pieces;
+  pieces.reserve((x.size(axis) - 1) / length + 1);
+  for (int64_t start = 0; start < x.size(axis); start += sizes[axis]) {
+    sizes[axis] = std::min(length, x.size(axis) - start);
+    pieces.push_back(at::native::as_strided_tensorimpl(
+        x, sizes, x.strides(), x.storage_offset() + start * x.stride(axis)));
+  }
+  return pieces;
+}
+
 /// These touch no element, or do so only through other operators. So the CPU's kernels serve.
 void as_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
@@ -149,9 +175,13 @@ void register_memory_ops(torch::Library& aten) {
   aten.impl("_local_scalar_dense", item);
   aten.impl("_has_compatible_shallow_copy_type", shares_shallow_copies);
   aten.impl("record_stream", [](at::Tensor&, c10::Stream) {});
-  aten.impl("as_strided", at::native::as_strided_tensorimpl);
-  aten.impl("view", at::native::view);
-  aten.impl("_reshape_alias", at::native::_reshape_alias);
+  aten.impl("split.Tensor", split);
+  aten.impl("alias", viewing<at::native::alias>);
+  aten.impl(
+      "as_strided",
+      viewing<at::native::as_strided_tensorimpl, IntArrayRef, IntArrayRef, std::optional<int64_t>>);
+  aten.impl("view", viewing<at::native::view, IntArrayRef>);
+  aten.impl("_reshape_alias", viewing<at::native::_reshape_alias, IntArrayRef, IntArrayRef>);
   for (const char* name : {"roll", "unfold", "view_as_real", "view_as_complex", "is_set_to",
                            "set_.source_Storage", "set_.source_Tensor"}) {
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<as_on_the_cpu>());

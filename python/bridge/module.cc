@@ -13,6 +13,7 @@
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
+#include "python/bridge/drafts.h"
 #include "python/bridge/eager_checks.h"
 #include "python/bridge/failures.h"
 #include "python/bridge/generator.h"
@@ -22,6 +23,7 @@
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
+#include "python/bridge/transactions.h"
 #include "support/nvidia/library_folders.h"
 #include "support/process.h"
 #include "tarry/tarry.h"
@@ -66,6 +68,7 @@ void register_all(const py::function& serve, const py::function& check) {
 
 void cut(const std::string& cause) {
   static auto& causes = *new std::set<std::string>();
+  end_era();
   const OnCurrentStream on_stream;
   waiting(causes.insert(cause).first->c_str(), [] { mark_step(); }, /*is_read=*/false);
 }
@@ -143,6 +146,7 @@ PYBIND11_MODULE(_bridge, module) {
     for (const std::string& name : names) aten.impl(name.c_str(), unlowered());
   });
   module.def("cut", torch::wrap_pybind_function(cut));
+  module.def("list_for_adam", torch::wrap_pybind_function(list_for_adam));
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", is_forked);
@@ -157,6 +161,7 @@ PYBIND11_MODULE(_bridge, module) {
   define_failures(module);
   define_inspection(module);
   define_process_group(module);
+  define_transactions(module);
 }
 
 }  // namespace tarry::python

@@ -11,6 +11,7 @@
 #include "python/bridge/lowered_kernel.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
+#include "python/bridge/unboxed.h"
 
 namespace tarry::python {
 namespace {
@@ -92,8 +93,7 @@ class Registrar {
         !lowering.traits.has_no_derivative;
     if (op.hasKernelForDispatchKey(kDispatchKey) || needs_its_parts) return;
     aten_.impl(c10::toString(op.operator_name()).c_str(),
-               torch::CppFunction::makeFromBoxedFunctor(
-                   std::make_unique<LoweredKernel>(lowering, op, is_made_for_out, is_elementwise)));
+               dispatchable(LoweredKernel(lowering, op, is_made_for_out, is_elementwise)));
   }
 
   torch::Library& aten_;

@@ -5,7 +5,6 @@
 #include <ATen/ops/max_pool1d_native.h>
 #include <c10/util/strides.h>
 
-#include "lazy/recording/storage_state.h"
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/lowered_kernel.h"
 #include "python/bridge/registration.h"
@@ -77,11 +76,6 @@ void Restrider::correct(std::span<c10::IValue> results) const {
       const at::Tensor value = result.clone();
       set_strides(result, strides);
       result.copy_(value);
-    } else if (Tensor& elements = cell_of(result).elements;
-               is_new && elements.defined() && lazy::write_count(elements) > 0) {
-      // A clone has no earlier value, so a failure cannot take the result back to an unfinished
-      // one.
-      elements = elements.clone();
     }
   }
 }

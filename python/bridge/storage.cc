@@ -4,12 +4,11 @@
 #include <limits>
 #include <vector>
 
-#include <ATen/EmptyTensor.h>
-
 #include "lazy/ops/transfer.h"
 #include "lazy/recording/primitives.h"
 #include "lazy/recording/sessions.h"
 #include "lazy/recording/storage_state.h"
+#include "python/bridge/drafts.h"
 #include "python/bridge/interpreter.h"
 #include "support/settings.h"
 #include "tarry/creation.h"
@@ -17,14 +16,8 @@
 namespace tarry::python {
 namespace {
 
-using c10::ScalarType;
 using lazy::TensorImpl;
 
-/// By Dtype.
-constexpr std::array kScalarTypes = {ScalarType::Bool,  ScalarType::Long, ScalarType::Float,
-                                     ScalarType::Byte,  ScalarType::Char, ScalarType::Short,
-                                     ScalarType::Int,   ScalarType::Half, ScalarType::BFloat16,
-                                     ScalarType::Double};
 static_assert(kScalarTypes.size() == graph::kDtypes.size());
 
 /// It is read at first use and not at import, so a spawned worker may set its own LOCAL_RANK.
@@ -40,9 +33,22 @@ const Launch& launch() {
   return read;
 }
 
-void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
+void delete_cell(void* cell) {
+  std::destroy_at(static_cast<Cell*>(cell));
+  lazy::Recycler::deallocate(cell, sizeof(Cell));
+}
 
 Dims dims_of(c10::IntArrayRef values) { return std::span(values.data(), values.size()); }
+
+bool has_layout(const at::Tensor& tensor, const graph::Layout& layout) {
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  if (sizes.size() != layout.rank() || tensor.storage_offset() != layout.offset) return false;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != layout.sizes[axis] || strides[axis] != layout.strides[axis]) return false;
+  }
+  return true;
+}
 
 /// PyTorch does not say which axis a view was sliced along. If it could be the first, that is what
 /// the view will move along.
@@ -66,7 +72,8 @@ Tensor reinterpreted(const Tensor& elements, const graph::Type& type) {
 }  // namespace
 
 c10::Device torch_device() {
-  return {kDeviceType, static_cast<c10::DeviceIndex>(launch().local_rank)};
+  static const c10::Device device(kDeviceType, static_cast<c10::DeviceIndex>(launch().local_rank));
+  return device;
 }
 
 c10::DeviceIndex torch_device_count() {
@@ -81,7 +88,10 @@ c10::DataPtr new_cell(size_t bytes) {
                                 ? 0
                                 : next.fetch_add((bytes + kAlignment) / kAlignment * kAlignment,
                                                  std::memory_order_relaxed);
-  return {std::bit_cast<void*>(address), new Cell(), delete_cell, torch_device()};
+  const c10::Device device = torch_device();
+  return {std::bit_cast<void*>(address),
+          new (lazy::Recycler::allocate(sizeof(Cell))) Cell{.era = current_era()}, delete_cell,
+          device};
 }
 
 Cell& cell_of(const c10::DataPtr& data) {
@@ -91,18 +101,10 @@ Cell& cell_of(const c10::DataPtr& data) {
   return *cell;
 }
 
-std::optional<Dtype> dtype_of(ScalarType type) {
-  const auto* found = std::ranges::find(kScalarTypes, type);
-  return found == kScalarTypes.end()
-             ? std::nullopt
-             : std::optional(static_cast<Dtype>(found - kScalarTypes.begin()));
-}
-
-ScalarType scalar_type_of(Dtype dtype) { return kScalarTypes[static_cast<size_t>(dtype)]; }
-
-bool is_computable(const at::Tensor& tensor) {
-  return tensor.layout() == c10::kStrided && dtype_of(tensor.scalar_type()) &&
-         std::cmp_less_equal(tensor.dim(), Dims::kMaxRank) && !tensor.is_neg();
+Cell* find_cell(const at::Tensor& tensor) {
+  if (!tensor.key_set().has(kDispatchKey) || !tensor.has_storage()) return nullptr;
+  return tensor.storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().cast_context<Cell>(
+      delete_cell);
 }
 
 bool covers_storage(const at::Tensor& tensor) {
@@ -115,13 +117,15 @@ Tensor lazy_view(const at::Tensor& tensor) {
     fail("a tensor of {} with {} axes is not computed on this device",
          c10::toString(tensor.scalar_type()), tensor.dim());
   const Dtype dtype = *dtype_of(tensor.scalar_type());
+  Tensor& elements = cell_of(tensor).elements;
+  const bool has_dtype = elements.defined() && lazy::impl(elements).dtype() == dtype;
+  if (has_dtype && has_layout(tensor, lazy::impl(elements).layout)) return elements;
+
   const graph::Layout layout{.sizes = dims_of(tensor.sizes()),
                              .strides = dims_of(tensor.strides()),
                              .offset = tensor.storage_offset()};
   if (tensor.numel() == 0) return zeros(layout.sizes, dtype);
-
-  Tensor& elements = cell_of(tensor).elements;
-  if (!elements.defined() || elements.dtype() != dtype) {
+  if (!has_dtype) {
     const auto count = static_cast<int64_t>((tensor.storage().nbytes() + tensor.itemsize() - 1) /
                                             tensor.itemsize());
     const graph::Type type{.dtype = dtype,
@@ -142,16 +146,27 @@ at::Tensor to_torch(Tensor value) {
   const TensorImpl& own = lazy::impl(value);
   const bool is_unshared = TensorImpl::of(value).use_count() == 1 && own.storage.use_count() == 1 &&
                            own.layout.is_reshape_of(own.storage->numel) && !own.node;
-  at::Tensor tensor = at::detail::empty_generic(
-      c10::IntArrayRef(own.layout.sizes.begin(), own.layout.rank()), c10::GetAllocator(kDeviceType),
-      c10::DispatchKeySet(kDispatchKey), scalar_type_of(own.dtype()), std::nullopt);
-  cell_of(tensor).elements =
-      is_unshared ? std::move(value) : lazy::record::copy("clone", value, own.type());
+  if (!is_unshared) value = lazy::record::copy("clone", value, own.type());
+  const TensorImpl& whole = lazy::impl(value);
+  if (whole.storage->version > 0) lazy::forget_drafts(value);
+
+  const c10::ScalarType dtype = scalar_type_of(whole.dtype());
+  const size_t bytes = whole.storage->numel * c10::elementSize(dtype);
+  static c10::Allocator* const allocator = c10::GetAllocator(kDeviceType);
+  c10::DataPtr data = new_cell(bytes);
+  static_cast<Cell*>(data.get_context())->elements = std::move(value);
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), bytes,
+                                            std::move(data), allocator, /*resizable=*/true),
+      c10::DispatchKeySet(kDispatchKey), c10::scalarTypeToTypeMeta(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_contiguous(
+      {whole.layout.sizes.begin(), whole.layout.rank()});
   return tensor;
 }
 
 void overwrite(const at::Tensor& target, const Tensor& value) {
   lazy::record::write("copy_", lazy_view(target), value);
+  forget_drafts(target);
 }
 
 }  // namespace tarry::python

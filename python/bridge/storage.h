@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <optional>
 
 #include <ATen/core/Tensor.h>
@@ -25,18 +27,41 @@ struct Cell {
   /// All of its elements, in any shape and in the dtype that it was last used as. Undefined until
   /// it is first used, so `empty` records nothing.
   Tensor elements;
+  /// The era in which it was made, or zero once it is known to be no draft. See drafts.h.
+  std::atomic<uint64_t> era;
 };
 
 /// A new cell, under an address that is unique and leads nowhere.
 c10::DataPtr new_cell(size_t bytes);
 Cell& cell_of(const c10::DataPtr& data);
 inline Cell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage().data_ptr()); }
+/// Null unless it is a dense tensor whose storage is on this device.
+Cell* find_cell(const at::Tensor& tensor);
 
-std::optional<Dtype> dtype_of(c10::ScalarType type);
-c10::ScalarType scalar_type_of(Dtype dtype);
+/// By Dtype.
+inline constexpr std::array kScalarTypes = {at::kBool,     at::kLong,  at::kFloat, at::kByte,
+                                            at::kChar,     at::kShort, at::kInt,   at::kHalf,
+                                            at::kBFloat16, at::kDouble};
+
+inline c10::ScalarType scalar_type_of(Dtype dtype) {
+  return kScalarTypes[static_cast<size_t>(dtype)];
+}
+
+inline std::optional<Dtype> dtype_of(c10::ScalarType type) {
+  static constexpr auto kByScalarType = [] {
+    std::array<std::optional<Dtype>, c10::NumScalarTypes> table;
+    for (size_t i = 0; i < kScalarTypes.size(); ++i)
+      table[static_cast<size_t>(kScalarTypes[i])] = static_cast<Dtype>(i);
+    return table;
+  }();
+  return kByScalarType[static_cast<size_t>(type)];
+}
 
 /// Whether lazy_view() can take it. Any other tensor is only ever moved as bytes.
-bool is_computable(const at::Tensor& tensor);
+inline bool is_computable(const at::Tensor& tensor) {
+  return tensor.layout() == c10::kStrided && dtype_of(tensor.scalar_type()) &&
+         std::cmp_less_equal(tensor.dim(), Dims::kMaxRank) && !tensor.is_neg();
+}
 /// Whether its elements are those of its storage, each once, in any order.
 bool covers_storage(const at::Tensor& tensor);
 

@@ -340,8 +340,8 @@ std::unordered_map<std::string, Rule> make_table() {
       {"_prelu_kernel_backward huber_loss_backward.out mse_loss_backward.grad_input "
        "smooth_l1_loss_backward.grad_input",
        elementwise_over({1, 2, 0})},
-      {"_prelu_kernel _unsafe_index_put binary_cross_entropy flip glu huber_loss index_fill "
-       "index_put log_sigmoid_backward native_dropout put sort",
+      {"_prelu_kernel _unsafe_index_put binary_cross_entropy flip glu huber_loss "
+       "index_put log_sigmoid_backward native_dropout sort",
        like<0>},
       {"binary_cross_entropy_backward log_sigmoid_backward.grad_input", like<1>},
       {"_adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d channel_shuffle "

@@ -34,8 +34,7 @@ Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, 
     while (mask.dim() < x.dim()) mask = mask.unsqueeze(-1);
     return where(mask, accumulate ? x + values.view({}) : values.view({}), x);
   }
-  // The second clone has no earlier value, so a bad index cannot take the result back to `x`.
-  return x.clone().index_put_(index_list(indices), values, accumulate).clone();
+  return x.clone().index_put_(index_list(indices), values, accumulate);
 }
 
 template <Tensor (Tensor::*op)(int64_t, const Tensor&, const Tensor&, std::source_location) const>

@@ -1,9 +1,7 @@
 """Where a recording ends."""
 
 import functools
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -11,13 +9,7 @@ from torch.optim import Optimizer
 
 from tarry import _bridge, _recovery
 
-
-class _Thread(threading.local):
-    transaction: _recovery.Transaction | None = None
-
-
 _automatic = True
-_thread = _Thread()
 
 
 def mark_step() -> None:
@@ -37,34 +29,18 @@ def _cut_by_itself(cause: str) -> None:
         _bridge.cut(cause)
 
 
-def _on_this_thread(roots: list[torch.Tensor]) -> AbstractContextManager[object]:
-    """Backward only records, which is quicker than handing it to autograd's thread and back."""
-    is_ours = any(root.device.type == "tarry" for root in roots)
-    return torch.autograd.set_multithreading_enabled(False) if is_ours else nullcontext()
-
-
-def _as_transaction(action: Callable[[_recovery.Transaction], Any], cut: str | None) -> Any:
-    """Runs it as a transaction, or as a part of the one that this thread is in, and then cuts."""
-    outer = _thread.transaction
-    transaction = _thread.transaction = outer or _recovery.Transaction()
-    try:
-        try:
-            result = action(transaction)
-        finally:
-            _thread.transaction = outer
-            if outer is None:
-                transaction.end()
-        if cut is not None:
-            _cut_by_itself(cut)
-        return result
-    finally:
-        if outer is None:
-            transaction.undo_if_dropped()
-
-
 def _tensors_among(given: object) -> list[torch.Tensor]:
     listed = given if isinstance(given, (list, tuple)) else [given]
     return [each for each in listed if isinstance(each, torch.Tensor)]
+
+
+def _blame_another_accelerator(roots: list[torch.Tensor], error: RuntimeError) -> None:
+    if (other := _bridge.other_accelerator_behind(roots)) is not None:
+        raise RuntimeError(
+            f"backward: a tensor is on {other}, but PyTorch's autograd serves one accelerator in a "
+            'process, and importing tarry made that tarry. Move the tensor to "tarry", or use it '
+            "in a process that does not import tarry"
+        ) from error
 
 
 def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,35 +48,32 @@ def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any
 
     @functools.wraps(run_engine)
     def wrapped(roots: object, *args: Any, **kwargs: Any) -> Any:
-        def run(_: object) -> Any:
-            for root in tensors:
-                _bridge.depend_on(root)
-            return run_engine(roots, *args, **kwargs)
-
-        tensors = _tensors_among(roots)
+        tensors, transaction = _tensors_among(roots), _bridge.Transaction()
         try:
-            with _on_this_thread(tensors):
-                return _as_transaction(run, cut=None)
+            with transaction:
+                for root in tensors:
+                    _bridge.depend_on(root)
+                return run_engine(roots, *args, **kwargs)
         except RuntimeError as error:
-            if "device_ready_queues_" not in str(error):
-                raise
-            raise RuntimeError(
-                "import tarry before the process's first backward pass: autograd serves only the "
-                "devices that it knew then"
-            ) from error
+            _blame_another_accelerator(tensors, error)
+            raise
+        finally:
+            transaction.settle()
 
     return wrapped
 
 
 def _backward_with_a_cut(backward: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(backward)
-    def wrapped(*args: Any, **kwargs: Any) -> None:
-        roots = _tensors_among(args[0] if args else kwargs.get("tensors"))
-        _recovery.forget_lost_gradients(_recovery.leaves_of(roots))
+    def wrapped(tensors: Any, *args: Any, **kwargs: Any) -> None:
+        if _bridge.has_failures():
+            _recovery.forget_lost_gradients(_recovery.leaves_of(_tensors_among(tensors)))
         try:
-            _as_transaction(lambda _: backward(*args, **kwargs), "the end of backward()")
+            backward(tensors, *args, **kwargs)
+            _cut_by_itself("the end of backward()")
         finally:
-            _recovery.forget_lost_gradients(_recovery.leaves_of(roots))
+            if _bridge.has_failures():
+                _recovery.forget_lost_gradients(_recovery.leaves_of(_tensors_among(tensors)))
 
     return wrapped
 
@@ -110,15 +83,16 @@ def _outside_the_step(closure: Callable[[], object]) -> Callable[[], object]:
 
     @functools.wraps(closure)
     def wrapped() -> object:
-        transaction, _thread.transaction = _thread.transaction, None
+        transaction = _bridge.outermost_transaction()
         if transaction is None:
             return closure()
-        transaction.end()
+        optimizers = transaction.end()
         try:
             return closure()
         finally:
-            _thread.transaction = transaction
-            transaction.begin_again()
+            transaction.begin()
+            for optimizer in optimizers:
+                _recovery.enlist(optimizer, transaction)
 
     return wrapped
 
@@ -126,17 +100,21 @@ def _outside_the_step(closure: Callable[[], object]) -> Callable[[], object]:
 def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def wrapped(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        def run(transaction: _recovery.Transaction) -> Any:
-            transaction.add(optimizer)
-            return step(optimizer, *args, **kwargs)
-
         if torch.compiler.is_compiling():
             return step(optimizer, *args, **kwargs)
         if args and callable(args[0]):
             args = (_outside_the_step(args[0]), *args[1:])
         elif callable(kwargs.get("closure")):
             kwargs["closure"] = _outside_the_step(kwargs["closure"])
-        return _as_transaction(run, "the end of step()")
+        transaction = _bridge.Transaction()
+        try:
+            with transaction:
+                _recovery.enlist(optimizer, transaction)
+                result = step(optimizer, *args, **kwargs)
+            _cut_by_itself("the end of step()")
+            return result
+        finally:
+            transaction.settle()
 
     return wrapped
 

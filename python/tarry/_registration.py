@@ -12,7 +12,6 @@ from tarry import (
     _dry,
     _fallback,
     _hugging_face,
-    _other_accelerators,
     _recovery,
     _saving,
 )
@@ -37,7 +36,6 @@ def register() -> None:
     _distributed.install()
     _dry.install()
     _hugging_face.install()
-    _other_accelerators.install()
     _recovery.install()
     _saving.install()
     # This path of nn.Transformer is one fused op on nested tensors.

@@ -83,7 +83,7 @@ CHECKED = {
     "bce_input": (lambda v: functional.binary_cross_entropy(v, v * 0), [0.5, 0.0], [0.5, 2.0]),
     "bce_target": (lambda v: functional.binary_cross_entropy(v * 0, v), [0.5, 0.0], [0.5, 2.0]),
     "histc": (lambda v: v.histc(2), [0.0, 1.0], [0.0, NAN]),
-    "quantile": (lambda v: rows(v).quantile(v) * 1, [0.0, 1.0], [0.0, 1.01]),
+    "quantile": (lambda v: rows(v).quantile(v), [0.0, 1.0], [0.0, 1.01]),
 }
 
 
@@ -102,6 +102,73 @@ def test_what_eager_checks_in_the_data_is_checked(name, source):
         with pytest.raises((IndexError, RuntimeError)):
             result.tolist()
     tarry.synchronize()
+
+
+def dropped(values):
+    """A cut has dropped these, and nobody has heard of it yet."""
+    x = uploaded(values) * uploaded([1.0])[computed([7])]
+    tarry.mark_step()
+    return x
+
+
+FINISHED_IN_PLACE = {
+    "cat": lambda x: torch.cat([x.new_ones(2), x]),
+    "pad": lambda x: functional.pad(x, (1, 1)),
+    "pad_sequence": lambda x: nn.utils.rnn.pad_sequence([x.new_ones(3), x]),
+    "block_diag": lambda x: torch.block_diag(x.new_ones(2), x),
+    "diag_embed": torch.diag_embed,
+    "select_scatter": lambda x: rows(x).select_scatter(x, 1, 0),
+    "index_put": lambda x: x.new_ones(2).index_put((uploaded([1, 0]),), x),
+    "put": lambda x: rows(x).put(uploaded([1, 0]), x),
+    "index_fill": lambda x: rows(x).index_fill(0, uploaded([1]), x[0]),
+    "masked_scatter": lambda x: x.new_ones(2).masked_scatter(uploaded([True, False]), x),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", FINISHED_IN_PLACE)
+def test_a_result_is_never_read_unfinished(name, mode):
+    with mode():
+        result = FINISHED_IN_PLACE[name](dropped([1.0, 2.0]))
+        for _ in range(2):
+            with pytest.raises(IndexError, match="index 7"):
+                result.tolist()
+
+
+WRITES = {
+    "add_": lambda x, y: x.add_(y),
+    "out": lambda x, y: torch.neg(y, out=x),
+    "foreach": lambda x, y: torch._foreach_add_([x], [y]),
+    "data": lambda x, y: x.data.copy_(y),
+    "all": lambda x, y: x.__setitem__(..., y),
+    "row": lambda x, y: x.__setitem__(0, y[0]),
+    "slice": lambda x, y: x.__setitem__(slice(1, None), y[1:]),
+    "new_axis": lambda x, y: x.__setitem__(None, y),
+    "index": lambda x, y: x.__setitem__(uploaded([1, 0]), y),
+    "decomposed": lambda x, y: x.index_fill_(0, uploaded([1]), y[0]),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", WRITES)
+def test_a_tensor_that_the_program_writes_to_keeps_its_earlier_value(name, mode):
+    with mode():
+        source = dropped([1.0, 2.0])
+        target = torch.cat([source.new_ones(1), source.new_zeros(1)])
+        WRITES[name](target, source)
+        with pytest.raises(IndexError, match="index 7"):
+            target.tolist()
+        assert target.tolist() == [1, 0]
+
+
+def test_a_gradient_that_python_has_never_held_keeps_its_earlier_value():
+    tarry.set_automatic_cuts(False)
+    w = nn.Parameter(uploaded([0.0, 0.0]))
+    (w * 2).sum().backward()
+    w[computed([2])].sum().backward()
+    with pytest.raises(IndexError):
+        w.grad.tolist()
+    assert w.grad.tolist() == [2, 2]
 
 
 def test_labels_from_the_host_are_checked_at_their_line_with_no_graph():
@@ -143,17 +210,17 @@ class Halving(torch.optim.SGD):
 
 
 class Training:
-    def __init__(self, optimizer, closure=False, set_to_none=True):
+    def __init__(self, optimizer, closure=False, set_to_none=True, source=computed):
         torch.manual_seed(0)
         self.model = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 3)).to("tarry")
         self.optimizer = optimizer(self.model.parameters())
         self.x = torch.randn(3, 2).to("tarry")
-        self.closure, self.set_to_none = closure, set_to_none
+        self.closure, self.set_to_none, self.source = closure, set_to_none, source
 
     def step(self, label=1):
         def backward():
             self.optimizer.zero_grad(set_to_none=self.set_to_none)
-            loss = functional.cross_entropy(self.model(self.x), computed([0, label, 2]))
+            loss = functional.cross_entropy(self.model(self.x), self.source([0, label, 2]))
             loss.backward()
             return loss
 
@@ -194,6 +261,88 @@ def test_a_bad_step_and_those_after_it_change_nothing(optimizer, options, automa
         torch.testing.assert_close(troubled.state(), clean.state(), rtol=0, atol=0)
         clean.step(), troubled.step()
     tarry.synchronize()
+
+
+def too_large(x):
+    """Zero, by way of a product of four terabytes."""
+    tall = x.sum().expand(2**20, 4)
+    return (tall @ tall.T).sum() * 0
+
+
+class Rebinding(torch.optim.Optimizer):
+    """It updates nothing in place."""
+
+    runs_out = False
+
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 0.1})
+        self.steps = 0
+
+    def step(self):
+        self.steps += 1
+        for p in self.param_groups[0]["params"]:
+            state = self.state[p]
+            state["mean"] = state.get("mean", 0) * 0.5 + p.grad / self.steps
+            state["history"] = [*state.get("history", []), p.grad.sum()]
+            p.data = (
+                p.data - 0.1 * state["mean"] - (too_large(p.grad) if type(self).runs_out else 0)
+            )
+
+
+@pytest.mark.parametrize("automatic", [True, False])
+@pytest.mark.parametrize("is_aliased", [False, True])
+@pytest.mark.parametrize("good_steps", [0, 2])
+def test_a_step_that_rebinds_loses_nothing_for_lack_of_memory(
+    good_steps, is_aliased, automatic, monkeypatch
+):
+    tarry.set_automatic_cuts(automatic)
+    clean, troubled = Training(Rebinding, source=uploaded), Training(Rebinding, source=uploaded)
+    for _ in range(good_steps):
+        clean.step(), troubled.step()
+    aliases = [p.data for p in troubled.model.parameters() if is_aliased]
+    with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+        patch.setattr(Rebinding, "runs_out", True)
+        troubled.step().item()
+    assert troubled.optimizer.steps == good_steps
+    for _ in range(2):
+        torch.testing.assert_close(troubled.state(), clean.state(), rtol=0, atol=0)
+        clean.step(), troubled.step()
+    del aliases
+
+
+def test_a_step_that_rebinds_reuses_its_buffers_and_spares_their_aliases():
+    w = nn.Parameter(uploaded(torch.zeros(2**18)))
+    w.grad, optimizer = uploaded(torch.ones(2**18)), Rebinding([w])
+    optimizer.step()
+    start_counting()
+    before = tarry.memory_allocated()
+    optimizer.step()
+    assert tarry.max_memory_allocated() - before < w.nbytes
+    kept = [w.data, optimizer.state[w]["mean"]]
+    values = [each.cpu() for each in kept]
+    optimizer.step()
+    assert all(each.cpu().equal(value) for each, value in zip(kept, values, strict=True))
+
+
+@pytest.mark.parametrize("good_steps", [0, 1])
+@pytest.mark.parametrize("optimizer", [torch.optim.Adam, torch.optim.NAdam])
+def test_counters_go_back_when_a_later_cut_runs_out_of_memory(optimizer, good_steps):
+    tarry.set_automatic_cuts(False)
+    clean, troubled = Training(optimizer, source=uploaded), Training(optimizer, source=uploaded)
+    for _ in range(good_steps):
+        clean.step(), troubled.step()
+    x = troubled.x
+    troubled.x = x + too_large(x)
+    troubled.step(), troubled.step()
+    troubled.x = x
+    troubled.optimizer.zero_grad()
+    for each in (clean, troubled):
+        each.optimizer.param_groups[0]["lr"] = 0.5
+    with pytest.raises(torch.OutOfMemoryError):
+        tarry.mark_step()
+    for _ in range(2):
+        torch.testing.assert_close(troubled.state(), clean.state(), rtol=0, atol=0)
+        clean.step(), troubled.step()
 
 
 def test_a_loss_that_failed_gives_no_gradient_even_if_its_gradient_could_be_computed():

@@ -147,7 +147,7 @@ def test_another_pytorch_is_named():
     assert "1.2.3" in output
 
 
-def test_an_import_after_the_first_backward_pass_is_explained():
+def test_an_import_after_the_first_backward_pass_works():
     source = """
         import torch
         torch.ones(1, requires_grad=True).sum().backward()
@@ -155,9 +155,8 @@ def test_an_import_after_the_first_backward_pass_is_explained():
         x = torch.ones(1, device="tarry", requires_grad=True)
         (3 * x).backward()
         print("gradient", x.grad.item())
-        # With no tensor to show its device, a pass is left to autograd's own threads.
-        torch.autograd.backward([torch.autograd.graph.get_gradient_edge(x.exp())], [x.detach()])
+        torch.autograd.backward([torch.autograd.graph.get_gradient_edge(2 * x)], [x.detach()])
+        x.cpu().sum().backward()
+        print("gradient", x.grad.item())
     """
-    output = python(source, status=1)
-    assert "gradient 3.0" in output
-    assert "import tarry before the process's first backward" in output
+    assert "gradient 3.0\ngradient 6.0" in python(source)

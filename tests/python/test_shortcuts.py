@@ -144,7 +144,7 @@ def trained(device, kind, dtype=torch.float32, **options):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_adam_steps_at_once_to_eagers_weights_and_state(kind, dtype, taken):
     assert_as_eager(lambda device: trained(device, kind, dtype))
-    assert taken == [True] * 4
+    assert taken == [False] * 4 + [True] * 4  # The CPU's steps come first.
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,16 @@ def test_adam_steps_at_once_to_eagers_weights_and_state(kind, dtype, taken):
 def test_other_forms_of_adam_are_left_to_pytorch(options, taken):
     assert_as_eager(lambda device: trained(device, optim.AdamW, **options))
     assert not any(taken)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 2**62])
+@pytest.mark.parametrize("dim", [0, -1])
+def test_split_gives_eagers_views(size, dim):
+    def pieces(device):
+        x = torch.arange(20.0).to(device).view(4, 5)[1:].T
+        return [(each, each.stride(), each.storage_offset()) for each in x.split(size, dim)]
+
+    assert_as_eager(pieces)
 
 
 def test_adam_at_once_is_noticed_by_autograd_and_compiles_once(taken):

@@ -144,22 +144,6 @@ def index_fill_(x: Tensor, dim: int, places: Tensor, value: Tensor | float) -> T
     return x
 
 
-def _on_a_clone(op: OpOverload, in_place: OpOverload) -> None:
-    """PyTorch does the same, but then a bad index would leave the clone as the result."""
-    decomposes(op)(lambda x, *args: in_place(x.clone(), *args))
-
-
-_on_a_clone(aten.put.default, aten.put_.default)
-_on_a_clone(aten.index_fill.int_Scalar, aten.index_fill_.int_Scalar)
-_on_a_clone(aten.index_fill.int_Tensor, aten.index_fill_.int_Tensor)
-
-
-@decomposes(aten.masked_scatter.default)
-def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    wide, mask = torch.broadcast_tensors(x, mask)
-    return wide.clone(memory_format=torch.contiguous_format).masked_scatter_(mask, source)
-
-
 @decomposes(aten.scatter_reduce.two)
 def scatter_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True
