@@ -7,6 +7,7 @@
 #include "lowering/targets/cuda/backend.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/declined_calls.h"
 #include "runtime/dry/dry_device.h"
 #include "support/warning.h"
 
@@ -15,16 +16,30 @@ namespace {
 
 bool is_gpu(const Target& target) { return target.triple == Target::cuda(target.processor).triple; }
 
+/// `declined` may be null.
+std::shared_ptr<const lowering::Backend> make_backend(
+    const Target& target, std::shared_ptr<const runtime::DeclinedCalls> declined) {
+  if (!is_gpu(target))
+    return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
+  return lowering::cuda::make_backend(
+      target, [declined = std::move(declined)](const Target& gpu, const graph::Call& call) {
+        return runtime::cuda::has_thunk(gpu, call) && !(declined && declined->contains(call));
+      });
+}
+
 }  // namespace
 
 std::shared_ptr<const lowering::Backend> backend_for(const Target& target) {
-  if (is_gpu(target)) return lowering::cuda::make_backend(target, runtime::cuda::has_thunk);
-  return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
+  return make_backend(target, nullptr);
+}
+
+std::shared_ptr<const lowering::Backend> backend_of(const runtime::Device& device) {
+  return make_backend(device.target(), device.declined_calls());
 }
 
 Target target_named(const std::string& name) {
   if (name == "cpu") return runtime::cpu::host_target();
-  if (name.starts_with("sm_")) return Target::cuda(name);
+  if (name.starts_with("sm_")) return runtime::cuda::target_for(name);
   fail("compile: a target is cpu or a GPU such as sm_90, got '{}'", name);
 }
 

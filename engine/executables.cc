@@ -10,6 +10,7 @@
 #include "graph/fail.h"
 #include "inspection/difference.h"
 #include "inspection/words.h"
+#include "runtime/declined_calls.h"
 #include "support/background.h"
 #include "support/warning.h"
 
@@ -27,10 +28,12 @@ Executables::Executables(runtime::Device& device, Counts& counts, Setup setup)
     : device_(device),
       counts_(counts),
       setup_(std::move(setup)),
-      backend_(backend_for(device.target())),
+      backend_(backend_of(device)),
       compiler_(backend_, setup_.disk, setup_.kernels),
       specializer_(backend_, setup_.options, setup_.disk),
-      structures_(kMaxStructures) {}
+      structures_(kMaxStructures) {
+  device.keep_plans_in(setup_.disk);
+}
 
 std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& hash,
                                                              const graph::Graph& graph) {
@@ -102,13 +105,21 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
     const std::shared_ptr<const Request>& request) {
   const double start = now();
   const int64_t kernels_before = counts_.kernel_compiles;
-  proto::Executable compiled = compiler_.compile(request->graph, setup_.options, &counts_);
-  try {
-    device_.check_could_fit(compiled);
-  } catch (const runtime::OutOfMemory& error) {
-    report_shortage(error, device_, request->graph, request->origin, compiled);
+  std::shared_ptr<const runtime::Executable> executable;
+  while (!executable) {
+    proto::Executable compiled = compiler_.compile(request->graph, setup_.options, &counts_);
+    try {
+      device_.check_could_fit(compiled);
+    } catch (const runtime::OutOfMemory& error) {
+      report_shortage(error, device_, request->graph, request->origin, compiled);
+    }
+    try {
+      executable = device_.load(std::move(compiled));
+    } catch (const runtime::Declined&) {
+      // The back end now does without those calls, and the other kernels are already made.
+      continue;
+    }
   }
-  std::shared_ptr<const runtime::Executable> executable = device_.load(std::move(compiled));
   if (setup_.disk) {
     const auto store = [disk = setup_.disk, request, message = executable->shared_message(),
                         seconds = now() - start] {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "executable/custom_call.h"
-#include "graph/attention.h"
 #include "graph/convolution.h"
+#include "graph/flash_attention.h"
 #include "graph/graph_proto.h"
 
 namespace tarry {
@@ -46,9 +46,9 @@ double convolution_flops(const Call& call) {
 
 /// Forward is two matmuls. Backward computes the scores again, and then four gradients.
 double attention_flops(const Call& call) {
-  using graph::Attention;
-  const Dims& query = call.operands[Attention::kQuery].layout.sizes;
-  const Dims& value = call.operands[Attention::kValue].layout.sizes;
+  using graph::FlashAttention;
+  const Dims& query = call.operands[FlashAttention::kQuery].layout.sizes;
+  const Dims& value = call.operands[FlashAttention::kValue].layout.sizes;
   const auto queries = static_cast<double>(query[2]);
   const auto keys = static_cast<double>(value[2]);
   const double diagonal = std::min(queries, keys);
@@ -63,7 +63,7 @@ double flops_of(const Call& call) {
   const std::optional<graph::Op> op = graph::op_named(call.name);
   if (op == graph::Op::Matmul) return matmul_flops(call);
   if (op == graph::Op::Convolve) return convolution_flops(call);
-  return op == graph::Op::Attention ? attention_flops(call) : 0;
+  return call.name == graph::FlashAttention::kName ? attention_flops(call) : 0;
 }
 
 StepCost cost_of(const Call& call) {

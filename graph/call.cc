@@ -6,6 +6,7 @@
 #include "graph/attention.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
+#include "graph/flash_attention.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 
@@ -37,9 +38,12 @@ void check_matmul(const Call& call) {
 }
 
 void check_convolution(const Call& call) {
-  expect_counts(call, 2, 2, 1);
+  expect_counts(call, 2, 3, 1);
+  const Type result = call.results[0].type();
   call.get<Convolution>().check(call.name, call.operands[0].type(), call.operands[1].type(),
-                                call.results[0].type());
+                                result);
+  if (call.operands.size() == 3)
+    expect("the bias", call.operands[2].type(), {.dtype = result.dtype, .sizes = result.sizes[1]});
 }
 
 std::vector<Type> operand_types(const Call& call) {
@@ -83,6 +87,7 @@ void Call::check() const {
   if (name == info(Op::Matmul).name) check_matmul(*this);
   if (name == info(Op::Convolve).name) check_convolution(*this);
   if (name == info(Op::Attention).name) check_attention(*this);
+  if (name == FlashAttention::kName) FlashAttention::of(*this);
   if (name == info(Op::Sort).name) check_sort(*this);
   if (name == info(Op::Scan).name) check_scan(*this);
 }

@@ -13,6 +13,7 @@ graph_lib = static_library(
   'device.cc',
   'dims.cc',
   'dtype_table.cc',
+  'flash_attention.cc',
   'graph.cc',
   'graph_proto.cc',
   'graph_upgrade.cc',

@@ -55,6 +55,7 @@ lazy_lib = static_library(
   'optim/optimizer.cc',
   'optim/schedules.cc',
   'optim/updates.cc',
+  'recording/attention_mask.cc',
   'recording/bounds.cc',
   'recording/check.cc',
   'recording/control.cc',

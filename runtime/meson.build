@@ -2,19 +2,39 @@ runtime_cuda = files(
   'cuda/context.cc',
   'cuda/cuda_device.cc',
   'cuda/cuda_stream.cc',
+  'cuda/cudnn/descriptions.cc',
+  'cuda/cudnn/library.cc',
   'cuda/device_memory.cc',
   'cuda/module_cache.cc',
   'cuda/nccl_group.cc',
   'cuda/pinned_memory.cc',
+  'cuda/planner.cc',
   'cuda/program.cc',
   'cuda/replays.cc',
   'cuda/staging_ring.cc',
   'cuda/survey.cc',
+  'cuda/thunks/convolution.cc',
+  'cuda/thunks/flash_attention.cc',
   'cuda/thunks/matmul.cc',
   'cuda/thunks/table.cc',
   'cuda/timeline.cc',
 )
 runtime_without_cuda = files('cuda/absent.cc')
+
+# PyTorch has its own copy of the front end's inline functions, so these are hidden. They only
+# describe graphs, and optimizing them would double a long compile.
+cudnn_libs = []
+if with_cudnn
+  cudnn_libs += static_library(
+    'cudnn_plans',
+    'cuda/cudnn/plan.cc',
+    dependencies: [graph_dep, cudnn_headers],
+    override_options: 'optimization=0',
+    kwargs: layer + {'gnu_symbol_visibility': 'hidden'},
+  )
+else
+  runtime_cuda += files('cuda/cudnn/absent.cc')
+endif
 
 # GCC compiles this one file, for the reason that cpu/openmp.h gives.
 openmp_object = custom_target(
@@ -61,6 +81,7 @@ runtime_lib = static_library(
   'stream.cc',
   with_cuda ? runtime_cuda : runtime_without_cuda,
   openmp_object,
+  link_with: cudnn_libs,
   dependencies: [executable_dep, llvm, dnnl, gomp, cuda_headers, dependency('dl')],
   kwargs: layer,
 )

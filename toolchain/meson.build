@@ -70,3 +70,29 @@ else
   reason = has_toolkit ? 'CUDA is turned off' : 'the CUDA Toolkit 13 is not in ' + cuda_root
   summary('Devices', 'the CPU only, because ' + reason)
 endif
+
+# cuDNN is loaded at run time too. Its own headers are the toolkit's, the system's or pip's.
+cudnn = get_option('cudnn').require(with_cuda, error_message: 'it needs the back end for CUDA')
+cudnn_includes = []
+if cudnn.allowed()
+  header_python = import('python').find_installation(get_option('python') != '' ? get_option('python') : 'python3')
+  found_headers = run_command(header_python, 'find_cudnn.py', check: false)
+  cudnn = cudnn.require(
+    found_headers.returncode() == 0,
+    error_message: 'pip could not fetch its front end: ' + found_headers.stderr(),
+  )
+endif
+if cudnn.allowed()
+  foreach folder : found_headers.stdout().strip().split('\n')
+    cudnn_includes += '-idirafter' + folder
+  endforeach
+  cudnn = cudnn.require(
+    cpp.has_header_symbol('cudnn.h', 'CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR', args: [cuda_include, cudnn_includes]),
+    error_message: 'the headers of cuDNN 9.19 or later were not found',
+  )
+endif
+with_cudnn = cudnn.allowed()
+cudnn_headers = declare_dependency(compile_args: cudnn_includes, dependencies: cuda_headers)
+if with_cuda
+  summary('cuDNN', with_cudnn, bool_yn: true)
+endif

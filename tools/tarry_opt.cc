@@ -72,11 +72,13 @@ int run(int argc, char** argv) {
                                       cl::desc("The width of a vector register"));
   const cl::opt<std::string> target("target", cl::init("cpu"),
                                     cl::desc("Whose stages to run: cpu or cuda"));
-  const cl::opt<std::string> features("features", cl::desc("The processor's, such as +avx512bf16"));
+  const cl::opt<std::string> features("features",
+                                      cl::desc("The target's, such as +avx512bf16 or +cudnn"));
   const auto backend_for = [&](std::string_view name) {
     if (name != "cpu" && name != "cuda") fail("a target is cpu or cuda, got '{}'", name);
-    return engine::backend_for(name == "cuda" ? Target::cuda("sm_80")
-                                              : Target{.features = features});
+    Target chosen = name == "cuda" ? Target::cuda("sm_80") : Target();
+    chosen.features = features;
+    return engine::backend_for(chosen);
   };
 
   // A GPU's stages include all of the CPU's, by name.

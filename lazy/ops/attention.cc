@@ -73,7 +73,7 @@ struct DifferentiableCall {
     const int64_t keys = value.size(2);
     const int64_t width = value.size(3);
     const auto zeros_for = [](const Tensor& x) { return zeros(x.sizes(), x.dtype()); };
-    const AttentionCall unmasked{.dropout_rate = call.dropout_rate};
+    const AttentionCall unmasked{.scale = call.scale, .dropout_rate = call.dropout_rate};
     Tensors parts;
     for (int64_t first = 0; first < keys; first += width) {
       const Tensor columns = (arange(keys).unsqueeze(1) == arange(width) + first).to(value.dtype());

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "graph/shape_rules.h"
+#include "lazy/recording/attention_mask.h"
 #include "lazy/recording/observing.h"
 #include "lazy/recording/recorder.h"
 #include "tarry/devices.h"
@@ -231,6 +232,12 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
     for (const Tensor& tensor : tensors) nodes.push_back(r.read(impl(tensor)));
     nodes.insert(nodes.begin() + Attention::kScale,
                  {number(scale, Attention::kScale), number(rate, Attention::kRate)});
+    if (is_planned && nodes.size() > form.mask_operand()) {
+      const AttentionMask mask =
+          simplified(r.tape(), {.causal = form.causal, .node = nodes.back()});
+      form.causal = mask.causal;
+      nodes.back() = mask.node;
+    }
     const NodeId first =
         r.tape().add(Op::Attention, result_types[0].dtype, result_types[0].sizes, nodes, form);
     for (const graph::Type& type : std::span(result_types).subspan(1))

@@ -1,4 +1,4 @@
-// Work that a matmul's thunk can do as it writes its result.
+// Work that the thunk of a matmul or a convolution can do as it writes its result.
 
 #include <mlir/IR/PatternMatch.h>
 
@@ -14,9 +14,10 @@ using graph::Op;
 using mlir::Value;
 
 /// Those with no epilogue and no base, whose result has one use.
-llvm::SmallVector<ir::CustomCallOp> plain_matmuls(mlir::func::FuncOp function) {
+llvm::SmallVector<ir::CustomCallOp> plain_calls(mlir::func::FuncOp function) {
   return llvm::filter_to_vector(function.getOps<ir::CustomCallOp>(), [](ir::CustomCallOp call) {
-    return graph::op_named(call.getCallee()) == Op::Matmul && call.getInputs().size() == 2 &&
+    const std::optional<Op> op = graph::op_named(call.getCallee());
+    return (op == Op::Matmul || op == Op::Convolve) && call.getInputs().size() == 2 &&
            call.getBases().empty() && call->hasOneUse();
   });
 }
@@ -34,7 +35,10 @@ Value with_bias(mlir::OpBuilder builder, ir::CustomCallOp matmul, const ir::Acce
                 const Backend& backend) {
   graph::Call call = matmul.getCall();
   graph::Call::Buffer& result = call.results[0];
-  const int64_t columns = result.layout.sizes.back();
+  // A convolution's rows are its channels, which must then be last in memory.
+  const size_t axis = graph::op_named(call.name) == Op::Convolve ? 1 : result.layout.rank() - 1;
+  const int64_t columns = result.layout.sizes[axis];
+  if (result.layout.strides[axis] != 1) return {};
   const graph::Layout in_each_row{.sizes = {result.layout.numel() / columns, columns},
                                   .strides = {0, 1}};
   if (!bias.exact || bias.offset || bias.layout.coalesced() != in_each_row.coalesced() ||
@@ -92,7 +96,7 @@ std::optional<ir::Access> addend_of(ir::FusionOp fusion, Value matmul) {
 // round(matmul + widen(bias)) -> matmul with a bias
 mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& backend) {
   bool changed = false;
-  for (ir::CustomCallOp matmul : plain_matmuls(function)) {
+  for (ir::CustomCallOp matmul : plain_calls(function)) {
     const Dtype narrow = ir::type_of(matmul.getInputs()[0]).dtype;
     ir::MapOp sum = graph::is_half(narrow) ? sole_reader(matmul.getResult(0), Op::Add) : nullptr;
     ir::MapOp rounding = sum ? sole_reader(sum, Op::Convert) : nullptr;
@@ -112,7 +116,7 @@ mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& ba
 }
 
 mlir::LogicalResult fold_bias(mlir::func::FuncOp function, const Backend& backend) {
-  for (ir::CustomCallOp matmul : plain_matmuls(function)) {
+  for (ir::CustomCallOp matmul : plain_calls(function)) {
     auto fusion = mlir::dyn_cast<ir::FusionOp>(*matmul->user_begin());
     const std::optional<ir::Access> bias =
         fusion ? addend_of(fusion, matmul.getResult(0)) : std::nullopt;

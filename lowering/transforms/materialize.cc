@@ -29,6 +29,8 @@ class Materializer {
       if (view.getBase().getDefiningOp<ir::ViewOp>()) share_computed(view.getBaseMutable());
     }
     for (auto op : function_.getOps<ir::TiedOpInterface>()) prepare_base(op);
+    for (auto op : llvm::make_early_inc_range(function_.getOps<ir::CustomCallOp>()))
+      bind_inputs(op);
     for (auto op : llvm::make_early_inc_range(function_.getOps<ir::LibraryOpInterface>())) {
       if (mlir::failed(make_call(op))) return mlir::failure();
     }
@@ -81,6 +83,33 @@ class Materializer {
     }
   }
 
+  /// An input is read in place if the thunk takes its layout, and otherwise from a dense copy.
+  /// `buffer` is that input's in `call`, and is dense so far.
+  ir::Access bind(mlir::OpOperand& use, graph::Call::Buffer& buffer, const graph::Call& call) {
+    const ir::Access access = ir::access_to(use.get());
+    const graph::Call::Buffer dense = std::exchange(buffer, ir::buffer_of(access));
+    if (ir::is_generated(access.tensor) || !backend_.accepts(call)) {
+      share_computed(use);
+      buffer = dense;
+    }
+    return ir::access_to(use.get());
+  }
+
+  /// For a call that an earlier stage made on whole values, some of which have no buffer.
+  void bind_inputs(ir::CustomCallOp op) {
+    const auto needs_buffer = [](Value input) {
+      return input.getDefiningOp<ir::ViewOp>() || ir::is_generated(input);
+    };
+    if (llvm::none_of(op.getInputs(), needs_buffer)) return;
+    graph::Call call = op.getCall();
+    llvm::SmallVector<ir::Access> inputs = op.getInputAccesses();
+    for (auto [use, input, buffer] : llvm::zip(op.getInputsMutable(), inputs, call.operands)) {
+      if (needs_buffer(use.get())) input = bind(use, buffer, call);
+    }
+    mlir::IRRewriter(op).replaceOpWithNewOp<ir::CustomCallOp>(op, op->getResultTypes(), call,
+                                                              inputs, op.getBases());
+  }
+
   /// The update that only puts `result` into a new tensor, in another order.
   static ir::UpdateOp reordering_of(Value result) {
     auto update = result.hasOneUse() ? mlir::dyn_cast<ir::UpdateOp>(*result.user_begin()) : nullptr;
@@ -91,8 +120,7 @@ class Materializer {
     return reorders ? update : nullptr;
   }
 
-  /// An input is read in place if the thunk takes its layout, and otherwise from a dense copy. A
-  /// result is likewise written in the order that it is wanted in.
+  /// A result is written in the order that it is wanted in, if the thunk takes that.
   mlir::LogicalResult make_call(ir::LibraryOpInterface op) {
     graph::Call call = ir::call_of(op);
     if (!backend_.accepts(call)) return op.emitOpError("has no thunk: expand and widen first");
@@ -108,15 +136,8 @@ class Materializer {
       }
     }
     llvm::SmallVector<ir::Access, 3> inputs;
-    for (auto [use, buffer] : llvm::zip(ir::call_inputs(op), call.operands)) {
-      const ir::Access access = ir::access_to(use->get());
-      const graph::Call::Buffer dense = std::exchange(buffer, ir::buffer_of(access));
-      if (ir::is_generated(access.tensor) || !backend_.accepts(call)) {
-        share_computed(*use);
-        buffer = dense;
-      }
-      inputs.push_back(ir::access_to(use->get()));
-    }
+    for (auto [use, buffer] : llvm::zip(ir::call_inputs(op), call.operands))
+      inputs.push_back(bind(*use, buffer, call));
     llvm::SmallVector<Value> bases;
     for (const Value result : op->getResults()) {
       if (const mlir::OpOperand* base = ir::tie_of(result))

@@ -10,7 +10,7 @@ def library_folders() -> list[Path]:
     """`nvidia` is a namespace package, so it may have a part in each folder of `sys.path`."""
     package = importlib.util.find_spec("nvidia")
     parts = (package and package.submodule_search_locations) or []
-    return [Path(part, name, "lib") for part in parts for name in ("cu13", "nccl")]
+    return [Path(part, name, "lib") for part in parts for name in ("cu13", "cudnn", "nccl")]
 
 
 def register() -> None:

@@ -14,6 +14,7 @@ namespace {
 }  // namespace
 
 Survey survey() { return {.missing = {"Tarry was built without the CUDA Toolkit"}}; }
+Target target_for(std::string processor) { return Target::cuda(std::move(processor)); }
 bool has_thunk(const Target&, const graph::Call&) { return false; }
 int64_t expected_workspace(const Target&, const graph::Call&) { return 0; }
 bool has_assembler() { return false; }

@@ -7,6 +7,7 @@
 
 #include "executable/card.h"
 #include "runtime/cuda/cuda_stream.h"
+#include "runtime/cuda/cudnn/library.h"
 #include "runtime/cuda/device_memory.h"
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/program.h"
@@ -42,7 +43,7 @@ Card::Hardware hardware_of(CUdevice device) {
 class CudaDevice final : public Device {
  public:
   CudaDevice(CUdevice device, bool replay)
-      : target_(Target::cuda(fmt::format("sm_{}", capability_of(device)))),
+      : target_(target_for(fmt::format("sm_{}", capability_of(device)))),
         context_(device),
         memory_(context_, device),
         card_(Card::scaled_to(target_.processor, memory_.capacity(), hardware_of(device))),
@@ -53,10 +54,20 @@ class CudaDevice final : public Device {
 
   const Target& target() const override { return target_; }
   Capabilities capabilities() const override {
-    return {.tf32 = true, .reduces_halves = true, .dlpack_type = kDLCUDA};
+    return {.tf32 = true,
+            .reduces_halves = true,
+            .dlpack_type = kDLCUDA,
+            .plans_attention = target_.has_feature(cudnn::kFeature)};
   }
   Allocator& allocator() override { return allocator_; }
   const Card* card() const override { return &card_; }
+
+  std::shared_ptr<const DeclinedCalls> declined_calls() const override {
+    return planning_.declined;
+  }
+  void keep_plans_in(const std::shared_ptr<KernelStore>& store) override {
+    planning_.store = store;
+  }
 
   std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
     return std::make_unique<NcclGroup>(context_, std::move(transport));
@@ -85,7 +96,9 @@ class CudaDevice final : public Device {
   Context context_;
 
   ModuleCache modules_{context_};
-  ThunkCache<Thunk, ThunkContext> thunks_{thunk_table(), target_, ThunkContext(context_)};
+  Planning planning_;
+  ThunkCache<Thunk, ThunkContext> thunks_{thunk_table(), target_,
+                                          ThunkContext(context_, planning_)};
   DeviceMemory memory_;
   Allocator allocator_{memory_};
   Card card_;
@@ -93,6 +106,13 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace
+
+Target target_for(std::string processor) {
+  Target target = Target::cuda(std::move(processor));
+  if (const int64_t version = cudnn::version(); version > 0)
+    target.features = fmt::format("+{0},+{0}{1}", cudnn::kFeature, version);
+  return target;
+}
 
 int device_count() {
   try {

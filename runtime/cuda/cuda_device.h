@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "graph/call.h"
 #include "runtime/device.h"
@@ -13,6 +14,9 @@ int device_count();
 
 /// Throws an error that says what is missing, unless GPU `index` can be used.
 void check_usable(int index);
+
+/// A GPU such as sm_90, with the libraries of this machine. They decide which calls a graph makes.
+Target target_for(std::string processor);
 
 bool has_thunk(const Target& target, const graph::Call& call);
 /// What that thunk is likely to ask for, without calling its library.

@@ -11,6 +11,7 @@
 
 #include "executable/custom_call.h"
 #include "executable/gpu_abi.h"
+#include "runtime/cuda/planner.h"
 #include "support/warning.h"
 
 namespace tarry::runtime::cuda {
@@ -33,13 +34,13 @@ int64_t blocks_for(int64_t pieces, int64_t resident_blocks) {
 Program::Program(proto::Executable message, const Context& context, ModuleCache& modules,
                  ThunkCache<Thunk, ThunkContext>& thunks)
     : Executable(std::move(message)), replays_(context) {
-  int64_t workspace = 0;
+  std::vector<Thunk*> called;
   for (const proto::Executable::Step& step : this->message().steps()) {
     if (step.has_launch()) {
       add(step.launch(), modules);
     } else if (step.has_call()) {
       std::shared_ptr<Thunk> thunk = thunks.prepare(call_of(step.call()));
-      workspace = std::max(workspace, thunk->workspace_bytes());
+      called.push_back(thunk.get());
       add(step.call(), std::move(thunk));
     } else if (step.has_copy()) {
       add(step.copy());
@@ -51,6 +52,9 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
       fail("executable: it has a step of no known kind");
     }
   }
+  plan_all(called, context);
+  int64_t workspace = 0;
+  for (const Thunk* thunk : called) workspace = std::max(workspace, thunk->workspace_bytes());
   workspace_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
   add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, gpu::kRowAlignment)));
   tables_address_ = {.word = kArenaWord, .plus = scratch_bytes()};

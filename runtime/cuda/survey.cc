@@ -4,11 +4,16 @@
 
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/cudnn/plan.h"
 #include "support/nvidia/assembler.h"
 #include "support/nvidia/blas.h"
 
 namespace tarry::runtime::cuda {
 namespace {
+
+std::string dotted(size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
 
 Survey::Gpu describe(int index) {
   const CUdevice device = device_at(index);
@@ -35,10 +40,13 @@ Survey survey() {
   look_for([&] {
     const auto version = reinterpret_cast<decltype(&cublasLtGetVersion)>(
         nvidia::blas().library.find("cublasLtGetVersion"))();
-    found.versions["cuBLASLt"] =
-        fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+    found.versions["cuBLASLt"] = dotted(version);
   });
   look_for([&] { found.versions["nvJitLink"] = nvidia::assembler_version(); });
+  look_for([&] {
+    if (const int64_t version = cudnn::version(); version > 0)
+      found.versions["cuDNN"] = dotted(version);
+  });
   const bool has_libraries = found.missing.empty();
   look_for([&] {
     int version = 0;

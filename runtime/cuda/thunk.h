@@ -7,7 +7,9 @@
 #include <span>
 #include <typeindex>
 
+#include "executable/kernel_store.h"
 #include "runtime/cuda/context.h"
+#include "runtime/declined_calls.h"
 #include "runtime/thunks.h"
 
 namespace tarry::runtime::cuda {
@@ -24,6 +26,11 @@ class Thunk {
  public:
   virtual ~Thunk() = default;
 
+  virtual bool is_planned() const { return true; }
+  /// The part of preparing that is slow, so that several thunks do it at once. It may throw
+  /// Declined, and the functions below need it to have succeeded.
+  virtual void plan() {}
+
   virtual int64_t workspace_bytes() const = 0;
   /// Queues the call, and may be captured. The workspace is aligned to 256 bytes.
   virtual void launch(Addresses tensors, std::byte* workspace, CUstream stream) = 0;
@@ -32,22 +39,32 @@ class Thunk {
   bool is_rehearsed = false;
 };
 
+/// What a device remembers of its libraries' plans.
+struct Planning {
+  std::shared_ptr<DeclinedCalls> declined = std::make_shared<DeclinedCalls>();
+  /// Null if plans are not kept.
+  std::shared_ptr<KernelStore> store;
+};
+
 class ThunkContext {
  public:
-  explicit ThunkContext(const Context& context) : context_(context) {}
+  ThunkContext(const Context& context, const Planning& planning)
+      : context_(context), planning_(planning) {}
 
   const Context& context() const { return context_; }
+  const Planning& planning() const { return planning_; }
 
-  /// The device's one `Library`, such as a handle. It is made from the context on first use.
+  /// The device's one `Library`, such as a handle. It is made from this on first use.
   template <typename Library>
   std::shared_ptr<Library> shared() {
     std::shared_ptr<void>& library = libraries_[typeid(Library)];
-    if (!library) library = std::make_shared<Library>(context_);
+    if (!library) library = std::make_shared<Library>(*this);
     return std::static_pointer_cast<Library>(library);
   }
 
  private:
   const Context& context_;
+  const Planning& planning_;
   std::map<std::type_index, std::shared_ptr<void>> libraries_;
 };
 

@@ -54,8 +54,9 @@ class Program final : public Executable {
 /// It is the card's own, so that the card finds these entries in the cache. Only where there is no
 /// assembler do the kernels stay PTX.
 Target target_of(const Card& card) {
-  Target target = Target::cuda(card.processor);
-  target.features = cuda::has_assembler() ? "+cudnn" : "+cudnn,+ptx";
+  Target target = cuda::target_for(card.processor);
+  if (!target.has_feature("cudnn")) target.features = "+cudnn";
+  if (!cuda::has_assembler()) target.features += ",+ptx";
   return target;
 }
 

@@ -165,8 +165,9 @@ def prepare_environment() -> None:
         paths = [os.environ.get(variable), *map(str, folders)]
         os.environ[variable] = os.pathsep.join(filter(None, paths))
 
-    # With pip's folder, the C++ programs load the cuBLASLt that PyTorch does.
-    extend("LD_LIBRARY_PATH", HERE / "lib", Path(sysconfig.get_path("platlib"), "nvidia/cu13/lib"))
+    # With pip's folders, the C++ programs load the cuBLASLt and the cuDNN that PyTorch does.
+    nvidia = Path(sysconfig.get_path("platlib"), "nvidia")
+    extend("LD_LIBRARY_PATH", HERE / "lib", nvidia / "cu13/lib", nvidia / "cudnn/lib")
     extend("PATH", Path("/usr/local/cuda/bin"))
     extend("PYTHONPATH", HERE / "python", HERE / "benchmarks")
     os.environ.update(TARRY_DEVICE="cuda", TARRY_CACHE="off", PYTHONUNBUFFERED="1")

@@ -4,7 +4,7 @@ on_gpu = on_cpu + {
 }
 
 # This one runs on a real GPU too.
-gpu_tests = executable('gpu_tests', 'devices_test.cc', dependencies: [internal_dep, gtest], kwargs: suite)
+gpu_tests = executable('gpu_tests', 'cudnn_test.cc', 'devices_test.cc', dependencies: [internal_dep, gtest], kwargs: suite)
 
 driver_tests = executable(
   'driver_tests',
@@ -47,6 +47,33 @@ library_tests = executable(
   dependencies: [runtime_dep, cuda_headers, gtest],
   kwargs: suite,
 )
+
+if with_cudnn
+  cudnn_plan_tests = executable(
+    'cudnn_plan_tests',
+    'cudnn_plans_test.cc',
+    link_with: simulated_cudnn,
+    dependencies: [internal_dep, simulator_dep, gtest],
+    kwargs: suite,
+  )
+  deviceless_tests = executable(
+    'deviceless_tests',
+    'cudnn_deviceless_test.cc',
+    dependencies: [runtime_dep, cuda_headers, gtest],
+    kwargs: suite,
+  )
+  test('cuda-cudnn', cudnn_plan_tests, kwargs: on_gpu)
+  test('cuda-deviceless', deviceless_tests, kwargs: on_cpu)
+  # A GPU with no cuDNN expands every convolution and attention.
+  test(
+    'cuda-expansions',
+    device_tests,
+    kwargs: on_gpu + {
+      'args': ['--gtest_brief=1', '--gtest_filter=*onvol*:*ttention*-CpuKernels.*'],
+      'env': on_gpu['env'] + {'SIMULATED_GPU_CUDNN': '0'},
+    },
+  )
+endif
 
 executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep])
 

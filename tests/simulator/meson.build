@@ -98,6 +98,21 @@ if cpp.has_header('nccl.h', dependencies: cuda_headers)
     kwargs: stand_in,
   )
 endif
+if with_cudnn
+  simulated_cudnn = shared_library(
+    'cudnn',
+    'cudnn/api.cc',
+    'cudnn/arrays.cc',
+    'cudnn/descriptor.cc',
+    'cudnn/execution.cc',
+    'cudnn/operation_graph.cc',
+    cpp_args: simulator_args + cudnn_includes,
+    link_with: simulated_driver,
+    soversion: '9',
+    kwargs: stand_in,
+  )
+  simulator_libs += simulated_cudnn
+endif
 simulator_dep = declare_dependency(link_with: simulated_driver, include_directories: root)
 
 libdevice_ptx = custom_target(

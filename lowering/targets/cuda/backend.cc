@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lowering/targets/cuda/attention/call_attention.h"
 #include "lowering/targets/cuda/kernel_compiler.h"
 #include "lowering/targets/cuda/passes.h"
 #include "lowering/transforms/stages.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
 
 constexpr std::array kStages = {
+    Stage{"tarry-call-attention", "Give attention to a library, with its statistics for backward",
+          on_functions<call_attention>},
     kExpand</*block_queries=*/256>,
     kSimplify<longest_run>,
     kWiden,

@@ -39,6 +39,15 @@ void run_in_float32(mlir::Operation* op) {
   }
 }
 
+/// TensorFloat-32 holds any 16-bit float exactly, so a widened convolution keeps its tensor cores.
+void allow_tf32(ir::ConvolutionOp op, const Backend& backend) {
+  graph::Convolution form = op.getConvolution();
+  form.precision.tf32 = true;
+  graph::Call call = ir::call_of(op);
+  call.attributes = graph::to_named(form);
+  if (backend.accepts(call)) op.setOptionsAttr(ir::to_dictionary(op.getContext(), call.attributes));
+}
+
 /// Whether matmuls of that dtype have a thunk, at a size that is worth a library call.
 bool multiplies(const Backend& backend, Dtype dtype) {
   const auto matrix = graph::Call::Buffer::dense({.dtype = dtype, .sizes = {256, 256}});
@@ -74,7 +83,9 @@ mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
 
 mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend) {
   for (auto op : function.getOps<ir::LibraryOpInterface>()) {
-    if (is_half(op->getOperand(0)) && !backend.accepts(ir::call_of(op))) run_in_float32(op);
+    if (!is_half(op->getOperand(0)) || backend.accepts(ir::call_of(op))) continue;
+    run_in_float32(op);
+    if (auto convolution = mlir::dyn_cast<ir::ConvolutionOp>(*op)) allow_tf32(convolution, backend);
   }
   return mlir::success();
 }

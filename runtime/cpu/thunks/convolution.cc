@@ -38,8 +38,8 @@ bool accepts(const Target&, const graph::Call& call) {
   const auto suits = [](const graph::Call::Buffer& tensor) {
     return tensor.dtype == kFloat32 && tensor.is_dense();
   };
-  return std::ranges::all_of(call.operands, suits) && suits(call.results[0]) &&
-         LibraryConvolver::can_plan(form_of(call));
+  return call.operands.size() == 2 && std::ranges::all_of(call.operands, suits) &&
+         suits(call.results[0]) && LibraryConvolver::can_plan(form_of(call));
 }
 
 std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {

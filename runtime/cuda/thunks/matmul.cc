@@ -48,7 +48,7 @@ void set(const Setter& setter, const Handle& handle, Attribute attribute, Value 
 }
 
 struct Library {
-  explicit Library(const Context& context) : context(context) {
+  explicit Library(const ThunkContext& thunks) : context(thunks.context()) {
     cublasLtHandle_t made = nullptr;
     blas().cublasLtCreate(&made);
     handle = context.own(made, blas().cublasLtDestroy);

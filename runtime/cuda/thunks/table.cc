@@ -6,7 +6,7 @@
 namespace tarry::runtime::cuda {
 
 // A row names the ThunkKind that a file of this folder defines. The first to accept a call runs it.
-#define TARRY_THUNKS(ROW) ROW(kMatmul)
+#define TARRY_THUNKS(ROW) ROW(kMatmul) ROW(kConvolution) ROW(kFlashAttention)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define TARRY_DECLARE(kind) extern const ThunkKind kind;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <vector>
 
 #include "graph/half_floats.h"
 #include "tests/simulator/memory/poison.h"
+#include "tests/simulator/tensor_float.h"
 #include "tests/simulator/violation_error.h"
 
 namespace simulator::cublas {
@@ -45,13 +45,6 @@ struct Arguments {
   double beta = 0;
   bool uses_tf32 = false;
 };
-
-/// Rounds to TF32's ten bits of fraction, with ties away from zero.
-float to_tf32(float value) {
-  constexpr uint32_t kDropped = (1U << 13) - 1;
-  if (!std::isfinite(value)) return value;
-  return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + (kDropped / 2) + 1) & ~kDropped);
-}
 
 // A panel of A's rows is packed so that the sums for one column of D stay in vector registers. Each
 // element is one chain of fused multiply-adds in the order of k, whatever the shape. The chain is
