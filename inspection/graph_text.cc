@@ -8,6 +8,8 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "inspection/words.h"
 
 namespace tarry::inspection {
@@ -72,6 +74,14 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
       return fmt::format("{}{}{}{}", form.backward ? "backward" : "forward",
                          form.causal ? ", causal" : "", form.drops ? ", with dropout" : "",
                          form.precision.tf32 ? ", in TF32" : "");
+    }
+    case graph::Kind::Sort: {
+      const auto [axis, descending] = graph.attributes<graph::Sort>(id);
+      return fmt::format("{} along axis {}", descending ? "descending" : "ascending", axis);
+    }
+    case graph::Kind::Scan: {
+      const auto [combiner, axis] = graph.attributes<graph::Scan>(id);
+      return fmt::format("by {} along axis {}", enumerator_names(combiner)[combiner], axis);
     }
     case graph::Kind::Collective:
       return graph.collective(id).parameter_text();

@@ -68,12 +68,9 @@ class Exporter {
     for_each_node(op.getLoc(), [&](graph::NodeId node) { step.add_nodes(node); });
     if (!step.has_launch()) return;
     Message::Launch& launch = *step.mutable_launch();
-    auto generated = mlir::dyn_cast<ir::LaunchOp>(op);
     const Traffic traffic =
-        generated
-            ? traffic_of(generated, kernels_[launch.kernel()], plans_[launch.kernel()],
-                         {launch.extents().data(), static_cast<size_t>(launch.extents_size())})
-            : traffic_of_whole_tensors(op);
+        traffic_of(mlir::cast<ir::LaunchOp>(op), kernels_[launch.kernel()], plans_[launch.kernel()],
+                   {launch.extents().data(), static_cast<size_t>(launch.extents_size())});
     launch.set_read_bytes(traffic.read_bytes);
     launch.set_written_bytes(traffic.written_bytes);
   }

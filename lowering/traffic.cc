@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "mlir_dialect/annotations.h"
+
 namespace tarry::lowering {
 namespace {
 
@@ -136,18 +138,47 @@ class Counter {
   llvm::ArrayRef<int64_t> extents_;
 };
 
-int64_t bytes_of(mlir::ValueRange values) {
-  int64_t bytes = 0;
-  for (const Value value : values) {
-    if (ir::is_tensor(value.getType())) bytes += ir::type_of(value).bytes();
+/// A custom kernel has no loads and stores to go by, but its last constants are an offset, three
+/// sizes and three strides for each tensor. Only a scatter has a base, of which it touches no more
+/// elements than an operand has.
+Traffic traffic_of_custom_kernel(ir::LaunchOp launch) {
+  constexpr size_t kRank = 3;
+  constexpr size_t kLayoutWords = 1 + 2 * kRank;
+  const auto operands = llvm::filter_to_vector(launch.getInputs().getTypes(), ir::is_tensor);
+  llvm::ArrayRef<int64_t> layouts =
+      launch.getConstants().take_back(kLayoutWords * (operands.size() + launch.getNumResults()));
+  int64_t most_elements = 0;
+  const auto next_bytes = [&](mlir::Type tensor) {
+    const int64_t element_bytes = ir::element_bytes(tensor);
+    const llvm::ArrayRef<int64_t> sizes = layouts.slice(1, kRank);
+    llvm::SmallVector<Axis> axes;
+    for (const auto [size, stride] : llvm::zip(sizes, layouts.drop_front(1 + kRank))) {
+      if (size > 1) axes.push_back({.stride = std::abs(stride) * element_bytes, .extent = size});
+    }
+    const double bytes = lattice_bytes(axes, layouts.front() * element_bytes, element_bytes);
+    most_elements = std::max(most_elements, llvm::product_of(sizes));
+    layouts = layouts.drop_front(kLayoutWords);
+    return static_cast<int64_t>(bytes);
+  };
+
+  Traffic traffic;
+  for (const mlir::Type operand : operands) traffic.read_bytes += next_bytes(operand);
+  if (launch.getBases().empty()) {
+    for (const mlir::Type result : launch.getResultTypes())
+      traffic.written_bytes += next_bytes(result);
+  } else {
+    const graph::Type table = ir::type_of(launch.getResult(0));
+    traffic.written_bytes = std::min(table.bytes(), most_elements * graph::info(table.dtype).bytes);
+    traffic.read_bytes += traffic.written_bytes;
   }
-  return bytes;
+  return traffic;
 }
 
 }  // namespace
 
 Traffic traffic_of(ir::LaunchOp launch, ir::KernelOp kernel, const KernelPlan& plan,
                    llvm::ArrayRef<int64_t> extents) {
+  if (kernel->hasAttr(ir::kCallee)) return traffic_of_custom_kernel(launch);
   Counter counter(launch, plan, extents);
   unsigned argument = launch.getConstants().size();
   for (const Value input : launch.getInputs())
@@ -155,10 +186,6 @@ Traffic traffic_of(ir::LaunchOp launch, ir::KernelOp kernel, const KernelPlan& p
   for (const Value result : launch.getResults())
     counter.count(kernel.getBody()->getArgument(argument++), result);
   return counter.traffic;
-}
-
-Traffic traffic_of_whole_tensors(mlir::Operation& step) {
-  return {.read_bytes = bytes_of(step.getOperands()), .written_bytes = bytes_of(step.getResults())};
 }
 
 }  // namespace tarry::lowering

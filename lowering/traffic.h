@@ -17,7 +17,4 @@ struct Traffic {
 Traffic traffic_of(ir::LaunchOp launch, ir::KernelOp kernel, const KernelPlan& plan,
                    llvm::ArrayRef<int64_t> extents);
 
-/// For a step that has no loads and stores to go by: all of each operand and result.
-Traffic traffic_of_whole_tensors(mlir::Operation& step);
-
 }  // namespace tarry::lowering

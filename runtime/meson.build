@@ -70,6 +70,8 @@ runtime_lib = static_library(
   'cpu/thunks/bfloat16_matmul.cc',
   'cpu/thunks/convolution.cc',
   'cpu/thunks/matmul.cc',
+  'cpu/thunks/scan.cc',
+  'cpu/thunks/sort.cc',
   'cpu/thunks/table.cc',
   'device.cc',
   'dry/dry_device.cc',

@@ -46,6 +46,7 @@ device_tests = executable(
   'kernels/convolution_test.cc',
   'kernels/general_test.cc',
   'kernels/oracle_test.cc',
+  'kernels/ordering_test.cc',
   'oracle/estimates_test.cc',
   'programs/exact_program.cc',
   'programs/expressions.cc',

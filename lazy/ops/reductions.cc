@@ -1,7 +1,7 @@
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
-#include "lazy/ops/products.h"
+#include "lazy/ops/scans.h"
 #include "lazy/recording/axes.h"
 #include "lazy/recording/data_checks.h"
 
@@ -63,7 +63,7 @@ Tensor product(const Tensor& x, const Reduced& reduced) {
   }
   const Tensor rows =
       x.detach().permute(reduced_last).reshape({graph::numel(reduced.result), reduced.count});
-  return lazy::row_products(rows).view(reduced.result).clone();
+  return lazy::running_products(rows, 1).select(1, -1).reshape(reduced.result).clone();
 }
 
 /// Ties share the gradient equally.

@@ -1,14 +1,12 @@
-// Reductions and scans that are composed from sums and extremes.
+// Reductions that are composed from sums and extremes.
 
 #include "lazy/ops/statistics.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
 #include "lazy/ops/precision.h"
-#include "lazy/ops/scan.h"
 #include "lazy/recording/axes.h"
 #include "tarry/functions.h"
 
@@ -94,22 +92,6 @@ Tensor Tensor::all(const Dims& dims, bool keepdim) const {
   return lazy::observed("all", {*this}, [&] {
     lazy::resolve_axes("all", dims, impl(*this, "all").layout.rank());
     return logical_not().any(dims, keepdim).logical_not();
-  });
-}
-
-Tensor Tensor::cumsum(int64_t dim) const {
-  return lazy::observed("cumsum", {*this}, [&] {
-    graph::resolve_axis("cumsum", dim, impl(*this, "cumsum").layout.rank());
-    const Tensor terms = lazy::untracked(lazy::cast_up(*this), "cumsum");
-    // As on PyTorch's CPU, the sums are taken in float64, and each is rounded once.
-    Tensor sums = graph::is_float(dtype())
-                      ? lazy::scan(terms.to(kFloat64), dim, std::plus()).to(terms.dtype())
-                      : lazy::scan(terms.to(kInt64), dim, std::plus());
-    if (lazy::tracks(*this)) {
-      lazy::attach(sums, {*this},
-                   [dim](const Tensor& g, size_t) { return g.flip(dim).cumsum(dim).flip(dim); });
-    }
-    return sums;
   });
 }
 

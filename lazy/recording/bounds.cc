@@ -3,6 +3,9 @@
 #include <bit>
 #include <optional>
 
+#include "graph/scan.h"
+#include "graph/sort.h"
+
 namespace tarry::lazy {
 namespace {
 
@@ -59,12 +62,24 @@ Result of_binary(Op op, Bounds a, Bounds b) {
   // clang-format on
 }
 
+Result of_scan(graph::Scan::Combiner combiner, Bounds terms, int64_t length) {
+  if (combiner == graph::Scan::kSum) return of_binary(Op::Mul, terms, {1, length});
+  for (int64_t factors = 1; combiner == graph::Scan::kProd && factors < length; factors *= 2) {
+    const Result doubled = of_binary(Op::Mul, terms, terms);
+    if (!doubled) return {};
+    terms = terms | *doubled;
+  }
+  return terms;
+}
+
 Result of_node(const graph::Graph& tape, NodeId node, const std::function<Bounds(NodeId)>& of) {
   const Op op = tape.node(node).op;
   const std::span<const NodeId> in = tape.operands(node);
   const auto exactly = [](int64_t value) { return Bounds{value, value}; };
   if (op == Op::Scalar || op == Op::Constant) return exactly(tape.packed_attributes(node).back());
   if (op == Op::Iota) return Bounds{0, tape.type(node).numel() - 1};
+  if (op == Op::Sort)
+    return Bounds{0, tape.sizes(in[0])[tape.attributes<graph::Sort>(node).axis] - 1};
   if (in.empty() || graph::is_float(tape.node(in[0]).dtype)) return {};
   switch (op) {
     case Op::View:
@@ -93,6 +108,10 @@ Result of_node(const graph::Graph& tape, NodeId node, const std::function<Bounds
     case Op::Sum:
       return of_binary(Op::Mul, of(in[0]),
                        exactly(tape.type(in[0]).numel() / tape.type(node).numel()));
+    case Op::Scan: {
+      const auto [combiner, axis] = tape.attributes<graph::Scan>(node);
+      return of_scan(combiner, of(in[0]), tape.sizes(node)[axis]);
+    }
     default:
       if (!graph::is_elementwise(op) || in.size() != 2) return {};
       return of_binary(op, of(in[0]), of(in[1]));

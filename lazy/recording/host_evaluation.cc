@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "graph/scan.h"
+
 namespace tarry::lazy {
 namespace {
 
@@ -59,6 +61,17 @@ Words gathered(const graph::Graph& tape, NodeId node, const Words& source, const
   return result;
 }
 
+Words running_sums(const graph::Graph& tape, NodeId node, Words terms) {
+  const int64_t axis = tape.attributes<graph::Scan>(node).axis;
+  const Dims sizes = tape.sizes(node);
+  const int64_t inner = graph::product(sizes, axis + 1, sizes.size());
+  for (int64_t i = 0; i < std::ssize(terms); ++i) {
+    // An overflow wraps, as it does on the device.
+    if (i / inner % sizes[axis] > 0) __builtin_add_overflow(terms[i], terms[i - inner], &terms[i]);
+  }
+  return terms;
+}
+
 /// Of a View or an Update, with its run-time offset added.
 graph::Layout layout_of(const graph::Graph& tape, NodeId node, std::span<const Elements> in) {
   graph::Layout layout = tape.layout(node);
@@ -93,6 +106,8 @@ Words evaluate(const graph::Graph& tape, NodeId node, std::span<const Elements> 
     }
     case Op::Gather:
       return gathered(tape, node, *in[0], *in[1]);
+    case Op::Scan:
+      return running_sums(tape, node, *in[0]);
     default:
       return mapped(tape, node, in);
   }
@@ -111,6 +126,9 @@ bool host_can_evaluate(const graph::Graph& tape, NodeId node) {
     case graph::Kind::Comparison:
     case graph::Kind::Selection:
       return true;
+    case graph::Kind::Scan:
+      return tape.node(node).dtype == kInt64 && tape.operands(node).size() == 1 &&
+             tape.attributes<graph::Scan>(node).combiner == graph::Scan::kSum;
     default:
       return op == Op::Gather;
   }

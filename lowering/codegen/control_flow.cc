@@ -23,12 +23,38 @@ Carried emit_loop(LaneBuilder& b, Value begin, Value end, int64_t step, const Ca
   return Carried(loop.getResults());
 }
 
+Carried emit_while(LaneBuilder& b, const Carried& carried,
+                   llvm::function_ref<Value(const Carried&)> condition,
+                   llvm::function_ref<Carried(const Carried&)> body) {
+  auto loop =
+      scf::WhileOp::create(b, mlir::ValueRange(carried).getTypes(), carried, nullptr, nullptr);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(loop.getBeforeBody());
+  scf::ConditionOp::create(b, condition(Carried(loop.getBeforeArguments())),
+                           loop.getBeforeArguments());
+  b.setInsertionPointToEnd(loop.getAfterBody());
+  scf::YieldOp::create(b, body(Carried(loop.getAfterArguments())));
+  return Carried(loop.getResults());
+}
+
 void emit_if(LaneBuilder& b, Value condition, llvm::function_ref<void()> body) {
   if (!condition) return body();
   auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
   const mlir::OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(branch.thenBlock());
   body();
+}
+
+Carried emit_if(LaneBuilder& b, Value condition, const Carried& skipped,
+                llvm::function_ref<Carried()> body) {
+  auto branch = scf::IfOp::create(b, mlir::ValueRange(skipped).getTypes(), condition,
+                                  /*withElseRegion=*/true);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(b, body());
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, skipped);
+  return Carried(branch.getResults());
 }
 
 Value emit_or_zero(LaneBuilder& b, Value condition, mlir::Type type,

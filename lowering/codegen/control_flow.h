@@ -11,8 +11,17 @@ using Carried = llvm::SmallVector<mlir::Value, 2>;
 Carried emit_loop(LaneBuilder& b, mlir::Value begin, mlir::Value end, int64_t step,
                   const Carried& carried, llvm::function_ref<Carried(mlir::Value, Carried)> body);
 
+/// Goes round for as long as `condition` holds.
+Carried emit_while(LaneBuilder& b, const Carried& carried,
+                   llvm::function_ref<mlir::Value(const Carried&)> condition,
+                   llvm::function_ref<Carried(const Carried&)> body);
+
 /// A null condition always holds.
 void emit_if(LaneBuilder& b, mlir::Value condition, llvm::function_ref<void()> body);
+
+/// What `body` gives if the condition holds, and otherwise `skipped`.
+Carried emit_if(LaneBuilder& b, mlir::Value condition, const Carried& skipped,
+                llvm::function_ref<Carried()> body);
 
 /// What `body` gives if the condition holds, and otherwise zero.
 mlir::Value emit_or_zero(LaneBuilder& b, mlir::Value condition, mlir::Type type,

@@ -4,6 +4,8 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "mlir_dialect/annotations.h"
+
 namespace tarry::lowering {
 namespace {
 
@@ -33,6 +35,7 @@ llvm::StringRef name_of(mlir::Operation& op) {
 /// In the order in which they first appear.
 llvm::MapVector<llvm::StringRef, int> count_ops(ir::KernelOp kernel) {
   llvm::MapVector<llvm::StringRef, int> counts;
+  if (auto callee = kernel->getAttrOfType<mlir::StringAttr>(ir::kCallee)) counts[callee] = 1;
   for (mlir::Operation& op : *kernel.getBody()) {
     if (const llvm::StringRef name = name_of(op); !name.empty()) ++counts[name];
   }

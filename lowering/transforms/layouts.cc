@@ -340,7 +340,7 @@ mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& b
   if (function.getOps<ir::ConvolutionOp>().empty() || !LayoutChooser(backend).run(function))
     return mlir::success();
   ir::erase_dead_ops(function);
-  return simplify(function, longest_run);
+  return simplify(function, longest_run, /*sorts_scatter=*/nullptr);
 }
 
 }  // namespace tarry::lowering

@@ -24,8 +24,12 @@ mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend);
 /// The most elements that one accumulation should take. A longer one is split in two kernels.
 using LongestRun = int64_t (*)(ir::Space space);
 
+/// Whether a scatter runs by sorting its index, and so can sum its values apart. Null for never.
+using SortsScatter = bool (*)(ir::Space space);
+
 /// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
-mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run);
+mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
+                             SortsScatter sorts_scatter);
 
 /// Lets the convolutions that a thunk takes with their channels last run so, and with them the ops
 /// in between. Then it simplifies again.

@@ -201,7 +201,8 @@ Value scatter_into(Value sum, ir::ScatterOp scatter, PatternRewriter& rewriter) 
 /// under autocast goes straight into its float32 buffer.
 class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
  public:
-  explicit AddInPlace(mlir::func::FuncOp function) : OpRewritePattern(function.getContext()) {
+  AddInPlace(mlir::func::FuncOp function, SortsScatter sorts_scatter)
+      : OpRewritePattern(function.getContext()), sorts_scatter_(sorts_scatter) {
     for (mlir::OpOperand& output : ir::outputs_of(function)) {
       if (const Value previous = ir::previous_of(output)) replaced_.insert(previous);
     }
@@ -230,7 +231,7 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
     return sole_producer<ir::MatmulOp>(sum) || sole_producer<ir::ScatterOp>(sum);
   }
 
-  static Value add_into(Value sum, Value term, PatternRewriter& rewriter) {
+  Value add_into(Value sum, Value term, PatternRewriter& rewriter) const {
     auto conversion = sole_producer<ir::MapOp>(term);
     const Value narrow = conversion ? widened_from(conversion) : nullptr;
     if (auto matmul = sole_producer<ir::MatmulOp>(narrow ? narrow : term);
@@ -243,9 +244,14 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
     if (!scatter || !scatter.getAdd() ||
         !mlir::matchPattern(scatter.getBase(), mlir::m_AnyZeroFloat()))
       return nullptr;
-    return scatter_into(sum, scatter, rewriter);
+    if (sorts_scatter_ == nullptr || !sorts_scatter_(scatter.getSpace()))
+      return scatter_into(sum, scatter, rewriter);
+    return ir::ScatterOp::create(
+        rewriter, scatter.getLoc(), reshaped(sum, ir::type_of(scatter.getType()).sizes, rewriter),
+        scatter.getIndex(), scatter.getValues(), scatter.getAxis(), /*add=*/true, /*apart=*/true);
   }
 
+  SortsScatter sorts_scatter_;
   llvm::DenseSet<Value> replaced_;
 };
 
@@ -301,7 +307,8 @@ struct SplitLongReduction : mlir::OpRewritePattern<ir::ReduceOp> {
 
 }  // namespace
 
-LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run) {
+LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
+                       SortsScatter sorts_scatter) {
   mlir::RewritePatternSet patterns(function.getContext());
   ir::ViewOp::getCanonicalizationPatterns(patterns, function.getContext());
   patterns.add(transpose_of_matmul)
@@ -311,7 +318,7 @@ LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run) {
       .add(permuted_fill)
       .add(covered_fill)
       .add<SplitLongReduction>(function.getContext(), longest_run)
-      .add<AddInPlace>(function);
+      .add<AddInPlace>(function, sorts_scatter);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.
   return mlir::applyPatternsGreedily(

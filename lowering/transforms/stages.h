@@ -44,10 +44,10 @@ inline bool has_16_bit_calls(mlir::ModuleOp module) {
 template <int64_t block_queries>
 inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
                                   on_functions<expand, block_queries>};
-template <LongestRun longest_run>
+template <LongestRun longest_run, SortsScatter sorts_scatter = nullptr>
 inline constexpr Stage kSimplify = {"tarry-simplify",
                                     "Fold, compose views, and add matmuls in place",
-                                    on_functions<simplify, longest_run>};
+                                    on_functions<simplify, longest_run, sorts_scatter>};
 inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
                                  on_functions<widen>, has_16_bit_calls};
 template <LongestRun longest_run>

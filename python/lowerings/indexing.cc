@@ -1,8 +1,10 @@
 #include "lazy/ops/indexing.h"
 
 #include <cmath>
+#include <map>
 
 #include "lazy/ops/fitting.h"
+#include "lazy/ops/scatter_reduce.h"
 #include "python/lowerings/lowering.h"
 
 namespace tarry::python {
@@ -45,6 +47,23 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Value& s
   const Tensor values =
       source.tensor.defined() ? source.tensor : full(index.sizes(), source.number, x.dtype());
   return (with_axis(x).*op)(dim, with_axis(as_indices(index)), with_axis(values), {})
+      .view(x.sizes());
+}
+
+Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                      std::string_view reduction, bool includes_self) {
+  using enum lazy::ScatterReduction;
+  static const std::map<std::string_view, lazy::ScatterReduction> reductions = {
+      {"sum", Sum}, {"mean", Mean}, {"prod", Prod}, {"amax", Max}, {"amin", Min}};
+  require(reductions.contains(reduction) && source.dtype() == x.dtype() && x.dtype() != kBool);
+  graph::resolve_axis("scatter_reduce", dim, x.dim());
+  if (index.numel() == 0) return x;
+  const Tensor places = with_axis(as_indices(index));
+  Tensor values = with_axis(source);
+  for (int64_t axis = 0; axis < places.dim(); ++axis)
+    values = values.narrow(axis, 0, places.size(axis));
+  return lazy::scatter_reduce(with_axis(x), dim, places, values, reductions.at(reduction),
+                              includes_self)
       .view(x.sizes());
 }
 
@@ -159,6 +178,7 @@ Lowerings indexing_lowerings() {
        }},
       {"scatter.src scatter.value", scatter<&Tensor::scatter>},
       {"scatter_add", scatter<&Tensor::scatter_add>},
+      {"scatter_reduce.two", scatter_reduce},
       {"index_add", scatter_slices<graph::Op::ScatterAdd>},
       {"index_copy", scatter_slices<graph::Op::Scatter>},
       {"embedding", [](const Tensor& weight,

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "lazy/ops/products.h"
+#include "lazy/ops/scans.h"
 #include "lazy/ops/statistics.h"
 #include "python/lowerings/lowering.h"
 
@@ -110,6 +110,14 @@ Lowerings reduction_lowerings() {
       {"cumsum", scan<running_sums>},
       {"cumprod_", scan_in_place<lazy::running_products>},
       {"cumprod", scan<lazy::running_products>},
+      {"cummax", [](const Tensor& x, int64_t dim) { return lazy::running_extremes(x, dim, true); }},
+      {"cummin",
+       [](const Tensor& x, int64_t dim) { return lazy::running_extremes(x, dim, false); }},
+      {"_logcumsumexp",
+       [](const Tensor& x, int64_t dim) {
+         require(graph::is_float(x.dtype()));
+         return lazy::running_log_sum_exps(x, dim);
+       }},
       {"sort",
        [](const Tensor& x, int64_t dim, bool descending) { return x.sort(dim, descending); }},
       {"sort.stable", [](const Tensor& x, Unused, int64_t dim,

@@ -33,12 +33,9 @@ std::map<std::string, std::string> kernels_of(const std::string& workload) {
   return kernels;
 }
 
-class Assembly : public testing::TestWithParam<std::string> {};
-
-TEST_P(Assembly, NoKernelSpillsOnAnyArchitecture) {
+void expect_no_spills(const std::map<std::string, std::string>& kernels) {
   const std::string file =
       std::filesystem::temp_directory_path() / fmt::format("tarry-kernel-{}.ptx", getpid());
-  const auto kernels = kernels_of(GetParam());
   ASSERT_GE(kernels.size(), 5);
   for (const auto& [hash, ptx] : kernels) {
     std::ofstream(file) << ptx;
@@ -52,8 +49,27 @@ TEST_P(Assembly, NoKernelSpillsOnAnyArchitecture) {
   std::filesystem::remove(file);
 }
 
+class Assembly : public testing::TestWithParam<std::string> {};
+
+TEST_P(Assembly, NoKernelSpillsOnAnyArchitecture) { expect_no_spills(kernels_of(GetParam())); }
+
 INSTANTIATE_TEST_SUITE_P(, Assembly, testing::Values("mlp", "deep", "lstm", "accum"),
                          [](const auto& info) { return info.param; });
+
+TEST(CustomKernels, DoNotSpill) {
+  const Tensor x = rand({9000, 4}).to(kFloat64);
+  const Tensor index = randint(9000, {9000});
+  mark_step();
+  const std::array results = {x.argsort(0), x.prod(0),
+                              zeros({9000, 4}).index_add_(0, index, x.to(kFloat32))};
+  const proto::Executable executable =
+      lowering::Compiler(engine::backend_for(Target::cuda("compute_80")))
+          .compile(recorded_graph(), {});
+  mark_step();
+  std::map<std::string, std::string> kernels;
+  for (const auto& kernel : executable.kernels()) kernels[kernel.hash()] = kernel.code();
+  expect_no_spills(kernels);
+}
 
 std::string only_kernel(const Tensor& pending, const std::string& processor = "compute_80") {
   const proto::Executable executable =

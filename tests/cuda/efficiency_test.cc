@@ -1,5 +1,7 @@
 // What kernels move and how many there are, as the simulator counts them.
 
+#include <functional>
+
 #include "tests/cuda/simulated.h"
 
 namespace tarry::test {
@@ -88,7 +90,51 @@ TEST_F(Launches, LongReductionsAndScattersSpreadOverTheChip) {
   constexpr int64_t kProcessors = 132;
   EXPECT_GE(most_pieces(x.sum()), kProcessors);
   EXPECT_GE(most_pieces(x.sum(0)), kProcessors);
-  EXPECT_GE(most_pieces(zeros({1000, 64}).index_add_(0, rows, x)), 16);
+  EXPECT_GE(most_pieces(zeros({1000, 64}).index_add_(0, rows, x)), kProcessors);
+  EXPECT_GE(most_pieces(zeros({256}).scatter_add(0, rows, x.select(1, 0))), kProcessors);
+  EXPECT_GE(most_pieces(x.flatten().cumsum(0)), kProcessors);
+  EXPECT_GE(most_pieces(x.cumsum(0)), kProcessors);
+  EXPECT_GE(most_pieces(x.flatten().argsort()), kProcessors);
+}
+
+/// On a dry device, which takes any size. The operands are made first.
+int64_t launches_of(const Dims& shape, const std::function<Tensor(const Tensor&)>& compute) {
+  const DeviceGuard guard("dry:h100");
+  const Tensor x = rand(shape);
+  mark_step();
+  const int64_t before = metrics::estimate().launches;
+  const Tensor result = compute(x);
+  mark_step();
+  return metrics::estimate().launches - before;
+}
+
+TEST_F(Launches, SortsAndScansTakeAFew) {
+  const auto top = [](int64_t k) {
+    return [k](const Tensor& x) { return std::get<1>(x.topk(k)); };
+  };
+  EXPECT_EQ(launches_of({65'536, 8}, top(2)), 1);
+  EXPECT_EQ(launches_of({64, 50'257}, top(50)), 2);
+  EXPECT_EQ(launches_of({64, 128'256}, top(50)), 3);
+  EXPECT_EQ(launches_of({64, 50'257}, [](const Tensor& x) { return x.argsort(); }), 6);
+  EXPECT_EQ(launches_of({1 << 22}, [](const Tensor& x) { return x.argsort(); }), 12);
+
+  const auto sums = [](const Tensor& x) { return x.cumsum(0); };
+  EXPECT_EQ(launches_of({1024}, sums), 1);
+  EXPECT_EQ(launches_of({50'000'000}, sums), 2);
+  EXPECT_EQ(launches_of({100'000, 768}, sums), 2);
+  EXPECT_EQ(launches_of({4096, 50'257}, [](const Tensor& x) { return x.cumsum(1); }), 1);
+}
+
+TEST_F(Launches, OnlyALongScatterSortsItsIndex) {
+  const auto scatter = [](const Tensor& x) {
+    return x.scatter_add(1, zeros({16'384, 1}, kInt64), x.slice(1, 0, 1) * 2);
+  };
+  EXPECT_EQ(launches_of({16'384, 768}, scatter), 2) << "a copy, and one fusion";
+  const auto gradient = [](const Tensor& x) {
+    return zeros({50'257, 768}).index_add_(0, arange(16'384) % 2, x);
+  };
+  EXPECT_EQ(launches_of({16'384, 768}, gradient), 8)
+      << "the index, a sort in four, a fill, and two";
 }
 
 TEST_F(Launches, ALongBatchGoesToTheLibraryInParts) {

@@ -41,6 +41,9 @@ TEST_F(Estimates, CountTheSectorsOfEachKindOfAccess) {
       {"reduced", [&] { return x.sum(0); }},
       {"gathered rows", [&] { return x.index_select(0, rows); }},
       {"gathered elements", [&] { return x.gather(1, columns); }},
+      {"sorted", [&] { return x.view({16, 8192}).argsort(); }},
+      {"scanned", [&] { return x.slice(0, 0, 100).flatten().cumsum(0); }},
+      {"scattered rows", [&] { return zeros({200, 512}).index_add_(0, rows, x.slice(0, 0, 64)); }},
       {"windows", [&] { return max_pool(x.view({4, 8, 64, 64}), {3, 3}, {.stride = 2}); }},
   };
   for (const auto& [name, record] : cases) {

@@ -175,6 +175,15 @@ Tensors overwriting_scatters(const Dims& shape) {
           base.scatter(1, integers(shape, 0, 3), values)};
 }
 
+/// Each takes more than one launch on a GPU.
+Tensors sorts_and_scans() {
+  const Tensor x = reals({2, 8500}).requires_grad_();
+  Tensors kept = gradients(std::get<0>(x.sort(1)).cumsum(1), {x});
+  kept.push_back(std::get<1>(x.topk(5)));
+  kept.push_back(integers({2100, 2}, -9, 9).argsort(0));
+  return kept;
+}
+
 /// Long enough for several blocks on any target, and a part of one.
 Tensors attention(int64_t queries, int64_t keys, AttentionOptions options, Dtype mask) {
   Tensors leaves = {reals({1, 2, queries, 3}, 1), reals({1, 1, keys, 3}, 2),
@@ -294,6 +303,7 @@ std::vector<KernelCase> kernel_cases() {
                        .record = std::bind_front(record, shape)});
     }
   }
+  cases.push_back({.name = "sorts_and_scans", .record = sorts_and_scans});
   cases.push_back({.name = "lone_lanes", .record = writes_that_end_in_one_lane});
   return cases;
 }

@@ -7,6 +7,8 @@
 
 #include "graph/attention.h"
 #include "graph/convolution.h"
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "tests/oracle/arithmetic.h"
 
 namespace tarry::oracle {
@@ -135,10 +137,15 @@ class Estimator {
   bool is_exact(NodeId id) const { return worst_error(id) == 0; }
   void give_up() { std::ranges::fill(errors_[id_], kUnknown); }
 
+  bool scans_by(graph::Scan::Combiner combiner) const {
+    return op() == Op::Scan && graph_.attributes<graph::Scan>(id_).combiner == combiner;
+  }
+
   /// Whether a source says where elements go.
   bool is_position(size_t source) const {
     if (op() == Op::Update) return source == 2;
-    return source == 1 && (op() == Op::View || graph::info(op()).kind == Kind::Indexed);
+    return source == 1 &&
+           (op() == Op::View || op() == Op::Scan || graph::info(op()).kind == Kind::Indexed);
   }
 
   void bound() {
@@ -147,6 +154,8 @@ class Estimator {
     if (graph::is_elementwise(op())) return bound_map();
     if (kind == Kind::Collective) return bound_collective();
     if (kind == Kind::Attention) return bound_attention();
+    if (kind == Kind::Sort) return bound_sort();
+    if (kind == Kind::Scan && sources_.size() > 1 && !is_exact(sources_[1])) return give_up();
     if (kind == Kind::Indexed && !is_exact(sources_[1])) return give_up();
 
     if (kind == Kind::Strided || op() == Op::Gather || op() == Op::Scatter ||
@@ -155,8 +164,11 @@ class Estimator {
       terms_[id_] = applied_to([&](NodeId id, size_t i) { return terms_[id][i]; });
     } else if (!graph::is_float(dtype())) {
       if (!std::ranges::all_of(sources_, [&](NodeId id) { return is_exact(id); })) give_up();
-    } else if (op() == Op::Max || op() == Op::Min) {
-      const double sign = op() == Op::Max ? 1 : -1;
+    } else if (scans_by(graph::Scan::kLogSumExp)) {
+      give_up();
+    } else if (const bool is_max = op() == Op::Max || scans_by(graph::Scan::kMax);
+               is_max || op() == Op::Min || scans_by(graph::Scan::kMin)) {
+      const double sign = is_max ? 1 : -1;
       errors_[id_] = applied_to([&](NodeId id, size_t i) { return sign * errors_[id][i]; });
       for (double& error : errors_[id_]) error = std::abs(error);
     } else {
@@ -212,6 +224,22 @@ class Estimator {
     }
   }
 
+  /// The order is certain unless the errors let two keys of one line change places.
+  void bound_sort() {
+    const NodeId keys = sources_[0];
+    if (is_exact(keys)) return;
+    if (std::isinf(worst_error(keys))) return give_up();
+    const Dims sizes = graph_.sizes(keys);
+    const int64_t axis = graph_.attributes<graph::Sort>(id_).axis;
+    const int64_t stride = graph::product(sizes, axis + 1, sizes.size());
+    for (int64_t i = 0; i < graph::numel(sizes); ++i) {
+      for (int64_t back = 1; back <= i / stride % sizes[axis]; ++back) {
+        if (may_jump(Op::Lt, kBool, element(keys, i), element(keys, i - back * stride)))
+          return give_up();
+      }
+    }
+  }
+
   void bound_collective() {
     const Op combiner = oracle::combiner_of(graph_.collective(id_));
     for (size_t i = 0; i < numel(); ++i) {
@@ -242,12 +270,14 @@ class Estimator {
     if (op() == Op::Matmul) return graph_.sizes(sources_[0]).back();
     if (op() == Op::ScatterAdd)
       return graph_.sizes(sources_[1])[graph_.attributes<graph::IndexedAttributes>(id_).axis] + 1;
+    if (op() == Op::Scan) return graph_.sizes(id_)[graph_.attributes<graph::Scan>(id_).axis];
     if (op() == Op::Convolve) return std::max(numel_of(0), numel_of(1));
     return numel_of(0) / numel();
   }
 
   graph::Precision precision() const {
     if (op() == Op::Matmul) return graph_.attributes<graph::Precision>(id_);
+    if (op() == Op::Scan) return {.accumulator = kFloat64};
     return op() == Op::Convolve ? graph_.convolution(id_).precision
                                 : graph::Precision{.accumulator = dtype()};
   }
@@ -261,7 +291,7 @@ class Estimator {
 
     const bool multiplies = op() == Op::Matmul || op() == Op::Convolve;
     const bool is_plain =
-        op() != Op::Prod && all_operands([&](Interval x) {
+        op() != Op::Prod && !scans_by(graph::Scan::kProd) && all_operands([&](Interval x) {
           // TensorFloat-32 holds such factors.
           if (multiplies && std::abs(x.middle) > 128) return false;
           return x.error == 0 && is_multiple(x.middle, multiplies ? 1.0 / 16 : kExactStep);

@@ -1,9 +1,13 @@
 #include "tests/oracle/interpreter.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
+#include "graph/scan.h"
+#include "graph/sort.h"
 #include "tests/oracle/arithmetic.h"
 #include "tests/oracle/layers.h"
 
@@ -29,6 +33,35 @@ struct Around {
   int64_t before;
   int64_t length;
   int64_t after;
+};
+
+/// What a scan's floats come to so far, as `value * 2 ** exponent`.
+struct Running {
+  long double value = 0;
+  int exponent = 0;
+
+  void add(graph::Scan::Combiner combiner, long double term) {
+    if (combiner == graph::Scan::kSum) {
+      value += term;
+    } else if (combiner == graph::Scan::kProd) {
+      int more = 0;
+      value *= term;
+      if (std::isfinite(value)) value = std::frexp(value, &more);
+      exponent += more;
+    } else if (std::isnan(value) || std::isnan(term)) {
+      value += term;
+    } else if (combiner == graph::Scan::kMin) {
+      value = std::min(value, term);
+    } else if (const long double most = std::max(value, term);
+               combiner == graph::Scan::kMax || std::isinf(most)) {
+      value = most;
+    } else {
+      value = most + std::log(std::exp(value - most) + std::exp(term - most));
+    }
+  }
+  Word word() const {
+    return std::bit_cast<Word>(static_cast<double>(std::ldexp(value, exponent)));
+  }
 };
 
 class Evaluation {
@@ -58,6 +91,10 @@ class Evaluation {
         return attention()[graph_.node(id_).result];
       case Op::Matmul:
         return matmul();
+      case Op::Sort:
+        return sort();
+      case Op::Scan:
+        return scan();
       case Op::Sum:
       case Op::Prod:
       case Op::Max:
@@ -172,6 +209,56 @@ class Evaluation {
       }
       return total;
     });
+  }
+
+  Value sort() const {
+    const graph::Sort form = attributes<graph::Sort>();
+    const Around keys(graph_.sizes(operand_id(0)), form.axis, form.axis + 1);
+    const int64_t count = graph_.sizes(id_)[form.axis];
+    const auto is_less = [&](Word a, Word b) {
+      if (!graph::is_float(graph_.node(operand_id(0)).dtype)) return a < b;
+      const auto x = std::bit_cast<double>(a);
+      const auto y = std::bit_cast<double>(b);
+      return x < y || (std::isnan(y) && !std::isnan(x));
+    };
+    Value value(numel());
+    Value order(keys.length);
+    for (int64_t line = 0; line < keys.before * keys.after; ++line) {
+      const int64_t first = line / keys.after * keys.length * keys.after + line % keys.after;
+      const auto key = [&](int64_t k) { return operand(0)[first + k * keys.after]; };
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::sort(order, [&](int64_t j, int64_t k) {
+        if (is_less(key(j), key(k))) return !form.descending;
+        return is_less(key(k), key(j)) ? form.descending : j < k;
+      });
+      for (int64_t k = 0; k < count; ++k) value[keys.moved(first, k, count)] = order[k];
+    }
+    return value;
+  }
+
+  Value scan() const {
+    constexpr std::array kOnIntegers = {Op::Add, Op::Mul, Op::Maximum, Op::Minimum};
+    const auto [combiner, axis] = attributes<graph::Scan>();
+    const Around terms(graph_.sizes(id_), axis, axis + 1);
+    Value value(numel());
+    std::vector<Running> running(terms.after);
+    for (int64_t i = 0; i < numel(); ++i) {
+      const Word term = operand(0)[i];
+      const bool starts =
+          i / terms.after % terms.length == 0 || (operands_.size() > 1 && operand(1)[i] != 0);
+      if (!graph::is_float(graph_.node(id_).dtype)) {
+        value[i] = starts ? term : combine(kOnIntegers.at(combiner), value[i - terms.after], term);
+        continue;
+      }
+      Running& line = running[i % terms.after];
+      if (starts) {
+        line = {.value = std::bit_cast<double>(term)};
+      } else {
+        line.add(combiner, std::bit_cast<double>(term));
+      }
+      value[i] = line.word();
+    }
+    return value;
   }
 
   Value with_twin(Op combiner) const {

@@ -71,3 +71,24 @@ def test_the_unreduced_multilabel_loss_of_one_sample_has_no_axes():
         return loss, torch.autograd.grad(loss, x)
 
     assert_as_eager(program)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_running_extremes_of_long_lines_keep_the_last_tie_and_the_sign_of_zero(dim):
+    x = (torch.randn(9000, 3).round().clamp(max=0) * torch.randn(9000, 3).sign()).movedim(0, dim)
+    x.movedim(dim, 0)[[5000, 8000], 1] = torch.nan
+    for running, line in ((torch.cummax, x.clamp(max=0)), (torch.cummin, x.clamp(min=0))):
+        (values, places), expected = running(line.to("tarry"), dim), running(line, dim)
+        assert torch.equal(places.cpu(), expected.indices)
+        assert torch.equal(values.cpu().view(torch.int), expected.values.view(torch.int))
+    assert tarry.metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("reduce", ["prod", "amax", "mean"])
+def test_a_long_scatter_reduces_runs_that_cross_its_tiles(reduce):
+    def program(device):
+        index = torch.randint(5, (9000,)).to(device)
+        source = (1 + torch.randn(9000, dtype=torch.float64) / 100).to(device)
+        return source[:6].scatter_reduce(0, index, source, reduce, include_self=False)
+
+    assert_as_eager(program)

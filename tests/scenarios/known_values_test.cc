@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "lazy/ops/scans.h"
 #include "tests/inspection.h"
 #include "tests/programs/dice.h"
 
@@ -26,7 +27,7 @@ Tensor random_integers(Dice& dice, int depth) {
   const Tensor b = random_integers(dice, dice.below(depth));
   const int64_t number = 1 + dice.below(5);
   // clang-format off
-  switch (dice.below(20)) {
+  switch (dice.below(23)) {
     case 0:  return a + b;
     case 1:  return a - b;
     case 2:  return a * b;
@@ -46,6 +47,9 @@ Tensor random_integers(Dice& dice, int depth) {
     case 16: return a.argmax(0).expand({kLength}).clone();
     case 17: return randint(-number, number, {kLength});
     case 18: return a.view({2, 3}).transpose(0, 1).flatten();
+    case 19: return a.view({2, 3}).cumsum(number % 2).flatten();
+    case 20: return lazy::running_products(a, 0);
+    case 21: return a.argsort();
     default: return (a != b).to(kInt64);
   }
   // clang-format on
@@ -82,8 +86,10 @@ TEST_F(Checks, OfTheUsualIndicesAreDecidedOnTheHost) {
   const Tensor unknown = (scores[0] * 100).to(kInt64);
   const Tensor order = scores[1].argsort();
   mark_step();
-  for (const Tensor& index : {arange(4) + 2, scores.argmax(1), order.slice(0, 2, 5),
-                              randint(8, {3}), unknown.clamp(0, 7), unknown % 8})
+  for (const Tensor& index :
+       {arange(4) + 2, scores.argmax(1), order.slice(0, 2, 5), randint(8, {3}), unknown.clamp(0, 7),
+        unknown % 8, std::get<1>(scores.topk(2)), (scores > 0).cumsum(0),
+        (scores > 0).slice(1, 0, 7).cumsum(1), tensor({7, -7, 7}).cumsum(0)})
     embedding(table, index);
   EXPECT_FALSE(session().lock()->is_in_doubt());
 }

@@ -37,6 +37,12 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
   EXPECT_NE(transposed_exp(true).hash(), transposed_exp(false).hash());
 }
 
+TEST(StoredGraph, OfVersion3IsRead) {
+  proto::Graph stored = to_proto(transposed_exp(true));
+  stored.set_format_version(3);
+  EXPECT_TRUE(from_proto(stored) == transposed_exp(true));
+}
+
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
       {"version 5", [](proto::Graph& g) { g.set_format_version(5); }},

@@ -13,15 +13,23 @@ namespace {
 /// A GPU pays for each launch, so smaller updates wait for one another and then run as one.
 constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
 
+mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
+  if (mlir::failed(kOutline.run(module, job))) return mlir::failure();
+  outline_custom_kernels(module, job.kernels);
+  return mlir::success();
+}
+
 constexpr std::array kStages = {
     Stage{"tarry-call-attention", "Give attention to a library, with its statistics for backward",
           on_functions<call_attention>},
     kExpand</*block_queries=*/256>,
-    kSimplify<longest_run>,
+    kSimplify<longest_run, sorts_scatter>,
     kWiden,
     kChooseLayouts<longest_run>,
     kShareReductions,
     kHoistGathers,
+    Stage{"tarry-call-custom-kernels", "Plan the launches of sorts, scans and long scatters",
+          on_functions<call_custom_kernels>, needs_custom_kernels},
     kMaterialize,
     kFoldRounding,
     kPadRows,
@@ -32,7 +40,7 @@ constexpr std::array kStages = {
     kAssignBuffers,
     kCheckPlan,
     Stage{"tarry-tile", "Map each fusion to a GPU's threads", on_functions<tile>},
-    kOutline,
+    Stage{kOutline.name, kOutline.summary, outline},
     Stage{"tarry-batch-launches", "Join independent launches of one kernel",
           on_functions<batch_launches>},
 };

@@ -1,12 +1,19 @@
 #include "lowering/codegen/math_calls.h"
+#include "lowering/targets/cuda/custom/emitters.h"
 #include "lowering/targets/cuda/emitters.h"
 #include "lowering/targets/cuda/passes.h"
 #include "lowering/targets/cuda/tiling.h"
+#include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering::cuda {
 
 mlir::LogicalResult emit_kernels(mlir::ModuleOp module) {
   for (auto kernel : llvm::make_early_inc_range(module.getOps<ir::KernelOp>())) {
+    if (kernel->hasAttr(ir::kCallee)) {
+      if (mlir::failed(emit_custom_kernel(kernel))) return mlir::failure();
+      kernel.erase();
+      continue;
+    }
     const KernelPlan plan(kernel);
     const ir::TilingAttr tiling = plan.tiling;
     if (!tiling) return kernel.emitOpError("has no tiling: tile first");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 
@@ -7,10 +9,24 @@
 
 // What only a GPU's pipeline does. backend.cc gives the order of the stages on graphs.
 
+namespace tarry::lowering {
+struct KernelKey;
+}  // namespace tarry::lowering
+
 namespace tarry::lowering::cuda {
 
 /// The most elements that one accumulation should take, so that there are blocks to fill the chip.
 int64_t longest_run(ir::Space space);
+
+/// Whether a scatter runs by sorting its index, and not in a fusion.
+bool sorts_scatter(ir::Space space);
+
+/// Replaces each sort, each scan and each such scatter by calls of the kernels in custom/kernels.h.
+mlir::LogicalResult call_custom_kernels(mlir::func::FuncOp function);
+bool needs_custom_kernels(mlir::ModuleOp module);
+
+/// Turns those calls into launches of distinct kernels, and appends the kernels' keys.
+void outline_custom_kernels(mlir::ModuleOp module, std::vector<KernelKey>& keys);
 
 /// Gives each fusion its tiling, while its sizes and offsets are still known.
 mlir::LogicalResult tile(mlir::func::FuncOp function);

@@ -11,10 +11,10 @@ from tarry import _bridge
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
     images,
     losses,
+    order_statistics,
     ranges,
     rewrites,
     sampling,
-    scans,
     selection,
     special,
 )

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tarry._decompositions.scans import Parts, scan
 from tarry._decompositions.table import aten, checked, decomposes, positions, require
 
 
@@ -144,46 +143,11 @@ def index_fill_(x: Tensor, dim: int, places: Tensor, value: Tensor | float) -> T
     return x
 
 
-@decomposes(aten.scatter_reduce.two)
-def scatter_reduce(
-    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True
-) -> Tensor:
-    require(x.dtype == source.dtype != torch.bool and x.dim() == index.dim() == source.dim())
-    shape = x.shape
-    x, index, source = torch.atleast_1d(x, index, source)
-    source = source[tuple(slice(length) for length in index.shape)]
-    counts = torch.zeros_like(x, dtype=torch.long).scatter_add(
-        dim, index, torch.ones_like(index, dtype=torch.long)
-    )
-    if reduce in ("sum", "mean"):
-        result = (x if include_self else torch.where(counts > 0, 0, x)).scatter_add(
-            dim, index, source
-        )
-        if reduce == "mean":
-            rounding = None if x.is_floating_point() else "floor"
-            result = result.div((counts + include_self).clamp(min=1), rounding_mode=rounding)
-        return result.view(shape)
-
-    # Sorted by their places, the values of each are a run, and the last that is written stays.
-    fold = {"prod": torch.mul, "amax": torch.maximum, "amin": torch.minimum}[reduce]
-
-    def combine(earlier: Parts, later: Parts) -> Parts:
-        return later[0], torch.where(earlier[0] == later[0], fold(earlier[1], later[1]), later[1])
-
-    # Factors are multiplied out of their order, so their partial products need a wider range.
-    dtype = x.dtype
-    if reduce == "prod" and x.is_floating_point():
-        x, source = x.double(), source.double()
-    places, order = index.sort(dim=dim, stable=True)
-    folded = x.scatter(dim, places, scan((places, source.gather(dim, order)), dim, combine)[1])
-    result = torch.where(counts > 0, fold(x, folded), x) if include_self else folded
-    return result.view(shape).to(dtype)
-
-
 @decomposes(aten.scatter.reduce, aten.scatter.value_reduce)
 def scatter_with(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str) -> Tensor:
     values = source if isinstance(source, Tensor) else x.new_full(index.shape, source)
-    return scatter_reduce(x, dim, index, values, {"add": "sum", "multiply": "prod"}[reduce])
+    require(x.dtype == values.dtype != torch.bool)
+    return x.scatter_reduce(dim, index, values, {"add": "sum", "multiply": "prod"}[reduce])
 
 
 @decomposes(aten.index_reduce.default)
@@ -192,7 +156,8 @@ def index_reduce(
 ) -> Tensor:
     lines, values = torch.atleast_1d(x, source)
     require(reduce != "sum" and places.numel() == values.size(dim))
+    require(x.dtype == source.dtype != torch.bool and lines.dim() == values.dim())
     # This raises an IndexError, as the op does, where a scatter would raise a RuntimeError.
     places = positions(lines, dim).flatten().index_select(0, places.flatten())
     index = places.view(positions(values, dim).shape).expand(values.shape)
-    return scatter_reduce(lines, dim, index, values, reduce, include_self).view(x.shape)
+    return lines.scatter_reduce(dim, index, values, reduce, include_self=include_self).view(x.shape)

@@ -9,7 +9,9 @@ namespace tarry::runtime::cpu {
 #define TARRY_THUNKS(ROW) \
   ROW(kMatmul)            \
   ROW(kBFloat16Matmul)    \
-  ROW(kConvolution)
+  ROW(kConvolution)       \
+  ROW(kScan)              \
+  ROW(kSort)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define TARRY_DECLARE(kind) extern const ThunkKind kind;

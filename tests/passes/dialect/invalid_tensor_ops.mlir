@@ -403,3 +403,43 @@ func.func @attention_gradients(%x: !x, %real: tensor<f32>, %word: tensor<i64>) {
       : (!x, !x, !x, tensor<f32>, tensor<f32>, tensor<i64>, tensor<i64>, !x) -> !x
   return
 }
+
+// -----
+
+func.func @sort_of_too_many(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{sort: axis 1 of [2, 3] does not have 4 elements}}
+  %0 = tarry.sort %x along 1 : tensor<2x3xf32> -> tensor<2x4xi64>
+  return
+}
+
+// -----
+
+func.func @sort_that_gives_keys(%x: tensor<3xf32>) {
+  // expected-error @+1 {{sort: keys of [3] cannot give positions of float32[3]}}
+  %0 = tarry.sort %x along 0 : tensor<3xf32> -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @scan_by_an_unknown_combiner(%x: tensor<3xf32>) {
+  // expected-error @+1 {{scan: 'mean' is no value of 'combiner'}}
+  %0 = tarry.scan mean %x along 0 : (tensor<3xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @scan_with_starts_that_are_not_bool(%x: tensor<3xf32>) {
+  // expected-error @+1 {{scan: the starts must be bool[3], got float32[3]}}
+  %0 = tarry.scan sum %x from %x along 0 : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @scatter_that_writes_apart(%x: tensor<3xf32>, %index: tensor<3xi64>) {
+  // expected-error @+1 {{only one that adds can sum its values apart}}
+  %0 = tarry.scatter apart %x[%index] along 0 with %x : tensor<3xf32>, tensor<3xi64>, tensor<3xf32>
+  return
+}

@@ -1,4 +1,4 @@
-"""Running extremes and log-sums, and order statistics."""
+"""Order statistics: medians, modes and the element of a given rank."""
 
 from collections.abc import Callable
 
@@ -8,41 +8,6 @@ from torch import Tensor
 from tarry._decompositions.table import aten, decomposes, positions, require
 
 Parts = tuple[Tensor, ...]
-
-
-def scan(parts: Parts, dim: int, combine: Callable[[Parts, Parts], Parts]) -> Parts:
-    """Each round doubles how far back the results reach."""
-    length = parts[0].size(dim)
-    reach = 1
-    while reach < length:
-        earlier, later = (
-            tuple(x.narrow(dim, at, length - reach) for x in parts) for at in (0, reach)
-        )
-        pairs = zip(parts, combine(earlier, later), strict=True)
-        parts = tuple(torch.cat([x.narrow(dim, 0, reach), rest], dim) for x, rest in pairs)
-        reach *= 2
-    return parts
-
-
-@decomposes(aten._logcumsumexp.default)
-def logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    require(x.is_floating_point())
-    (sums,) = scan((torch.atleast_1d(x.double()),), dim, lambda a, b: (a[0].logaddexp(b[0]),))
-    return sums.view(x.shape).to(x.dtype)
-
-
-def _running_extreme(x: Tensor, dim: int, beats: Callable[[Tensor, Tensor], Tensor]) -> Parts:
-    def combine(earlier: Parts, later: Parts) -> Parts:
-        wins = beats(later[0], earlier[0]) | later[0].isnan()
-        return tuple(torch.where(wins, b, a) for a, b in zip(earlier, later, strict=True))
-
-    line = torch.atleast_1d(x)
-    found = scan((line, positions(line, dim).expand(line.shape)), dim, combine)
-    return tuple(each.reshape(x.shape) for each in found)
-
-
-decomposes(aten.cummax.default)(lambda x, dim: _running_extreme(x, dim, torch.ge))
-decomposes(aten.cummin.default)(lambda x, dim: _running_extreme(x, dim, torch.le))
 
 
 def _ranked(x: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor], Tensor]) -> Parts:
