@@ -154,7 +154,7 @@ def put_program(block, folder, request):
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample[0].place)
 def test_a_sample_prints_what_its_page_shows(sample, tmp_path, request):
     steps = steps_of(sample)
-    needs_gpu = any("with-simulated-gpu" in command for command, _ in steps)
+    needs_gpu = any("with-simulated-gpu" in command or "dry:" in command for command, _ in steps)
     if needs_gpu and not (BUILD / "tests" / "simulator" / "libcuda.so.1").exists():
         pytest.skip("Tarry was built without CUDA")
     put_program(sample[0], tmp_path, request)

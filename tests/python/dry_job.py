@@ -1,0 +1,112 @@
+"""Tests that need the process to be on a dry device. test_dry.py runs them there."""
+
+import inspect
+import json
+import resource
+import sys
+
+import pytest
+import torch
+import transformers
+from conftest import ROOT, start_counting
+
+import tarry
+
+sys.path.append(str(ROOT / "benchmarks"))
+
+import plan_published
+import published
+
+
+def test_seven_billion_weights_plan_in_little_host_memory():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    config = transformers.LlamaConfig(use_cache=False)
+    with torch.device("tarry"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    assert model.num_parameters() > 6.7e9
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens = torch.randint(config.vocab_size, [1, 512]).to("tarry")
+    start_counting()
+    model(input_ids=tokens, labels=tokens).loss.backward()
+    optimizer.step()
+
+    assert tarry.max_memory_allocated() > 8 * model.num_parameters()
+    flops = tarry.metrics.estimate()["flops"]["bfloat16"]
+    assert flops == pytest.approx(6 * 512 * model.num_parameters(), rel=0.03)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**20, "kilobytes"
+
+
+@pytest.mark.parametrize("name", published.JOBS)
+def test_a_published_model_plans_with_no_fallback(name):
+    figures, table = plan_published.plan(tarry, name, small=True)
+    assert figures["fallbacks"] == []
+    assert figures["flops"]["bfloat16"] > 0.9 * sum(figures["flops"].values())
+    assert sum(row["seconds"] for row in figures["work"]) == pytest.approx(figures["seconds"])
+    assert "(backward)" in table
+
+
+def test_a_model_may_look_at_its_mask_but_not_at_its_loss():
+    mask = torch.tensor([[1, 1, 0], [1, 0, 0]]).to("tarry")
+    x = torch.randn(2, 3, device="tarry")
+    assert not mask.all()
+    assert mask.float().mean(1).tolist() == pytest.approx([2 / 3, 1 / 3])
+    assert x[mask.bool()].shape == (3,)
+    with pytest.raises(RuntimeError, match="dry device dry:h100"):
+        x.sum().item()
+    assert torch.tarry.get_device_name() == "dry:h100"
+
+
+def test_flops_of_a_convolution_and_of_causal_attention():
+    def flops_of(compute, *shapes):
+        options = {"device": "tarry", "dtype": torch.bfloat16, "requires_grad": True}
+        operands = [torch.randn(shape, **options) for shape in shapes]
+        start_counting()
+        result = compute(*operands)
+        tarry.mark_step()
+        forward = tarry.metrics.estimate()["flops"]["bfloat16"]
+        result.sum().backward()
+        return forward, tarry.metrics.estimate()["flops"]["bfloat16"] - forward
+
+    def convolve(x, w):
+        return torch.nn.functional.conv2d(x, w, stride=2, padding=1, groups=2)
+
+    def attend(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    forward = 2 * (8 * 64 * 16 * 16) * (16 * 3 * 3)
+    assert flops_of(convolve, [8, 32, 32, 32], [64, 16, 3, 3]) == (forward, 2 * forward)
+    forward = 4 * 2 * 4 * 512 * 512 * 64 // 2
+    assert flops_of(attend, *3 * [[2, 4, 512, 64]]) == (forward, 2.5 * forward)
+
+
+def test_a_kernel_has_its_line_in_both_passes():
+    layer = torch.nn.Linear(256, 128, bias=False).to("tarry")
+    x = torch.randn(64, 256, device="tarry")
+    tarry.mark_step()
+    first = inspect.currentframe().f_lineno + 2
+    with tarry.Profile() as profile:
+        y = x.exp()
+        y = layer(y)
+        y.cos().sum().backward()
+
+    def lines_of(word):
+        found = {line for row in profile.rows() if word in row["work"] for line in row["lines"]}
+        return {line.removeprefix(f"{__file__}:") for line in found}
+
+    assert lines_of("exp") == {f"{first}"}
+    assert lines_of("matmul") == {f"{first + 1}", f"{first + 1} (backward)"}
+    assert f"{first + 2} (backward)" in lines_of("sin")
+    shown = tarry.cache.show(tarry.cache.entries()[0]["hash"])
+    assert f"{__file__}:{first + 1} (backward)" in json.dumps(shown["estimate"]["breakdown"])
+
+
+def test_a_job_that_would_not_fit_says_what_is_alive():
+    w = torch.randn(4096, 4096, device="tarry", requires_grad=True)
+    y = torch.randn(2**20, 4096, device="tarry")
+    tarry.mark_step()
+    line = inspect.currentframe().f_lineno + 2
+    for _ in range(8):
+        y = (y @ w).tanh()
+    alive = rf"(?s)at its peak.*temporary +f32\[1048576,4096\] +dry_job.py:{line}"
+    with pytest.raises(torch.OutOfMemoryError, match=alive):
+        y.sum().backward()
