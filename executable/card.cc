@@ -22,6 +22,9 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kOldestCapability = 80;
+/// A number beyond these was meant in another unit, such as GB or microseconds.
+constexpr int64_t kLeastAmount = 1'000'000;
+constexpr double kLongestLaunch = 0.01;
 
 struct BuiltIn {
   std::string_view name;
@@ -66,9 +69,23 @@ const BuiltIn& built_in_for(const std::string& processor) {
   return later == kBuiltIn.begin() ? *later : *std::prev(later);
 }
 
-double positive(std::string_view key, const Json& value) {
-  if (!value.is_number() || value <= 0)
-    fail("\"{}\" must be a positive number, got {}", key, value.dump());
+double rate_in(std::string_view key, const Json& value) {
+  if (!value.is_number() || value < kLeastAmount)
+    fail("\"{}\" must be a number with no unit, such as 2.8e12, got {}", key, value.dump());
+  return value;
+}
+
+int64_t memory_in(const Json& value) {
+  const int64_t bytes =
+      parse_size("\"memory\"", value.is_string() ? value.get<std::string>() : value.dump());
+  if (bytes < kLeastAmount)
+    fail(R"("memory" must be in bytes, or a size such as "80GB", got {})", value.dump());
+  return bytes;
+}
+
+double launch_seconds_in(const Json& value) {
+  if (!value.is_number() || value < 0 || value > kLongestLaunch)
+    fail("\"launch_seconds\" must be in seconds, such as 2e-6, got {}", value.dump());
   return value;
 }
 
@@ -90,7 +107,7 @@ void read_flops(const Json& given, Card& card) {
   for (const auto& [dtype, rate] : given.items()) {
     if (!card.flops_per_second.contains(dtype))
       fail("\"flops_per_second\" has no \"{}\". It has {}", dtype, dtypes);
-    card.flops_per_second[dtype] = positive(dtype, rate);
+    card.flops_per_second[dtype] = rate_in(dtype, rate);
   }
 }
 
@@ -102,14 +119,13 @@ Card described_by(const Json& file, const std::string& name) {
   card.processor = processor;
   for (const auto& [key, value] : file.items()) {
     if (key == "memory") {
-      card.memory_bytes =
-          parse_size("\"memory\"", value.is_string() ? value.get<std::string>() : value.dump());
+      card.memory_bytes = memory_in(value);
     } else if (key == "bytes_per_second") {
-      card.bytes_per_second = positive(key, value);
+      card.bytes_per_second = rate_in(key, value);
     } else if (key == "flops_per_second") {
       read_flops(value, card);
     } else if (key == "launch_seconds") {
-      card.launch_seconds = value == 0 ? 0 : positive(key, value);
+      card.launch_seconds = launch_seconds_in(value);
     } else if (key != "processor") {
       fail(
           "a card has no \"{}\". It has processor, memory, bytes_per_second, flops_per_second and "

@@ -32,6 +32,17 @@ TEST_F(Devices, AGuardSaysWhereNewTensorsGo) {
   EXPECT_EQ(arange(2).device(), Device::cuda());
 }
 
+TEST_F(Devices, AGpuIsModelledFromWhatItsDriverTells) {
+  const Tensor x = rand({1 << 16});
+  start_counting();
+  const Tensor y = x.exp();
+  mark_step();
+  EXPECT_EQ(metrics::estimate().launches, 1);
+  EXPECT_EQ(metrics::estimate().kernel_bytes, 8 << 16);
+  // Every GPU from an sm_80 on lies between these.
+  EXPECT_THAT(session().device().card()->bytes_per_second, AllOf(Ge(5e10), Le(5e13)));
+}
+
 TEST_F(Devices, EveryDtypeAndLayoutMakesTheRoundTrip) {
   const Tensor numbers = arange(24).view({4, 6});
   for (const Tensor& x : {numbers, numbers.t(), numbers.slice(0, 1, 3), numbers.to(kFloat32)[2][3],

@@ -1,4 +1,5 @@
-// The dry device, as a user sees it. None of this has a driver.
+// The dry device, as a user sees it. The suite runs twice: as the machine is, and with
+// NVIDIA's libraries hidden.
 
 #include <cstdlib>
 #include <fstream>
@@ -199,7 +200,9 @@ TEST_F(Dry, SaysWhatIsWrongWithACard) {
       {R"({"processor": 90})", "got 90"},
       {R"({"processor": "sm_90", "memroy": 1})", "no \"memroy\""},
       {R"({"processor": "sm_90", "memory": "much"})", "a size such as"},
-      {R"({"processor": "sm_90", "bytes_per_second": 0})", "positive"},
+      {R"({"processor": "sm_90", "bytes_per_second": 3350})", "no unit"},
+      {R"({"processor": "sm_90", "memory": 80})", "in bytes"},
+      {R"({"processor": "sm_90", "launch_seconds": 2})", "in seconds"},
       {R"({"processor": "sm_90", "flops_per_second": {"bf16": 1}})", "It has bfloat16"},
   };
   for (const auto& [text, complaint] : complaints) {
@@ -237,7 +240,10 @@ TEST_F(Dry, TheCacheBreaksAStepDownByKernelAndLine) {
     return y.detach();
   });
 
-  const std::string hash = Cache().hashes().front();
+  std::string hash;
+  for (const std::string& each : Cache().hashes()) {
+    if (Cache().show(each).find("[512,384] by [384,128]") != std::string::npos) hash = each;
+  }
   const Json shown = Json::parse(Cache().show(hash, Format::Json))["estimate"];
   EXPECT_EQ(shown["kernel_bytes"], estimate.kernel_bytes);
   double seconds = 0;

@@ -32,6 +32,8 @@ dry_tests = executable(
   kwargs: suite,
 )
 
+without_nvidia = shared_module('without_nvidia', 'without_nvidia.cc')
+
 assembly_tests = executable(
   'assembly_tests',
   'assembly_test.cc',
@@ -111,5 +113,11 @@ test('cuda-ops', op_tests, kwargs: on_gpu)
 test('cuda-gpu', gpu_tests, kwargs: on_gpu)
 test('cuda-driver', driver_tests, kwargs: on_gpu)
 test('cuda-dry', dry_tests, kwargs: on_cpu)
+test(
+  'cuda-dry-bare',
+  dry_tests,
+  depends: without_nvidia,
+  kwargs: on_cpu + {'env': on_cpu['env'] + ['LD_PRELOAD=' + without_nvidia.full_path()]},
+)
 test('cuda-libraries', library_tests, kwargs: on_cpu)
 test('cuda-assembly', assembly_tests, kwargs: on_cpu)

@@ -96,7 +96,8 @@ def test_a_kernel_has_its_line_in_both_passes():
     assert lines_of("exp") == {f"{first}"}
     assert lines_of("matmul") == {f"{first + 1}", f"{first + 1} (backward)"}
     assert f"{first + 2} (backward)" in lines_of("sin")
-    shown = tarry.cache.show(tarry.cache.entries()[0]["hash"])
+    [entry] = [e for e in tarry.cache.entries() if e["cut"].endswith(f"{__file__}:{first + 2}")]
+    shown = tarry.cache.show(entry["hash"])
     assert f"{__file__}:{first + 1} (backward)" in json.dumps(shown["estimate"]["breakdown"])
 
 
