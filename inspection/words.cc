@@ -20,12 +20,14 @@ std::string other_call_text(const graph::Call& call) {
   const auto list = [](const std::vector<graph::Call::Buffer>& buffers) {
     std::vector<std::string> texts;
     for (const graph::Call::Buffer& each : buffers) {
-      if (each.layout.rank() > 0) texts.push_back(type_text(each.type()));
+      if (each.layout.rank() > 0) texts.push_back(sizes_text(each.layout.sizes));
     }
-    return fmt::to_string(fmt::join(texts, " "));
+    return fmt::to_string(fmt::join(texts, " and "));
   };
   std::string text =
       fmt::format("{} of {} to {}", call.name, list(call.operands), list(call.results));
+  if (!call.operands.empty() && call.operands[0].dtype != kFloat32)
+    text += fmt::format(", in {}", call.operands[0].dtype);
   for (const graph::NamedAttribute& each : call.attributes) {
     if (each.value == graph::NamedAttribute::Value(true)) text += ", " + each.name;
   }
