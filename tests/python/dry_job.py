@@ -61,10 +61,11 @@ def test_flops_of_a_convolution_and_of_causal_attention():
         options = {"device": "tarry", "dtype": torch.bfloat16, "requires_grad": True}
         operands = [torch.randn(shape, **options) for shape in shapes]
         start_counting()
-        result = compute(*operands)
+        _kept = compute(*operands)
         tarry.mark_step()
         forward = tarry.metrics.estimate()["flops"]["bfloat16"]
-        result.sum().backward()
+        start_counting()
+        compute(*operands).square().sum().backward()
         return forward, tarry.metrics.estimate()["flops"]["bfloat16"] - forward
 
     def convolve(x, w):
