@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include <sys/mman.h>
+
 #include "lazy/recording/host_evaluation.h"
 
 namespace tarry::lazy {
@@ -26,13 +28,24 @@ constexpr int64_t kMaxWorkForUpdate = int64_t{1} << 12;
 
 bool is_index(Dtype dtype) { return dtype == kInt64 || dtype == kInt32; }
 
+/// On small pages, most of the cost of a large copy is in faulting them in.
+void ask_for_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
+    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 template <typename Integer>
 Known of_indices(std::span<const std::byte> data) {
   const std::span values(reinterpret_cast<const Integer*>(data.data()),
                          data.size() / sizeof(Integer));
   Known known{.bounds = Bounds::around(values)};
-  if (std::ssize(values) <= kMaxIndices)
-    known.elements = std::make_shared<std::vector<Word>>(values.begin(), values.end());
+  if (std::ssize(values) > kMaxIndices) return known;
+  auto elements = std::make_shared<std::vector<Word>>();
+  elements->reserve(values.size());
+  ask_for_huge_pages(elements->data(), values.size() * sizeof(Word));
+  elements->assign(values.begin(), values.end());
+  known.elements = std::move(elements);
   return known;
 }
 

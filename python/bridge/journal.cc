@@ -101,7 +101,8 @@ bool are_same_dicts(py::handle a, py::handle b) {
 at::Tensor Journal::Binding::data() const {
   at::Tensor alias = at::detail::make_tensor<c10::TensorImpl>(
       c10::Storage(storage), c10::DispatchKeySet(kDispatchKey), dtype);
-  alias.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  alias.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes_arrayref(),
+                                                     layout.strides_arrayref(), offset);
   return alias;
 }
 
@@ -129,8 +130,7 @@ void Journal::watch_tensor(py::handle object, bool copies_all) {
   if (x.key_set().has(kDispatchKey) && x.has_storage()) {
     bindings_.push_back({.tensor = owned(object),
                          .storage = x.storage(),
-                         .sizes = c10::DimVector(x.sizes()),
-                         .strides = c10::DimVector(x.strides()),
+                         .layout = x.unsafeGetTensorImpl()->sizes_and_strides(),
                          .offset = x.storage_offset(),
                          .dtype = x.dtype()});
   } else if (copies_all || x.numel() == 1) {

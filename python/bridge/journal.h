@@ -48,8 +48,7 @@ class Journal {
   struct Binding {
     py::object tensor;
     c10::Storage storage;
-    c10::DimVector sizes;
-    c10::DimVector strides;
+    c10::impl::SizesAndStrides layout;
     int64_t offset = 0;
     caffe2::TypeMeta dtype;
 

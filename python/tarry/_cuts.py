@@ -1,10 +1,12 @@
 """Where a recording ends."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import Variable
 from torch.optim import Optimizer
 
 from tarry import _bridge, _recovery
@@ -53,7 +55,11 @@ def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any
             with transaction:
                 for root in tensors:
                     _bridge.depend_on(root)
-                return run_engine(roots, *args, **kwargs)
+                # All else that `run_engine` does is to keep the context for autograd's own threads,
+                # which each node then copies.
+                is_logged = torch.autograd.graph.log.isEnabledFor(logging.DEBUG)
+                run = run_engine if is_logged else Variable._execution_engine.run_backward
+                return run(roots, *args, **kwargs)
         except RuntimeError as error:
             _blame_another_accelerator(tensors, error)
             raise
