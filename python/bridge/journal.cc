@@ -1,7 +1,6 @@
 #include "python/bridge/journal.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -36,11 +35,14 @@ bool is_tensor(py::handle object) {
 
 const at::Tensor& tensor_of(py::handle object) { return THPVariable_Unpack(object.ptr()); }
 
+bool is_on_cpu(const at::Tensor& x) {
+  return x.key_set().has(c10::DispatchKey::CPU) && !x.key_set().has_any(c10::python_ks);
+}
+
 /// Empty unless it is a plain, dense tensor on the CPU.
 std::string_view bytes_of(const at::Tensor& x) {
-  const bool is_plain = x.key_set().has(c10::DispatchKey::CPU) &&
-                        !x.key_set().has_any(c10::python_ks) && x.has_storage() &&
-                        x.is_non_overlapping_and_dense() && x.storage().nbytes() >= x.nbytes();
+  const bool is_plain = is_on_cpu(x) && x.has_storage() && x.is_non_overlapping_and_dense() &&
+                        x.storage().nbytes() >= x.nbytes();
   if (!is_plain) return {};
   return {static_cast<const char*>(x.const_data_ptr()), x.nbytes()};
 }
@@ -98,14 +100,6 @@ bool are_same_dicts(py::handle a, py::handle b) {
 
 }  // namespace
 
-at::Tensor Journal::Binding::data() const {
-  at::Tensor alias = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(storage), c10::DispatchKeySet(kDispatchKey), dtype);
-  alias.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes_arrayref(),
-                                                     layout.strides_arrayref(), offset);
-  return alias;
-}
-
 void Journal::watch(py::handle value, bool copies_all, int depth) {
   if (depth > kMaxDepth) return;
   PyObject* const object = value.ptr();
@@ -119,51 +113,25 @@ void Journal::watch(py::handle value, bool copies_all, int depth) {
       containers_.push_back({owned(value), made(PyList_GetSlice(object, 0, size))});
     for (PyObject* each : std::span(PySequence_Fast_ITEMS(object), size))
       watch(each, copies_all, depth + 1);
-  } else if (is_tensor(value)) {
-    watch_tensor(value, copies_all);
+  } else if (is_tensor(value) && is_on_cpu(tensor_of(value))) {
+    if (copies_all || tensor_of(value).numel() == 1)
+      elements_.push_back({owned(value), std::string(bytes_of(tensor_of(value)))});
   }
 }
 
-void Journal::watch_tensor(py::handle object, bool copies_all) {
-  const at::Tensor& x = tensor_of(object);
-  if (x.key_set().has_any(c10::python_ks)) return;
-  if (x.key_set().has(kDispatchKey) && x.has_storage()) {
-    bindings_.push_back({.tensor = owned(object),
-                         .storage = x.storage(),
-                         .layout = x.unsafeGetTensorImpl()->sizes_and_strides(),
-                         .offset = x.storage_offset(),
-                         .dtype = x.dtype()});
-  } else if (copies_all || x.numel() == 1) {
-    elements_.push_back({owned(object), std::string(bytes_of(x))});
-  }
+void Journal::watch_data(const at::Tensor& tensor) {
+  if (rebound_.insert(tensor.unsafeGetTensorImpl()).second)
+    bindings_.push_back({.tensor = tensor, .data = tensor.tensor_data()});
 }
 
 void Journal::close() {
   std::erase_if(elements_, [](const Elements& each) {
     return bytes_of(tensor_of(each.tensor)) == each.bytes;
   });
-  close_bindings();
+  rebound_.clear();
+  std::erase_if(bindings_, [](const Binding& each) { return take_over(each.data, each.tensor); });
   for (const Container& each : std::exchange(containers_, {}))
     PyDict_Check(each.itself.ptr()) != 0 ? compare_dict(each) : compare_list(each);
-}
-
-void Journal::close_bindings() {
-  // A tensor that was met twice would seem to share its storage.
-  std::unordered_set<PyObject*> changed;
-  std::erase_if(bindings_, [&](const Binding& each) {
-    return tensor_of(each.tensor)
-               .unsafeGetTensorImpl()
-               ->unsafe_storage()
-               .is_alias_of(each.storage) ||
-           !changed.insert(each.tensor.ptr()).second;
-  });
-  for (Binding& each : std::exchange(bindings_, {})) {
-    const at::Tensor before = each.data();
-    each.storage = {};
-    if (take_over(before, tensor_of(each.tensor))) continue;
-    each.storage = before.storage();
-    bindings_.push_back(std::move(each));
-  }
 }
 
 void Journal::compare_dict(const Container& dict) {
@@ -210,9 +178,9 @@ void Journal::undo(const lazy::FailureRef& failure) const {
     if (bytes_of(x).size() == bytes.size())
       std::ranges::copy(bytes, static_cast<char*>(x.mutable_data_ptr()));
   }
-  for (const Binding& each : bindings_) {
-    tensor_of(each.tensor).set_data(each.data());
-    withhold(tensor_of(each.tensor), failure);
+  for (const auto& [tensor, data] : bindings_) {
+    tensor.set_data(data);
+    withhold(tensor, failure);
   }
 }
 

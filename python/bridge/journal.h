@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include <torch/csrc/utils/pybind.h>
@@ -11,12 +12,15 @@ namespace tarry::python {
 
 /// What a step changes on the host, so that it can be undone if the device drops the step: entries
 /// of dicts and lists, the elements of tensors on the CPU, and the `data` of tensors on the device.
-/// All of it needs the GIL.
+/// All of it but watch_data() needs the GIL.
 class Journal {
  public:
   /// Before the step: notes all that `value` holds, and how it is now. Of the tensors on the CPU,
   /// it copies only single numbers, unless it `copies_all`.
   void watch(py::handle value, bool copies_all, int depth = 0);
+
+  /// During the step, for a tensor that is about to be given another storage.
+  void watch_data(const at::Tensor& tensor);
 
   /// After the step, but within its transaction: keeps only what has changed.
   ///
@@ -46,18 +50,10 @@ class Journal {
   };
 
   struct Binding {
-    py::object tensor;
-    c10::Storage storage;
-    c10::impl::SizesAndStrides layout;
-    int64_t offset = 0;
-    caffe2::TypeMeta dtype;
-
-    /// A new tensor that is as that one was.
-    at::Tensor data() const;
+    at::Tensor tensor;
+    at::Tensor data;
   };
 
-  void watch_tensor(py::handle object, bool copies_all);
-  void close_bindings();
   void compare_dict(const Container& dict);
   void compare_list(const Container& list);
   void compare_entry(py::handle container, py::handle key, py::handle before, py::handle now);
@@ -66,6 +62,8 @@ class Journal {
   std::vector<Entry> entries_;
   std::vector<Elements> elements_;
   std::vector<Binding> bindings_;
+  /// The tensors of those, during the step.
+  std::unordered_set<const c10::TensorImpl*> rebound_;
 };
 
 }  // namespace tarry::python

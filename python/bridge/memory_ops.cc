@@ -17,6 +17,7 @@
 #include "python/bridge/interpreter.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/storage.h"
+#include "python/bridge/transactions.h"
 #include "python/bridge/transfers.h"
 
 namespace tarry::python {
@@ -70,6 +71,7 @@ const at::Tensor& resize(const at::Tensor& tensor, IntArrayRef sizes,
 
 at::Tensor& set_storage(at::Tensor& tensor, c10::Storage storage, int64_t offset, IntArrayRef sizes,
                         IntArrayRef given_strides) {
+  before_rebinding(tensor);
   at::native::checkSetStorage(tensor, std::move(storage), offset, sizes, given_strides);
   const c10::DimVector dense = c10::contiguous_strides(sizes);
   const IntArrayRef strides =
@@ -152,8 +154,10 @@ void as_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
 
-/// Otherwise `module.to()` makes new parameters, and unties those that were one.
+/// Otherwise `module.to()` makes new parameters, and unties those that were one. PyTorch asks this
+/// before each `a.data = b`, and tells the device of that in no other way.
 bool shares_shallow_copies(const at::Tensor& a, const at::Tensor& b) {
+  before_rebinding(a);
   const auto is_plain = [](const at::Tensor& x) {
     return x.layout() == c10::kStrided && !x.is_quantized() && !x.is_nested() &&
            !x.key_set().has(c10::DispatchKey::Python) &&

@@ -14,6 +14,7 @@
 #include "python/bridge/failures.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/journal.h"
+#include "python/bridge/storage.h"
 
 namespace tarry::python {
 namespace {
@@ -65,6 +66,10 @@ class Transaction {
     // lack of memory before it changes anything.
     journal_.watch(optimizer.attr("__dict__"), /*copies_all=*/is_in_doubt_);
     return is_in_doubt_;
+  }
+
+  void watch_data(const at::Tensor& tensor) {
+    if (!optimizers_.empty()) journal_.watch_data(tensor);
   }
 
   /// Returns the optimizers that it watched.
@@ -124,6 +129,14 @@ void settle_transactions() {
   for (const Unsettled& each : settled) {
     if (each.transaction->is_dropped) each.journal.undo(each.transaction->failure);
   }
+}
+
+void before_rebinding(const at::Tensor& tensor) {
+  Transaction* const transaction = Transaction::outermost();
+  if (transaction == nullptr) return;
+  // What the step itself has made had no value before it.
+  if (const Cell* cell = find_cell(tensor); cell != nullptr && cell->era != current_era())
+    transaction->watch_data(tensor);
 }
 
 void define_transactions(py::module_& module) {

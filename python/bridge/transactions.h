@@ -8,6 +8,9 @@ namespace tarry::python {
 /// that have run. Within a transaction it waits for the end. It needs the GIL.
 void settle_transactions();
 
+/// For a tensor that is about to be given another storage, which a step may have to give back.
+void before_rebinding(const at::Tensor& tensor);
+
 void define_transactions(py::module_& module);
 
 }  // namespace tarry::python

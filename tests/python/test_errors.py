@@ -283,6 +283,8 @@ class Rebinding(torch.optim.Optimizer):
         for p in self.param_groups[0]["params"]:
             state = self.state[p]
             state["mean"] = state.get("mean", 0) * 0.5 + p.grad / self.steps
+            with torch.no_grad():
+                state.setdefault("last", torch.zeros_like(p)).set_(p.grad * 2)
             state["history"] = [*state.get("history", []), p.grad.sum()]
             p.data = (
                 p.data - 0.1 * state["mean"] - (too_large(p.grad) if type(self).runs_out else 0)
