@@ -19,6 +19,7 @@ runtime_cuda = files(
   'cuda/thunks/table.cc',
   'cuda/timeline.cc',
 )
+runtime_without_cudnn = files('cuda/cudnn/absent.cc')
 runtime_without_cuda = files('cuda/absent.cc')
 
 # PyTorch has its own copy of the front end's inline functions, so these are hidden. They only
@@ -33,7 +34,7 @@ if with_cudnn
     kwargs: layer + {'gnu_symbol_visibility': 'hidden'},
   )
 else
-  runtime_cuda += files('cuda/cudnn/absent.cc')
+  runtime_cuda += runtime_without_cudnn
 endif
 
 # GCC compiles this one file, for the reason that cpu/openmp.h gives.

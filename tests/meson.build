@@ -122,6 +122,7 @@ if with_cuda
   subdir('cuda')
   # Never linked: it shows that a build without the toolkit still compiles.
   static_library('without_cuda', runtime_without_cuda, lowering_without_cuda, dependencies: [dialect_dep, runtime_dep])
+  static_library('without_cudnn', runtime_without_cudnn, dependencies: [runtime_dep, cuda_headers])
 else
   test('cuda', find_program('sh'), args: ['-c', 'echo "Tarry was built without CUDA"; exit 77'])
 endif

@@ -70,6 +70,9 @@ class Folder {
     if (--nodes_left_ < 0) return term;
     if (node.op == Op::Constant || node.op == Op::Scalar) {
       term.value = tape_.attributes<graph::ConstantAttributes>(id).value;
+      // As literals, these let the compiler see that two layers have one mask.
+      term.is_rewritten = node.op == Op::Scalar && graph::is_float(node.dtype) &&
+                          (term.value == 0 || term.value == kMinusInfinity);
       if (node.dtype == kInt64) term.affine = constant_over(read.sizes, *term.value);
     } else if (node.op == Op::Iota) {
       term.affine = read;

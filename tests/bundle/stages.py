@@ -66,8 +66,8 @@ def sanitizer(stage: Stage, options: Options) -> None:
     common += [f"--max-connections={2 * CORES}"]
     # The sanitizer fails a process that never uses the GPU, as an empty shard would not.
     shards = 1 if options.filter else min(CORES, 8)
-    # Tarry answers for the addresses that cuBLASLt is given, but not for its use of barriers.
-    only_ours = ["--kernel-name-exclude=regex=cublas|cutlass|nvjet|xmma"]
+    # Tarry answers for the addresses that libraries are given, but not for their use of barriers.
+    only_ours = ["--kernel-name-exclude=regex=cublas|cudnn|cutlass|nvjet|xmma"]
     for tool, kernels, selection in (
         ("memcheck", [], f"{SMOKE_TEST}:{KERNEL_TESTS}:{MATMUL_TESTS}"),
         ("racecheck", only_ours, KERNEL_TESTS),

@@ -1,9 +1,14 @@
 // Which calls reach cuDNN, what becomes of those that it declines, and how its plans are kept.
 
+#include <functional>
 #include <limits>
+#include <set>
 
+#include "graph/convolution.h"
 #include "graph/flash_attention.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/cudnn/plan.h"
 #include "tests/cuda/library_calls.h"
 #include "tests/cuda/simulated.h"
 #include "tests/scratch_folder.h"
@@ -176,6 +181,76 @@ TEST_F(CudnnPlans, PaddingStaysARowForEachSample) {
     EXPECT_EQ(form.causal, causal);
     EXPECT_EQ(form.bias, (graph::Type{.dtype = kBFloat16, .sizes = {2, 1, 1, length}}));
   }
+}
+
+TEST_F(CudnnPlans, LayersThatEachMakeOneMaskShareItsBias) {
+  const Tensor x = new_heads().requires_grad_();
+  const Tensor seen = rand({2, 1, x.size(2), x.size(2)}) < 0.7;
+  synchronize();
+  Tensor y = x;
+  for (int layer = 0; layer < 3; ++layer) {
+    const Tensor hidden = full({}, -std::numeric_limits<double>::infinity());
+    y = scaled_dot_product_attention(y, y, y, {.mask = where(seen, full({}, 0.0), hidden)});
+  }
+  y.sum().backward();
+  std::multiset<std::string> biases;
+  const proto::Executable plan = plan_of_recording();
+  for (const proto::Executable::Step& step : plan.steps()) {
+    if (step.has_call())
+      biases.insert(step.call().operands(FlashAttention::kBias).buffer().DebugString());
+  }
+  ASSERT_EQ(biases.size(), 6);
+  EXPECT_EQ(biases.count(*biases.begin()), 6);
+}
+
+TEST_F(CudnnPlans, TheStandInCatchesABadAddressWorkspaceStreamOrStride) {
+  namespace cuda = runtime::cuda;
+  using simulator::Fault;
+  const cuda::Context context(cuda::device_at(0));
+  const cuda::Context::Current current(context);
+  const cuda::cudnn::Gpu gpu{.capability = 90, .handle = cuda::cudnn::make_handle()};
+  const auto owned = context.own(gpu.handle, cuda::cudnn::destroy_handle);
+  const auto stream = context.make_stream();
+  const auto faults = [] {
+    std::vector<Fault> found;
+    for (const simulator::Violation& each : simulator::take_violations())
+      found.push_back(each.fault);
+    return found;
+  };
+
+  const auto tensor = graph::Call::Buffer::dense({kFloat32, {1, 4, 4, 4}});
+  const graph::Call call{.name = "convolution",
+                         .attributes = graph::to_named(graph::Convolution{
+                             .stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}}),
+                         .operands = {tensor, tensor},
+                         .results = {graph::Call::Buffer::dense({kFloat32, {1, 1, 1, 1}})}};
+  std::string reason;
+  const auto plan = cuda::cudnn::Plan::find(call, gpu, reason);
+  ASSERT_TRUE(plan && plan->build(reason)) << reason;
+  CUdeviceptr block = 0;
+  cuda::driver().cuMemAlloc(&block, 4096);
+  auto* const start = std::bit_cast<std::byte*>(block);
+  const auto faults_of = [&](int result, int workspace, CUstream on) {
+    try {
+      plan->launch(gpu.handle, std::array{start, start, start + result}, start + workspace, on);
+      cuda::driver().cuStreamSynchronize(stream.get());
+    } catch (const Error&) {
+      return faults();
+    }
+    return std::vector<Fault>();
+  };
+  EXPECT_THAT(faults_of(256, 512, stream.get()), ElementsAre());
+  EXPECT_THAT(faults_of(260, 512, stream.get()), ElementsAre(Fault::kMisaligned));
+  EXPECT_THAT(faults_of(16, 512, stream.get()), ElementsAre(Fault::kMisuse));
+  EXPECT_THAT(faults_of(256, 4080, stream.get()), ElementsAre(Fault::kOutOfBounds));
+  EXPECT_THAT(faults_of(256, 512, nullptr), ElementsAre(Fault::kMisuse));
+  cuda::driver().cuMemFree(block);
+
+  const graph::Type heads = {kBFloat16, {1, 1, 4, 8}};
+  graph::Call attention = FlashAttention{.query = heads, .key = heads, .value = heads}.call();
+  attention.operands[0].layout.strides[2] = 12;
+  EXPECT_EQ(cuda::cudnn::Plan::find(attention, gpu, reason), nullptr);
+  EXPECT_THAT(faults(), testing::Contains(Fault::kMisaligned));
 }
 
 }  // namespace

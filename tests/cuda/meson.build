@@ -55,7 +55,7 @@ if with_cudnn
     'cudnn_plan_tests',
     'cudnn_plans_test.cc',
     link_with: simulated_cudnn,
-    dependencies: [internal_dep, simulator_dep, gtest],
+    dependencies: [internal_dep, simulator_dep, cuda_headers, gtest],
     kwargs: suite,
   )
   deviceless_tests = executable(
@@ -75,6 +75,8 @@ if with_cudnn
       'env': on_gpu['env'] + {'SIMULATED_GPU_CUDNN': '0'},
     },
   )
+else
+  test('cuda-cudnn', find_program('sh'), args: ['-c', 'echo "Tarry was built without cuDNN"; exit 77'])
 endif
 
 executable('traffic', 'traffic.cc', dependencies: [workloads_dep, simulator_dep])

@@ -1,4 +1,4 @@
-// Convolutions through the public interface. A GPU expands them all, and the CPU those of float64.
+// Convolutions through the public interface. Those of float64 are expanded on every device.
 
 #include <gtest/gtest.h>
 #include <tarry/tarry.h>

@@ -5,7 +5,7 @@ import ctypes
 
 import pytest
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
 import tarry
 
@@ -49,3 +49,46 @@ def test_a_small_gpt2_trains_with_every_matmul_in_16_bits():
     in_a_pass = 3 + layers * (4 * 3 + 7)
     assert simulator.simulator_matmul_runs(b"bfloat16") >= steps * 2 * in_a_pass
     assert simulator.simulator_matmul_runs(b"float32") == 0
+
+
+def gradients(model, device, run):
+    model = copy.deepcopy(model).to(device)
+    with torch.autocast(device, torch.bfloat16, enabled=device != "cpu"):
+        loss = run(model, device)
+    loss.backward()
+    return torch.cat([p.grad.flatten().cpu() for p in model.parameters() if p.grad is not None])
+
+
+def relative_error(model, run):
+    expected = gradients(model, "cpu", run)
+    return float((gradients(model, "tarry", run) - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_padded_llama_has_the_cpus_gradients(side):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = LlamaConfig(vocab_size=47, initializer_range=0.2, use_cache=False, **sizes, **heads)
+    ids = torch.randint(47, (2, 13))
+    mask = torch.arange(13) < torch.tensor([[13], [6]])
+    mask = mask.flip(1) if side == "left" else mask
+
+    def run(model, device):
+        labels = ids.where(mask, -100).to(device)
+        return model(ids.to(device), attention_mask=mask.to(device), labels=labels).loss
+
+    assert relative_error(LlamaForCausalLM(config), run) < 0.03
+
+
+def test_multihead_attention_has_the_cpus_gradients():
+    torch.manual_seed(0)
+    x = torch.randn(11, 3, 32)
+    is_padding = torch.arange(11) >= torch.tensor([[11], [4], [7]])
+
+    def run(model, device):
+        y = x.to(device)
+        mixed, _ = model(y, y, y, key_padding_mask=is_padding.to(device), need_weights=False)
+        return mixed.float().square().sum()
+
+    assert relative_error(torch.nn.MultiheadAttention(32, 4), run) < 0.03

@@ -74,9 +74,11 @@ TEST_F(Memory, RunningOutLeavesNoResultHalfWritten) {
 TEST_F(Memory, RunningOutWithinAConvolutionKeepsWhatIsUnrelated) {
   const Tensor a = ones({8, 8});
   const Tensor unrelated = a.matmul(a).matmul(a);
-  const Tensor convolved =
-      conv(ones({1, 1, 1, 1}), ones({1, 1, 3, 3}), {}, {.stride = 1 << 19, .padding = 1 << 19})
-          .sum();
+  // cuDNN stores no padding, and does not take float64.
+  const Dtype dtype = session().device().target().has_feature("cudnn") ? kFloat64 : kFloat32;
+  const Tensor convolved = conv(ones({1, 1, 1, 1}, dtype), ones({1, 1, 3, 3}, dtype), {},
+                                {.stride = 1 << 19, .padding = 1 << 19})
+                               .sum();
   expect_no_room();
   EXPECT_EQ(unrelated[0][0].item<float>(), 64);
 }

@@ -19,7 +19,7 @@ using graph::Op;
 using mlir::Value;
 
 /// Forward and backward each record their own views of a tensor, and their own work on a mask.
-bool are_equal(Value a, Value b, int depth = 12) {
+bool are_equal(Value a, Value b, int depth = 16) {
   if (a == b) return true;
   mlir::Operation* x = a ? a.getDefiningOp() : nullptr;
   mlir::Operation* y = b ? b.getDefiningOp() : nullptr;
@@ -38,6 +38,19 @@ struct Forward {
   Value statistics;
 };
 
+/// What later calls may share with the earlier ones.
+struct Shared {
+  struct Bias {
+    Value mask;
+    Dtype dtype;
+    Value value;
+  };
+
+  std::vector<Forward> forwards;
+  /// Every layer of a model makes the same mask again, and a bias may be as large as the scores.
+  std::vector<Bias> biases;
+};
+
 /// The same layout, with its axes in the order that they have in memory under `order`.
 Layout in_memory_order(const Layout& layout, const Layout& order) {
   auto axes = llvm::to_vector(llvm::seq(layout.rank()));
@@ -52,8 +65,8 @@ Layout in_memory_order(const Layout& layout, const Layout& order) {
 
 class Caller : TensorBuilder {
  public:
-  Caller(ir::AttentionOp op, const Backend& backend, std::vector<Forward>& forwards)
-      : TensorBuilder(op), op_(op), backend_(backend), forwards_(forwards) {}
+  Caller(ir::AttentionOp op, const Backend& backend, Shared& shared)
+      : TensorBuilder(op), op_(op), backend_(backend), shared_(shared) {}
 
   /// Leaves the op to its expansion if no thunk takes it. What it wrote by then is dead.
   void run() {
@@ -88,9 +101,16 @@ class Caller : TensorBuilder {
     };
     if (form_.drops() && !(takes_unmasked(false) && takes_unmasked(true))) return false;
 
-    if (mask()) set_bias(bias_for(*this, mask(), form_.query.dtype));
+    if (mask()) set_bias(bias_of(mask(), form_.query.dtype));
     return backend_.accepts(form_.call()) &&
            (!op_.getBackward() || backend_.accepts(backward_form().call()));
+  }
+
+  Value bias_of(Value mask, Dtype dtype) {
+    for (const Shared::Bias& known : shared_.biases) {
+      if (known.dtype == dtype && are_equal(known.mask, mask)) return known.value;
+    }
+    return shared_.biases.emplace_back(mask, dtype, bias_for(*this, mask, dtype)).value;
   }
 
   void set_bias(Value bias) {
@@ -175,7 +195,7 @@ class Caller : TensorBuilder {
                  .causal = op_.getCausal()};
     made.operands.push_back(mask());
     if (op_.getBackward()) {
-      for (const Forward& earlier : llvm::reverse(forwards_)) {
+      for (const Forward& earlier : llvm::reverse(shared_.forwards)) {
         if (earlier.causal == made.causal &&
             llvm::equal(earlier.operands, made.operands,
                         [](Value a, Value b) { return are_equal(a, b); }))
@@ -195,7 +215,7 @@ class Caller : TensorBuilder {
                                constant(form_.query.dtype, 0), output});
     }
     made.output = view(output, layout);
-    return forwards_.emplace_back(std::move(made));
+    return shared_.forwards.emplace_back(std::move(made));
   }
 
   void backward() {
@@ -243,7 +263,7 @@ class Caller : TensorBuilder {
 
   ir::AttentionOp op_;
   const Backend& backend_;
-  std::vector<Forward>& forwards_;
+  Shared& shared_;
   /// Of the forward call.
   FlashAttention form_;
   /// Those that are computed before the call is written.
@@ -253,9 +273,9 @@ class Caller : TensorBuilder {
 }  // namespace
 
 mlir::LogicalResult call_attention(mlir::func::FuncOp function, const Backend& backend) {
-  std::vector<Forward> forwards;
+  Shared shared;
   for (const ir::AttentionOp op : llvm::to_vector(function.getOps<ir::AttentionOp>()))
-    Caller(op, backend, forwards).run();
+    Caller(op, backend, shared).run();
   return mlir::success();
 }
 

@@ -1,5 +1,7 @@
 #include "lowering/targets/cuda/attention/placement.h"
 
+#include <mlir/IR/Matchers.h>
+
 namespace tarry::lowering::cuda {
 namespace {
 
@@ -14,21 +16,71 @@ struct Place {
 
 int64_t numel(Value value) { return ir::type_of(value).numel(); }
 
-/// The last of the updates that between them overwrite all of a fill, if `update` is one of those.
-Value filled_by(ir::UpdateOp update) {
-  while (auto earlier = update.getBase().getDefiningOp<ir::UpdateOp>()) update = earlier;
-  if (!ir::is_generated(update.getBase())) return nullptr;
-  llvm::SmallVector<ir::Access, 3> writes;
-  for (int64_t left = numel(update); writes.size() < std::tuple_size_v<Parts>;) {
+mlir::Operation* sole_user(Value value) {
+  return value.hasOneUse() ? *value.user_begin() : nullptr;
+}
+
+/// Null unless it is an addition or a conversion.
+ir::MapOp as_part_of_sum(mlir::Operation* op) {
+  auto map = mlir::dyn_cast_if_present<ir::MapOp>(op);
+  const bool is_part =
+      map && (map.getPrimitive() == graph::Op::Add || map.getPrimitive() == graph::Op::Convert);
+  return is_part ? map : nullptr;
+}
+
+/// The writes that make up one tensor, none of them over another.
+class Cover {
+ public:
+  bool add(ir::UpdateOp update) {
     const ir::Access write = update.getWrite();
     const auto is_apart = [&](const ir::Access& other) { return disjoint(write, other); };
-    if (write.offset || !llvm::all_of(writes, is_apart)) break;
-    writes.push_back(write);
-    left -= write.layout.numel();
-    if (left == 0) return update;
-    auto next = mlir::dyn_cast<ir::UpdateOp>(*update->user_begin());
-    if (!update->hasOneUse() || !next || next.getBase() != update) break;
-    update = next;
+    if (write.offset || writes_.size() == std::tuple_size_v<Parts> ||
+        !llvm::all_of(writes_, is_apart))
+      return false;
+    writes_.push_back(write);
+    written_ += write.layout.numel();
+    return true;
+  }
+
+  /// False unless `sum` adds up updates of zeros, in `dtype` or in float32.
+  bool add_terms(Value sum, Dtype dtype) {
+    if (!llvm::is_contained({dtype, kFloat32}, ir::type_of(sum).dtype)) return false;
+    if (ir::MapOp map = as_part_of_sum(sum.getDefiningOp()))
+      return llvm::all_of(map.getInputs(), [&](Value term) { return add_terms(term, dtype); });
+    auto update = sum.getDefiningOp<ir::UpdateOp>();
+    return update && mlir::matchPattern(update.getBase(), mlir::m_AnyZeroFloat()) && add(update);
+  }
+
+  bool fills(Value tensor) const { return written_ == numel(tensor); }
+
+ private:
+  llvm::SmallVector<ir::Access, 3> writes_;
+  int64_t written_ = 0;
+};
+
+/// The last of the updates that between them overwrite all of a fill, if `update` is one of those.
+Value filled_by(ir::UpdateOp update) {
+  ir::UpdateOp next = update;
+  while (auto earlier = next.getBase().getDefiningOp<ir::UpdateOp>()) next = earlier;
+  if (!ir::is_generated(next.getBase())) return nullptr;
+  for (Cover cover; cover.add(next);) {
+    if (cover.fills(next)) return next->isBeforeInBlock(update) ? Value() : next;
+    const Value so_far = next;
+    next = mlir::dyn_cast_if_present<ir::UpdateOp>(sole_user(so_far));
+    if (!next || next.getBase() != so_far) break;
+  }
+  return nullptr;
+}
+
+/// The same for updates that each have zeros of their own, and are then added up. That is how
+/// PyTorch joins the gradients of slices.
+Value summed_by(ir::UpdateOp update) {
+  const Dtype dtype = ir::type_of(update.getType()).dtype;
+  for (Value sum = update; ir::MapOp next = as_part_of_sum(sole_user(sum));) {
+    sum = next->getResult(0);
+    Cover cover;
+    if (!cover.add_terms(sum, dtype)) break;
+    if (cover.fills(sum) && ir::type_of(sum).dtype == dtype) return sum;
   }
   return nullptr;
 }
@@ -43,8 +95,8 @@ std::optional<Place> moved_by(mlir::Operation* user, const Place& from) {
   } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(user);
              update && update.getValues() == from.tensor) {
     move = {.tensor = filled_by(update), .layout = update.getLayout().getValue()};
-    // One that comes after the fill is complete overwrites a part of it.
-    if (!move.tensor || move.tensor.getDefiningOp()->isBeforeInBlock(update)) return std::nullopt;
+    if (!move.tensor) move.tensor = summed_by(update);
+    if (!move.tensor) return std::nullopt;
   } else {
     return std::nullopt;
   }
