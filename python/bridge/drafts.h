@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
 
 namespace tarry::python {
 

@@ -15,8 +15,8 @@ namespace tarry::python {
 /// All of it but watch_data() needs the GIL.
 class Journal {
  public:
-  /// Before the step: notes all that `value` holds, and how it is now. Of the tensors on the CPU,
-  /// it copies only single numbers, unless it `copies_all`.
+  /// Before the step: copies the dicts and lists that `value` holds. Of the tensors on the CPU, it
+  /// copies only single numbers, unless it `copies_all`.
   void watch(py::handle value, bool copies_all, int depth = 0);
 
   /// During the step, for a tensor that is about to be given another storage.

@@ -105,7 +105,8 @@ TEST(BadData, AResultThatIsMadeInPartsIsNeverReadUnfinished) {
     const Tensor y = x.gather(0, computed(tensor({2, 0})));
     mark_step();
     const Tensor result = op(y);
-    for (int read = 0; read < 2; ++read) EXPECT_REFUSED(result.to_vector<float>(), "index 2");
+    for (int read = 0; read < 2; ++read)
+      EXPECT_REFUSED(result.to_vector<float>(), "gather", "index 2");
   }
 }
 
