@@ -41,9 +41,8 @@ class Deviceless : public testing::TestWithParam<int> {
     ASSERT_NE(dlopen(TARRY_CUDA_LIBRARIES "/stubs/libcuda.so", RTLD_NOW), nullptr) << dlerror();
   }
 
-  bool is_accepted(const Call& call) const {
-    return has_thunk(target_for(fmt::format("sm_{}", GetParam())), call);
-  }
+  Target target() const { return target_for(fmt::format("sm_{}", GetParam())); }
+  bool is_accepted(const Call& call) const { return has_thunk(target(), call); }
 
   testing::AssertionResult has_engine(const Call& call) const {
     std::string reason;
@@ -155,6 +154,24 @@ TEST_P(Deviceless, TakesEveryFormOfConvolution) {
         EXPECT_TRUE(has_engine(*describe_convolution(call)));
       }
     }
+  }
+}
+
+// Its engine is compiled already, so this plan builds with no driver.
+TEST_P(Deviceless, BuildsAndStoresAConvolutionInTheWorkspaceThatADryDeviceExpects) {
+  const Dims image = {256, 64, 56, 56};
+  const Dims weight = {64, 64, 3, 3};
+  const Convolution form{.stride = {1, 1}, .padding = {1, 1}, .dilation = {1, 1}};
+  for (const auto order : {channels_last, Layout::dense}) {
+    const Call call{.name = "convolution",
+                    .attributes = graph::to_named(form),
+                    .operands = {{kBFloat16, order(image)}, {kBFloat16, order(weight)}},
+                    .results = {{kBFloat16, order(image)}}};
+    std::string reason;
+    const auto plan = Plan::find(*describe_convolution(call), described(GetParam()), reason);
+    ASSERT_TRUE(plan && plan->build(reason)) << reason;
+    EXPECT_NEAR(plan->workspace_bytes(), expected_workspace(target(), call), 1 << 20);
+    EXPECT_FALSE(plan->serialize().empty());
   }
 }
 

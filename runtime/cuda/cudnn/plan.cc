@@ -16,6 +16,7 @@ void* dlopen(const char* soname, int flags);
 void* dlsym(void* library, const char* symbol);
 }  // namespace cudnn_frontend::detail
 
+#define NV_CUDNN_FRONTEND_DISABLE_LOGGING
 #define NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
 #include <cudnn_frontend.h>
 
@@ -59,18 +60,12 @@ cudaError_t is_capturing(cudaStream_t, cudaStreamCaptureStatus* status) {
   return cudaSuccess;
 }
 
-/// It is asked only where the front end writes a log.
-cudaError_t unanswered() { return cudaErrorNotSupported; }
-const char* error_string(cudaError_t) { return "not supported"; }
-
 using Symbols = std::unordered_map<std::string_view, void*>;
 
 Symbols& runtime_symbols() {
   static Symbols symbols = {{"cudaGetDevice", reinterpret_cast<void*>(get_device)},
                             {"cudaGetDeviceProperties", reinterpret_cast<void*>(get_properties)},
-                            {"cudaGetErrorString", reinterpret_cast<void*>(error_string)},
-                            {"cudaStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
-                            {"cudaPointerGetAttributes", reinterpret_cast<void*>(unanswered)}};
+                            {"cudaStreamIsCapturing", reinterpret_cast<void*>(is_capturing)}};
   return symbols;
 }
 
