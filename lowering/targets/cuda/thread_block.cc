@@ -70,6 +70,10 @@ ThreadBlock::ThreadBlock(LaneBuilder& builder, llvm::StringRef name, size_t argu
   words_ = LLVM::GEPOp::create(b_, pointer, b_.getI64Type(), row, b_.integer(kFirstArgumentWord));
 }
 
+void ThreadBlock::favor_occupancy() {
+  function_->removeAttr(NVVM::NVVMDialect::getMinctasmAttrName());
+}
+
 void ThreadBlock::for_each_piece(llvm::function_ref<void(Value)> body) {
   auto loop = mlir::scf::ForOp::create(b_, first_piece_, pieces_, blocks_);
   // The body is unrolled as far as it should be, and most blocks go round once.

@@ -25,6 +25,10 @@ class ThreadBlock {
   int64_t threads() const { return threads_; }
   mlir::Value index(int64_t value) { return b_.integer(thread_.getType(), value); }
 
+  /// Lets ptxas save registers so that more blocks fit on a processor, which a kernel needs if its
+  /// threads wait for one load after another.
+  void favor_occupancy();
+
   /// Loops over the pieces of the launch that fall to this block.
   void for_each_piece(llvm::function_ref<void(mlir::Value piece)> body);
 

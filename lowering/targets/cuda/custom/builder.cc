@@ -1,19 +1,25 @@
 #include "lowering/targets/cuda/custom/builder.h"
 
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
 #include "lowering/codegen/representation.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering::cuda {
 
-CustomKernelBuilder::CustomKernelBuilder(LaneBuilder& builder, ir::KernelOp kernel)
+CustomKernelBuilder::CustomKernelBuilder(LaneBuilder& builder, ThreadBlock& block,
+                                         ir::KernelOp kernel, Expr piece)
     : b(builder),
-      block(b, kernel.getSymName(), kernel.getBody()->getNumArguments(), b.getI64Type(),
-            kCustomThreads),
+      block_(block),
       options_(kernel->getAttrOfType<mlir::DictionaryAttr>(ir::kOptions)) {
+  // What follows from the arguments would fill the registers if it were kept from one piece to the
+  // next. So they are read through an offset that only the piece shows to be zero.
+  const mlir::Value words = mlir::LLVM::GEPOp::create(
+      b, block.words().getType(), b.getI64Type(), block.words(), mlir::Value((piece >> 63) * 2));
   llvm::SmallVector<Expr> integers;
   for (const mlir::BlockArgument argument : kernel.getBody()->getArguments().drop_front()) {
-    const mlir::Value word = emit_word_load(b, block.words(), argument.getArgNumber(),
-                                            argument.getType(), /*aligned=*/true);
+    const mlir::Value word =
+        emit_word_load(b, words, argument.getArgNumber(), argument.getType(), /*aligned=*/true);
     if (ir::is_array(argument.getType())) {
       tensors_.push_back({{.pointer = word, .type = mlir::getElementTypeOrSelf(argument)}});
     } else {
@@ -39,7 +45,7 @@ Expr CustomKernelBuilder::convert(Expr value, mlir::Type type) const {
 }
 
 Array CustomKernelBuilder::allocate_shared(mlir::Type type, int64_t count) {
-  return {.pointer = block.allocate_shared(count * ir::element_bytes(type)), .type = type};
+  return {.pointer = block_.allocate_shared(count * ir::element_bytes(type)), .type = type};
 }
 
 Expr CustomKernelBuilder::partition_point(Expr begin, Expr end,

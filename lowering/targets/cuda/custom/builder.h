@@ -4,7 +4,6 @@
 #include <type_traits>
 
 #include "graph/lines.h"
-#include "graph/named_attributes.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/codegen/memory_access.h"
 #include "lowering/targets/cuda/custom/expr.h"
@@ -42,20 +41,20 @@ struct Lines : Array {
   }
 };
 
-/// A custom kernel's function, with its arguments read. outline.cc gives their order.
+/// What a custom kernel's piece is built with, its arguments among that. outline.cc gives their
+/// order.
 class CustomKernelBuilder {
  public:
-  CustomKernelBuilder(LaneBuilder& builder, ir::KernelOp kernel);
+  CustomKernelBuilder(LaneBuilder& builder, ThreadBlock& block, ir::KernelOp kernel, Expr piece);
 
   LaneBuilder& b;
-  ThreadBlock block;
 
   /// The call's operands, and then its results.
   llvm::ArrayRef<Lines> tensors() const { return tensors_; }
   template <template <typename> typename Options>
   Options<Expr> options() const;
 
-  Expr thread() const { return expr(block.thread()).narrow(); }
+  Expr thread() const { return expr(block_.thread()).narrow(); }
   Expr expr(mlir::Value value) const { return {b, value}; }
   Expr load(const Elements& from) const { return expr(emit_load(b, from)); }
   void store(mlir::Value value, const Elements& to) const { emit_store(b, value, to); }
@@ -63,12 +62,13 @@ class CustomKernelBuilder {
   Expr convert(Expr value, mlir::Type type) const;
 
   Array allocate_shared(mlir::Type type, int64_t count);
-  void synchronize() { block.synchronize(kCustomThreads); }
+  void synchronize() { block_.synchronize(kCustomThreads); }
 
   /// The first of `[begin, end)` of which `holds` is false, or `end`. It is false from there on.
   Expr partition_point(Expr begin, Expr end, llvm::function_ref<Expr(Expr)> holds) const;
 
  private:
+  ThreadBlock& block_;
   mlir::DictionaryAttr options_;
   llvm::StringMap<Expr> numbers_;
   llvm::SmallVector<Lines> tensors_;

@@ -33,8 +33,13 @@ mlir::LogicalResult emit_custom_kernel(ir::KernelOp kernel) {
       emitter_named(kernel->getAttrOfType<mlir::StringAttr>(ir::kCallee).getValue());
   if (emitter == nullptr) return kernel.emitOpError("names no custom kernel");
   LaneBuilder b(kernel.getLoc(), kernel);
-  CustomKernelBuilder builder(b, kernel);
-  builder.block.for_each_piece([&](mlir::Value piece) { emitter->emit(builder, {b, piece}); });
+  ThreadBlock block(b, kernel.getSymName(), kernel.getBody()->getNumArguments(), b.getI64Type(),
+                    kCustomThreads);
+  block.favor_occupancy();
+  block.for_each_piece([&](mlir::Value piece) {
+    CustomKernelBuilder builder(b, block, kernel, {b, piece});
+    emitter->emit(builder, {b, piece});
+  });
   return mlir::success();
 }
 
