@@ -8,8 +8,7 @@
 //     member   0 1 2 3 0 1 2 3               member   0 0 0 0 1 1 1 1
 //
 // An elementwise kernel has groups of one, and so has a scatter, whose additions must keep their
-// order. Its parallelism comes from *owners*: each goes through all of the steps, and takes those
-// whose index leaves its own remainder.
+// order.
 
 #include <bit>
 
@@ -54,15 +53,14 @@ class GroupEmitter : KernelBuilder {
     }
     const Value item =
         b.apply(Op::Add, {b.apply(Op::Mul, {piece, block.index(block_items)}), slot});
-    const Value items =
-        b.apply(Op::Mul, {count(/*sequential=*/false), block.index(tiling_.getOwners())});
+    const Value items = count(/*sequential=*/false);
     const Value has_item = is_multiple(items, block_items) ? Value() : below(item, items);
 
     // A thread with no item must still take part in its block's barriers and shuffles.
     emit_if(b, group_ == 1 ? has_item : Value(), [&] {
       Point at = body.origin();
       if (group_ > 1) at.active = has_item;
-      owner_ = bind(at, item, /*sequential=*/false);
+      bind(at, item, /*sequential=*/false);
       emit_item(at);
     });
   }
@@ -89,19 +87,16 @@ class GroupEmitter : KernelBuilder {
     return product;
   }
 
-  /// Sets the indices of the sequential or the parallel axes from one number. Returns what is left.
-  Value bind(Point& at, Value number, bool sequential) {
+  /// Sets the indices of the sequential or the parallel axes from one number.
+  void bind(Point& at, Value number, bool sequential) {
     const llvm::SmallVector<size_t> axes = fastest_first(plan, axis_, sequential);
-    const bool has_owner = !sequential && tiling_.getOwners() > 1;
     for (const size_t axis : axes) {
-      const bool last = axis == axes.back() && !has_owner;
-      at.indices[axis] = last ? number : b.take_digit(number, vectors_along(axis));
+      at.indices[axis] = axis == axes.back() ? number : b.take_digit(number, vectors_along(axis));
       if (axis != axis_) continue;
       at.indices[axis] = b.apply(Op::Mul, {at.indices[axis], block.index(tiling_.getLanes())});
       at.lanes = lanes_;
       at.lane_axis = axis_;
     }
-    return has_owner ? number : Value();
   }
 
   void emit_item(Point& at) {
@@ -118,7 +113,7 @@ class GroupEmitter : KernelBuilder {
       emit_pass(pass, stores_early && &pass == &plan.passes.back(), at);
     if (!plan.iteration_stores.empty() && !stores_early) {
       const auto store = [&](Point& each, Carried none) {
-        store_if(owns(each), plan.iteration_stores, each);
+        store_if(Value(), plan.iteration_stores, each);
         return none;
       };
       sweep(operations(plan.iteration_stores), at, Accumulators(b), store);
@@ -151,15 +146,6 @@ class GroupEmitter : KernelBuilder {
     last.indices[axis_] = index;
     last.active = emit_both(b, at.active, below(index, body.extent(axis_)));
     return last;
-  }
-
-  Value owns(Point& at) {
-    if (!owner_) return {};
-    const Value index =
-        b.resize(body.evaluate(scatter_check(plan).getIndex(), at), owner_.getType());
-    const Value remainder =
-        mlir::arith::AndIOp::create(b, index, block.index(tiling_.getOwners() - 1));
-    return b.apply(Op::Eq, b.getI1Type(), {remainder, owner_});
   }
 
   void store_if(Value condition, llvm::ArrayRef<ir::StoreOp> stores, Point at) {
@@ -242,8 +228,6 @@ class GroupEmitter : KernelBuilder {
   int64_t member_stride_;
   Value steps_;
   Value member_;
-  /// Null unless the tiling has owners.
-  Value owner_;
   /// This member's steps, if they are unrolled. Each holds what earlier sweeps loaded and computed.
   std::vector<Point> kept_;
 };

@@ -20,9 +20,6 @@ mlir::LogicalResult emit_kernels(mlir::ModuleOp module) {
     if (std::cmp_greater_equal(std::max(tiling.getAxis(), tiling.getAcross()), plan.rank())) {
       return kernel.emitOpError("is tiled along an axis that it lacks");
     }
-    if (tiling.getOwners() > 1 && !scatter_check(plan)) {
-      return kernel.emitOpError("has owners, but is not a lone scatter");
-    }
 
     LaneBuilder b(kernel.getLoc(), kernel);
     const mlir::Type index = b.getIntegerType(tiling.getIndexBits());

@@ -81,9 +81,8 @@ class Tiler {
 
   ir::TilingAttr choose() {
     const int64_t group = choose_group();
-    const int64_t owners = choose_owners();
     return ir::TilingAttr::get(fusion_.getContext(), static_cast<int64_t>(axis_), lanes_, group,
-                               choose_rounds(group), owners, across_, is_narrow(owners) ? 32 : 64,
+                               choose_rounds(group), /*owners=*/1, across_, is_narrow() ? 32 : 64,
                                std::max<int64_t>(group * least_items(), kBlockThreads));
   }
 
@@ -241,20 +240,11 @@ class Tiler {
     return registers;
   }
 
-  /// Every owner reads all of the indices, so more than a few threads for each core gain nothing.
-  int64_t choose_owners() const {
-    constexpr int64_t kScanningThreads = kThreadsToFill / 4;
-    constexpr int64_t kUpdatesWanted = 8;
-    if (!scatter_check(plan_)) return 1;
-    return floor2(
-        std::min({kScanningThreads / items_, steps_ / kUpdatesWanted, int64_t{kBlockThreads}}));
-  }
-
-  bool is_narrow(int64_t owners) {
+  bool is_narrow() {
     const auto is_small = [](mlir::Type type) {
       return ir::type_of(type).numel() <= kMaxNarrowIndex;
     };
-    return llvm::product_of(plan_.extents) <= kMaxNarrowIndex / owners &&
+    return llvm::product_of(plan_.extents) <= kMaxNarrowIndex &&
            llvm::all_of(fusion_.getOperandTypes(), is_small) &&
            llvm::all_of(fusion_.getResultTypes(), is_small);
   }

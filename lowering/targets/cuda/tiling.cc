@@ -31,17 +31,9 @@ bool may_have_tail(const KernelPlan& plan, size_t axis) {
   return plan.sequential[axis] && plan.sequential.count() == 1 && !plan.scatters;
 }
 
-ir::CheckOp scatter_check(const KernelPlan& plan) {
-  const bool alone = plan.scatters && plan.passes.empty() && plan.final_stores.empty() &&
-                     plan.iteration_stores.size() == 1;
-  const mlir::Value guard =
-      alone ? ir::StoreOp(plan.iteration_stores[0]).getGuard() : mlir::Value();
-  return guard ? guard.getDefiningOp<ir::CheckOp>() : nullptr;
-}
-
 int64_t piece_count(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) {
   const ir::TilingAttr tiling = plan.tiling;
-  int64_t count = tiling.getOwners();
+  int64_t count = 1;
   for (auto [axis, extent] : llvm::enumerate(extents)) {
     if (plan.sequential[axis]) continue;
     const bool fast = std::cmp_equal(axis, tiling.getAxis());

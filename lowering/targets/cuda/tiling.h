@@ -21,9 +21,6 @@ llvm::SmallVector<size_t> fastest_first(const KernelPlan& plan, size_t axis, boo
 /// elements, one for each of the first members of its group.
 bool may_have_tail(const KernelPlan& plan, size_t axis);
 
-/// The check of the index that a lone scatter adds at. Null if it has none.
-ir::CheckOp scatter_check(const KernelPlan& plan);
-
 /// A piece is what one block does at once: a tile, or an item for each group.
 int64_t piece_count(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents);
 

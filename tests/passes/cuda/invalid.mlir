@@ -16,14 +16,6 @@ tarry.kernel @k 4 attributes {tarry.tiling = #tarry.tiling<axis = 1>} {
 
 // -----
 
-// expected-error @+1 {{has owners, but is not a lone scatter}}
-tarry.kernel @k 4 attributes {tarry.tiling = #tarry.tiling<axis = 0, owners = 2>} {
-^bb0(%x: f32, %out: tensor<?xf32>):
-  tarry.store %x to %out [1] at 0 : tensor<?xf32>
-}
-
-// -----
-
 // expected-error @+1 {{lanes are a power of two up to 8}}
 #tiling = #tarry.tiling<axis = 0, group = 48>
 

@@ -64,11 +64,11 @@ func.func @a_transpose_is_tiled(%x: !m) -> !m {
   return %1 : !m
 }
 
-// CHECK-LABEL: @a_scatter_has_owners
-// CHECK: #tarry.tiling<axis = 1, lanes = 4, owners = 256>
-func.func @a_scatter_has_owners(%table: !m, %rows: tensor<8192xi64>, %values: !m) -> !m {
-  %index = tarry.view %rows <[8192, 512] by [1, 0] at 0> : tensor<8192xi64> -> tensor<8192x512xi64>
-  %0 = tarry.scatter add %table[%index] along 0 with %values : !m, tensor<8192x512xi64>, !m
+// CHECK-LABEL: @a_scatter_has_a_thread_for_each_line
+// CHECK: #tarry.tiling<axis = 1, lanes = 4>
+func.func @a_scatter_has_a_thread_for_each_line(%table: !m, %rows: tensor<16xi64>, %values: tensor<16x512xf32>) -> !m {
+  %index = tarry.view %rows <[16, 512] by [1, 0] at 0> : tensor<16xi64> -> tensor<16x512xi64>
+  %0 = tarry.scatter add %table[%index] along 0 with %values : !m, tensor<16x512xi64>, tensor<16x512xf32>
   return %0 : !m
 }
 
