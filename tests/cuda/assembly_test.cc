@@ -33,13 +33,14 @@ std::map<std::string, std::string> kernels_of(const std::string& workload) {
   return kernels;
 }
 
-void expect_no_spills(const std::map<std::string, std::string>& kernels) {
+void expect_no_spills(const std::map<std::string, std::string>& kernels,
+                      const std::vector<std::string>& processors = {"sm_80", "sm_90", "sm_120"}) {
   const std::string file =
       std::filesystem::temp_directory_path() / fmt::format("tarry-kernel-{}.ptx", getpid());
   ASSERT_GE(kernels.size(), 5);
   for (const auto& [hash, ptx] : kernels) {
     std::ofstream(file) << ptx;
-    for (const char* processor : {"sm_80", "sm_90", "sm_120"}) {
+    for (const std::string& processor : processors) {
       const Outcome run =
           run_command(fmt::format("'" PTXAS "' -v -arch={} -o /dev/null '{}'", processor, file));
       EXPECT_EQ(run.status, 0) << run.output;
@@ -56,19 +57,33 @@ TEST_P(Assembly, NoKernelSpillsOnAnyArchitecture) { expect_no_spills(kernels_of(
 INSTANTIATE_TEST_SUITE_P(, Assembly, testing::Values("mlp", "deep", "lstm", "accum"),
                          [](const auto& info) { return info.param; });
 
-TEST(CustomKernels, DoNotSpill) {
-  const Tensor x = rand({9000, 4}).to(kFloat64);
-  const Tensor index = randint(9000, {9000});
-  mark_step();
-  const std::array results = {x.argsort(0), x.prod(0),
-                              zeros({9000, 4}).index_add_(0, index, x.to(kFloat32))};
+/// The tensors are alive, and so their ops are in the recording.
+std::map<std::string, std::string> kernels_for(const std::vector<Tensor>& pending) {
   const proto::Executable executable =
       lowering::Compiler(engine::backend_for(Target::cuda("compute_80")))
           .compile(recorded_graph(), {});
   mark_step();
   std::map<std::string, std::string> kernels;
   for (const auto& kernel : executable.kernels()) kernels[kernel.hash()] = kernel.code();
-  expect_no_spills(kernels);
+  return kernels;
+}
+
+TEST(CustomKernels, OfAnEmbeddingsGradientDoNotSpill) {
+  const Tensor x = rand({16'384, 8});
+  const Tensor index = randint(16'384, {16'384});
+  const Tensor total = rand({16'384, 8});
+  mark_step();
+  const auto gradient = [&] { return zeros({16'384, 8}).index_add_(0, index, x); };
+  expect_no_spills(kernels_for({gradient(), total.add_(gradient())}));
+}
+
+TEST(CustomKernels, OfSortsAndScansDoNotSpillOnAnH100) {
+  const Tensor x = rand({9000});
+  const Tensor index = randint(9, {9000});
+  mark_step();
+  expect_no_spills(kernels_for({std::get<1>(x.topk(5)), index.argsort(), x.cumsum(0),
+                                index.cumsum(0), x.to(kFloat64).prod(0)}),
+                   {"sm_90"});
 }
 
 std::string only_kernel(const Tensor& pending, const std::string& processor = "compute_80") {

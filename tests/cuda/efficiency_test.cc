@@ -127,11 +127,11 @@ TEST_F(Launches, SortsAndScansTakeAFew) {
 
 TEST_F(Launches, OnlyALongScatterSortsItsIndex) {
   const auto scatter = [](const Tensor& x) {
-    return x.scatter_add(1, zeros({16'384, 1}, kInt64), x.slice(1, 0, 1) * 2);
+    return x.scatter_add(1, zeros({16'384, 1}, kInt64), ones({16'384, 1}));
   };
   EXPECT_EQ(launches_of({16'384, 768}, scatter), 2) << "a copy, and one fusion";
   const auto gradient = [](const Tensor& x) {
-    return zeros({50'257, 768}).index_add_(0, arange(16'384) % 2, x);
+    return zeros({50'257, 768}).index_add_(0, arange(16'384), x);
   };
   EXPECT_EQ(launches_of({16'384, 768}, gradient), 8)
       << "the index, a sort in four, a fill, and two";

@@ -62,6 +62,7 @@ class CustomKernelBuilder {
   Expr convert(Expr value, mlir::Type type) const;
 
   Array allocate_shared(mlir::Type type, int64_t count);
+  void favor_occupancy() { block_.favor_occupancy(); }
   void synchronize() { block_.synchronize(kCustomThreads); }
 
   /// The first of `[begin, end)` of which `holds` is false, or `end`. It is false from there on.

@@ -287,6 +287,8 @@ class ChunkScanner {
 }  // namespace
 
 void emit_scan_chunks(CustomKernelBuilder& kernel, Expr piece) {
+  // A thread's float64 terms would spill.
+  if (kernel.options<ScanChunks>().dtype != kFloat64) kernel.favor_occupancy();
   ChunkScanner(kernel, piece).emit();
 }
 

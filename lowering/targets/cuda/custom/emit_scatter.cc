@@ -143,11 +143,13 @@ class SegmentWalker {
 }  // namespace
 
 void emit_sum_segments(CustomKernelBuilder& kernel, Expr piece) {
+  kernel.favor_occupancy();
   SegmentWalker(kernel, kernel.options<SumSegments>(), piece, kernel.tensors().back().length())
       .emit_sum();
 }
 
 void emit_scatter_segments(CustomKernelBuilder& kernel, Expr piece) {
+  kernel.favor_occupancy();
   const auto [segments, adds, apart] = kernel.options<ScatterSegments>();
   SegmentWalker(kernel, segments, piece, kernel.tensors()[1].length()).emit_scatter(adds, apart);
 }

@@ -280,10 +280,14 @@ class RunMerger : Merger {
 }  // namespace
 
 void emit_sort_tiles(CustomKernelBuilder& kernel, Expr piece) {
-  TileSorter(kernel, kernel.options<SortTiles>(), piece).emit();
+  const auto options = kernel.options<SortTiles>();
+  // A thread's wide entries would spill.
+  if (!options.is_wide) kernel.favor_occupancy();
+  TileSorter(kernel, options, piece).emit();
 }
 
 void emit_merge_runs(CustomKernelBuilder& kernel, Expr piece) {
+  kernel.favor_occupancy();
   RunMerger(kernel, kernel.options<MergeRuns>(), piece).emit();
 }
 

@@ -35,7 +35,6 @@ mlir::LogicalResult emit_custom_kernel(ir::KernelOp kernel) {
   LaneBuilder b(kernel.getLoc(), kernel);
   ThreadBlock block(b, kernel.getSymName(), kernel.getBody()->getNumArguments(), b.getI64Type(),
                     kCustomThreads);
-  block.favor_occupancy();
   block.for_each_piece([&](mlir::Value piece) {
     CustomKernelBuilder builder(b, block, kernel, {b, piece});
     emitter->emit(builder, {b, piece});
