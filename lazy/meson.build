@@ -63,6 +63,7 @@ lazy_lib = static_library(
   'recording/data_checks.cc',
   'recording/failure.cc',
   'recording/host_evaluation.cc',
+  'recording/host_reads.cc',
   'recording/known_values.cc',
   'recording/op_lines.cc',
   'recording/oversized.cc',

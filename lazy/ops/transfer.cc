@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lazy/autograd/node.h"
+#include "lazy/recording/host_reads.h"
 #include "lazy/recording/sessions.h"
 #include "lazy/recording/tensor_impl.h"
 #include "runtime/cpu/host_memory.h"
@@ -25,13 +26,19 @@ CutSite read_by(const char* call, const std::source_location& where) {
   return cut;
 }
 
+enum class Needs : bool { Value, Buffer };
+
 /// A storage that is being read. It is cut if it is pending, and then its buffer cannot be donated.
 class Reading {
  public:
-  Reading(const lazy::Storage& storage, const CutSite& call)
+  Reading(const lazy::Storage& storage, const CutSite& call, Needs needs = Needs::Value)
       : session_(storage.session), call_(call) {
     const Session::Locked locked = session_.lock();
     was_pending_ = storage.is_pending();
+    if (was_pending_ && needs == Needs::Value && session_.device().card() != nullptr) {
+      answer_ = lazy::answer_on_host(locked->recording(storage.stream), storage);
+      if (answer_) return;
+    }
     if (was_pending_) locked->cut(call, storage.stream);
     if (storage.has_unreported_failure()) {
       const lazy::FailureRef failure = storage.failure;
@@ -43,6 +50,10 @@ class Reading {
   }
 
   void copy(int64_t offset, std::span<std::byte> to) const {
+    if (answer_) {
+      std::ranges::fill(to, std::byte{*answer_});
+      return;
+    }
     runtime::Stream& writer = session_.device().writer_of(*buffer_);
     const auto download = [&] { writer.download(*buffer_, offset, to); };
     was_pending_ || !writer.is_ready(*buffer_) ? session_.wait(call_, download) : download();
@@ -54,6 +65,8 @@ class Reading {
   Session& session_;
   CutSite call_;
   runtime::BufferRef buffer_;
+  /// With it, nothing was cut, and there is no buffer.
+  std::optional<bool> answer_;
   bool was_pending_;
 };
 
@@ -174,7 +187,7 @@ void lazy::read_storage(const Tensor& tensor, int64_t offset, std::span<std::byt
 
 runtime::BufferRef lazy::ready_buffer(const Tensor& tensor, const char* call,
                                       const std::source_location& where) {
-  const Reading reading(*impl(tensor).storage, read_by(call, where));
+  const Reading reading(*impl(tensor).storage, read_by(call, where), Needs::Buffer);
   reading.copy(0, {});
   // Whoever has the buffer may write to it.
   const Session::Locked session = impl(tensor).session().lock();
