@@ -42,8 +42,10 @@ proto::Executable::Kernel describe(ir::KernelOp kernel, const KernelKey& key,
   entry.set_family_low(key.family.low);
   entry.mutable_pattern()->Add(key.pattern.begin(), key.pattern.end());
   entry.set_general(key.general);
-  if (auto tiling = kernel->getAttrOfType<ir::TilingAttr>(ir::kTiling))
+  if (auto tiling = kernel->getAttrOfType<ir::TilingAttr>(ir::kTiling)) {
     entry.set_block_threads(static_cast<int32_t>(tiling.getThreads()));
+    entry.set_shared_bytes(static_cast<int32_t>(tiling.getStaged()));
+  }
   return entry;
 }
 

@@ -54,6 +54,7 @@ lowering_lib = static_library(
   'targets/cuda/attention/placement.cc',
   'targets/cuda/backend.cc',
   'targets/cuda/batch_launches.cc',
+  'targets/cuda/column_sums.cc',
   'targets/cuda/custom/calls.cc',
   'targets/cuda/custom/outline.cc',
   'targets/cuda/custom/plan.cc',

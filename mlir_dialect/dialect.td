@@ -81,23 +81,24 @@ def Tarry_TilingAttr : AttrDef<Tarry_Dialect, "Tiling"> {
     - `lanes`: each thread takes that many of its indices, in one aligned access.
     - `group`: the threads that share the sequential iterations of one result.
     - `rounds`: each of them has at most that many, unrolled. With 0 it loops.
-    - `owners`: the threads among which a scatter's targets are divided.
     - `across`: an axis that loads run along, and that is tiled against `axis`. -1 for none.
     - `index_bits`: the width of indices and positions.
     - `threads`: how many a block has.
+    - `staged`: the bytes of shared memory in which a block keeps its row between sweeps.
   }];
   let parameters = (ins "int64_t":$axis, DefaultValuedParameter<"int64_t", "1">:$lanes,
                         DefaultValuedParameter<"int64_t", "1">:$group,
                         DefaultValuedParameter<"int64_t", "0">:$rounds,
-                        DefaultValuedParameter<"int64_t", "1">:$owners,
                         DefaultValuedParameter<"int64_t", "-1">:$across,
                         DefaultValuedParameter<"int64_t", "32">:$index_bits,
-                        DefaultValuedParameter<"int64_t", "256">:$threads);
+                        DefaultValuedParameter<"int64_t", "256">:$threads,
+                        DefaultValuedParameter<"int64_t", "0">:$staged);
   let skipDefaultBuilders = 1;
   let builders = [AttrBuilder<(ins "int64_t":$axis, "int64_t":$lanes, "int64_t":$group,
-                                   "int64_t":$rounds, "int64_t":$owners, "int64_t":$across,
-                                   "int64_t":$index_bits, CArg<"int64_t", "256">:$threads), [{
-    return $_get($_ctxt, axis, lanes, group, rounds, owners, across, index_bits, threads);
+                                   "int64_t":$rounds, "int64_t":$across,
+                                   "int64_t":$index_bits, CArg<"int64_t", "256">:$threads,
+                                   CArg<"int64_t", "0">:$staged), [{
+    return $_get($_ctxt, axis, lanes, group, rounds, across, index_bits, threads, staged);
   }]>];
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

@@ -135,8 +135,13 @@ llvm::SmallVector<Access> FusionOp::getReads() {
 }
 
 llvm::SmallVector<Access> FusionOp::getWrites(unsigned result) {
-  return llvm::map_to_vector(stores_to(*this, result),
-                             [&](StoreOp store) { return access_of(*this, store); });
+  return llvm::map_to_vector(stores_to(*this, result), [&](StoreOp store) {
+    Access write = access_of(*this, store);
+    // A strip's sum is written after all of its iterations.
+    auto total = store.getValue().getDefiningOp<AccumulateOp>();
+    write.exact &= !(total && total.getAcross());
+    return write;
+  });
 }
 
 llvm::SmallVector<mlir::Value> FusionOp::getSources(unsigned result) {

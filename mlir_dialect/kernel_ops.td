@@ -68,9 +68,15 @@ def Tarry_StoreOp : Tarry_AddressOp<"store", [Tarry_ElementOf<"value">]> {
 
 def Tarry_AccumulateOp : Tarry_BodyOp<"accumulate", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "The reduction of a value over all of the sequential axes";
-  let arguments = (ins StrAttr:$function, Tarry_Element:$value);
+  let description = [{
+    With `across` it runs over the *strip* instead, which is the axis just before those, for each of
+    their indices. Such a result is only stored. That is how a GPU's kernel of rows sums columns.
+  }];
+  let arguments = (ins StrAttr:$function, Tarry_Element:$value, UnitAttr:$across);
   let results = (outs Tarry_Element:$result);
-  let assemblyFormat = "custom<Primitive>($function) $value attr-dict `:` type($value)";
+  let assemblyFormat = [{
+    custom<Primitive>($function) (`across` $across^)? $value attr-dict `:` type($value)
+  }];
   let extraClassDeclaration = [{
     ::tarry::graph::Op getPrimitive() { return primitive_named(getFunction()); }
   }];

@@ -217,20 +217,20 @@ mlir::LogicalResult MatmulOp::verify() {
 
 mlir::LogicalResult TilingAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error,
                                        int64_t axis, int64_t lanes, int64_t group, int64_t rounds,
-                                       int64_t owners, int64_t across, int64_t index_bits,
-                                       int64_t threads) {
+                                       int64_t across, int64_t index_bits,
+                                       int64_t threads, int64_t staged) {
   const auto is_power = [](int64_t n, int64_t most) {
     return n <= most && n > 0 && llvm::isPowerOf2_64(n);
   };
   if (!is_power(threads, 1024) || threads < 32)
     return error() << "a block's threads are a power of two from 32 to 1024";
-  if (!is_power(lanes, 8) || !is_power(group, threads) || !is_power(owners, 256)) {
-    return error() << "lanes are a power of two up to 8, a group one up to the block's threads, "
-                      "and owners one up to 256";
-  }
+  if (!is_power(lanes, 8) || !is_power(group, threads) )
+    return error() << "lanes are a power of two up to 8, and a group one up to the block's threads";
   if (axis < 0 || rounds < 0 || across < -1 || across == axis) {
     return error() << "the axis and the rounds are not negative, and across is another axis";
   }
+  if (staged < 0 || (staged > 0 && (rounds > 0 || group != threads)))
+    return error() << "only a block that loops over one row stages it";
   if (index_bits != 32 && index_bits != 64) return error() << "an index has 32 or 64 bits";
   return mlir::success();
 }
@@ -347,6 +347,10 @@ mlir::LogicalResult StoreOp::verify() { return verify_address(*this); }
 mlir::LogicalResult AccumulateOp::verify() {
   auto sequential = (*this)->getParentOp()->getAttrOfType<mlir::DenseI64ArrayAttr>("sequential");
   if (!sequential || sequential.empty()) return emitOpError("needs sequential axes");
+  if (getAcross() &&
+      (sequential[0] == 0 || !llvm::all_of((*this)->getUsers(), llvm::IsaPred<StoreOp>)))
+    return emitOpError(
+        "across a strip needs an axis before the sequential ones, and is only stored");
   return obeys(*this, [&] {
     graph::reduce_type(getFunction(), known_primitive(getFunction()),
                        {.dtype = type_of(getValue()).dtype, .sizes = {1}}, 0, 1);

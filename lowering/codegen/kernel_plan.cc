@@ -1,5 +1,7 @@
 #include "lowering/codegen/kernel_plan.h"
 
+#include <bit>
+
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "mlir_dialect/annotations.h"
@@ -45,15 +47,22 @@ void KernelPlan::add(mlir::Operation& op) {
     facts.passes = std::max(facts.passes, passes_before(operand));
   }
   if (auto store = mlir::dyn_cast<ir::StoreOp>(op)) {
+    if (auto total = store.getValue().getDefiningOp<ir::AccumulateOp>();
+        total && total.getAcross()) {
+      strip_stores.push_back(store);
+      strip = std::countr_zero(sequential.to_ulong()) - 1;
+      return;
+    }
     const bool looks_up = store.getAdd() || store.getGuard();
     const bool each_iteration = looks_up || (facts.varies & sequential).any();
     (each_iteration ? iteration_stores : final_stores).push_back(store);
     scatters |= looks_up;
     return;
   }
-  if (mlir::isa<ir::LoadOp>(op) && (facts.varies & sequential).any())
-    streamed_bytes += ir::element_bytes(op.getResult(0).getType());
-  if (auto accumulate = mlir::dyn_cast<ir::AccumulateOp>(op)) {
+  if (auto load = mlir::dyn_cast<ir::LoadOp>(op); load && (facts.varies & sequential).any())
+    streams.push_back(load);
+  if (auto accumulate = mlir::dyn_cast<ir::AccumulateOp>(op);
+      accumulate && !accumulate.getAcross()) {
     if (passes.size() == facts.passes) passes.emplace_back();
     passes[facts.passes++].push_back(accumulate);
     facts.varies = facts.varies.set(last_axis()) & ~sequential;

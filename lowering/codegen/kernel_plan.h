@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <optional>
 #include <vector>
 
 #include <llvm/ADT/DenseMap.h>
@@ -22,6 +23,9 @@ inline constexpr int64_t kCostOfFunction = 12;
 ///   for each pass:  over the sequential axes, accumulate     softmax: the maximum, then the sum
 ///   over the sequential axes, the iteration stores           the probabilities
 ///   once, the final stores                                   the log-sum-exp
+///
+/// With a strip, which only a GPU's kernels have, one thread does that for each index of it in
+/// turn, and then the strip's stores.
 ///
 /// A pass may compute again what it needs, from loads. No store comes before the last load of an
 /// element, which is what lets a kernel run in place.
@@ -46,13 +50,16 @@ class KernelPlan {
   std::vector<llvm::SmallVector<ir::AccumulateOp, 2>> passes;
   llvm::SmallVector<ir::StoreOp> iteration_stores;
   llvm::SmallVector<ir::StoreOp> final_stores;
+  /// Each stores an accumulation across the strip.
+  llvm::SmallVector<ir::StoreOp> strip_stores;
+  std::optional<size_t> strip;
   /// Whether some store goes where an index says, so that two sequential iterations must not run
   /// together.
   bool scatters = false;
   /// Scalar operations in one iteration, roughly.
   int64_t cost = 0;
-  /// What one iteration loads that the next along the sequential axes does not.
-  int64_t streamed_bytes = 0;
+  /// The loads that move along the sequential axes.
+  llvm::SmallVector<ir::LoadOp> streams;
   /// Null unless the target is a GPU.
   ir::TilingAttr tiling;
 

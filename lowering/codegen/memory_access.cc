@@ -53,15 +53,8 @@ Value load_stored(LaneBuilder& b, const Elements& from) {
   });
 }
 
-}  // namespace
-
-Value emit_load(LaneBuilder& b, const Elements& from) {
-  return from_stored(b, load_stored(b, from), from.type);
-}
-
-void emit_store(LaneBuilder& b, Value value, const Elements& to) {
-  const int lanes = lanes_of(to);
-  value = b.widen(to_stored(b, value, to.type), lanes);
+void store_stored(LaneBuilder& b, Value value, const Elements& to) {
+  value = b.widen(value, lanes_of(to));
   const Value address = address_of(b, to, to.position);
   const uint32_t alignment = alignment_of(to);
   if (LaneBuilder::lanes_of(to.position) > 0) {
@@ -71,6 +64,22 @@ void emit_store(LaneBuilder& b, Value value, const Elements& to) {
   } else {
     emit_if(b, to.mask, [&] { LLVM::StoreOp::create(b, value, address, alignment); });
   }
+}
+
+}  // namespace
+
+Value emit_load(LaneBuilder& b, const Elements& from) {
+  return from_stored(b, load_stored(b, from), from.type);
+}
+
+void emit_store(LaneBuilder& b, Value value, const Elements& to) {
+  store_stored(b, to_stored(b, value, to.type), to);
+}
+
+Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to) {
+  const Value stored = load_stored(b, from);
+  store_stored(b, stored, to);
+  return from_stored(b, stored, from.type);
 }
 
 void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane) {

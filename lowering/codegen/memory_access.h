@@ -22,6 +22,9 @@ struct Elements {
 mlir::Value emit_load(LaneBuilder& b, const Elements& from);
 void emit_store(LaneBuilder& b, mlir::Value value, const Elements& to);
 
+/// Copies elements as they are stored, and returns what emit_load() would.
+mlir::Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to);
+
 /// A hint for the line that holds one of a run of elements. It may lie outside the buffer.
 void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane);
 

@@ -80,18 +80,23 @@ ir::TilingAttr tiling_for(ir::FusionOp fusion, const KernelKey& key) {
   const llvm::ArrayRef<int64_t> sequential = fusion.getSequential();
   int64_t lanes = tiling.getLanes();
   int64_t rounds = tiling.getRounds();
+  int64_t staged = tiling.getStaged();
+  // A strip's sums stay in registers, so its rows are unrolled whatever their length.
+  const bool has_strip = llvm::any_of(fusion.getOps<ir::AccumulateOp>(),
+                                      [](ir::AccumulateOp total) { return total.getAcross(); });
   auto number = key.pattern.begin();
   for (auto [axis, extent] : llvm::enumerate(fusion.getExtents())) {
     if (extent == 1 || *number++ != kArgument) continue;
     if (sequential.empty()) {
       if (std::cmp_equal(axis, tiling.getAxis())) lanes = 1;
     } else if (std::cmp_less_equal(sequential[0], axis) && std::cmp_less(axis, sequential[1])) {
-      rounds = 0;
+      staged = 0;
+      if (!has_strip) rounds = 0;
     }
   }
   return ir::TilingAttr::get(fusion.getContext(), tiling.getAxis(), lanes, tiling.getGroup(),
-                             rounds, tiling.getOwners(), tiling.getAcross(), tiling.getIndexBits(),
-                             tiling.getThreads());
+                             rounds, tiling.getAcross(), tiling.getIndexBits(),
+                             tiling.getThreads(), staged);
 }
 
 graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
@@ -99,8 +104,8 @@ graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
   llvm::append_range(words, key.pattern);
   if (tiling) {
     llvm::append_values(words, tiling.getAxis(), tiling.getLanes(), tiling.getGroup(),
-                        tiling.getRounds(), tiling.getOwners(), tiling.getAcross(),
-                        tiling.getIndexBits(), tiling.getThreads());
+                        tiling.getRounds(), tiling.getAcross(),
+                        tiling.getIndexBits(), tiling.getThreads(), tiling.getStaged());
   }
   return graph::Hash::of(std::as_bytes(std::span(words)));
 }

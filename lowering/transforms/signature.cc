@@ -64,7 +64,9 @@ class Reader {
           add(kPosition);
           read_address(position);
         })
-        .Case([&](ir::AccumulateOp total) { add(kAccumulate, total.getPrimitive()); })
+        .Case([&](ir::AccumulateOp total) {
+          add(kAccumulate, total.getPrimitive(), total.getAcross());
+        })
         .Case([&](ir::CheckOp) { add(kCheck); })
         .Case([&](ir::ConstantOp constant) {
           add(kConstant, is_number(constant));

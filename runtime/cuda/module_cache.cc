@@ -13,6 +13,11 @@ std::shared_ptr<const LoadedKernel> ModuleCache::load(const proto::Executable::K
   loaded->module = context_.own(module, driver().cuModuleUnload);
   driver().cuModuleGetFunction(&loaded->function, module, kernel.name().c_str());
   loaded->block_threads = kernel.block_threads() > 0 ? kernel.block_threads() : gpu::kBlockThreads;
+  loaded->shared_bytes = kernel.shared_bytes();
+  if (kernel.shared_bytes() > 0) {
+    driver().cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                kernel.shared_bytes());
+  }
   loaded->resident_blocks =
       std::max<int64_t>(context_.resident_threads() / loaded->block_threads, 1);
   loaded_[kernel.hash()] = loaded;

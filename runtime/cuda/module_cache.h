@@ -13,6 +13,7 @@ struct LoadedKernel {
   Owned<CUmodule> module;
   CUfunction function = nullptr;
   int block_threads = 0;
+  int shared_bytes = 0;
   /// How many of its blocks the GPU can run at once.
   int64_t resident_blocks = 0;
 };

@@ -168,8 +168,7 @@ void Program::launch(const Launch& step, const Frame& frame, CUstream stream) co
   uint32_t rows = step.rows;
   std::array<void*, 2> parameters = {&table, &rows};
   driver().cuLaunchKernel(step.kernel->function, step.blocks, 1, 1, step.kernel->block_threads, 1,
-                          1,
-                          /*sharedMemBytes=*/0, stream, parameters.data(), nullptr);
+                          1, step.kernel->shared_bytes, stream, parameters.data(), nullptr);
 }
 
 void Program::launch(const Call& step, const Frame& frame, CUstream stream) const {

@@ -52,6 +52,7 @@ struct Driver {
   TARRY_FUNCTION(cuModuleLoadData);
   TARRY_FUNCTION(cuModuleUnload);
   TARRY_FUNCTION(cuModuleGetFunction);
+  TARRY_FUNCTION(cuFuncSetAttribute);
   TARRY_FUNCTION(cuLaunchKernel);
 
   TARRY_FUNCTION(cuThreadExchangeStreamCaptureMode);

@@ -46,6 +46,7 @@ INSTANTIATE_TEST_SUITE_P(
         Pattern{"transposed_sums", {4096, 1024}, [](const Tensor& x) { return x.t().sum(1); }},
         Pattern{"whole_sum", {1 << 22}, [](const Tensor& x) { return x.sum(); }},
         Pattern{"softmax", {1024, 4096}, [](const Tensor& x) { return softmax(x, 1); }},
+        Pattern{"long_softmax", {96, 50260}, [](const Tensor& x) { return softmax(x, 1); }},
         Pattern{"layer_norm", {6144, 768}, [](const Tensor& x) { return layer_norm(x, {768}); }},
         Pattern{"transpose", {2048, 2048}, [](const Tensor& x) { return x.t().clone(); }},
         Pattern{"batched_transpose",
@@ -135,6 +136,48 @@ TEST_F(Launches, OnlyALongScatterSortsItsIndex) {
   };
   EXPECT_EQ(launches_of({16'384, 768}, gradient), 8)
       << "the index, a sort in four, a fill, and two";
+}
+
+TEST_F(Launches, AQuestionAboutUploadedIntegersNeedsNone) {
+  const Tensor mask = tensor(std::vector<int64_t>{1, 1, 0, 1, 1, 1}, {2, 3});
+  const Tensor x = rand({4});
+  const simulator::Counters calls = counted([&] {
+    const Tensor pending = x.exp();
+    EXPECT_FALSE((mask == 1).all().item<bool>());
+    EXPECT_TRUE((mask[1] == 1).all().item<bool>());
+    EXPECT_TRUE(((mask * 3 - arange(3)).sum(0) == tensor({6, 4, -1})).all().item<bool>());
+    EXPECT_FALSE((mask.to(kUInt8) * 200 + mask.to(kUInt8) * 100 > 44).any().item<bool>());
+  });
+  EXPECT_EQ(calls.launches, 0);
+  EXPECT_GT(counted([&] { EXPECT_TRUE((x < 1).all().item<bool>()); }).launches, 0);
+}
+
+using Norms = Simulated;
+
+TEST_F(Norms, TheParametersGradientsComeFromTheKernelThatReadsTheRows) {
+  constexpr int64_t kRows = 4096;
+  constexpr int64_t kColumns = 768;
+  const Tensor x = (rand({kRows, kColumns}) * 8).floor();
+  const Tensor g = (rand({kRows, kColumns}) * 4).floor();
+  std::vector<Tensor> results;
+  const simulator::Counters moved = counted([&] {
+    results = {g - (g * x).amax(1, /*keepdim=*/true), (g * x).sum(0), g.sum(0)};
+    synchronize();
+  });
+  const double least = 3.0 * kRows * kColumns * sizeof(float) / kSectorBytes;
+  EXPECT_LE(static_cast<double>(moved.loads.sectors + moved.stores.sectors), 1.4 * least);
+
+  const std::vector<float> xs = floats(x);
+  const std::vector<float> gs = floats(g);
+  std::vector<float> weighted(kColumns);
+  std::vector<float> plain(kColumns);
+  for (size_t i = 0; i < xs.size(); ++i) {
+    weighted[i % kColumns] += gs[i] * xs[i];
+    plain[i % kColumns] += gs[i];
+  }
+  EXPECT_EQ(floats(results[1]), weighted);
+  EXPECT_EQ(floats(results[2]), plain);
+  EXPECT_TRUE((results[0] == g - (g * x).amax(1, /*keepdim=*/true)).all().item<bool>());
 }
 
 TEST_F(Launches, ALongBatchGoesToTheLibraryInParts) {

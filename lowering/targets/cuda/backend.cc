@@ -35,6 +35,8 @@ constexpr std::array kStages = {
     kPadRows,
     kFuse</*recomputes=*/true>,
     kFoldBias,
+    Stage{"tarry-join-column-sums", "Sum columns in the kernel that reads their rows",
+          on_functions<join_column_sums>},
     kSchedule<kLeastBytesToHurry>,
     kInsertCopies,
     kAssignBuffers,

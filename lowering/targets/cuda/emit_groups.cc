@@ -39,7 +39,8 @@ class GroupEmitter : KernelBuilder {
         group_(tiling_.getGroup()),
         lanes_(tiling_.getLanes() > 1 ? static_cast<int>(tiling_.getLanes()) : 0),
         member_stride_(plan.sequential[axis_] ? 1 : block.threads() / group_),
-        steps_(count(/*sequential=*/true)) {}
+        steps_(count(/*sequential=*/true)),
+        stage_(tiling_.getStaged() > 0 ? block.dynamic_shared() : Value()) {}
 
   void emit() {
     const int64_t block_items = block.threads() / group_;
@@ -61,7 +62,7 @@ class GroupEmitter : KernelBuilder {
       Point at = body.origin();
       if (group_ > 1) at.active = has_item;
       bind(at, item, /*sequential=*/false);
-      emit_item(at);
+      plan.strip ? emit_strip(at) : emit_item(at);
     });
   }
 
@@ -99,18 +100,59 @@ class GroupEmitter : KernelBuilder {
     }
   }
 
-  void emit_item(Point& at) {
-    for (int64_t round = 0; round < tiling_.getRounds(); ++round) {
-      const Value step = b.apply(Op::Add, {member_, block.index(round * group_)});
-      Point& kept = kept_.emplace_back(at);
-      bind(kept, step, /*sequential=*/true);
-      if (mlir::getConstantIntValue(steps_).value_or(0) < (round + 1) * group_) {
-        kept.active = emit_both(b, at.active, below(step, steps_));
-      }
+  /// This member's steps, if they are unrolled.
+  std::vector<Point> unrolled(const Point& at) {
+    std::vector<Point> points(tiling_.getRounds(), at);
+    for (auto [round, each] : llvm::enumerate(points)) {
+      const auto first = static_cast<int64_t>(round) * group_;
+      const Value step = b.apply(Op::Add, {member_, block.index(first)});
+      bind(each, step, /*sequential=*/true);
+      if (mlir::getConstantIntValue(steps_).value_or(0) < first + group_)
+        each.active = emit_both(b, at.active, below(step, steps_));
     }
-    const bool stores_early = can_store_in_last_pass();
+    return points;
+  }
+
+  /// A member has the same columns of every row, so it carries their sums from one to the next.
+  void emit_strip(Point& at) {
+    const auto totals = llvm::map_to_vector(plan.strip_stores, [](ir::StoreOp store) {
+      return store.getValue().getDefiningOp<ir::AccumulateOp>();
+    });
+    const Carried zeros = Accumulators(b, totals, lanes_, /*is_short=*/true).start();
+    Carried sums;
+    for (int64_t round = 0; round < tiling_.getRounds(); ++round) sums.append(zeros);
+    const auto sums_of = [&](const Carried& all, size_t round) {
+      return Carried(llvm::ArrayRef(all).slice(round * totals.size(), totals.size()));
+    };
+
+    const auto add_row = [&](Value index, const Carried& before) {
+      Point row = at;
+      row.indices[*plan.strip] = index;
+      // The terms are read before any store of the row can overwrite them.
+      Carried after;
+      emit_item(row, [&] {
+        for (auto [round, kept] : llvm::enumerate(kept_)) {
+          kept.known.insert(row.known.begin(), row.known.end());
+          after.append(body.accumulate(totals, sums_of(before, round), kept, /*inside=*/{}));
+        }
+      });
+      return after;
+    };
+    sums = emit_loop(b, block.index(0), body.extent(*plan.strip), 1, sums, add_row);
+
+    std::vector<Point> columns = unrolled(at);
+    for (auto [round, column] : llvm::enumerate(columns)) {
+      for (auto [op, sum] : llvm::zip(totals, sums_of(sums, round))) body.finish(op, sum, column);
+      store_if({}, plan.strip_stores, column);
+    }
+  }
+
+  void emit_item(Point& at, llvm::function_ref<void()> after_passes = [] {}) {
+    kept_ = unrolled(at);
+    const bool stores_early = kept_.empty() && stores_in_last_pass(plan);
     for (const auto& pass : plan.passes)
       emit_pass(pass, stores_early && &pass == &plan.passes.back(), at);
+    after_passes();
     if (!plan.iteration_stores.empty() && !stores_early) {
       const auto store = [&](Point& each, Carried none) {
         store_if(Value(), plan.iteration_stores, each);
@@ -123,17 +165,6 @@ class GroupEmitter : KernelBuilder {
     // In place, the first member may be about to overwrite what the others have read.
     if (group_ > 1) block.synchronize(member_stride_ * group_);
     store_if(group_ > 1 ? below(member_, block.index(1)) : Value(), plan.final_stores, at);
-  }
-
-  /// That saves a sweep, unless the stores need what the pass finds.
-  bool can_store_in_last_pass() const {
-    const auto is_early = [&](Value value) {
-      return plan.passes_before(value) < plan.passes.size();
-    };
-    return !plan.passes.empty() && !plan.scatters &&
-           llvm::all_of(plan.iteration_stores, [&](ir::StoreOp store) {
-             return llvm::all_of(store->getOperands(), is_early);
-           });
   }
 
   /// This member's element of the row's tail, if there may be one.
@@ -199,18 +230,40 @@ class GroupEmitter : KernelBuilder {
           const Value step = b.apply(Op::Add, {start, block.index(number * group_)});
           each.active = number == 0 ? Value() : below(step, to);
           bind(each, step, /*sequential=*/true);
+          pass_through_stage(each);
           if (at_once > 1) body.preload(users, each);
         }
         for (Point& each : points) state = visit(each, std::move(state));
         return state;
       });
     };
-    return accumulators.over(member_, end, group_, std::move(carried), loop);
+    carried = accumulators.over(member_, end, group_, std::move(carried), loop);
+    is_staged_ = true;
+    return carried;
+  }
+
+  /// The first sweep copies a long row into shared memory, and the others read it there. Each
+  /// thread meets only its own elements, so none need wait.
+  void pass_through_stage(Point& at) {
+    if (tiling_.getStaged() == 0) return;
+
+    int64_t start = 0;
+    for (ir::LoadOp load : own_rows(plan, axis_)) {
+      const Elements in_memory = *body.run_along(*load, axis_, at);
+      Elements in_stage = in_memory;
+      in_stage.pointer = stage_;
+      in_stage.position = b.apply(
+          Op::Add, {at.indices[axis_], block.index(start / ir::element_bytes(load.getType()))});
+      at.known[load] = is_staged_ ? emit_load(b, in_stage) : emit_copy(b, in_memory, in_stage);
+      start += staged_bytes(load, plan.extents[axis_]);
+    }
   }
 
   /// The steps of a loop whose loads are issued together. A scatter's may read what it has written.
   int64_t steps_at_once() const {
-    const int64_t bytes = plan.streamed_bytes * tiling_.getLanes();
+    int64_t bytes = 0;
+    for (ir::LoadOp load : plan.streams)
+      bytes += ir::element_bytes(load.getType()) * tiling_.getLanes();
     if (plan.scatters || bytes == 0) return 1;
     const int64_t each =
         llvm::divideCeilSigned(mlir::getConstantIntValue(steps_).value_or(INT32_MAX), group_);
@@ -227,6 +280,9 @@ class GroupEmitter : KernelBuilder {
   /// How far apart the numbers of a group's threads are.
   int64_t member_stride_;
   Value steps_;
+  /// Null unless the tiling stages its rows.
+  Value stage_;
+  bool is_staged_ = false;
   Value member_;
   /// This member's steps, if they are unrolled. Each holds what earlier sweeps loaded and computed.
   std::vector<Point> kept_;

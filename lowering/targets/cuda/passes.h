@@ -5,6 +5,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 
+#include "lowering/backend.h"
 #include "mlir_dialect/access.h"
 
 // What only a GPU's pipeline does. backend.cc gives the order of the stages on graphs.
@@ -28,8 +29,11 @@ bool needs_custom_kernels(mlir::ModuleOp module);
 /// Turns those calls into launches of distinct kernels, and appends the kernels' keys.
 void outline_custom_kernels(mlir::ModuleOp module, std::vector<KernelKey>& keys);
 
+/// Lets a kernel of rows start the column sums that would read its operands again.
+mlir::LogicalResult join_column_sums(mlir::func::FuncOp function);
+
 /// Gives each fusion its tiling, while its sizes and offsets are still known.
-mlir::LogicalResult tile(mlir::func::FuncOp function);
+mlir::LogicalResult tile(mlir::func::FuncOp function, const Backend& backend);
 
 /// Brings independent launches of one kernel together, and marks them to run as one grid.
 mlir::LogicalResult batch_launches(mlir::func::FuncOp function);

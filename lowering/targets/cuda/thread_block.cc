@@ -111,10 +111,13 @@ Value ThreadBlock::find_row(Value table, Value rows, Value block, int64_t row_wo
   return search.getResult(0);
 }
 
+Value ThreadBlock::dynamic_shared() { return allocate_shared(0); }
+
 Value ThreadBlock::allocate_shared(int64_t bytes) {
   mlir::ImplicitLocOpBuilder outside(b_.getLoc(), function_);
   auto array = LLVM::GlobalOp::create(outside, LLVM::LLVMArrayType::get(b_.getI8Type(), bytes),
-                                      /*isConstant=*/false, LLVM::Linkage::Internal,
+                                      /*isConstant=*/false,
+                                      bytes > 0 ? LLVM::Linkage::Internal : LLVM::Linkage::External,
                                       mlir::SymbolTable::getSymbolName(function_).str() +
                                           "_shared_" + std::to_string(shared_arrays_++),
                                       mlir::Attribute(), kSharedAlignment, kSharedSpace);

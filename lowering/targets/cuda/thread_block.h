@@ -35,6 +35,9 @@ class ThreadBlock {
   /// A pointer to new shared memory.
   mlir::Value allocate_shared(int64_t bytes);
 
+  /// A pointer to the shared memory that the launch asks for.
+  mlir::Value dynamic_shared();
+
   /// Orders the memory accesses of the threads whose numbers differ only below `group`.
   void synchronize(int64_t group);
 

@@ -1,11 +1,12 @@
-// Chooses how a fusion's iterations map to threads. Nothing here depends on the GPU's model, so a
-// sum has the same order, and the same bits, on every one.
+// Chooses how a fusion's iterations map to threads. Only the use of shared memory depends on the
+// GPU's model, so a sum has the same order, and the same bits, on every one.
 
 #include <algorithm>
 #include <bit>
 #include <map>
 #include <numeric>
 
+#include <llvm/ADT/StringSwitch.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/Matchers.h>
 
@@ -41,6 +42,8 @@ constexpr int64_t kElementsWanted = 16;
 constexpr int64_t kMaxElementsKept = 32;
 constexpr int64_t kMaxRegistersKept = 128;
 constexpr int64_t kMaxUnrolledCost = 8192;
+/// The columns of a strip whose sums one thread carries.
+constexpr int64_t kColumnsCarried = 12;
 /// The most terms that one thread takes before others share them.
 constexpr int64_t kLongestChain = 1024;
 
@@ -61,7 +64,8 @@ struct Touch {
 
 class Tiler {
  public:
-  explicit Tiler(ir::FusionOp fusion) : fusion_(fusion), plan_(fusion) {
+  Tiler(ir::FusionOp fusion, int64_t shared_bytes)
+      : fusion_(fusion), plan_(fusion), shared_bytes_(shared_bytes) {
     for (mlir::Operation& op : *fusion.getBody()) {
       llvm::TypeSwitch<mlir::Operation*>(&op).Case<ir::LoadOp, ir::StoreOp>([&](auto access) {
         touches_.push_back({.strides = access.getStaticStrides(),
@@ -75,20 +79,24 @@ class Tiler {
     across_ = choose_across();
     lanes_ = across_ < 0 ? choose_lanes() : 1;
     for (auto [axis, extent] : llvm::enumerate(plan_.extents)) {
+      if (axis == plan_.strip) continue;
       (plan_.sequential[axis] ? steps_ : items_) *= axis == axis_ ? extent / lanes_ : extent;
     }
   }
 
   ir::TilingAttr choose() {
     const int64_t group = choose_group();
+    const int64_t rounds = choose_rounds(group);
     return ir::TilingAttr::get(fusion_.getContext(), static_cast<int64_t>(axis_), lanes_, group,
-                               choose_rounds(group), /*owners=*/1, across_, is_narrow() ? 32 : 64,
-                               std::max<int64_t>(group * least_items(), kBlockThreads));
+                               rounds, across_, is_narrow() ? 32 : 64,
+                               std::max<int64_t>(group * least_items(), kBlockThreads),
+                               rounds == 0 ? choose_staged(group) : 0);
   }
 
  private:
   /// The axis along which the most bytes lie the closest together.
   size_t choose_axis() const {
+    if (plan_.strip) return plan_.last_axis();
     const auto votes = [&](size_t axis) {
       std::pair<double, double> stores_then_all;
       if (plan_.scatters && plan_.sequential[axis]) return std::pair(-1.0, -1.0);
@@ -158,7 +166,7 @@ class Tiler {
   /// A thread takes a vector only if every access along it is aligned to the vector's length.
   int64_t choose_lanes() {
     if (plan_.scatters && plan_.sequential[axis_]) return 1;
-    int64_t lanes = std::min(kMaxLanes, kVectorBytes / main_bytes());
+    int64_t lanes = std::min(plan_.strip ? kMaxLanes / 2 : kMaxLanes, kVectorBytes / main_bytes());
     if (!may_have_tail(plan_, axis_) || plan_.extents[axis_] < kShortestRowWithTail)
       lanes = std::gcd(lanes, plan_.extents[axis_]);
     for (const Touch& touch : touches_) {
@@ -183,6 +191,8 @@ class Tiler {
     int64_t group = 1;
     if (plan_.sequential[axis_]) {
       group = std::min<int64_t>(ceil2(steps_), kWarpThreads);
+      if (plan_.strip)
+        return std::max(group, ceil2(llvm::divideCeilSigned(steps_, kColumnsCarried / lanes_)));
       while (group < std::min<int64_t>(steps_, kBlockThreads) &&
              (steps_ * lanes_ > group * kElementsWanted || too_few_threads(group))) {
         group *= 2;
@@ -213,13 +223,24 @@ class Tiler {
   int64_t choose_rounds(int64_t group) {
     const int64_t rounds = llvm::divideCeilSigned(steps_, group);
     if (plan_.sequential.none() || plan_.scatters) return 0;
-    if (rounds == 1) return 1;
+    if (rounds == 1 || plan_.strip) return rounds;
     const int64_t elements = rounds * lanes_;
     const bool swept_again = plan_.passes.size() + (plan_.iteration_stores.empty() ? 0 : 1) > 1;
     const bool fits = elements <= kMaxElementsKept && elements * plan_.cost <= kMaxUnrolledCost &&
                       elements * registers_kept() * std::max<int64_t>(group / kBlockThreads, 1) <=
                           kMaxRegistersKept;
     return swept_again && fits ? rounds : 0;
+  }
+
+  /// A row that is too long for registers is kept in shared memory, if it is swept again and fits.
+  int64_t choose_staged(int64_t group) const {
+    const bool stores_apart = !plan_.iteration_stores.empty() && !stores_in_last_pass(plan_);
+    if (group != kMaxBlockThreads || !may_have_tail(plan_, axis_) ||
+        plan_.passes.size() + (stores_apart ? 1 : 0) < 2)
+      return 0;
+    int64_t bytes = 0;
+    for (ir::LoadOp row : own_rows(plan_, axis_)) bytes += staged_bytes(row, plan_.extents[axis_]);
+    return bytes <= shared_bytes_ ? bytes : 0;
   }
 
   /// For each element, those of the values that one sweep computes and a later one uses.
@@ -251,6 +272,7 @@ class Tiler {
 
   ir::FusionOp fusion_;
   KernelPlan plan_;
+  int64_t shared_bytes_;
   llvm::SmallVector<Touch> touches_;
   size_t axis_ = 0;
   int64_t across_ = -1;
@@ -259,6 +281,15 @@ class Tiler {
   int64_t items_ = 1;
   int64_t steps_ = 1;
 };
+
+/// What a block may ask for, less some for its mailboxes. The largest chips have the most.
+int64_t shared_bytes_of(const Target& target) {
+  const int64_t kibibytes = llvm::StringSwitch<int64_t>(target.processor)
+                                .Cases({"sm_80", "sm_87"}, 163)
+                                .Cases({"sm_90", "sm_100", "sm_103", "sm_110"}, 227)
+                                .Default(99);
+  return (kibibytes << 10) - 512;
+}
 
 }  // namespace
 
@@ -277,9 +308,9 @@ int64_t longest_run(ir::Space space) {
   return std::clamp(floor2(2 * space.sequential * blocks / wanted), least, most);
 }
 
-mlir::LogicalResult tile(mlir::func::FuncOp function) {
+mlir::LogicalResult tile(mlir::func::FuncOp function, const Backend& backend) {
   for (auto fusion : function.getOps<ir::FusionOp>()) {
-    fusion->setAttr(ir::kTiling, Tiler(fusion).choose());
+    fusion->setAttr(ir::kTiling, Tiler(fusion, shared_bytes_of(backend.target())).choose());
   }
   return mlir::success();
 }

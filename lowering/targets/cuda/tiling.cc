@@ -21,21 +21,46 @@ llvm::SmallVector<ir::LoadOp> crosswise_loads(mlir::Block& body, int64_t axis, i
 llvm::SmallVector<size_t> fastest_first(const KernelPlan& plan, size_t axis, bool sequential) {
   llvm::SmallVector<size_t> axes;
   for (size_t each = plan.rank(); each-- > 0;) {
-    if (plan.sequential[each] != sequential) continue;
+    if (plan.sequential[each] != sequential || each == plan.strip) continue;
     axes.insert(each == axis ? axes.begin() : axes.end(), each);
   }
   return axes;
 }
 
 bool may_have_tail(const KernelPlan& plan, size_t axis) {
-  return plan.sequential[axis] && plan.sequential.count() == 1 && !plan.scatters;
+  return plan.sequential[axis] && plan.sequential.count() == 1 && !plan.scatters && !plan.strip;
+}
+
+bool stores_in_last_pass(const KernelPlan& plan) {
+  const auto is_early = [&](mlir::Value value) {
+    return plan.passes_before(value) < plan.passes.size();
+  };
+  return !plan.passes.empty() && !plan.scatters &&
+         llvm::all_of(plan.iteration_stores, [&](ir::StoreOp store) {
+           return llvm::all_of(store->getOperands(), is_early);
+         });
+}
+
+llvm::SmallVector<ir::LoadOp> own_rows(const KernelPlan& plan, size_t axis) {
+  return llvm::filter_to_vector(plan.streams, [&](ir::LoadOp load) {
+    const bool is_shared = plan.rank() > 1 && (plan.varies(load) & ~plan.sequential).none();
+    const auto is_fixed = [](mlir::Value shift) { return mlir::isa<mlir::BlockArgument>(shift); };
+    return load.getStaticStrides()[axis] == 1 && !is_shared && !load.getGuard() &&
+           llvm::all_of(load.getShifts(), is_fixed);
+  });
+}
+
+int64_t staged_bytes(ir::LoadOp row, int64_t length) {
+  constexpr int64_t kWidestVector = 64;
+  return static_cast<int64_t>(
+      llvm::alignTo(length * ir::element_bytes(row.getType()), kWidestVector));
 }
 
 int64_t piece_count(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) {
   const ir::TilingAttr tiling = plan.tiling;
   int64_t count = 1;
   for (auto [axis, extent] : llvm::enumerate(extents)) {
-    if (plan.sequential[axis]) continue;
+    if (plan.sequential[axis] || axis == plan.strip) continue;
     const bool fast = std::cmp_equal(axis, tiling.getAxis());
     if (tiling.transposes() && (fast || std::cmp_equal(axis, tiling.getAcross()))) {
       count *= llvm::divideCeilSigned(extent, kTileSide);
