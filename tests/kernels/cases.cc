@@ -219,6 +219,50 @@ Tensors saved_intermediates() {
   return gradients(matmul(hidden * (hidden * hidden).clamp(0, 1).floor(), weight), {x, weight});
 }
 
+/// A GPU runs `between` with its channels last. All values are whole, so every sum is exact.
+Tensors between_convolutions(Tensor (*between)(const Tensor&)) {
+  const auto leaf = [](const Dims& shape, uint32_t seed) {
+    return integers(shape, -1, 2, seed).to(kBFloat16).requires_grad_();
+  };
+  Tensors leaves = {leaf({2, 3, 7, 6}, 1), leaf({8, 3, 3, 3}, 2), leaf({8}, 3)};
+  const Tensor hidden = between(conv(leaves[0], leaves[1], leaves[2], {.padding = 1}));
+  leaves.push_back(leaf({4, hidden.size(1), 2, 2}, 4));
+  const Tensor y = conv(hidden, leaves.back(), {});
+  y.backward(integers(y.sizes(), -1, 2, 5).to(kBFloat16));
+  Tensors kept = {y.detach()};
+  for (const Tensor& each : leaves) kept.push_back(each.grad());
+  return kept;
+}
+
+std::vector<KernelCase> layout_cases() {
+  const std::vector<std::pair<std::string, Tensor (*)(const Tensor&)>> kinds = {
+      {"residual", [](const Tensor& x) { return x.relu() + x * (rand(x.sizes()) < 0.5); }},
+      {"channel_sums", [](const Tensor& x) { return x - x.sum({0, 2, 3}, /*keepdim=*/true); }},
+      {"pixel_sums", [](const Tensor& x) { return x + x.sum(1, /*keepdim=*/true); }},
+      {"group_sums",
+       [](const Tensor& x) {
+         const Tensor groups = x.reshape({2, 2, -1});
+         return (groups - groups.sum(2, /*keepdim=*/true)).view(x.sizes());
+       }},
+      {"odd_rows", [](const Tensor& x) { return (x.reshape({32, 21}) * arange(21)).view(x.sizes()); }},
+      {"pooling", [](const Tensor& x) { return max_pool(x, 3, {.stride = 2, .padding = 1}); }},
+      {"cat", [](const Tensor& x) { return cat({x.relu(), x.slice(1, 1, 4), ones_like(x)}, 1); }},
+      {"padding", [](const Tensor& x) { return pad(x.flip({3}), {1, 2, -1, 1}, 3); }},
+      {"upsampling", [](const Tensor& x) { return x.index_select(2, integers({40}, 0, 7)); }},
+      {"transposes", [](const Tensor& x) { return x.transpose(2, 3).relu().clone(); }},
+      {"matmul",
+       [](const Tensor& x) {
+         const Tensor weight = integers({8, 8}, -1, 2).to(kBFloat16);
+         return matmul(x.permute({0, 2, 3, 1}), weight).permute({0, 3, 1, 2}) + x;
+       }},
+  };
+  std::vector<KernelCase> cases;
+  for (const auto& [name, between] : kinds)
+    cases.push_back({.name = name + "_between_convolutions",
+                     .record = std::bind_front(between_convolutions, between)});
+  return cases;
+}
+
 std::vector<KernelCase> layer_cases() {
   constexpr Dtype kNoMask = kInt64;
   return {
@@ -296,6 +340,7 @@ std::vector<KernelCase> kernel_cases() {
       {"batched", batched_matmuls},
   };
   std::vector<KernelCase> cases = layer_cases();
+ std::ranges::move(layout_cases(), std::back_inserter(cases));
   for (const auto& [name, record] : kinds) {
     for (const Dims& shape :
          {Dims{1, 3}, Dims{67, 33}, Dims{64, 128}, Dims{3, 4099}, Dims{2051, 20}, Dims{5, 17000}}) {
