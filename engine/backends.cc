@@ -19,8 +19,7 @@ bool is_gpu(const Target& target) { return target.triple == Target::cuda(target.
 /// `declined` may be null.
 std::shared_ptr<const lowering::Backend> make_backend(
     const Target& target, std::shared_ptr<const runtime::DeclinedCalls> declined) {
-  if (!is_gpu(target))
-    return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
+  if (!is_gpu(target)) return lowering::cpu::make_backend(target, runtime::cpu::has_thunk);
   return lowering::cuda::make_backend(
       target, [declined = std::move(declined)](const Target& gpu, const graph::Call& call) {
         return runtime::cuda::has_thunk(gpu, call) && !(declined && declined->contains(call));

@@ -120,7 +120,8 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
       continue;
     }
   }
-  if (setup_.disk) {
+  const auto declined = device_.declined_calls();
+  if (setup_.disk && !(declined && declined->has_failed_build())) {
     const auto store = [disk = setup_.disk, request, message = executable->shared_message(),
                         seconds = now() - start] {
       disk->store({.request = *request, .executable = *message, .compile_seconds = seconds});

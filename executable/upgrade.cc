@@ -1,6 +1,7 @@
 // In version 1 every kernel was named "kernel", and the library calls were two kinds of step, both
 // in float32. Up to version 2, a launch ended in a status word for each index that it tested.
-// Version 4 only added fields, whose defaults hold for the earlier ones.
+// Version 4 only added fields. Their defaults hold for the earlier ones, which lack a launch's
+// bytes.
 
 #include "executable/upgrade.h"
 

@@ -16,11 +16,17 @@ constexpr int64_t kMaxSamples = 1 << 15;
 
 int64_t in_whole_tiles(int64_t length) { return (length + kTile - 1) / kTile * kTile; }
 
-/// Pieces of one size need only one plan.
-int64_t greatest_divisor(int64_t count, int64_t limit) {
-  int64_t divisor = std::clamp<int64_t>(limit, 1, count);
-  while (count % divisor != 0) --divisor;
-  return divisor;
+/// Pieces of one size need only one plan, so their size divides the count. It is the greatest such
+/// up to `limit`, unless that would leave the GPU idle and there is one of up to four times as
+/// much.
+int64_t piece_size(int64_t count, int64_t limit) {
+  limit = std::clamp<int64_t>(limit, 1, count);
+  int64_t below = limit;
+  while (count % below != 0) --below;
+  for (int64_t above = limit; 4 * below <= limit && above <= 4 * limit; ++above) {
+    if (count % above == 0 && above <= kMaxSamples) return above;
+  }
+  return below;
 }
 
 void check_shapes(const FlashAttention& form) {
@@ -144,11 +150,11 @@ int64_t FlashAttention::stored_bytes(Piece piece) const {
 FlashAttention::Piece FlashAttention::piece() const {
   const int64_t samples = key.sizes[0];
   const int64_t heads = key.sizes[1];
-  // A bias is as large as the scores may be, and the library's indices have 32 bits.
-  const bool is_bounded = backward || drops() || biased;
+  // A bias may be as large as the scores, and the library's indices have 32 bits.
+  const bool is_bounded = backward || drops() || (biased && bias.bytes() > kMaxStoredBytes);
   const int64_t most_heads = is_bounded ? kMaxStoredBytes / stored_bytes({}) : samples * heads;
-  return {.samples = greatest_divisor(samples, std::min(most_heads / heads, kMaxSamples)),
-          .shared_heads = greatest_divisor(heads, most_heads)};
+  return {.samples = piece_size(samples, std::min(most_heads / heads, kMaxSamples)),
+          .shared_heads = piece_size(heads, most_heads)};
 }
 
 int64_t FlashAttention::piece_count() const {

@@ -112,6 +112,14 @@ Json memory_of(const Entry& entry) {
           {"temporaries", std::move(temporaries)}};
 }
 
+/// An entry of an earlier format has none.
+bool has_byte_counts(const Message& executable) {
+  return executable.kernels().empty() ||
+         std::ranges::any_of(executable.steps(), [](const Message::Step& step) {
+           return step.launch().written_bytes() > 0;
+         });
+}
+
 Json model_of(const Entry& entry, const Card& card) {
   Breakdown breakdown;
   breakdown.add({.executable = std::make_shared<Message>(entry.executable),
@@ -151,7 +159,7 @@ Json describe(const cache::Listed& listed, const Entry& entry, const std::option
   description["outputs"] = outputs_of(entry);
   add_steps(entry, description);
   description["memory"] = memory_of(entry);
-  if (card) description["estimate"] = model_of(entry, *card);
+  if (card && has_byte_counts(entry.executable)) description["estimate"] = model_of(entry, *card);
   return description;
 }
 

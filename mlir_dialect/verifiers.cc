@@ -217,14 +217,14 @@ mlir::LogicalResult MatmulOp::verify() {
 
 mlir::LogicalResult TilingAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error,
                                        int64_t axis, int64_t lanes, int64_t group, int64_t rounds,
-                                       int64_t across, int64_t index_bits,
-                                       int64_t threads, int64_t staged) {
+                                       int64_t across, int64_t index_bits, int64_t threads,
+                                       int64_t staged) {
   const auto is_power = [](int64_t n, int64_t most) {
     return n <= most && n > 0 && llvm::isPowerOf2_64(n);
   };
   if (!is_power(threads, 1024) || threads < 32)
     return error() << "a block's threads are a power of two from 32 to 1024";
-  if (!is_power(lanes, 8) || !is_power(group, threads) )
+  if (!is_power(lanes, 8) || !is_power(group, threads))
     return error() << "lanes are a power of two up to 8, and a group one up to the block's threads";
   if (axis < 0 || rounds < 0 || across < -1 || across == axis) {
     return error() << "the axis and the rounds are not negative, and across is another axis";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <string>
@@ -26,6 +27,11 @@ class DeclinedCalls {
     return keys_.insert(key_of(call)).second;
   }
 
+  /// A library that could not build a plan may have lacked only memory, or a file. So what is
+  /// compiled from then on is not stored for other processes.
+  void note_failed_build() { has_failed_build_ = true; }
+  bool has_failed_build() const { return has_failed_build_; }
+
   bool contains(const graph::Call& call) const {
     const std::scoped_lock lock(mutex_);
     return !keys_.empty() && keys_.contains(key_of(call));
@@ -44,6 +50,7 @@ class DeclinedCalls {
 
   mutable std::mutex mutex_;
   std::set<std::string> keys_;
+  std::atomic<bool> has_failed_build_ = false;
 };
 
 }  // namespace tarry::runtime

@@ -16,6 +16,8 @@ using graph::Word;
 /// More elements or ops would take longer than a wait for the device.
 constexpr int64_t kMaxWork = int64_t{1} << 20;
 constexpr size_t kMaxNodes = 256;
+/// A longer recording is cut all the same, since the question may be the only cut of its loop.
+constexpr NodeId kLongestTape = 512;
 
 /// The integer op that a node applies to pairs of elements, or folds them with.
 std::optional<Op> arithmetic_of(const graph::Graph& tape, NodeId node) {
@@ -76,7 +78,7 @@ std::optional<bool> answer_on_host(Recording& recording, const Storage& storage)
   const NodeId answer = storage.node;
   // Other ranks wait for a collective, and only a cut raises the error of a check.
   if (tape.node(answer).dtype != kBool || tape.type(answer).numel() != 1 || storage.failure ||
-      recording.has_collectives() || recording.is_in_doubt())
+      tape.size() > kLongestTape || recording.has_collectives() || recording.is_in_doubt())
     return std::nullopt;
 
   // An operand comes before its user, so the map is met from its end as it grows.

@@ -305,10 +305,10 @@ class LayoutChooser {
         !(map.getPrimitive() == graph::Op::Convert || (map->hasOneUse() && value.hasOneUse())))
       return ir::ViewOp::create(b, read.tensor, permuted, read.offset);
     const Key key(read.tensor, b.getAttr<ir::LayoutAttr>(permuted));
-    if (const Value known = copies_.lookup(key)) return known;
+    if (const Value known = reordered_maps_.lookup(key)) return known;
     Builder beside(map.getLoc(), map);
     const Value copy = map_in_order(beside, map, order, depth - 1);
-    return copies_[key] = copy;
+    return reordered_maps_[key] = copy;
   }
 
   Value buffer_in_order(Builder& b, Value value, const Order& order) {
@@ -328,7 +328,8 @@ class LayoutChooser {
 
   const Backend& backend_;
   llvm::DenseSet<Value> reordered_;
-  /// What a tensor gives through a layout, in a buffer of its own.
+  /// What a tensor gives through a layout: computed beside its op, or copied for a convolution.
+  llvm::DenseMap<Key, Value> reordered_maps_;
   llvm::DenseMap<Key, Value> copies_;
   bool changed_ = false;
 };

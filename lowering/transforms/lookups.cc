@@ -15,6 +15,14 @@ using mlir::Value;
 constexpr int64_t kLeastSparsity = 16;
 constexpr size_t kMostOpsPassed = 12;
 
+/// An output is stored anyway, and perhaps over an operand of its op, which is then gone.
+bool is_returned(Value tensor) {
+  return llvm::any_of(tensor.getUsers(), [](mlir::Operation* user) {
+    return mlir::isa<mlir::func::ReturnOp>(user) ||
+           (mlir::isa<ir::ViewOp>(user) && is_returned(user->getResult(0)));
+  });
+}
+
 class Picker {
  public:
   explicit Picker(ir::GatherOp gather)
@@ -42,7 +50,9 @@ class Picker {
     const auto fits = [&](Value input) {
       return ir::access_to(input).layout.reshaped(sizes_).has_value();
     };
-    return map && read.is_whole() && llvm::all_of(map.getInputs(), fits) ? map : nullptr;
+    return map && !is_returned(map) && read.is_whole() && llvm::all_of(map.getInputs(), fits)
+               ? map
+               : nullptr;
   }
 
   Value pick(Value value) {

@@ -95,8 +95,8 @@ ir::TilingAttr tiling_for(ir::FusionOp fusion, const KernelKey& key) {
     }
   }
   return ir::TilingAttr::get(fusion.getContext(), tiling.getAxis(), lanes, tiling.getGroup(),
-                             rounds, tiling.getAcross(), tiling.getIndexBits(),
-                             tiling.getThreads(), staged);
+                             rounds, tiling.getAcross(), tiling.getIndexBits(), tiling.getThreads(),
+                             staged);
 }
 
 graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
@@ -104,8 +104,8 @@ graph::Hash hash_of(const KernelKey& key, ir::TilingAttr tiling) {
   llvm::append_range(words, key.pattern);
   if (tiling) {
     llvm::append_values(words, tiling.getAxis(), tiling.getLanes(), tiling.getGroup(),
-                        tiling.getRounds(), tiling.getAcross(),
-                        tiling.getIndexBits(), tiling.getThreads(), tiling.getStaged());
+                        tiling.getRounds(), tiling.getAcross(), tiling.getIndexBits(),
+                        tiling.getThreads(), tiling.getStaged());
   }
   return graph::Hash::of(std::as_bytes(std::span(words)));
 }

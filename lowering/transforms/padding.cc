@@ -65,6 +65,8 @@ class Padder {
     if (!rows || !can_read(matmul, operand, *rows)) return;
     Value& padded = padded_[{read.tensor, length}];
     if (!padded) {
+      // A batch must not cost a copy of its data set.
+      if (2 * read.layout.numel() < rows->layout.numel()) return;
       mlir::ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
       if (read.tensor.getDefiningOp<ir::FusibleOpInterface>())
         b.setInsertionPointAfterValue(read.tensor);

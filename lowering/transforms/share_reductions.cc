@@ -16,7 +16,7 @@ mlir::LogicalResult share_reductions(mlir::func::FuncOp function) {
   llvm::DenseMap<mlir::Value, mlir::Value> first_equal;
 
   for (mlir::Operation& op : function.front()) {
-    if (mlir::isa<ir::LibraryOpInterface>(op)) firsts.clear();
+    if (mlir::isa<ir::LibraryOpInterface, ir::CustomCallOp>(op)) firsts.clear();
     if (!mlir::isa<ir::ConstantOp, ir::SplatOp, ir::ViewOp, ir::MapOp, ir::ReduceOp>(op)) continue;
     mlir::Value result = op.getResult(0);
     Key key = {op.getName().getAsOpaquePointer(), op.getAttrDictionary().getAsOpaquePointer(),

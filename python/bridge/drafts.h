@@ -3,7 +3,7 @@
 // does not tell a device where its outermost call begins. But a program can reach a storage only
 // through a tensor that Python holds, so a storage is a draft until such a tensor is written to or
 // viewed. What C++ keeps from call to call, such as a gradient, stops being one when its *era*
-// ends.
+// ends, and what the host fills is none.
 #pragma once
 
 #include <cstdint>

@@ -40,6 +40,11 @@ bool was_dropped(const at::Tensor& tensor) {
   return elements.defined() && lazy::was_dropped(elements);
 }
 
+void forget_drafts_of(const at::Tensor& result) {
+  if (const Tensor elements = elements_behind(result); elements.defined())
+    lazy::forget_drafts(elements);
+}
+
 void depend_on(const at::Tensor& tensor) try {
   const OnCurrentStream on_stream;
   if (const Tensor elements = elements_behind(tensor); elements.defined())
@@ -124,6 +129,7 @@ void define_failures(py::module_& module) {
   module.def("is_in_doubt", is_in_doubt);
   module.def("has_failures", lazy::Failure::any);
   module.def("is_lost", is_lost);
+  module.def("forget_drafts", forget_drafts_of);
   module.def("was_dropped", was_dropped);
   module.def("try_reading", torch::wrap_pybind_function(try_reading));
   module.def("settle_doubts", torch::wrap_pybind_function(look_for_errors));

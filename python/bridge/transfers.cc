@@ -104,7 +104,10 @@ void copy_from_host(const at::Tensor& target, const at::Tensor& source, bool non
                      uploaded(at::empty(source.sizes(), target.scalar_type()).copy_(source)));
   }
   // The whole storage is replaced, which compiles nothing.
-  Tensor& elements = cell_of(target).elements;
+  Cell& cell = cell_of(target);
+  // It may be a buffer of a scripted module, which Python never holds.
+  cell.era.store(0, std::memory_order_relaxed);
+  Tensor& elements = cell.elements;
   if (computable && target.is_contiguous() && source.dtype() == target.dtype() &&
       source.sizes() == target.sizes() && is_computable(source)) {
     elements = non_blocking ? uploaded_without_blocking(source) : uploaded(source);

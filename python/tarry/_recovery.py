@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
+from torch.library import CustomOpDef
 from torch.optim import Optimizer
+from torch.utils._pytree import tree_map_only
 
 from tarry import _bridge
 
@@ -72,8 +74,25 @@ def _forgetting_a_dropped_step(method: Callable[..., Any]) -> Callable[..., Any]
     return wrapped
 
 
+def _forgetting_drafts(call: Callable[..., Any]) -> Callable[..., Any]:
+    """A custom op may finish its results in place. A dropped one must not go back to a draft."""
+
+    @functools.wraps(call)
+    def wrapped(op: CustomOpDef, /, *args: Any, **kwargs: Any) -> Any:
+        results = call(op, *args, **kwargs)
+        if not torch.compiler.is_compiling() and not any(
+            each.alias_info for each in op._opoverload._schema.returns
+        ):
+            tree_map_only(torch.Tensor, _bridge.forget_drafts, results)
+        return results
+
+    return wrapped
+
+
 def install() -> None:
-    """A scaler that is interrupted by an error would take the next gradients to be unscaled."""
+    # A scaler that is interrupted by an error would take the next gradients to be unscaled.
     for name in ("unscale_", "step"):
         method = getattr(torch.amp.GradScaler, name)
         setattr(torch.amp.GradScaler, name, _forgetting_a_dropped_step(method))
+    definitions: Any = CustomOpDef
+    definitions.__call__ = _forgetting_drafts(CustomOpDef.__call__)

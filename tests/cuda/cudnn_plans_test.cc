@@ -4,6 +4,7 @@
 #include <limits>
 #include <set>
 
+#include "engine/executables.h"
 #include "graph/convolution.h"
 #include "graph/flash_attention.h"
 #include "runtime/cuda/context.h"
@@ -117,6 +118,42 @@ TEST_F(CudnnPlans, AnotherProcessLoadsThePlansFromTheDisk) {
   };
   EXPECT_THAT(load_afresh(), ElementsAre(3, 0));
   EXPECT_THAT(load_afresh(), ElementsAre(0, 3));
+}
+
+TEST_F(CudnnPlans, AGraphWhosePlanCouldNotBeBuiltIsNotStored) {
+  const Tensor x = new_heads();
+  const Tensor result = conv(x, x).relu();
+  const graph::Graph graph = recorded_graph();
+  const ScratchFolder scratch;
+  const auto disk =
+      std::make_shared<cache::DiskCache>(CacheSettings{.folder = scratch.path() / "cache"});
+  const auto plans_built_afresh = [&] {
+    const auto device = runtime::cuda::make_device(0, /*replay=*/true);
+    engine::Counts counts;
+    engine::Executables(*device, counts, {.disk = disk}).obtain(graph.hash(), graph, {});
+    return take_counts().plans_built;
+  };
+  simulator::cudnn::decline({.builds = true});
+  EXPECT_EQ(plans_built_afresh(), 0);
+  simulator::cudnn::decline({});
+  EXPECT_EQ(plans_built_afresh(), 1);
+}
+
+TEST(AttentionPieces, StayLargeWhereTheBatchHasNoGoodDivisor) {
+  const auto pieces = [](int64_t samples, bool backward) {
+    const graph::Type heads = {kBFloat16, {samples, 12, 1024, 64}};
+    const graph::Type padding = {kBFloat16, {samples, 1, 1, 1024}};
+    return FlashAttention{.backward = backward,
+                          .biased = true,
+                          .query = heads,
+                          .key = heads,
+                          .value = heads,
+                          .bias = padding}
+        .piece_count();
+  };
+  EXPECT_EQ(pieces(22, /*backward=*/true), 2);
+  EXPECT_EQ(pieces(23, /*backward=*/true), 1);
+  EXPECT_EQ(pieces(22, /*backward=*/false), 1);
 }
 
 TEST_F(CudnnPlans, ALoadedPlanGivesTheSameBits) {

@@ -244,9 +244,13 @@ std::vector<KernelCase> layout_cases() {
          const Tensor groups = x.reshape({2, 2, -1});
          return (groups - groups.sum(2, /*keepdim=*/true)).view(x.sizes());
        }},
-      {"odd_rows", [](const Tensor& x) { return (x.reshape({32, 21}) * arange(21)).view(x.sizes()); }},
+      {"odd_rows",
+       [](const Tensor& x) { return (x.reshape({32, 21}) * arange(21)).view(x.sizes()); }},
       {"pooling", [](const Tensor& x) { return max_pool(x, 3, {.stride = 2, .padding = 1}); }},
-      {"cat", [](const Tensor& x) { return cat({x.relu(), x.slice(1, 1, 4), ones_like(x)}, 1); }},
+      {"cat",
+       [](const Tensor& x) {
+         return cat({x.relu(), x.slice(1, 1, 4), ones(x.sizes(), x.dtype())}, 1);
+       }},
       {"padding", [](const Tensor& x) { return pad(x.flip({3}), {1, 2, -1, 1}, 3); }},
       {"upsampling", [](const Tensor& x) { return x.index_select(2, integers({40}, 0, 7)); }},
       {"transposes", [](const Tensor& x) { return x.transpose(2, 3).relu().clone(); }},
@@ -340,7 +344,7 @@ std::vector<KernelCase> kernel_cases() {
       {"batched", batched_matmuls},
   };
   std::vector<KernelCase> cases = layer_cases();
- std::ranges::move(layout_cases(), std::back_inserter(cases));
+  std::ranges::move(layout_cases(), std::back_inserter(cases));
   for (const auto& [name, record] : kinds) {
     for (const Dims& shape :
          {Dims{1, 3}, Dims{67, 33}, Dims{64, 128}, Dims{3, 4099}, Dims{2051, 20}, Dims{5, 17000}}) {

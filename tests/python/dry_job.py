@@ -112,3 +112,15 @@ def test_a_job_that_would_not_fit_says_what_is_alive():
     alive = rf"(?s)at its peak.*temporary +f32\[1048576,4096\] +dry_job.py:{line}"
     with pytest.raises(torch.OutOfMemoryError, match=alive):
         y.sum().backward()
+
+
+@pytest.mark.parametrize(
+    ("name", "gigabytes", "peak", "milliseconds"), [("gpt2", 32, 12, 36), ("resnet50", 75, 14, 40)]
+)
+def test_a_real_size_keeps_to_its_budget_and_spills_nothing(name, gigabytes, peak, milliseconds):
+    figures, _ = plan_published.plan(tarry, name, small=False)
+    assert figures["fallbacks"] == []
+    assert figures["flops"]["bfloat16"] >= 0.99 * sum(figures["flops"].values())
+    assert figures["kernel_bytes"] <= gigabytes * 1e9
+    assert figures["peak_bytes"] <= peak * 1e9
+    assert figures["seconds"] <= milliseconds * 1e-3

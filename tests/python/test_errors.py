@@ -477,3 +477,36 @@ def test_a_nan_has_a_sign(dtype):
     ours = x.to("tarry").flip(0).flip(0)
     assert ours.signbit().tolist() == [False, True] * 2
     assert torch.ones_like(ours).copysign(ours).tolist() == [1, -1] * 2
+
+
+def test_a_custom_op_that_finishes_its_result_in_place_leaves_no_draft():
+    @torch.library.custom_op("tarry_tests::picked_sum", mutates_args=())
+    def picked_sum(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        total = x.new_zeros([])
+        total += x[index].sum()
+        return total
+
+    x = torch.ones(2, device="tarry")
+    assert picked_sum(x, computed([0, 1])).item() == 2
+    total = picked_sum(x, computed([0, 5]))
+    for _ in range(2):
+        with pytest.raises((IndexError, RuntimeError)):
+            total.item()
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros([]))
+
+    def forward(self, x, index):
+        return self.total.add_(x[index].sum()) + 0
+
+
+def test_a_buffer_that_python_never_holds_keeps_its_value():
+    counter = torch.jit.script(Counter()).to("tarry")
+    x = torch.ones(2, device="tarry")
+    assert counter(x, computed([0, 1])).item() == 2
+    with pytest.raises((IndexError, RuntimeError)):
+        counter(x, computed([0, 5])).item()
+    assert counter.total.item() == 2

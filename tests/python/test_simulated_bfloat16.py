@@ -2,12 +2,18 @@
 
 import copy
 import ctypes
+import sys
 
 import pytest
 import torch
+from conftest import ROOT
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
 import tarry
+
+sys.path.append(str(ROOT / "benchmarks"))
+
+import published
 
 pytestmark = pytest.mark.skipif(
     tarry._bridge.device_name() == "cpu", reason="the simulated GPU's suite runs this"
@@ -51,17 +57,18 @@ def test_a_small_gpt2_trains_with_every_matmul_in_16_bits():
     assert simulator.simulator_matmul_runs(b"float32") == 0
 
 
-def gradients(model, device, run):
+def gradients(model, device, run, autocast):
     model = copy.deepcopy(model).to(device)
-    with torch.autocast(device, torch.bfloat16, enabled=device != "cpu"):
+    with torch.autocast(device, torch.bfloat16, enabled=autocast):
         loss = run(model, device)
     loss.backward()
     return torch.cat([p.grad.flatten().cpu() for p in model.parameters() if p.grad is not None])
 
 
-def relative_error(model, run):
-    expected = gradients(model, "cpu", run)
-    return float((gradients(model, "tarry", run) - expected).norm() / expected.norm())
+def relative_error(model, run, device="tarry"):
+    """Of the gradients in bfloat16, from the CPU's in float32."""
+    expected = gradients(model, "cpu", run, autocast=False)
+    return float((gradients(model, device, run, autocast=True) - expected).norm() / expected.norm())
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -92,3 +99,17 @@ def test_multihead_attention_has_the_cpus_gradients():
         return mixed.float().square().sum()
 
     assert relative_error(torch.nn.MultiheadAttention(32, 4), run) < 0.03
+
+
+@pytest.mark.parametrize("name", published.JOBS)
+def test_a_published_model_has_the_cpus_gradients(name):
+    model, batch = published.JOBS[name](small=True)
+    # The device's dropout draws other bits.
+    model.train(name != "bert")
+
+    def run(model, device):
+        return model(**{key: value.to(device) for key, value in batch.items()}).loss
+
+    eager_error = relative_error(model, run, "cpu")
+    assert relative_error(model, run) < 1.5 * eager_error
+    assert tarry.metrics.executed_fallback_ops() == []

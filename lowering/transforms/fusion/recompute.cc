@@ -24,18 +24,17 @@ using mlir::Value;
 constexpr int64_t kOperationsPerByte = 16;
 /// Bounds the search, and what a kernel grows by.
 constexpr size_t kMostOps = 48;
+/// A tensor with more readers is taken to be stored, so that no group looks at them all.
+constexpr int kMostReads = 32;
 /// Keeps the sum of a network's capacities from overflowing.
 constexpr int64_t kMostElements = int64_t{1} << 40;
 
-/// Visits each use of `tensor` by an op that is no view, directly or through one.
-void for_each_read(Value tensor, llvm::function_ref<void(mlir::OpOperand&)> visit) {
-  for (mlir::OpOperand& use : tensor.getUses()) {
-    if (auto view = mlir::dyn_cast<ir::ViewOp>(use.getOwner())) {
-      for_each_read(view, visit);
-    } else {
-      visit(use);
-    }
-  }
+/// Whether `test` holds for a use of `tensor` by an op that is no view, directly or through one.
+bool any_read(Value tensor, llvm::function_ref<bool(mlir::OpOperand&)> test) {
+  return llvm::any_of(tensor.getUses(), [&](mlir::OpOperand& use) {
+    auto view = mlir::dyn_cast<ir::ViewOp>(use.getOwner());
+    return view ? any_read(view, test) : test(use);
+  });
 }
 
 bool is_tied(mlir::OpOperand& use) {
@@ -139,12 +138,14 @@ class Recomputer {
 
     bool is_stored = !mlir::isa<ir::FusibleOpInterface>(source) || ir::tie_of(read.tensor);
     llvm::SmallDenseSet<size_t> later;
-    for_each_read(read.tensor, [&](mlir::OpOperand& use) {
+    int reads = 0;
+    const bool is_popular = any_read(read.tensor, [&](mlir::OpOperand& use) {
       const size_t place = places_.at(use.getOwner());
-      if (place == places_.at(source)) return;
-      is_stored |= place < now_ || !takes_each_element(use);
+      if (place != places_.at(source)) is_stored |= place < now_ || !takes_each_element(use);
       if (place > now_) later.insert(place);
+      return ++reads > kMostReads;
     });
+    if (is_popular) return bytes;
     return bytes + (is_stored ? 0 : bytes / (later.size() + 1)) + (later.empty() ? bytes : 0);
   }
 
@@ -188,9 +189,7 @@ class Recomputer {
     while (!doubtful.empty()) {
       mlir::Operation* op = doubtful.pop_back_val();
       if (erased.contains(op) || !mlir::isa<ir::MapOp>(op)) continue;
-      bool is_read = false;
-      for_each_read(op->getResult(0), [&](mlir::OpOperand&) { is_read = true; });
-      if (is_read) continue;
+      if (any_read(op->getResult(0), [](mlir::OpOperand&) { return true; })) continue;
       for (const Value operand : op->getOperands()) {
         if (mlir::Operation* source = ir::access_to(operand).tensor.getDefiningOp())
           doubtful.push_back(source);

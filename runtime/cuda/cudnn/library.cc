@@ -75,10 +75,11 @@ Owned<Plan*> Library::plan(const graph::Call& described) {
 
   std::string reason;
   std::unique_ptr<Plan> plan = Plan::find(described, lease.gpu(), reason);
-  if (!plan) return nullptr;
-  if (!plan->build(reason)) {
-    warn("cuDNN has an engine for a call of {}, but could not build it: {}", described.name,
-         reason);
+  if (!plan || !plan->build(reason)) {
+    if (plan) planning_.declined->note_failed_build();
+    warn("cuDNN {} {} of {}{}, which will be slow: {}",
+         plan ? "could not build its engine for" : "has no engine for", described.name,
+         described.operands[0].dtype, described.operands[0].layout.sizes, reason);
     return nullptr;
   }
   if (const std::string bytes = planning_.store ? plan->serialize() : ""; !bytes.empty())

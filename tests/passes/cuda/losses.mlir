@@ -15,6 +15,15 @@ func.func @only_the_picked_elements_are_computed(%x: !scores, %labels: tensor<51
   return %1 : !column
 }
 
+// CHECK-LABEL: @an_output_is_picked_from_as_it_is
+// CHECK: %[[ALL:.*]] = tarry.map exp
+// CHECK: tarry.gather %[[ALL]]
+func.func @an_output_is_picked_from_as_it_is(%x: !scores, %labels: tensor<512x1xi64>) -> (!scores, !column) {
+  %0 = tarry.map exp %x : (!scores) -> !scores
+  %1 = tarry.gather %0[%labels] along 1 : (!scores, tensor<512x1xi64>) -> !column
+  return %0, %1 : !scores, !column
+}
+
 // CHECK-LABEL: @equal_sums_are_taken_once
 // CHECK: %[[SUM:.*]] = tarry.reduce sum
 // CHECK-NOT: tarry.reduce sum
@@ -44,4 +53,13 @@ func.func @odd_rows_get_gaps(%x: !hidden, %table: tensor<1001x64xbf16>) -> !hidd
   %1 = tarry.map neg %0 : (!logits) -> !logits
   %2 = tarry.matmul %1, %table : (!logits, tensor<1001x64xbf16>) -> !hidden
   return %2 : !hidden
+}
+
+// CHECK-LABEL: @a_slice_is_not_worth_a_copy_of_all
+// CHECK-NOT: tarry.update
+// CHECK: return
+func.func @a_slice_is_not_worth_a_copy_of_all(%all: tensor<4096x1001xbf16>, %table: tensor<1001x64xbf16>) -> !hidden {
+  %0 = tarry.view %all <[512, 1001] by [1001, 1] at 0> : tensor<4096x1001xbf16> -> !logits
+  %1 = tarry.matmul %0, %table : (!logits, tensor<1001x64xbf16>) -> !hidden
+  return %1 : !hidden
 }

@@ -88,6 +88,7 @@ struct Library {
       if (!text) return CUDNN_STATUS_BAD_PARAM;
       ++counts.plans_loaded;
     } else {
+      if (declines.builds) return CUDNN_STATUS_INTERNAL_ERROR;
       std::ostringstream text;
       plan.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).write(text);
       const std::string stored = text.str();

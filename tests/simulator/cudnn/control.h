@@ -24,6 +24,8 @@ struct Declines {
   bool convolutions = false;
   bool attention_forward = false;
   bool attention_backward = false;
+  /// It has an engine, but cannot build a plan of it.
+  bool builds = false;
 };
 
 /// Holds until the next call. `{}` declines nothing.

@@ -80,7 +80,8 @@ class Outliner {
     // The whole block works on each index of the one extent.
     kernel->setAttr(ir::kTiling,
                     ir::TilingAttr::get(b_.getContext(), /*axis=*/0, /*lanes=*/1,
-                                        /*group=*/kCustomThreads, /*rounds=*/0, /*across=*/-1, /*index_bits=*/64, kCustomThreads));
+                                        /*group=*/kCustomThreads, /*rounds=*/0, /*across=*/-1,
+                                        /*index_bits=*/64, kCustomThreads));
     keys_.push_back({.hash = hash, .family = hash});
     return kernel;
   }
