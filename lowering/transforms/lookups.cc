@@ -3,6 +3,7 @@
 //
 //   gather(map(a, b), index)   ->   map(gather(a, index), gather(b, index))
 
+#include "lowering/transforms/fusion/reads.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
 
@@ -15,12 +16,13 @@ using mlir::Value;
 constexpr int64_t kLeastSparsity = 16;
 constexpr size_t kMostOpsPassed = 12;
 
-/// An output is stored anyway, and perhaps over an operand of its op, which is then gone.
-bool is_returned(Value tensor) {
-  return llvm::any_of(tensor.getUsers(), [](mlir::Operation* user) {
-    return mlir::isa<mlir::func::ReturnOp>(user) ||
-           (mlir::isa<ir::ViewOp>(user) && is_returned(user->getResult(0)));
-  });
+/// A library may add its bias and round, unless a gather reads the sums too.
+bool may_be_epilogue(ir::MapOp rounding) {
+  auto sum = ir::access_to(rounding.getInputs()[0]).tensor.getDefiningOp<ir::MapOp>();
+  return rounding.getPrimitive() == graph::Op::Convert && sum &&
+         sum.getPrimitive() == graph::Op::Add && llvm::any_of(sum.getInputs(), [](Value term) {
+           return ir::access_to(term).tensor.getDefiningOp<ir::LibraryOpInterface>() != nullptr;
+         });
 }
 
 class Picker {
@@ -50,7 +52,9 @@ class Picker {
     const auto fits = [&](Value input) {
       return ir::access_to(input).layout.reshaped(sizes_).has_value();
     };
-    return map && !is_returned(map) && read.is_whole() && llvm::all_of(map.getInputs(), fits)
+    // An output is stored anyway, and perhaps over an operand of its op, which is then gone.
+    return map && !any_read(map, is_returned) && !may_be_epilogue(map) && read.is_whole() &&
+                   llvm::all_of(map.getInputs(), fits)
                ? map
                : nullptr;
   }

@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>
 
+#include "lowering/transforms/fusion/options.h"
 #include "mlir_dialect/access.h"
 
 // The stages of lowering that are not written for one target. Each back end lists them in its
@@ -53,9 +54,8 @@ mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& ba
 /// Starts each row of a large matmul's temporaries at a multiple of 16 bytes.
 mlir::LogicalResult pad_rows(mlir::func::FuncOp function, const Backend& backend);
 
-/// Gathers the remaining tensor ops into fusions, which leaves only steps. Donors have no say. If
-/// it `recomputes`, a fusion repeats the elementwise ops that cost less than reading their results.
-mlir::LogicalResult fuse(mlir::func::FuncOp function, bool recomputes);
+/// Gathers the remaining tensor ops into fusions, which leaves only steps. Donors have no say.
+mlir::LogicalResult fuse(mlir::func::FuncOp function, FusionOptions options);
 
 /// Lets a matmul add its bias, where that is all that a fusion does with its result.
 mlir::LogicalResult fold_bias(mlir::func::FuncOp function, const Backend& backend);

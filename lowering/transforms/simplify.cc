@@ -263,9 +263,15 @@ LogicalResult split_long_reduction(ir::ReduceOp reduce, LongestRun longest_run,
 
   // A chunk that divides the length keeps the read whole, so that its producer still fuses.
   const int64_t largest = longest_run(space) / 2;
-  int64_t chunk = largest;
-  while (chunk > largest / 16 && space.sequential % chunk != 0) --chunk;
-  if (space.sequential % chunk != 0) chunk = largest;
+  const auto divisor = [&](int64_t unit, int64_t least) -> std::optional<int64_t> {
+    for (int64_t each = largest / unit * unit; each >= least; each -= unit) {
+      if (each > 0 && space.sequential % each == 0) return each;
+    }
+    return std::nullopt;
+  };
+  // A round one can be cut again, into a GPU's strips.
+  const int64_t chunk =
+      divisor(16, largest / 4).value_or(divisor(1, largest / 16).value_or(largest));
   const int64_t chunks = space.sequential / chunk;
   const int64_t rest = space.sequential % chunk;
 

@@ -65,9 +65,9 @@ inline constexpr Stage kFoldRounding = {"tarry-fold-rounding",
                                         on_functions<fold_rounding>, has_16_bit_calls};
 inline constexpr Stage kPadRows = {"tarry-pad-rows", "Align the rows of matmuls' temporaries",
                                    on_functions<pad_rows>};
-template <bool recomputes>
+template <FusionOptions options>
 inline constexpr Stage kFuse = {"tarry-fuse", "Gather tensor ops into fusions",
-                                on_functions<fuse, recomputes>};
+                                on_functions<fuse, options>};
 inline constexpr Stage kFoldBias = {"tarry-fold-bias", "Let matmuls add their bias",
                                     on_functions<fold_bias>};
 template <int64_t least_bytes_to_hurry>

@@ -135,7 +135,8 @@ TEST_F(Command, PrintsEveryStage) {
   EXPECT_THAT(text("cache show " + adding_ + " --stage import"),
               Not(HasSubstr("tarry.custom_call")));
   EXPECT_THAT(text("cache show " + adding_ + " --stage nothing", 2),
-              HasSubstr("It has import, expand, simplify,"));
+              HasSubstr(on_gpu ? "It has import, call-attention, expand, simplify,"
+                               : "It has import, expand, simplify,"));
 }
 
 TEST_F(Command, DrawsAGraphThatGraphvizTakes) {

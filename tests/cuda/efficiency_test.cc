@@ -46,7 +46,7 @@ INSTANTIATE_TEST_SUITE_P(
         Pattern{"transposed_sums", {4096, 1024}, [](const Tensor& x) { return x.t().sum(1); }},
         Pattern{"whole_sum", {1 << 22}, [](const Tensor& x) { return x.sum(); }},
         Pattern{"softmax", {1024, 4096}, [](const Tensor& x) { return softmax(x, 1); }},
-        Pattern{"long_softmax", {96, 50260}, [](const Tensor& x) { return softmax(x, 1); }},
+        Pattern{"long_softmax", {128, 50260}, [](const Tensor& x) { return softmax(x, 1); }},
         Pattern{"layer_norm", {6144, 768}, [](const Tensor& x) { return layer_norm(x, {768}); }},
         Pattern{"transpose", {2048, 2048}, [](const Tensor& x) { return x.t().clone(); }},
         Pattern{"batched_transpose",

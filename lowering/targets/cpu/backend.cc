@@ -15,7 +15,7 @@ constexpr std::array kStages = {
     kWiden,
     kMaterialize,
     kFoldRounding,
-    kFuse</*recomputes=*/false>,
+    kFuse<FusionOptions{}>,
     kSchedule</*least_bytes_to_hurry=*/1>,
     kInsertCopies,
     kAssignBuffers,

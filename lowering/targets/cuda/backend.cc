@@ -13,6 +13,9 @@ namespace {
 /// A GPU pays for each launch, so smaller updates wait for one another and then run as one.
 constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
 
+/// The gradients of attention's three projections are added up over six matmuls.
+constexpr FusionOptions kFusion = {.recomputes = true, .prefers_rows = true, .calls_waited = 8};
+
 mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
   if (mlir::failed(kOutline.run(module, job))) return mlir::failure();
   outline_custom_kernels(module, job.kernels);
@@ -33,7 +36,7 @@ constexpr std::array kStages = {
     kMaterialize,
     kFoldRounding,
     kPadRows,
-    kFuse</*recomputes=*/true>,
+    kFuse<kFusion>,
     kFoldBias,
     Stage{"tarry-join-column-sums", "Sum columns in the kernel that reads their rows",
           on_functions<join_column_sums>},

@@ -58,6 +58,44 @@ bool only_sums_columns(ir::FusionOp fusion) {
          llvm::all_of(fusion.getOps<ir::LoadOp>(), is_plain);
 }
 
+void erase_dead_code(ir::FusionOp fusion) {
+  mlir::Block& body = *fusion.getBody();
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(body))) {
+    if (op.getNumResults() > 0 && op.use_empty()) op.erase();
+  }
+  for (unsigned input = fusion.getInputs().size(); input-- > 0;) {
+    if (!body.getArgument(input).use_empty()) continue;
+    body.eraseArgument(input);
+    fusion.getInputsMutable().erase(input);
+  }
+}
+
+/// The rows' kernel may have stored some values only for the columns' kernel.
+void erase_unread_results(ir::FusionOp fusion) {
+  mlir::Block& body = *fusion.getBody();
+  llvm::SmallVector<Value> kept;
+  llvm::SmallVector<int64_t> ties(fusion.getTies());
+  for (const mlir::OpResult result : fusion->getResults()) {
+    if (!result.use_empty() || ir::tie_of(result)) {
+      kept.push_back(result);
+      continue;
+    }
+    const unsigned array = fusion.getInputs().size() + kept.size();
+    for (mlir::Operation* store : llvm::to_vector(body.getArgument(array).getUsers()))
+      store->erase();
+    body.eraseArgument(array);
+    for (int64_t& tie : ties) tie -= tie > std::ssize(kept) ? 1 : 0;
+  }
+  mlir::OpBuilder b(fusion);
+  auto fewer = ir::FusionOp::create(b, fusion.getLoc(), mlir::ValueRange(kept).getTypes(),
+                                    fusion.getInputs(), fusion.getBases(), ties,
+                                    fusion.getExtents(), fusion.getSequential());
+  fewer.getRegion().takeBody(fusion.getRegion());
+  for (auto [old, result] : llvm::zip(kept, fewer.getResults())) old.replaceAllUsesWith(result);
+  fusion.erase();
+  erase_dead_code(fewer);
+}
+
 class Joint {
  public:
   Joint(ir::FusionOp rows, ir::FusionOp columns)
@@ -117,6 +155,7 @@ class Joint {
     rows_->replaceAllUsesWith(longer.getResults().drop_back(totals_.size()));
     rows_.erase();
     add_only(longer.getResults().take_back(totals_.size()));
+    erase_unread_results(longer);
   }
 
  private:
@@ -201,15 +240,7 @@ class Joint {
           b, add_input(columns_, sums), mlir::ValueRange(),
           ir::to_array(Layout::dense(extents).strides), 0, mlir::ValueRange(), Value()));
     }
-    mlir::Block& body = *columns_.getBody();
-    for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(body))) {
-      if (op.getNumResults() > 0 && op.use_empty()) op.erase();
-    }
-    for (unsigned input = columns_.getInputs().size(); input-- > 0;) {
-      if (!body.getArgument(input).use_empty()) continue;
-      body.eraseArgument(input);
-      columns_.getInputsMutable().erase(input);
-    }
+    erase_dead_code(columns_);
   }
 
   ir::FusionOp rows_;

@@ -44,6 +44,8 @@ constexpr int64_t kMaxRegistersKept = 128;
 constexpr int64_t kMaxUnrolledCost = 8192;
 /// The columns of a strip whose sums one thread carries.
 constexpr int64_t kColumnsCarried = 12;
+/// A long sum takes several registers in each lane, and more than these would spill.
+constexpr int64_t kMaxSumsCarried = 16;
 /// The most terms that one thread takes before others share them.
 constexpr int64_t kLongestChain = 1024;
 
@@ -167,6 +169,8 @@ class Tiler {
   int64_t choose_lanes() {
     if (plan_.scatters && plan_.sequential[axis_]) return 1;
     int64_t lanes = std::min(plan_.strip ? kMaxLanes / 2 : kMaxLanes, kVectorBytes / main_bytes());
+    for (const auto& pass : plan_.passes)
+      lanes = std::min(lanes, floor2(kMaxSumsCarried / std::ssize(pass)));
     if (!may_have_tail(plan_, axis_) || plan_.extents[axis_] < kShortestRowWithTail)
       lanes = std::gcd(lanes, plan_.extents[axis_]);
     for (const Touch& touch : touches_) {

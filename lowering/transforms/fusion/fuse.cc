@@ -2,6 +2,7 @@
 
 #include "lowering/transforms/fusion/fusion_builder.h"
 #include "lowering/transforms/fusion/grouping.h"
+#include "lowering/transforms/fusion/reads.h"
 #include "lowering/transforms/fusion/recompute.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
@@ -30,13 +31,32 @@ mlir::LogicalResult verify_materialized(mlir::func::FuncOp function) {
   return mlir::success();
 }
 
+/// Autocast converts an activation once for each matmul that reads it, and one copy serves them
+/// all.
+void share_conversions(Group& group) {
+  llvm::SmallDenseMap<std::tuple<mlir::Value, mlir::Attribute, mlir::Type>, mlir::Value> firsts;
+  llvm::erase_if(group.ops, [&](mlir::Operation* op) {
+    auto map = mlir::dyn_cast<ir::MapOp>(op);
+    if (!map || map.getPrimitive() != graph::Op::Convert) return false;
+    const ir::Access read = ir::access_to(map.getInputs()[0]);
+    if (read.offset || any_read(map, is_tied) || any_read(map, is_returned)) return false;
+    const auto layout = ir::LayoutAttr::get(op->getContext(), read.layout);
+    const auto [first, is_new] = firsts.try_emplace({read.tensor, layout, map.getType()}, map);
+    if (is_new) return false;
+    map.replaceAllUsesWith(first->second);
+    op->erase();
+    return true;
+  });
+}
+
 }  // namespace
 
-mlir::LogicalResult fuse(mlir::func::FuncOp function, bool recomputes) {
+mlir::LogicalResult fuse(mlir::func::FuncOp function, FusionOptions options) {
   if (mlir::failed(verify_materialized(function))) return mlir::failure();
   mlir::Block& block = function.front();
-  std::vector<Group> groups = group_ops(function);
-  if (recomputes) recompute(function, groups);
+  std::vector<Group> groups = group_ops(function, options);
+  llvm::for_each(groups, share_conversions);
+  if (options.recomputes) recompute(function, groups);
   const llvm::SmallVector<mlir::Operation*> old(
       llvm::make_pointer_range(block.without_terminator()));
 

@@ -41,8 +41,8 @@ struct Read {
 
 class Grouping {
  public:
-  explicit Grouping(llvm::ArrayRef<mlir::Operation*> ops)
-      : ops_(ops), graph_(static_cast<int>(ops.size())), consumers_(ops.size()) {
+  Grouping(llvm::ArrayRef<mlir::Operation*> ops, FusionOptions options)
+      : ops_(ops), options_(options), graph_(static_cast<int>(ops.size())), consumers_(ops.size()) {
     int segment = 0;
     for (auto [node, op] : llvm::enumerate(ops)) {
       nodes_[op] = static_cast<int>(node);
@@ -51,6 +51,7 @@ class Grouping {
       segments_.push_back(group.domain ? segment : ++segment);
       add_reads(static_cast<int>(node));
     }
+    last_segments_ = segments_;
   }
 
   std::vector<Group> run(mlir::func::FuncOp function) {
@@ -58,7 +59,9 @@ class Grouping {
     keep_collectives_in_order();
     absorb_producers();
     // An edge refused for want of a reduction, or for a path around it, may fit after other merges.
-    while (merge_along_edges()) {
+    while (options_.prefers_rows && merge_along_edges(/*only_rows=*/true)) {
+    }
+    while (merge_along_edges(/*only_rows=*/false)) {
     }
     merge_siblings();
     return take_groups();
@@ -167,7 +170,7 @@ class Grouping {
            ir::type_of(read.tensor).numel() == space.outer * space.inner;
   }
 
-  bool try_merge(int a, int b) {
+  bool try_merge(int a, int b, bool may_wait = false) {
     int early = graph_.cluster_of(a);
     int late = graph_.cluster_of(b);
     if (early == late) return false;
@@ -177,7 +180,7 @@ class Grouping {
     if (!first.domain || !second.domain || first.ops.size() + second.ops.size() > kMaxOps) {
       return false;
     }
-    if (segments_[a] != segments_[b] && !moves_freely(early, late)) return false;
+    if (segments_[a] != segments_[b] && !may_wait && !moves_freely(early, late)) return false;
 
     std::optional<Domain> domain = first.domain->merged(*second.domain);
     if (!domain) return false;
@@ -187,6 +190,7 @@ class Grouping {
     if (!graph_.merge(early, late)) return false;
     first.domain = std::move(domain);
     first.ops.append(second.ops);
+    last_segments_[early] = std::max(last_segments_[early], last_segments_[late]);
     second = {};
     return true;
   }
@@ -205,16 +209,23 @@ class Grouping {
     for (int node = size(); node-- > 0;) {
       const auto clusters = llvm::map_range(
           consumers_[node], [&](int consumer) { return graph_.cluster_of(consumer); });
-      if (!clusters.empty() && llvm::all_equal(clusters)) try_merge(node, consumers_[node].front());
+      if (clusters.empty() || !llvm::all_equal(clusters)) continue;
+      const int last = last_segments_[*clusters.begin()];
+      try_merge(node, consumers_[node].front(), last - segments_[node] <= options_.calls_waited);
     }
   }
 
-  bool merge_along_edges() {
+  bool reduces_rows(int node) const {
+    const std::optional<Domain>& domain = groups_[graph_.cluster_of(node)].domain;
+    return domain && domain->space().sequential > 1 && domain->space().inner == 1;
+  }
+
+  bool merge_along_edges(bool only_rows) {
     bool merged = false;
     for (auto [number, dependence] : llvm::enumerate(dependences_)) {
       if (!dependence.carries_data || dependence.fits == Fits::Never) continue;
       const ClusterGraph::Edge edge = graph_.edge(static_cast<int>(number));
-      merged |= try_merge(edge.from, edge.to);
+      if (!only_rows || reduces_rows(edge.to)) merged |= try_merge(edge.from, edge.to);
     }
     return merged;
   }
@@ -249,6 +260,7 @@ class Grouping {
   }
 
   llvm::ArrayRef<mlir::Operation*> ops_;
+  FusionOptions options_;
   llvm::DenseMap<mlir::Operation*, int> nodes_;
   ClusterGraph graph_;
   /// By edge.
@@ -257,18 +269,20 @@ class Grouping {
   std::vector<Group> groups_;
   /// By node: how many steps that are not fusions come before it.
   std::vector<int> segments_;
+  /// By cluster: the most that any of its nodes has.
+  std::vector<int> last_segments_;
   std::vector<llvm::SmallVector<int, 2>> consumers_;
   llvm::MapVector<Value, llvm::SmallVector<Read, 1>> reads_;
 };
 
 }  // namespace
 
-std::vector<Group> group_ops(mlir::func::FuncOp function) {
+std::vector<Group> group_ops(mlir::func::FuncOp function, FusionOptions options) {
   std::vector<mlir::Operation*> ops;
   for (mlir::Operation& op : function.front()) {
     if (mlir::isa<ir::FusibleOpInterface, ir::StepOpInterface>(op)) ops.push_back(&op);
   }
-  return Grouping(ops).run(function);
+  return Grouping(ops, options).run(function);
 }
 
 }  // namespace tarry::lowering

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "lowering/transforms/fusion/domain.h"
+#include "lowering/transforms/fusion/options.h"
 
 namespace tarry::lowering {
 
@@ -20,6 +21,6 @@ struct Group {
 /// Decides what fuses with what. The groups come in an order in which they can run.
 ///
 /// Views and generated values belong to no group: they are folded into each op that reads them.
-std::vector<Group> group_ops(mlir::func::FuncOp function);
+std::vector<Group> group_ops(mlir::func::FuncOp function, FusionOptions options);
 
 }  // namespace tarry::lowering

@@ -13,6 +13,7 @@
 
 #include "lowering/codegen/kernel_plan.h"
 #include "lowering/transforms/fusion/flow_network.h"
+#include "lowering/transforms/fusion/reads.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -29,19 +30,6 @@ constexpr int kMostReads = 32;
 /// Keeps the sum of a network's capacities from overflowing.
 constexpr int64_t kMostElements = int64_t{1} << 40;
 
-/// Whether `test` holds for a use of `tensor` by an op that is no view, directly or through one.
-bool any_read(Value tensor, llvm::function_ref<bool(mlir::OpOperand&)> test) {
-  return llvm::any_of(tensor.getUses(), [&](mlir::OpOperand& use) {
-    auto view = mlir::dyn_cast<ir::ViewOp>(use.getOwner());
-    return view ? any_read(view, test) : test(use);
-  });
-}
-
-bool is_tied(mlir::OpOperand& use) {
-  return llvm::any_of(use.getOwner()->getResults(),
-                      [&](Value result) { return ir::tie_of(result) == &use; });
-}
-
 /// Whether it reads all of its operand in order, so that the op which makes that could join it.
 bool takes_each_element(mlir::OpOperand& use) {
   auto op = mlir::dyn_cast<ir::FusibleOpInterface>(use.getOwner());
@@ -51,7 +39,9 @@ bool takes_each_element(mlir::OpOperand& use) {
 class Recomputer {
  public:
   Recomputer(mlir::func::FuncOp function, std::vector<Group>& groups) : groups_(groups) {
+    int calls = 0;
     for (auto [number, group] : llvm::enumerate(groups)) {
+      calls_before_.push_back(group.domain ? calls : ++calls);
       for (mlir::Operation* op : group.ops) {
         places_[op] = number;
         for (const Value result : op->getResults()) {
@@ -61,14 +51,18 @@ class Recomputer {
       }
     }
     places_[function.front().getTerminator()] = groups.size();
+    calls_before_.push_back(calls + 1);
     for (mlir::OpOperand& output : ir::outputs_of(function)) {
       if (const Value previous = ir::previous_of(output)) overwritten_.insert(previous);
     }
   }
 
+  /// A value that a later group has stopped reading may be worth computing in an earlier one too.
   void run() {
-    for (now_ = 0; now_ < groups_.size(); ++now_) {
-      if (groups_[now_].domain) adopt(choose());
+    for (int sweep = 0; sweep < 2; ++sweep) {
+      for (now_ = 0; now_ < groups_.size(); ++now_) {
+        if (groups_[now_].domain) adopt(choose());
+      }
     }
   }
 
@@ -127,7 +121,7 @@ class Recomputer {
   }
 
   /// What it costs the present group to have this from memory: the read, its share of a write that
-  /// nothing else calls for, and as much again if the buffer is kept until now for its sake.
+  /// nothing else calls for, and as much again if nothing beyond the next library call keeps it.
   int64_t bytes_for(const ir::Access& read) const {
     int64_t count = 1;
     for (auto [size, stride] : llvm::zip(read.layout.sizes, read.layout.strides))
@@ -138,15 +132,17 @@ class Recomputer {
 
     bool is_stored = !mlir::isa<ir::FusibleOpInterface>(source) || ir::tie_of(read.tensor);
     llvm::SmallDenseSet<size_t> later;
+    bool is_kept = false;
     int reads = 0;
     const bool is_popular = any_read(read.tensor, [&](mlir::OpOperand& use) {
       const size_t place = places_.at(use.getOwner());
       if (place != places_.at(source)) is_stored |= place < now_ || !takes_each_element(use);
       if (place > now_) later.insert(place);
+      is_kept |= calls_before_[place] > calls_before_[now_];
       return ++reads > kMostReads;
     });
     if (is_popular) return bytes;
-    return bytes + (is_stored ? 0 : bytes / (later.size() + 1)) + (later.empty() ? bytes : 0);
+    return bytes + (is_stored ? 0 : bytes / (later.size() + 1)) + (is_kept ? 0 : bytes);
   }
 
   void adopt(llvm::SmallVector<mlir::Operation*> originals) {
@@ -205,6 +201,8 @@ class Recomputer {
   std::vector<Group>& groups_;
   /// The number of each op's group. The terminator comes after the last.
   llvm::DenseMap<mlir::Operation*, size_t> places_;
+  /// By the same numbers. A library call counts itself.
+  std::vector<int> calls_before_;
   llvm::DenseSet<Value> overwritten_;
   /// The group whose reads are being chosen.
   size_t now_ = 0;

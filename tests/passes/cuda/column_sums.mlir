@@ -14,6 +14,18 @@ func.func @rows_leave_the_sums_of_their_strips(%x: !m) -> (!m, !row) {
   %0 = tarry.reduce max %x over 1 to 2 : !m -> !column
   %1 = tarry.view %0 <[16384, 768] by [1, 0] at 0> : !column -> !m
   %2 = tarry.map sub %x, %1 : (!m, !m) -> !m
-  %3 = tarry.reduce sum %2 over 0 to 1 : !m -> !row
+  %3 = tarry.reduce sum %x over 0 to 1 : !m -> !row
   return %2, %3 : !m, !row
+}
+
+// The columns come first, as in RMS norm's backward pass, and still the sum goes with the rows.
+// CHECK-LABEL: @a_shared_producer_goes_with_the_rows
+// CHECK: tarry.fusion [3152, 16, 768] sequential [2, 3] {{.*}} -> tensor<50432x1xf32>, tensor<3152x768xf32> {
+// CHECK: tarry.map add
+// CHECK: tarry.accumulate sum across
+func.func @a_shared_producer_goes_with_the_rows(%a: tensor<50432x768xf32>, %b: tensor<50432x768xf32>) -> (tensor<50432x1xf32>, !row) {
+  %0 = tarry.map add %a, %b : (tensor<50432x768xf32>, tensor<50432x768xf32>) -> tensor<50432x768xf32>
+  %1 = tarry.reduce sum %0 over 0 to 1 : tensor<50432x768xf32> -> !row
+  %2 = tarry.reduce max %0 over 1 to 2 : tensor<50432x768xf32> -> tensor<50432x1xf32>
+  return %2, %1 : tensor<50432x1xf32>, !row
 }

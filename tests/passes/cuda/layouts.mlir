@@ -4,12 +4,13 @@
 !image = tensor<2x8x5x6xbf16>
 !weight = tensor<8x8x1x1xbf16>
 
-// The input is transposed, and so is the output, but nothing between the convolutions.
+// The input is transposed, but nothing between the convolutions.
 // CHECK-LABEL: @channels_stay_last
 // CHECK: tarry.map identity {{.*}} -> tensor<2x5x6x8xbf16>
 // CHECK: %[[FIRST:.*]] = tarry.custom_call "convolution"{{.*}} -> tensor<2x5x6x8xbf16>
-// CHECK-NEXT: %[[BETWEEN:.*]] = tarry.map neg %[[FIRST]] : (tensor<2x5x6x8xbf16>)
-// CHECK: tarry.custom_call "convolution"{{.*}}%[[BETWEEN]] <[2, 8, 5, 6] by [240, 1, 48, 8] at 0>
+// CHECK-NEXT: %[[SAME:.*]] = tarry.view %[[FIRST]] <[2, 30, 8] by [240, 8, 1] at 0>
+// CHECK-NEXT: %[[BETWEEN:.*]] = tarry.map neg %[[SAME]]
+// CHECK-NEXT: tarry.custom_call "convolution"{{.*}}%[[BETWEEN]] <[2, 8, 5, 6] by [240, 1, 48, 8] at 0>
 // CHECK: return {{.*}} : tensor<2x8x5x6xbf16>
 func.func @channels_stay_last(%x: !image, %w: !weight) -> !image {
   %0 = tarry.convolution %x, %w

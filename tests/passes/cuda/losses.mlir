@@ -63,3 +63,14 @@ func.func @a_slice_is_not_worth_a_copy_of_all(%all: tensor<4096x1001xbf16>, %tab
   %1 = tarry.matmul %0, %table : (!logits, tensor<1001x64xbf16>) -> !hidden
   return %1 : !hidden
 }
+
+// CHECK-LABEL: @a_biased_matmul_is_picked_from_once_it_is_rounded
+// CHECK: %[[ROUNDED:.*]] = tarry.map convert
+// CHECK: tarry.gather %[[ROUNDED]]
+func.func @a_biased_matmul_is_picked_from_once_it_is_rounded(%x: !hidden, %w: tensor<64x64xbf16>, %bias: tensor<512x64xf32>, %labels: tensor<512x1xi64>) -> tensor<512x1xbf16> {
+  %0 = tarry.matmul %x, %w : (!hidden, tensor<64x64xbf16>) -> tensor<512x64xf32>
+  %1 = tarry.map add %0, %bias : (tensor<512x64xf32>, tensor<512x64xf32>) -> tensor<512x64xf32>
+  %2 = tarry.map convert %1 : (tensor<512x64xf32>) -> !hidden
+  %3 = tarry.gather %2[%labels] along 1 : (!hidden, tensor<512x1xi64>) -> tensor<512x1xbf16>
+  return %3 : tensor<512x1xbf16>
+}

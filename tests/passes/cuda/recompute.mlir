@@ -42,3 +42,32 @@ func.func @an_overwritten_input_is_not_read_again(%x: !half) -> (!half {tarry.pr
   %0 = tarry.map mul %z, %t : (!full, !full) -> !full
   return %y, %0 : !half, !full
 }
+
+// CHECK-LABEL: @gradients_are_added_up_in_one_kernel
+// CHECK-COUNT-3: tarry.custom_call
+// CHECK-NEXT: tarry.fusion
+// CHECK-COUNT-3: tarry.map add
+func.func @gradients_are_added_up_in_one_kernel(%x: !full, %a: !half, %b: !half) -> !full {
+  %0 = tarry.matmul %a, %a : (!half, !half) -> !half
+  %1 = tarry.map convert %0 : (!half) -> !full
+  %2 = tarry.map add %x, %1 : (!full, !full) -> !full
+  %3 = tarry.matmul %a, %b : (!half, !half) -> !half
+  %4 = tarry.map convert %3 : (!half) -> !full
+  %5 = tarry.map add %2, %4 : (!full, !full) -> !full
+  %6 = tarry.matmul %b, %b : (!half, !half) -> !half
+  %7 = tarry.map convert %6 : (!half) -> !full
+  %8 = tarry.map add %5, %7 : (!full, !full) -> !full
+  return %8 : !full
+}
+
+// CHECK-LABEL: @two_matmuls_share_one_conversion
+// CHECK: tarry.fusion {{.*}} -> tensor<64x64xbf16> {
+// CHECK-NOT: tarry.fusion
+func.func @two_matmuls_share_one_conversion(%x: !full, %a: !half, %b: !half) -> (!half, !half) {
+  %0 = tarry.map tanh %x : (!full) -> !full
+  %1 = tarry.map convert %0 : (!full) -> !half
+  %2 = tarry.matmul %1, %a : (!half, !half) -> !half
+  %3 = tarry.map convert %0 : (!full) -> !half
+  %4 = tarry.matmul %3, %b : (!half, !half) -> !half
+  return %2, %4 : !half, !half
+}
