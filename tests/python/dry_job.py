@@ -2,8 +2,13 @@
 
 import inspect
 import json
+import operator
+import os
+import re
 import resource
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -114,13 +119,33 @@ def test_a_job_that_would_not_fit_says_what_is_alive():
         y.sum().backward()
 
 
-@pytest.mark.parametrize(
-    ("name", "gigabytes", "peak", "milliseconds"), [("gpt2", 32, 12, 36), ("resnet50", 75, 14, 40)]
-)
-def test_a_real_size_keeps_to_its_budget_and_spills_nothing(name, gigabytes, peak, milliseconds):
+# The bytes that kernels move, the bytes at the peak, and the modelled seconds.
+BUDGETS = {"gpt2": (32e9, 12e9, 36e-3), "resnet50": (75e9, 14e9, 40e-3)}
+
+
+def spills_of(ptx):
+    command = [os.environ.get("PTXAS", "ptxas"), "-v", "-arch=sm_90", "-o", os.devnull, "-"]
+    report = subprocess.run(command, input=ptx, check=True, capture_output=True, text=True).stderr
+    return sum(map(int, re.search(r"(\d+) bytes spill stores, (\d+) bytes", report).groups()))
+
+
+@pytest.mark.parametrize("name", published.JOBS)
+def test_a_real_size_keeps_to_its_budget_and_spills_nothing(name):
+    earlier = {entry["hash"] for entry in tarry.cache.entries()}
     figures, _ = plan_published.plan(tarry, name, small=False)
     assert figures["fallbacks"] == []
     assert figures["flops"]["bfloat16"] >= 0.99 * sum(figures["flops"].values())
-    assert figures["kernel_bytes"] <= gigabytes * 1e9
-    assert figures["peak_bytes"] <= peak * 1e9
-    assert figures["seconds"] <= milliseconds * 1e-3
+    if name in BUDGETS:
+        spent = figures["kernel_bytes"], figures["peak_bytes"], figures["seconds"]
+        assert all(map(operator.le, spent, BUDGETS[name])), spent
+    if name != "resnet50":
+        in_libraries = sum(row["seconds"] for row in figures["work"] if row["flops"])
+        assert figures["seconds"] <= 2 * in_libraries
+
+    graphs = {entry["hash"] for entry in tarry.cache.entries()} - earlier
+    modules = "".join(tarry.cache.stage(graph, "ptx") for graph in graphs).split(".version ")[1:]
+    kernels = {re.search(r"\.entry (\w+)", each)[1]: f".version {each}" for each in modules}
+    assert len(kernels) > 20
+    with ThreadPoolExecutor(2) as pool:
+        spills = dict(zip(kernels, pool.map(spills_of, kernels.values()), strict=True))
+    assert {kernel: count for kernel, count in spills.items() if count} == {}

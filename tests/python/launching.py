@@ -45,7 +45,7 @@ def kill(job):
                 os.kill(pid, signal.SIGKILL)
 
 
-def output_of(job, status=0):
-    output = job.communicate(timeout=120)[0]
+def output_of(job, status=0, seconds=120):
+    output = job.communicate(timeout=seconds)[0]
     assert status is None or job.returncode == status, output
     return output

@@ -12,7 +12,7 @@ test(
   'python',
   python,
   args: pytest + [here, '--junit-xml', logs / 'python.xml'],
-  env: on_cpu['env'] + ['TARRY_BUILD_DIR=' + meson.project_build_root()],
+  env: on_cpu['env'] + ['TARRY_BUILD_DIR=' + meson.project_build_root(), 'PTXAS=' + (cuda_root / 'bin/ptxas')],
   timeout: 1800,
 )
 if with_cuda

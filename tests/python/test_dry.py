@@ -19,7 +19,7 @@ def test_the_dry_device(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", job]
     cache = {"TARRY_CACHE": "on", "TARRY_CACHE_DIR": str(tmp_path / "cache")}
     with started(command, "dry:h100", tmp_path, **cache) as process:
-        assert " passed" in output_of(process)
+        assert " passed" in output_of(process, seconds=600)
 
 
 def test_the_cpu_has_no_estimate():

@@ -503,6 +503,7 @@ class Counter(nn.Module):
         return self.total.add_(x[index].sum()) + 0
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 def test_a_buffer_that_python_never_holds_keeps_its_value():
     counter = torch.jit.script(Counter()).to("tarry")
     x = torch.ones(2, device="tarry")
