@@ -45,13 +45,13 @@ NodeId Term::broadcast_to(const Dims& sizes) const {
   return result;
 }
 
-Term Term::map(Op op) const {
+[[gnu::flatten]] Term Term::map(Op op) const {
   Term result(*recorder_, type_);
   result.node_ = recorder_->tape().add(op, type_.dtype, type_.sizes, {broadcast_to(type_.sizes)});
   return result;
 }
 
-Term Term::to(Dtype dtype) const {
+[[gnu::flatten]] Term Term::to(Dtype dtype) const {
   Term result(*recorder_, {.dtype = dtype, .sizes = type_.sizes});
   result.node_ = recorder_->converted(broadcast_to(type_.sizes), result.type_);
   return result;

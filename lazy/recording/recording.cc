@@ -52,7 +52,7 @@ NodeId Recording::input_node(Storage& storage) {
   }
   if (storage.input == kNone) {
     const NodeId node = tape_.add(Op::Input, storage.type.dtype, storage.type.sizes);
-    inputs_.push_back({.buffer = storage.buffer, .storage = &storage, .node = node});
+    inputs_.emplace_back(storage.buffer, &storage, node);
     storage.input = inputs_.size() - 1;
     if (storage.known) known_.assume(node, *storage.known);
   }
@@ -156,6 +156,7 @@ void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Pr
   copy_live(tape_, renumbered_, flat);
 
   input_numbers_.clear();
+  flat.inputs.reserve(inputs_.size());
   for (const Input& input : inputs_) {
     input_numbers_.push_back(flat.inputs.size());
     if (renumbered_[input.node] == kNone) continue;

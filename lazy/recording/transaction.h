@@ -35,15 +35,11 @@ class TransactionScope {
     own_ = std::make_shared<Transaction>();
     Transaction::current() = own_.get();
   }
-  ~TransactionScope() { end(); }
+  ~TransactionScope() {
+    if (own_) Transaction::current() = nullptr;
+  }
   TransactionScope(const TransactionScope&) = delete;
   TransactionScope& operator=(const TransactionScope&) = delete;
-
-  void end() const {
-    if (Transaction::current() == own_.get()) Transaction::current() = nullptr;
-  }
-
-  bool is_dropped() const { return own_ && own_->is_dropped; }
 
  private:
   std::shared_ptr<Transaction> own_;

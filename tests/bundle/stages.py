@@ -2,11 +2,13 @@
 
 import argparse
 import functools
+import itertools
 import json
 import math
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ SMOKE_TEST = "Devices.TrainingOnFreshBatchesMatchesTheCpu"
 MATMUL_TESTS = "MatmulEdges.*"
 KERNEL_TESTS = "Kernels.MatchTheOracleWithOrWithoutDonation/*"
 MODELS = ["gpt2", "resnet50"]
+MORE_MODELS = ["llama", "bert", "vit"]
 VERSIONS = """
 import platform, torch, transformers
 print("Python", platform.python_version(), "on", *platform.libc_ver())
@@ -109,10 +112,17 @@ def fault_in_losses(figures: dict[str, Any], eager: dict[str, Any] | None) -> st
 
 
 def models(stage: Stage, options: Options) -> None:
-    cold_caches = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], str(stage.scratch))
     # torch.compile takes longest, so it comes after everything else.
-    runs = [(model, name) for model in MODELS for name in ("eager", "tarry")]
-    runs += [(model, "compile") for model in MODELS]
+    runs = [*itertools.product(MODELS, ["eager", "tarry"]), *itertools.product(MODELS, ["compile"])]
+    time_models(stage, options, runs)
+
+
+def transformers(stage: Stage, options: Options) -> None:
+    time_models(stage, options, itertools.product(MORE_MODELS, ["eager", "tarry"]))
+
+
+def time_models(stage: Stage, options: Options, runs: Iterable[tuple[str, str]]) -> None:
+    cold_caches = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], str(stage.scratch))
     eager: dict[str, dict[str, Any]] = {}
     for model, name in runs:
         label = f"{model}, {name}"
@@ -155,6 +165,7 @@ STAGES = {
     sanitizer: 120,
     matmuls: 60,
     models: 420,
+    transformers: 300,
     ncu: 240,
     workloads: 300,
 }
