@@ -8,6 +8,7 @@ import pytest
 import torch
 from conftest import ROOT
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 import tarry
 
@@ -113,3 +114,37 @@ def test_a_published_model_has_the_cpus_gradients(name):
     eager_error = relative_error(model, run, "cpu")
     assert relative_error(model, run) < 1.5 * eager_error
     assert tarry.metrics.executed_fallback_ops() == []
+
+
+class ThinBlock(torch.nn.Module):
+    """A transformer's norm, projections and residual, with matmuls that are cheap to simulate."""
+
+    def __init__(self, norm, width):
+        super().__init__()
+        self.norm = norm(width)
+        self.projections = torch.nn.ModuleList(torch.nn.Linear(width, 8) for _ in range(3))
+        self.output = torch.nn.Linear(8, width)
+
+    def forward(self, x):
+        normal = self.norm(x)
+        gate, up, other = (each(normal) for each in self.projections)
+        return x + self.output(torch.nn.functional.silu(gate) * up + other)
+
+
+@pytest.mark.parametrize("norm", [torch.nn.LayerNorm, LlamaRMSNorm])
+def test_norms_that_are_large_enough_for_strips_have_the_cpus_gradients(norm):
+    width, words = 200, 301
+    head = [torch.nn.Linear(width, 8), torch.nn.Linear(8, words)]
+    model = torch.nn.Sequential(ThinBlock(norm, width), ThinBlock(norm, width), *head)
+    x, labels = torch.randn(16 * 1000, width), torch.randint(words // 4, [16 * 1000])
+
+    def run(model, device):
+        return torch.nn.functional.cross_entropy(model(x.to(device)), labels.to(device))
+
+    expected = gradients(model, "cpu", run, autocast=False)
+    with tarry.Profile() as profile:
+        ours = gradients(model, "tarry", run, autocast=True)
+    sizes = [each.numel() for each in model.parameters()]
+    for mine, exact in zip(ours.split(sizes), expected.split(sizes), strict=True):
+        assert (mine - exact).norm() < 0.02 * exact.norm()
+    assert f"over [4000,4,{width}]" in profile.table()
