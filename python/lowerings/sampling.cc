@@ -62,7 +62,9 @@ Tensor coin_flips(const Tensor& x, const Value& p) {
 }
 
 /// Each class waits for an exponential time at its own rate, and the first to end is drawn.
+/// The classes race. With replacement that would take a race for each draw, so it is decomposed.
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
+  require(count == 1 || !replacement);
   require((weights.dim() == 1 || weights.dim() == 2) && count > 0 && weights.size(-1) > 0 &&
           graph::is_float(weights.dtype()));
   Tensor rates = lazy::widened(weights);
@@ -70,10 +72,8 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
                         (rates >= 0) & (rates < std::numeric_limits<double>::infinity()),
                         "a weight is negative, infinite or NaN");
   rates = lazy::checked({"multinomial"}, rates, rates.amax(-1) > 0, "the weights are all zero");
-  if (count > 1 && !replacement) return std::get<1>((rates / exponential_like(rates)).topk(count));
-  const Dims sizes = graph::with_inserted(weights.sizes(), weights.dim() - 1, count);
-  const Tensor each = rates.unsqueeze(-2).expand(sizes);
-  return (each / exponential_like(each)).argmax(-1);
+  const Tensor speeds = rates / exponential_like(rates);
+  return count == 1 ? speeds.argmax(-1, /*keepdim=*/true) : std::get<1>(speeds.topk(count));
 }
 
 std::tuple<Tensor, Tensor> drop(const Tensor& x, double p, std::optional<bool> training) {

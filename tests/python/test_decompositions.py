@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from conftest import assert_as_eager, assert_close
+from conftest import assert_as_eager
 from torch.nn import functional
 
 import tarry
@@ -30,11 +30,39 @@ def test_an_infinity_stays_one_in_windows_of_unequal_lengths():
     assert_as_eager(program)
 
 
-def test_resizing_a_long_signal_goes_to_the_cpu_and_makes_no_square_matrix():
-    signal = torch.randn(1, 1, 9000)
-    ours = functional.interpolate(signal.to("tarry"), 100, mode="linear")
-    assert_close(ours, functional.interpolate(signal, 100, mode="linear"))
-    assert tarry.metrics.executed_fallback_ops() == ["aten::upsample_linear1d"]
+@pytest.mark.parametrize("size", [100, 33_333, 200_000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "nearest"},
+        {"mode": "bilinear", "align_corners": True},
+        {"mode": "bicubic"},
+        {"mode": "bicubic", "antialias": True},
+    ],
+    ids=str,
+)
+def test_a_long_axis_is_resized_on_the_device(size, options):
+    length = 9000 if size == 100 else 50_000
+
+    def program(device):
+        x = torch.randn(1, 1, 1, length).to(device).requires_grad_()
+        y = functional.interpolate(x, (1, size), **options)
+        return y, torch.autograd.grad(y, x, torch.randn(y.shape).to(device))
+
+    assert_as_eager(program)
+
+
+def test_many_draws_follow_their_weights_in_little_memory():
+    weights = torch.zeros(2, 50_000)
+    weights[0, [7, 49_998]] = torch.tensor([1e38, 3e38])
+    weights[1, 1:] = 1
+    draws = torch.multinomial(weights.to("tarry"), 40_000, replacement=True).cpu()
+    assert draws[0].unique().tolist() == [7, 49_998]
+    assert (draws[0] == 7).double().mean() == pytest.approx(0.25, abs=0.01)
+    assert draws[1].double().mean() == pytest.approx(25_000, rel=0.01)
+    assert draws[1].min() > 0
+    assert tarry.max_memory_allocated() < 100 * weights.nbytes
+    assert tarry.metrics.executed_fallback_ops() == []
 
 
 def test_a_fault_in_a_decomposition_is_raised_and_not_hidden_by_the_cpu(monkeypatch):

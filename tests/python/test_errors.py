@@ -79,6 +79,8 @@ CHECKED = {
     "normal": (lambda v: torch.normal(0.0, v), [0.0, 0.0], [1.0, -1.0]),
     "poisson": (torch.poisson, [0.0, 0.0], [1.0, -1.0]),
     "multinomial": (lambda v: v.multinomial(1), [0.0, 1.0], [-1.0, 2.0]),
+    "multinomial_many": (lambda v: v.multinomial(3, True), [0.0, 1.0], [-1.0, 2.0]),
+    "multinomial_many_zeros": (lambda v: v.multinomial(3, True), [0.0, 1.0], [0.0, 0.0]),
     "multinomial_zeros": (lambda v: v.multinomial(1), [0.0, 1.0], [0.0, 0.0]),
     "bce_input": (lambda v: functional.binary_cross_entropy(v, v * 0), [0.5, 0.0], [0.5, 2.0]),
     "bce_target": (lambda v: functional.binary_cross_entropy(v * 0, v), [0.5, 0.0], [0.5, 2.0]),

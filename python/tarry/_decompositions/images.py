@@ -1,7 +1,7 @@
 """Resizing, padding and adaptive pooling.
 
 Most of these are linear, and act on one axis at a time. Their weights depend on sizes alone, so
-they are read off what PyTorch's own kernel does to an identity matrix. A gradient is the transpose.
+they are read off what PyTorch's own kernel does to a few probes. A gradient is the transpose.
 """
 
 import functools
@@ -23,23 +23,51 @@ from tarry._decompositions.table import (
 
 # An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
-# Its matrix grows with the square of the length. Past so many elements, the op goes to the CPU.
-_LARGEST_MATRIX = 2**26
+# An op goes to the CPU if its probes or its taps would have more elements.
+_LARGEST_TABLE = 2**26
+# A probe's results tell only so many of its teeth apart.
+_MOST_TEETH = 2**18
+
+
+def _entries(axis_map: AxisMap, dtype: torch.dtype) -> tuple[int, Tensor, Tensor, Tensor]:
+    """How many results the op has, and the result, the place and the weight of each of its terms.
+
+    A probe is a comb, whose teeth lie so far apart that no result meets two. With teeth of one it
+    gives their weights, and with numbered teeth it tells which was met.
+    """
+    op, rank, axis, length, arguments = axis_map
+    shape = [length if other == axis else 1 for other in range(rank)]
+
+    def respond(probes: Tensor) -> Tensor:
+        responses: Tensor = op(probes.to(dtype).view(-1, 1, *shape), *arguments)
+        return responses.flatten(1)
+
+    places = torch.arange(length, device="cpu")
+    count = respond(places).numel()
+    spacing = min(length, 8 * (length // max(count, 1) + 2))
+    require(spacing * max(length, count) <= _LARGEST_TABLE and length <= spacing * _MOST_TEETH)
+    combs = places % spacing == places[:spacing, None]
+    weights, numbered = respond(combs), respond(combs * (places // spacing))
+    met = comb, results = weights.nonzero(as_tuple=True)
+    teeth = (numbered[met] / weights[met]).round().long()
+    return count, results, teeth * spacing + comb, weights[met]
 
 
 @functools.lru_cache(maxsize=256)
 def _taps(axis_map: AxisMap, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, Tensor]:
     """For each result, the places that it reads and their weights. Spare taps repeat the first."""
-    op, rank, axis, length, arguments = axis_map
-    shape = [length if other == axis else 1 for other in range(rank)]
-    results = op(torch.zeros(1, 1, *shape, dtype=dtype, device="cpu"), *arguments).numel()
-    require(length * max(length, results) <= _LARGEST_MATRIX)
-    identity = torch.eye(length, dtype=dtype, device="cpu").view(length, 1, *shape)
-    matrix = op(identity, *arguments).flatten(1)
-    matrix = matrix if transposed else matrix.T
-    count = max(int(matrix.count_nonzero(1).max()), 1)
-    places = (matrix == 0).byte().argsort(dim=1, stable=True)[:, :count]
-    weights = matrix.gather(1, places)
+    height, rows, columns, terms = _entries(axis_map, dtype)
+    width = axis_map[3]
+    if transposed:
+        height, width, rows, columns = width, height, columns, rows
+    order = (rows * width + columns).argsort()
+    rows = rows[order]
+    counts = rows.bincount(minlength=height)
+    most = max(int(counts.max()), 1)
+    require(height * most <= _LARGEST_TABLE)
+    taps = torch.arange(len(rows), device="cpu") - (counts.cumsum(0) - counts)[rows]
+    places = rows.new_zeros(height, most).index_put_((rows, taps), columns[order])
+    weights = terms.new_zeros(height, most).index_put_((rows, taps), terms[order])
     return torch.where(weights == 0, places[:, :1], places), weights
 
 

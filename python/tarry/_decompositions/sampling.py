@@ -20,6 +20,27 @@ def _first_passing(tries: Tensor, passes: Tensor) -> Tensor:
     return tries.gather(-1, passes.byte().argmax(-1, keepdim=True)).squeeze(-1)
 
 
+@decomposes(aten.multinomial.default)
+def multinomial(
+    weights: Tensor, count: int, replacement: bool = False, generator: Generator | None = None
+) -> Tensor:
+    """Draws with replacement, each a search of the running sums. The lowering has the rest."""
+    require(replacement and count > 0 and weights.is_floating_point())
+    require(weights.dim() in (1, 2) and weights.size(-1))
+    rates = weights.double()
+    rates = checked(
+        rates,
+        (rates >= 0) & (rates < math.inf),
+        "multinomial: a weight is negative, infinite or NaN",
+    )
+    greatest = rates.amax(-1, keepdim=True)
+    rates = checked(rates, greatest > 0, "multinomial: the weights are all zero")
+    sums = (rates / greatest).cumsum(-1)
+    # No draw is zero, which would pick a first class that has no weight.
+    draws = 1 - _draws(sums[..., 0], count).uniform_(generator=generator)
+    return torch.searchsorted(sums, draws * sums[..., -1:]).clamp(max=weights.size(-1) - 1)
+
+
 @decomposes(aten.cauchy_.default)
 def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None = None) -> Tensor:
     require(sigma > 0 and x.is_floating_point())
