@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include <llvm/ADT/STLExtras.h>
+
 #include "engine/backends.h"
 #include "graph/attention.h"
 #include "runtime/cpu/cpu_device.h"
@@ -100,6 +102,7 @@ struct DryValues::Part {
     const Run& run = *outputs.front()->run;
     const Graph& whole = *run.graph;
     std::vector<NodeId> roots;
+    roots.reserve(outputs.size());
     for (const auto& output : outputs) roots.push_back(output->node);
     const std::vector<bool> needed = needed_by(whole, roots);
 
@@ -168,7 +171,7 @@ void DryValues::compute(const std::vector<std::shared_ptr<Output>>& wanted) {
     part.extract();
     for (const ValueRef& input : part.inputs) want(std::dynamic_pointer_cast<Output>(input));
   }
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) run_on_cpu(part->second);
+  for (const auto& [number, part] : llvm::reverse(parts)) run_on_cpu(part);
 }
 
 void DryValues::run_on_cpu(const Part& part) {

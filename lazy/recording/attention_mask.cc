@@ -88,7 +88,7 @@ class Folder {
   }
 
  private:
-  static Term decided(Term term, Word value) {
+  static Term decided(const Term& term, Word value) {
     return {.node = term.node, .read = term.read, .value = value, .is_rewritten = true};
   }
 
@@ -103,7 +103,7 @@ class Folder {
   /// For an op that ignores `neutral`, and that `absorbing` decides alone.
   static Term absorb(Term term, Word neutral, Word absorbing) {
     for (const size_t side : {0, 1}) {
-      if (term.operands[side].value == absorbing) return decided(std::move(term), absorbing);
+      if (term.operands[side].value == absorbing) return decided(term, absorbing);
     }
     for (const size_t side : {0, 1}) {
       if (term.operands[side].value == neutral) return passing(std::move(term), 1 - side);
@@ -134,7 +134,7 @@ class Folder {
     if ((node.op == Op::Eq || node.op == Op::Ne) && a.value && b.value == 0) {
       const bool is_zero =
           graph::is_float(from) ? std::bit_cast<double>(*a.value) == 0 : *a.value == 0;
-      return decided(std::move(term), is_zero == (node.op == Op::Eq));
+      return decided(term, is_zero == (node.op == Op::Eq));
     }
     return term;
   }
@@ -145,7 +145,7 @@ class Folder {
     const std::optional<Word> a = term.operands.front().value;
     const std::optional<Word> b = term.operands.back().value;
     if (!a || !b || (op != Op::Eq && op != Op::Ne && op != Op::Xor)) return term;
-    return decided(std::move(term), (*a == *b) == (op == Op::Eq));
+    return decided(term, (*a == *b) == (op == Op::Eq));
   }
 
   Term on_positions(Op op, Term term) const {
@@ -165,7 +165,7 @@ class Folder {
     };
     const bool first = holds(least);
     if (holds(most) != first || holds(std::clamp<int64_t>(0, least, most)) != first) return term;
-    return decided(std::move(term), first);
+    return decided(term, first);
   }
 
   /// Its least and greatest value in the region, over all samples and heads.

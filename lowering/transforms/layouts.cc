@@ -302,7 +302,7 @@ class LayoutChooser {
     auto map = read.tensor.getDefiningOp<ir::MapOp>();
     if (!map || depth == 0 || !read.is_whole() || permuted.is_contiguous() ||
         reordered_.contains(map) ||
-        !(map.getPrimitive() == graph::Op::Convert || (map->hasOneUse() && value.hasOneUse())))
+        (map.getPrimitive() != graph::Op::Convert && (!map->hasOneUse() || !value.hasOneUse())))
       return ir::ViewOp::create(b, read.tensor, permuted, read.offset);
     const Key key(read.tensor, b.getAttr<ir::LayoutAttr>(permuted));
     if (const Value known = reordered_maps_.lookup(key)) return known;

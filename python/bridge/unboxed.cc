@@ -49,9 +49,10 @@ struct Signature {
 
   static bool matches(const c10::FunctionSchema& schema) {
     auto argument = schema.arguments().begin();
+    const auto next = [&]() -> const c10::Argument& { return *argument++; };
     return schema.arguments().size() == 1 + sizeof...(Rest) && schema.returns().size() == 1 &&
-           is_like<Result>(schema.returns()[0]) && is_like<First>(*argument) &&
-           (is_like<Rest>(*++argument) && ...);
+           is_like<Result>(schema.returns()[0]) && is_like<First>(next()) &&
+           (is_like<Rest>(next()) && ...);
   }
 
   static torch::CppFunction function(const LoweredKernel& kernel) {

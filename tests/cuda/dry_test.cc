@@ -110,9 +110,8 @@ TEST_F(Dry, TheEstimateSumsTheStepsSinceTheLastClear) {
 
 TEST_F(Dry, PlansSevenBillionWeightsInLittleHostMemory) {
   const int64_t before = memory_allocated();
-  std::vector<Tensor> weights;
-  for (int i = 0; i < 26; ++i)
-    weights.push_back(randn({16384, 16384}).to(kBFloat16).requires_grad_());
+  std::vector<Tensor> weights(26);
+  for (Tensor& weight : weights) weight = randn({16384, 16384}).to(kBFloat16).requires_grad_();
   optim::AdamW optimizer(weights, {.lr = 1e-4});
   Tensor y = randn({1024, 16384}).to(kBFloat16);
   mark_step();

@@ -261,6 +261,7 @@ std::vector<KernelCase> layout_cases() {
        }},
   };
   std::vector<KernelCase> cases;
+  cases.reserve(kinds.size());
   for (const auto& [name, between] : kinds)
     cases.push_back({.name = name + "_between_convolutions",
                      .record = std::bind_front(between_convolutions, between)});

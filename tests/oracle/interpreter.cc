@@ -49,7 +49,7 @@ struct Running {
       if (std::isfinite(value)) value = std::frexp(value, &more);
       exponent += more;
     } else if (std::isnan(value) || std::isnan(term)) {
-      value += term;
+      value = NAN;
     } else if (combiner == graph::Scan::kMin) {
       value = std::min(value, term);
     } else if (const long double most = std::max(value, term);

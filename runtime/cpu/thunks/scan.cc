@@ -138,6 +138,7 @@ class Scan final : public Thunk {
     std::array<Running, most_lines> running{};
     for (int64_t step = 0; step < length; ++step) {
       for (int64_t line = 0; line < (most_lines == 1 ? 1 : lines); ++line) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
         const auto next = static_cast<Number>(term(step, line));
         if (step == 0 || (has_starts_ && starts(step, line) != 0)) {
           running[line] = {next};

@@ -218,7 +218,7 @@ bool succeeds(fe::error_t status, std::string& reason) {
 
 class GraphPlan final : public Plan {
  public:
-  bool find(const Call& call, const Gpu& gpu, std::string& reason) {
+  bool find_engines(const Call& call, const Gpu& gpu, std::string& reason) {
     planned_capability = gpu.capability;
     if (gpu.handle == nullptr) {
       const auto properties = std::make_shared<fe::DeviceProperties>();
@@ -238,7 +238,7 @@ class GraphPlan final : public Plan {
                     reason);
   }
 
-  bool deserialize(const std::string& bytes, const Gpu& gpu) {
+  bool load(const std::string& bytes, const Gpu& gpu) {
     // On the default stream, the front end would make a stream of its own.
     check("cudnnSetStream", fe::detail::set_stream(gpu.handle, CU_STREAM_PER_THREAD));
     return graph_.deserialize(gpu.handle, {bytes.begin(), bytes.end()}).is_good();
@@ -292,7 +292,7 @@ void destroy_handle(Handle handle) { check("cudnnDestroy", fe::detail::destroy_h
 
 std::unique_ptr<Plan> Plan::find(const Call& call, const Gpu& gpu, std::string& reason) try {
   auto plan = std::make_unique<GraphPlan>();
-  return plan->find(call, gpu, reason) ? std::move(plan) : nullptr;
+  return plan->find_engines(call, gpu, reason) ? std::move(plan) : nullptr;
 } catch (const fe::cudnnException& error) {
   reason = error.what();
   return nullptr;
@@ -300,7 +300,7 @@ std::unique_ptr<Plan> Plan::find(const Call& call, const Gpu& gpu, std::string& 
 
 std::unique_ptr<Plan> Plan::deserialize(const std::string& bytes, const Gpu& gpu) {
   auto plan = std::make_unique<GraphPlan>();
-  return plan->deserialize(bytes, gpu) ? std::move(plan) : nullptr;
+  return plan->load(bytes, gpu) ? std::move(plan) : nullptr;
 }
 
 }  // namespace tarry::runtime::cuda::cudnn

@@ -38,7 +38,7 @@ struct Descriptor {
     if (attribute.bytes.size() != attribute.count * sizeof(T))
       violate(Fault::kMisuse, "the attribute {} has the wrong type", static_cast<int>(name));
     std::vector<T> values(attribute.count);
-    std::memcpy(values.data(), attribute.bytes.data(), attribute.bytes.size());
+    std::memcpy(static_cast<void*>(values.data()), attribute.bytes.data(), attribute.bytes.size());
     return values;
   }
   template <class T>

@@ -33,7 +33,7 @@ class Sorter {
          std::optional<Result> positions)
       : calls_(calls),
         options_(options),
-        positions_(std::move(positions)),
+        positions_(positions),
         source_(keys),
         length_(keys.layout.sizes[kAlong]),
         count_(positions_ ? positions_->lines.sizes[kAlong] : length_) {}
