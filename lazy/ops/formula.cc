@@ -24,11 +24,16 @@ bool record_on_terms(std::string_view caller, std::initializer_list<const Tensor
   return true;
 }
 
-NodeId Term::broadcast_to(const Dims& sizes) const {
+// Most operands need no view, and the code for one would slow those down.
+[[gnu::noinline]] static NodeId spread(graph::Graph& tape, NodeId node, const graph::Type& type,
+                                       const Dims& sizes) {
+  return tape.add_strided(Op::View, type.dtype, sizes, {node},
+                          graph::Layout::dense(type.sizes).broadcast(sizes));
+}
+
+[[gnu::always_inline]] NodeId Term::broadcast_to(const Dims& sizes) const {
   if (input_ != nullptr) return recorder_->read(*input_, sizes);
-  if (type_.sizes == sizes) return node_;
-  return recorder_->tape().add_strided(Op::View, type_.dtype, sizes, {node_},
-                                       graph::Layout::dense(type_.sizes).broadcast(sizes));
+  return type_.sizes == sizes ? node_ : spread(recorder_->tape(), node_, type_, sizes);
 }
 
 [[gnu::flatten]] Term Term::map(Op op, const Argument& a, const Argument& b) {

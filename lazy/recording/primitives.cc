@@ -42,6 +42,8 @@ graph::Precision precision_of(Session& session, Dtype dtype) {
 }  // namespace
 
 Word word_of(Scalar value, Dtype dtype) {
+  if (dtype == kFloat32 && value.dtype() == kFloat32)
+    return std::bit_cast<Word>(value.to<double>());
   const Word word =
       graph::is_float(value.dtype()) ? std::bit_cast<Word>(value.to<double>()) : value.to<Word>();
   const Word converted =

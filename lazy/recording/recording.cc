@@ -136,7 +136,6 @@ void Recording::forget_drafts(Storage& storage) {
 template <typename Predicate>
 void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Predicate is_spared) {
   flat.graph.clear();
-  flat.inputs.clear();
   flat.scalars.clear();
   std::ranges::sort(flat.outputs, {},
                     [](const Storage* s) { return std::pair(s->node, s->assigned_at); });
@@ -156,15 +155,13 @@ void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Pr
   copy_live(tape_, renumbered_, flat);
 
   input_numbers_.clear();
-  flat.inputs.reserve(inputs_.size());
   for (const Input& input : inputs_) {
-    input_numbers_.push_back(flat.inputs.size());
+    input_numbers_.push_back(flat.graph.inputs().size());
     if (renumbered_[input.node] == kNone) continue;
     // The donor rule: once the storage moves on, this recording is all that holds the buffer.
     const bool moves_on = input.storage != nullptr && input.storage->is_pending();
     const bool is_donor = input.buffer.use_count() == (moves_on ? 2 : 1) && !is_spared(input);
     flat.graph.add_input(renumbered_[input.node], is_donor, input.superseded);
-    flat.inputs.push_back(input.buffer);
   }
   for (const Storage* output : flat.outputs) {
     flat.graph.add_output(renumbered_[output->node],
@@ -187,6 +184,24 @@ void Recording::flatten_part(Flattened& flat, std::span<const NodeId> collective
     return (input.node < needed_later.size() && needed_later[input.node]) ||
            (input.storage != nullptr && !outputs.contains(input.storage));
   });
+}
+
+void Recording::lend_inputs(const std::function<void(std::span<const runtime::BufferRef>)>& use) {
+  std::vector<runtime::BufferRef> lent(inputs_.size());
+  const auto exchange = [&] {
+    size_t count = 0;
+    for (Input& input : inputs_) {
+      if (renumbered_[input.node] != kNone) input.buffer.swap(lent[count++]);
+    }
+    return count;
+  };
+  try {
+    use(std::span(lent).first(exchange()));
+  } catch (...) {
+    exchange();
+    throw;
+  }
+  exchange();
 }
 
 std::vector<std::string> Recording::flattened_input_names() const {

@@ -18,10 +18,9 @@
 
 namespace tarry::lazy {
 
-/// What a cut hands on: a canonical graph, and what its inputs, scalars and outputs stand for.
+/// What a cut hands on: a canonical graph, and what its scalars and outputs stand for.
 struct Flattened {
   graph::Graph graph;
-  std::vector<runtime::BufferRef> inputs;
   std::vector<graph::Word> scalars;
   std::vector<Storage*> outputs;
   /// In a graph that decides checks: how many, and the nodes of the tape that are its last outputs.
@@ -93,7 +92,10 @@ class Recording {
 
   /// Writes the live part of the tape into `flat`, reusing its memory.
   void flatten(Flattened& flat);
-  /// Of the inputs of the step that was last flattened.
+  /// Calls `use` with the inputs of the step that was last flattened. They are lent and not shared,
+  /// since counting references to them would be a good part of a small step's time.
+  void lend_inputs(const std::function<void(std::span<const runtime::BufferRef>)>& use);
+  /// Of those inputs.
   std::vector<std::string> flattened_input_names() const;
   /// For each node of the tape, its number in that step, or kNone.
   std::span<const graph::NodeId> flattened_nodes() const { return renumbered_; }

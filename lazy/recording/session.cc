@@ -105,14 +105,14 @@ void Session::run_next_graph(const CutSite& cut, Track& track) {
 
   const bool decides_checks = recording.has_checks();
   decides_checks ? recording.flatten_checks(flattened_) : recording.flatten(flattened_);
-  // Whatever happens next, they must not be held, or they would be no donors in the next graph.
-  const std::vector<runtime::BufferRef> inputs = std::move(flattened_.inputs);
-  std::vector<runtime::BufferRef> outputs =
-      engine_.run({.graph = flattened_.graph,
-                   .inputs = inputs,
-                   .scalars = flattened_.scalars,
-                   .stream = recording.stream(),
-                   .origin = [&] { return origin_of(cut, track); }});
+  std::vector<runtime::BufferRef> outputs;
+  recording.lend_inputs([&](std::span<const runtime::BufferRef> inputs) {
+    outputs = engine_.run({.graph = flattened_.graph,
+                           .inputs = inputs,
+                           .scalars = flattened_.scalars,
+                           .stream = recording.stream(),
+                           .origin = [&] { return origin_of(cut, track); }});
+  });
   if (!decides_checks) return recording.commit(flattened_, std::move(outputs));
   recording.commit_checks(flattened_, std::move(outputs),
                           [&](const runtime::Buffer& buffer) { return read_extreme(buffer, cut); });

@@ -34,12 +34,15 @@ CapturedStep CapturedStep::of(const std::function<std::vector<Tensor>()>& record
   const std::vector<Tensor> alive = record();
   lazy::Flattened step;
   session().lock()->recording().flatten(step);
+  std::vector<runtime::BufferRef> inputs;
+  session().lock()->recording().lend_inputs(
+      [&](auto lent) { inputs.assign(lent.begin(), lent.end()); });
   session().lock()->recording().abandon(
       lazy::Failure::reported(std::make_exception_ptr(Error("the step was only captured"))));
 
   CapturedStep captured{.graph = step.graph, .scalars = step.scalars};
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    captured.inputs.push_back(download(session().device(), *step.inputs[i],
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    captured.inputs.push_back(download(session().device(), *inputs[i],
                                        step.graph.node(step.graph.inputs()[i].node).dtype));
   }
   return captured;
