@@ -9,6 +9,17 @@ namespace tarry::lazy {
 using graph::NodeId;
 using graph::Op;
 
+namespace {
+
+/// Most operands need no view, and inline code for one would slow those down.
+[[gnu::noinline]] NodeId spread(graph::Graph& tape, NodeId node, const graph::Type& type,
+                                const Dims& sizes) {
+  return tape.add_strided(Op::View, type.dtype, sizes, {node},
+                          graph::Layout::dense(type.sizes).broadcast(sizes));
+}
+
+}  // namespace
+
 bool record_on_terms(std::string_view caller, std::initializer_list<const Tensor*> inputs,
                      const std::function<void(Recorder&)>& record) {
   const TensorImpl& first = impl(**inputs.begin(), caller);
@@ -22,13 +33,6 @@ bool record_on_terms(std::string_view caller, std::initializer_list<const Tensor
   Recorder recorder(caller, first.session(), Op::Identity, first.layout.numel());
   record(recorder);
   return true;
-}
-
-// Most operands need no view, and the code for one would slow those down.
-[[gnu::noinline]] static NodeId spread(graph::Graph& tape, NodeId node, const graph::Type& type,
-                                       const Dims& sizes) {
-  return tape.add_strided(Op::View, type.dtype, sizes, {node},
-                          graph::Layout::dense(type.sizes).broadcast(sizes));
 }
 
 [[gnu::always_inline]] NodeId Term::broadcast_to(const Dims& sizes) const {
