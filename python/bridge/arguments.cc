@@ -30,8 +30,11 @@ Tensor tensor_of(const c10::IValue& value, bool is_index = false) {
 
 c10::Scalar unwrapped(const at::Tensor& number) {
   // Nearly all are of these two dtypes, and `item` would take two trips through the dispatcher.
-  if (number.scalar_type() == at::kDouble) return *number.const_data_ptr<double>();
-  if (number.scalar_type() == at::kLong) return *number.const_data_ptr<int64_t>();
+  // Clang mangles the typed const_data_ptr of PyTorch 2.11 otherwise than its library has it.
+  if (number.scalar_type() == at::kDouble)
+    return *static_cast<const double*>(number.const_data_ptr());
+  if (number.scalar_type() == at::kLong)
+    return *static_cast<const int64_t*>(number.const_data_ptr());
   return number.item();
 }
 
