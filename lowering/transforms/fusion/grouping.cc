@@ -210,9 +210,17 @@ class Grouping {
       const auto clusters = llvm::map_range(
           consumers_[node], [&](int consumer) { return graph_.cluster_of(consumer); });
       if (clusters.empty() || !llvm::all_equal(clusters)) continue;
-      const int last = last_segments_[*clusters.begin()];
-      try_merge(node, consumers_[node].front(), last - segments_[node] <= options_.calls_waited);
+      try_merge(node, consumers_[node].front(), may_wait_for(node, *clusters.begin()));
     }
+  }
+
+  /// Only an elementwise op as large as its consumer waits. A reduction's operands outweigh its
+  /// result, and a sum of such results would keep those of every micro-batch.
+  bool may_wait_for(int node, int cluster) const {
+    const std::optional<Domain>& domain = groups_[cluster].domain;
+    return mlir::isa<ir::MapOp>(ops_[node]) && domain &&
+           domain->space().count() == fusible(node).getSpace().count() &&
+           last_segments_[cluster] - segments_[node] <= options_.calls_waited;
   }
 
   bool reduces_rows(int node) const {

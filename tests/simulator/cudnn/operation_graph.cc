@@ -71,7 +71,8 @@ std::vector<int64_t> Tensor::positions() const {
 }
 
 const ConvolutionNames* convolution_names(const Descriptor& operation) {
-  static const std::map<cudnnBackendDescriptorType_t, ConvolutionNames> table = {
+  // Queued work may still run as the process exits, so this is never destroyed.
+  static const auto& table = *new std::map<cudnnBackendDescriptorType_t, ConvolutionNames>{
       {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
        {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
         CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
