@@ -62,7 +62,7 @@ Tensor coin_flips(const Tensor& x, const Value& p) {
 }
 
 /// Each class waits for an exponential time at its own rate, and the first to end is drawn.
-/// The classes race. With replacement that would take a race for each draw, so it is decomposed.
+/// Several draws with replacement would each need such a race, so they are decomposed.
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
   require(count == 1 || !replacement);
   require((weights.dim() == 1 || weights.dim() == 2) && count > 0 && weights.size(-1) > 0 &&

@@ -56,6 +56,10 @@ class CudnnPlans : public Simulated {
     EXPECT_LT(relative_error(actual, gradient(x.to(kFloat32), {.mask = mask})), 0.012);
     return FlashAttention::of(calls.at(0));
   }
+
+  const ScratchFolder scratch;
+  const std::shared_ptr<cache::DiskCache> disk =
+      std::make_shared<cache::DiskCache>(CacheSettings{.folder = scratch.path() / "cache"});
 };
 
 TEST_F(CudnnPlans, ADeclinedConvolutionIsExpandedBesideAttentionThatIsNot) {
@@ -106,9 +110,6 @@ TEST_F(CudnnPlans, AnotherProcessLoadsThePlansFromTheDisk) {
   const Tensor x = new_heads();
   const Tensor result = conv(gradient(x), x);
   const proto::Executable plan = plan_of_recording();
-  const ScratchFolder scratch;
-  const auto disk =
-      std::make_shared<cache::DiskCache>(CacheSettings{.folder = scratch.path() / "cache"});
   const auto load_afresh = [&] {
     const auto device = runtime::cuda::make_device(0, /*replay=*/true);
     device->keep_plans_in(disk);
@@ -124,9 +125,6 @@ TEST_F(CudnnPlans, AGraphWhosePlanCouldNotBeBuiltIsNotStored) {
   const Tensor x = new_heads();
   const Tensor result = conv(x, x).relu();
   const graph::Graph graph = recorded_graph();
-  const ScratchFolder scratch;
-  const auto disk =
-      std::make_shared<cache::DiskCache>(CacheSettings{.folder = scratch.path() / "cache"});
   const auto plans_built_afresh = [&] {
     const auto device = runtime::cuda::make_device(0, /*replay=*/true);
     engine::Counts counts;
@@ -157,9 +155,6 @@ TEST(AttentionPieces, StayLargeWhereTheBatchHasNoGoodDivisor) {
 }
 
 TEST_F(CudnnPlans, ALoadedPlanGivesTheSameBits) {
-  const ScratchFolder scratch;
-  const auto disk =
-      std::make_shared<cache::DiskCache>(CacheSettings{.folder = scratch.path() / "cache"});
   const auto on = [&](const char* name) {
     const DeviceGuard guard(name);
     session().device().keep_plans_in(disk);
