@@ -219,6 +219,8 @@ std::string Recording::name_of(NodeId node) const {
 
 void Recording::make_ready(Storage& storage, runtime::BufferRef buffer) {
   storage.known = known_.summary(tape_, storage.node, /*is_update=*/storage.buffer != nullptr);
+  if (const Transaction* writer = transaction_of(storage.assignment); writer && storage.buffer)
+    storage.overwritten_by = writer->number;
   storage.buffer = std::move(buffer);
   storage.is_upload = false;
   storage.ready_writes = storage.writes;

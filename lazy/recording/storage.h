@@ -80,6 +80,8 @@ struct Storage {
   /// The in-place writes that the value has had, and how many of them the buffer has had.
   uint64_t writes = 0;
   uint64_t ready_writes = 0;
+  /// The number of the last transaction that has overwritten the buffer, which no cut can undo.
+  uint64_t overwritten_by = 0;
   /// For the clone or the gradient of an old storage, which is indexed as that one is.
   bool inherits_varying_offsets = false;
   /// Whether its first value only stands for memory that has not been written.

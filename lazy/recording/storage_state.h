@@ -38,6 +38,21 @@ inline void forget_drafts(const Tensor& result) {
   storage.session.lock()->recording(storage.stream).forget_drafts(storage);
 }
 
+/// Whether a part of the transaction has run, and has replaced the value that the tensor had.
+inline bool is_overwritten_by(const Tensor& tensor, const Transaction& transaction) {
+  const Session::Locked session = impl(tensor).session().lock();
+  return impl(tensor).storage->overwritten_by == transaction.number;
+}
+
+/// For a new tensor that takes the place of another at once, and not through a recorded write.
+inline Tensor as_replacement(Tensor tensor) {
+  if (const Transaction* transaction = Transaction::current()) {
+    const Session::Locked session = impl(tensor).session().lock();
+    impl(tensor).storage->overwritten_by = transaction->number;
+  }
+  return tensor;
+}
+
 /// How many in-place writes its storage's value has had.
 inline uint64_t write_count(const Tensor& tensor) {
   const Session::Locked session = impl(tensor).session().lock();

@@ -22,6 +22,11 @@ struct Transaction : std::enable_shared_from_this<Transaction> {
     is_dropped = true;
   }
 
+  /// No other transaction has it, and none has zero.
+  const uint64_t number = [] {
+    static std::atomic<uint64_t> last = 0;
+    return ++last;
+  }();
   /// Why it was dropped. It is set once, before `is_dropped` is.
   FailureRef failure;
   std::atomic<bool> is_dropped = false;

@@ -1,6 +1,7 @@
 #include "python/bridge/journal.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -47,6 +48,45 @@ std::string_view bytes_of(const at::Tensor& x) {
   return {static_cast<const char*>(x.const_data_ptr()), x.nbytes()};
 }
 
+/// Visits `value`, and all that it holds through dicts, lists and tuples.
+void walk(py::handle value, const auto& visit, int depth = 0) {
+  if (!value || depth > kMaxDepth) return;
+  visit(value);
+  PyObject* const object = value.ptr();
+  if (PyDict_Check(object) != 0) {
+    for (const auto [key, each] : py::reinterpret_borrow<py::dict>(value))
+      walk(each, visit, depth + 1);
+  } else if (PyList_Check(object) != 0 || PyTuple_Check(object) != 0) {
+    for (PyObject* each :
+         std::span(PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object)))
+      walk(each, visit, depth + 1);
+  }
+}
+
+bool holds_tensor(py::handle value, const auto& predicate) {
+  bool found = false;
+  walk(value,
+       [&](py::handle each) { found = found || (is_tensor(each) && predicate(tensor_of(each))); });
+  return found;
+}
+
+/// Undefined unless it is on the device, and has been used.
+Tensor elements_of(const at::Tensor& tensor) {
+  const Cell* cell = find_cell(tensor);
+  return cell != nullptr ? cell->elements : Tensor();
+}
+
+/// Whether all the work that was to give it a value has been dropped.
+bool is_lost(const at::Tensor& tensor) {
+  const Tensor elements = elements_of(tensor);
+  if (!elements.defined()) return false;
+  const lazy::Storage& storage = *lazy::impl(elements).storage;
+  const lazy::Session::Locked session = storage.session.lock();
+  return storage.failure && !storage.is_pending() && !storage.buffer;
+}
+
+uint32_t version_of(const at::Tensor& x) { return x.is_inference() ? 0 : x._version(); }
+
 /// Whether it is a tensor that no other reference leads to, in Python or in C++.
 bool is_unshared(py::handle object) {
   return is_tensor(object) && Py_REFCNT(object.ptr()) == 1 && tensor_of(object).use_count() == 1;
@@ -80,9 +120,9 @@ bool take_over(const at::Tensor& before, const at::Tensor& now) {
 
 /// Marks a tensor that is put back here, as the cut marks those that it takes back.
 void withhold(const at::Tensor& tensor, const lazy::FailureRef& failure) {
-  const Cell* cell = find_cell(tensor);
-  if (cell == nullptr || !cell->elements.defined()) return;
-  lazy::Storage& storage = *lazy::impl(cell->elements).storage;
+  const Tensor elements = elements_of(tensor);
+  if (!elements.defined()) return;
+  lazy::Storage& storage = *lazy::impl(elements).storage;
   const lazy::Session::Locked session = storage.session.lock();
   if (!storage.failure) storage.failure = failure;
 }
@@ -100,23 +140,24 @@ bool are_same_dicts(py::handle a, py::handle b) {
 
 }  // namespace
 
-void Journal::watch(py::handle value, bool copies_all, int depth) {
-  if (depth > kMaxDepth) return;
-  PyObject* const object = value.ptr();
-  if (PyDict_Check(object) != 0) {
-    containers_.push_back({owned(value), made(PyDict_Copy(object))});
-    for (const auto [key, each] : py::reinterpret_borrow<py::dict>(value))
-      watch(each, copies_all, depth + 1);
-  } else if (PyList_Check(object) != 0 || PyTuple_Check(object) != 0) {
-    const Py_ssize_t size = PySequence_Fast_GET_SIZE(object);
-    if (PyList_Check(object) != 0)
-      containers_.push_back({owned(value), made(PyList_GetSlice(object, 0, size))});
-    for (PyObject* each : std::span(PySequence_Fast_ITEMS(object), size))
-      watch(each, copies_all, depth + 1);
-  } else if (is_tensor(value) && is_on_cpu(tensor_of(value))) {
-    if (copies_all || tensor_of(value).numel() == 1)
-      elements_.push_back({owned(value), std::string(bytes_of(tensor_of(value)))});
-  }
+void Journal::watch(const py::object& optimizer, bool copies_all) {
+  optimizers_.push_back(optimizer);
+  walk(optimizer.attr("__dict__"), [&](py::handle value) {
+    PyObject* const object = value.ptr();
+    if (PyDict_Check(object) != 0) {
+      containers_.push_back({owned(value), made(PyDict_Copy(object))});
+    } else if (PyList_Check(object) != 0) {
+      containers_.push_back(
+          {owned(value), made(PyList_GetSlice(object, 0, PyList_GET_SIZE(object)))});
+    } else if (is_tensor(value) && is_on_cpu(tensor_of(value))) {
+      const at::Tensor& x = tensor_of(value);
+      if (copies_all || x.numel() == 1) {
+        elements_.push_back({owned(value), std::string(bytes_of(x))});
+      } else {
+        uncopied_.push_back({owned(value), version_of(x)});
+      }
+    }
+  });
 }
 
 void Journal::watch_data(const at::Tensor& tensor) {
@@ -127,6 +168,9 @@ void Journal::watch_data(const at::Tensor& tensor) {
 void Journal::close() {
   std::erase_if(elements_, [](const Elements& each) {
     return bytes_of(tensor_of(each.tensor)) == each.bytes;
+  });
+  std::erase_if(uncopied_, [](const Uncopied& each) {
+    return version_of(tensor_of(each.tensor)) == each.version;
   });
   rebound_.clear();
   std::erase_if(bindings_, [](const Binding& each) { return take_over(each.data, each.tensor); });
@@ -164,23 +208,69 @@ void Journal::compare_entry(py::handle container, py::handle key, py::handle bef
   entries_.push_back({owned(container), owned(key), owned(before)});
 }
 
-void Journal::undo(const lazy::FailureRef& failure) const {
+std::optional<Journal::Objects> Journal::left_alone(const lazy::Transaction& dropped) const {
+  Objects changed_on_cpu;
+  for (const Uncopied& each : uncopied_)
+    changed_on_cpu.insert(tensor_of(each.tensor).unsafeGetTensorImpl());
+  const auto is_overwritten = [&](py::handle value) {
+    return holds_tensor(value, [&](const at::Tensor& x) {
+      const Tensor elements = elements_of(x);
+      return elements.defined() ? lazy::is_overwritten_by(elements, dropped)
+                                : changed_on_cpu.contains(x.unsafeGetTensorImpl());
+    });
+  };
+  const auto has_begun = [&](const py::object& each) {
+    return is_overwritten(each.attr("__dict__"));
+  };
+  if (std::ranges::none_of(optimizers_, has_begun)) return std::nullopt;
+
+  Objects objects;
+  const auto add = [&](py::handle each) {
+    objects.insert(each.ptr());
+    if (is_tensor(each)) objects.insert(tensor_of(each).unsafeGetTensorImpl());
+  };
+  for (const py::object& optimizer : optimizers_) {
+    for (const auto [weight, state] : py::dict(optimizer.attr("state"))) {
+      if (!is_tensor(weight) || is_overwritten(weight) || is_overwritten(state)) continue;
+      add(weight);
+      walk(state, add);
+    }
+  }
+  return objects;
+}
+
+void Journal::undo(const lazy::Transaction& dropped) const {
+  const std::optional<Objects> spared = left_alone(dropped);
+  const auto goes_back = [&](const void* object) { return !spared || spared->contains(object); };
+  for (const auto& [a, b] : swaps_ | std::views::reverse) {
+    if (!goes_back(a.ptr()) && !goes_back(b.ptr()) && !is_lost(tensor_of(a)) &&
+        !is_lost(tensor_of(b)))
+      continue;
+    py::module_::import("torch.utils").attr("swap_tensors")(a, b);
+    for (const py::handle each : {a, b}) withhold(tensor_of(each), dropped.failure);
+  }
   for (const auto& [container, key, value] : entries_) {
+    const py::object now =
+        PyDict_Check(container.ptr()) != 0 ? owned(entry_of(container, key)) : container[key];
+    if (!goes_back(container.ptr()) && !(is_tensor(key) && goes_back(key.ptr())) &&
+        !holds_tensor(now, is_lost))
+      continue;
     if (!value) {
       container.attr("pop")(key, py::none());
       continue;
     }
     container[key] = value;
-    if (is_tensor(value)) withhold(tensor_of(value), failure);
+    if (is_tensor(value)) withhold(tensor_of(value), dropped.failure);
   }
   for (const auto& [tensor, bytes] : elements_) {
     const at::Tensor& x = tensor_of(tensor);
-    if (bytes_of(x).size() == bytes.size())
+    if (goes_back(tensor.ptr()) && bytes_of(x).size() == bytes.size())
       std::ranges::copy(bytes, static_cast<char*>(x.mutable_data_ptr()));
   }
   for (const auto& [tensor, data] : bindings_) {
+    if (!goes_back(tensor.unsafeGetTensorImpl()) && !is_lost(tensor)) continue;
     tensor.set_data(data);
-    withhold(tensor, failure);
+    withhold(tensor, dropped.failure);
   }
 }
 

@@ -63,13 +63,17 @@ class Transaction {
     optimizers_.push_back(optimizer);
     is_in_doubt_ |= is_in_doubt();
     // A step that keeps more than numbers on the host reads its gradients first, and so learns of a
-    // lack of memory before it changes anything.
-    journal_.watch(optimizer.attr("__dict__"), /*copies_all=*/is_in_doubt_);
+    // lack of memory for them before it changes anything.
+    journal_.watch(optimizer, /*copies_all=*/is_in_doubt_);
     return is_in_doubt_;
   }
 
   void watch_data(const at::Tensor& tensor) {
     if (!optimizers_.empty()) journal_.watch_data(tensor);
+  }
+
+  void note_swap(const py::object& a, const py::object& b) {
+    if (!optimizers_.empty()) journal_.note_swap(a, b);
   }
 
   /// Returns the optimizers that it watched.
@@ -127,7 +131,7 @@ void settle_transactions() {
     }
   }
   for (const Unsettled& each : settled) {
-    if (each.transaction->is_dropped) each.journal.undo(each.transaction->failure);
+    if (each.transaction->is_dropped) each.journal.undo(*each.transaction);
   }
 }
 
@@ -146,6 +150,7 @@ void define_transactions(py::module_& module) {
       .def("begin", &Transaction::begin)
       .def("__exit__", torch::wrap_pybind_function(leave))
       .def("watch", &Transaction::watch)
+      .def("note_swap", &Transaction::note_swap)
       .def("end", torch::wrap_pybind_function(end))
       .def("settle", torch::wrap_pybind_function(settle));
   module.def("outermost_transaction", Transaction::outermost, py::return_value_policy::reference);

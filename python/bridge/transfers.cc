@@ -5,7 +5,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "lazy/ops/transfer.h"
-#include "lazy/recording/tensor_impl.h"
+#include "lazy/recording/storage_state.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
@@ -108,18 +108,20 @@ void copy_from_host(const at::Tensor& target, const at::Tensor& source, bool non
   // It may be a buffer of a scripted module, which Python never holds.
   cell.era.store(0, std::memory_order_relaxed);
   Tensor& elements = cell.elements;
+  const auto replace = [&](const Tensor& uploaded) {
+    elements = elements.defined() ? lazy::as_replacement(uploaded) : uploaded;
+  };
   if (computable && target.is_contiguous() && source.dtype() == target.dtype() &&
       source.sizes() == target.sizes() && is_computable(source)) {
-    elements = non_blocking ? uploaded_without_blocking(source) : uploaded(source);
-    return;
+    return replace(non_blocking ? uploaded_without_blocking(source) : uploaded(source));
   }
   const auto count = static_cast<int64_t>(target.storage().nbytes());
   const at::Tensor bytes =
       download(covers_storage(target) ? Tensor() : elements, 0, count, "copy_()");
   seen_as(bytes, target, 0).copy_(source);
-  elements = upload(bytes, computable ? graph::Type{.dtype = *dtype_of(target.scalar_type()),
-                                                    .sizes = target.numel()}
-                                      : graph::Type{.dtype = kUInt8, .sizes = count});
+  replace(upload(bytes, computable ? graph::Type{.dtype = *dtype_of(target.scalar_type()),
+                                                 .sizes = target.numel()}
+                                   : graph::Type{.dtype = kUInt8, .sizes = count}));
 }
 
 }  // namespace tarry::python

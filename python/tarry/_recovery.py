@@ -89,7 +89,18 @@ def _forgetting_drafts(call: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
+def _noting_the_swap(swap: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    @functools.wraps(swap)
+    def wrapped(t1: torch.Tensor, t2: torch.Tensor) -> None:
+        swap(t1, t2)
+        if (transaction := _bridge.outermost_transaction()) is not None:
+            transaction.note_swap(t1, t2)
+
+    return wrapped
+
+
 def install() -> None:
+    torch.utils.swap_tensors = _noting_the_swap(torch.utils.swap_tensors)  # type: ignore[assignment]
     # A scaler that is interrupted by an error would take the next gradients to be unscaled.
     for name in ("unscale_", "step"):
         method = getattr(torch.amp.GradScaler, name)

@@ -314,6 +314,68 @@ def test_a_step_that_rebinds_loses_nothing_for_lack_of_memory(
     del aliases
 
 
+class OneAtATime(torch.optim.Optimizer):
+    """It counts, and then lowers each weight by one in a way that reads."""
+
+    runs_out_at = None
+
+    def __init__(self, parameters, update):
+        super().__init__(parameters, {})
+        self.update, self.steps = update, 0
+
+    @torch.no_grad()
+    def step(self):
+        self.steps += 1
+        for i, p in enumerate(self.param_groups[0]["params"]):
+            state = self.state[p]
+            state["count"] = state.get("count", 0) + 1
+            state.setdefault("step", torch.zeros(())).add_(1)
+            self.update(p, state, 1 + too_large(p) if i == self.runs_out_at else p.new_ones(()))
+
+
+def update_and_read(p, state, one):
+    p.sub_(one).sum().item()
+
+
+def update_on_the_cpu(p, state, one):
+    one = one.cpu()
+    p.copy_(state.setdefault("master", p.cpu()).sub_(one))
+
+
+def rebind_and_read(p, state, one):
+    p.data = p - one
+    p.sum().item()
+
+
+def swap_and_read(p, state, one):
+    torch.utils.swap_tensors(p, nn.Parameter(p - one))
+    p.sum().item()
+
+
+@pytest.mark.parametrize("good_steps", [0, 2])
+@pytest.mark.parametrize("runs_out_at", [0, 2])
+@pytest.mark.parametrize(
+    "update", [update_and_read, update_on_the_cpu, rebind_and_read, swap_and_read]
+)
+def test_a_step_that_reads_leaves_each_weight_level_with_its_counters(
+    update, runs_out_at, good_steps
+):
+    weights = [nn.Parameter(uploaded(torch.zeros(3))) for _ in range(4)]
+    optimizer = OneAtATime(weights, update)
+    for _ in range(good_steps):
+        optimizer.step()
+    optimizer.runs_out_at = runs_out_at
+    with pytest.raises(torch.OutOfMemoryError):
+        optimizer.step()
+    optimizer.runs_out_at = None
+    optimizer.step()
+    updates = [-p[0].item() for p in weights]
+    assert updates[runs_out_at:] == [good_steps + 1] * (4 - runs_out_at)
+    for name in ("count", "step"):
+        assert [float(optimizer.state[p][name]) for p in weights] == updates
+    assert optimizer.steps == max(updates)
+
+
 def test_a_step_that_rebinds_reuses_its_buffers_and_spares_their_aliases():
     w = nn.Parameter(uploaded(torch.zeros(2**18)))
     w.grad, optimizer = uploaded(torch.ones(2**18)), Rebinding([w])
