@@ -32,6 +32,7 @@ codegen_lib = static_library(
   'targets/cuda/emit_kernels.cc',
   'targets/cuda/emit_tiles.cc',
   'targets/cuda/half_instructions.cc',
+  'targets/cuda/online_sums.cc',
   'targets/cuda/thread_block.cc',
   'targets/cuda/tiling.cc',
   with_cuda ? lowering_cuda : lowering_without_cuda,

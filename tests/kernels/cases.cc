@@ -1,5 +1,6 @@
 #include "tests/kernels/cases.h"
 
+#include <limits>
 #include <random>
 
 #include <fmt/format.h>
@@ -211,6 +212,28 @@ Tensors odd_vocabulary(int64_t rows, int64_t words) {
   return {picked, logits, matmul(is_best, table), matmul(is_best.t(), x)};
 }
 
+/// A GPU sums the columns in the kernel that reads the rows.
+Tensors rows_and_columns() {
+  const Tensor x = integers({4096, 192}, 0, 8, 1).to(kFloat32);
+  const Tensor g = integers({4096, 192}, 0, 4, 2).to(kFloat32);
+  return {g - (g * x).amax(1, /*keepdim=*/true), (g * x).sum(0), g.sum(0)};
+}
+
+/// A GPU takes these in one pass. The rows rise, fall, and have every mix of infinities.
+Tensors long_softmaxes() {
+  constexpr int64_t kLength = 17003;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Tensor x = reals({128, kLength}) * 20;
+  x[0].copy_(arange(kLength) * 0.01);
+  x[1].copy_(arange(kLength) * -0.01 - 500);
+  x[2].fill_(-kInfinity);
+  x[3].slice(0, 0, kLength - 1).fill_(-kInfinity);
+  x[4][kLength / 2].fill_(kInfinity);
+  x[5][7].fill_(std::numeric_limits<double>::quiet_NaN());
+  mark_step();
+  return {softmax(x, 1), x.logsumexp(1)};
+}
+
 /// Backward needs each step of the formula, and a GPU computes them again.
 Tensors saved_intermediates() {
   const Tensor x = reals({24, 40}, 1).requires_grad_();
@@ -275,6 +298,8 @@ std::vector<KernelCase> layer_cases() {
       {"matmul_of_prime_depth", [] { return generated_matmuls(4111); }},
       {"odd_vocabulary", [] { return odd_vocabulary(300, 1001); }},
       {"long_odd_vocabulary", [] { return odd_vocabulary(16, 17003); }},
+      {"rows_and_columns", rows_and_columns},
+      {"long_softmaxes", long_softmaxes},
       {"saved_intermediates", saved_intermediates},
       {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},
       {"causal_attention_with_few_keys",

@@ -17,6 +17,7 @@
 #include "lowering/codegen/accumulators.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/targets/cuda/emitters.h"
+#include "lowering/targets/cuda/online_sums.h"
 #include "lowering/targets/cuda/tiling.h"
 
 namespace tarry::lowering::cuda {
@@ -150,15 +151,15 @@ class GroupEmitter : KernelBuilder {
   void emit_item(Point& at, llvm::function_ref<void()> after_passes = [] {}) {
     kept_ = unrolled(at);
     const bool stores_early = kept_.empty() && stores_in_last_pass(plan);
-    for (const auto& pass : plan.passes)
-      emit_pass(pass, stores_early && &pass == &plan.passes.back(), at);
+    while (at.passes_done < plan.passes.size())
+      emit_pass(stores_early && at.passes_done + 1 == plan.passes.size(), at);
     after_passes();
     if (!plan.iteration_stores.empty() && !stores_early) {
       const auto store = [&](Point& each, Carried none) {
         store_if(Value(), plan.iteration_stores, each);
         return none;
       };
-      sweep(operations(plan.iteration_stores), at, Accumulators(b), store);
+      sweep(operations(plan.iteration_stores), at, Accumulators(b), {}, store);
       if (std::optional<Point> last = tail(at)) store(*last, {});
     }
     if (plan.final_stores.empty()) return;
@@ -184,7 +185,13 @@ class GroupEmitter : KernelBuilder {
             [&] { body.store(stores, at); });
   }
 
-  void emit_pass(llvm::ArrayRef<ir::AccumulateOp> pass, bool stores, Point& at) {
+  /// The next pass, and the one after it if that is taken online.
+  void emit_pass(bool stores, Point& at) {
+    const llvm::ArrayRef<ir::AccumulateOp> pass = plan.passes[at.passes_done];
+    llvm::ArrayRef<ir::AccumulateOp> next;
+    if (kept_.empty() && plan.sequential[axis_] && OnlineSums::can_take(plan, at.passes_done + 1))
+      next = plan.passes[at.passes_done + 1];
+    const OnlineSums online(b, body, next);
     const bool is_short = plan.sequential.none() || !kept_.empty() ||
                           mlir::getConstantIntValue(steps_).value_or(INT64_MAX) <=
                               Accumulators::kLongestChain * group_;
@@ -193,25 +200,32 @@ class GroupEmitter : KernelBuilder {
     if (stores) users.append(operations(plan.iteration_stores));
     const auto visit = [&](Point& each, Carried sums) {
       sums = body.accumulate(pass, std::move(sums), each, each.active);
+      online.add(llvm::MutableArrayRef(sums).drop_front(pass.size()), each);
       if (stores && !plan.iteration_stores.empty()) store_if({}, plan.iteration_stores, each);
       return sums;
     };
-    Carried totals = accumulators.finish(sweep(users, at, accumulators, visit));
+    Carried totals = accumulators.start();
+    totals.append(online.start());
+    totals = accumulators.finish(sweep(users, at, accumulators, std::move(totals), visit));
     const auto combiner = [](ir::AccumulateOp op) { return combiner_of(op.getPrimitive()); };
     if (plan.sequential[axis_]) {
       for (auto [total, op] : llvm::zip(totals, pass)) total = b.fold_lanes(combiner(op), total);
     }
     if (std::optional<Point> last = tail(at)) totals = visit(*last, std::move(totals));
-    for (auto [total, op] : llvm::zip(totals, pass))
-      body.finish(op, block.combine(combiner(op), total, member_stride_, member_stride_ * group_),
-                  at);
-    ++at.passes_done;
+    const auto finish = [&](llvm::ArrayRef<ir::AccumulateOp> ops, const Carried& parts) {
+      for (auto [part, op] : llvm::zip(parts, ops))
+        body.finish(op, block.combine(combiner(op), part, member_stride_, member_stride_ * group_),
+                    at);
+      ++at.passes_done;
+    };
+    finish(pass, totals);
+    if (!next.empty())
+      finish(next, online.finish(llvm::ArrayRef(totals).drop_front(pass.size()), at));
   }
 
   /// Visits this member's steps.
   Carried sweep(llvm::ArrayRef<mlir::Operation*> users, Point& at, const Accumulators& accumulators,
-                PointBody visit) {
-    Carried carried = accumulators.start();
+                Carried carried, PointBody visit) {
     if (plan.sequential.none()) return visit(at, std::move(carried));
     body.hoist(users, at);
     for (Point& kept : kept_) {

@@ -11,6 +11,7 @@
 #include <mlir/IR/Matchers.h>
 
 #include "executable/gpu_abi.h"
+#include "lowering/targets/cuda/online_sums.h"
 #include "lowering/targets/cuda/passes.h"
 #include "lowering/targets/cuda/tiling.h"
 #include "mlir_dialect/annotations.h"
@@ -239,9 +240,10 @@ class Tiler {
   /// A row that is too long for registers is kept in shared memory, if it is swept again and fits.
   int64_t choose_staged(int64_t group) const {
     const bool stores_apart = !plan_.iteration_stores.empty() && !stores_in_last_pass(plan_);
-    if (group != kMaxBlockThreads || !may_have_tail(plan_, axis_) ||
-        plan_.passes.size() + (stores_apart ? 1 : 0) < 2)
-      return 0;
+    int sweeps = stores_apart ? 1 : 0;
+    for (size_t pass = 0; pass < plan_.passes.size(); ++pass)
+      sweeps += OnlineSums::can_take(plan_, pass) ? 0 : 1;
+    if (group != kMaxBlockThreads || !may_have_tail(plan_, axis_) || sweeps < 2) return 0;
     int64_t bytes = 0;
     for (ir::LoadOp row : own_rows(plan_, axis_)) bytes += staged_bytes(row, plan_.extents[axis_]);
     return bytes <= shared_bytes_ ? bytes : 0;
