@@ -52,8 +52,6 @@ json = dependency('nlohmann_json')
 protobuf = dependency('protobuf')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
-dnnl = cpp.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.hpp')
-gomp = cpp.find_library('gomp')
 
 protoc_command = [
   find_program('protoc'),

@@ -4,6 +4,7 @@
 
 #include "graph/fail.h"
 #include "lowering/targets/cpu/backend.h"
+#include "lowering/targets/cpu/microkernels/generator.h"
 #include "lowering/targets/cuda/backend.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
@@ -51,10 +52,15 @@ std::optional<Card> card_for(const Target& target, const Settings& settings) {
   return Card::nearest_to(target.processor);
 }
 
+std::unique_ptr<runtime::Device> open_cpu(int threads, const Target& target) {
+  return runtime::cpu::make_device(threads, target,
+                                   lowering::cpu::make_microkernel_generator(target));
+}
+
 std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings) {
   if (device.is_dry()) return runtime::dry::make_device(Card::named(device.card()));
   if (device.is_cuda()) return runtime::cuda::make_device(device.index(), settings.cuda_graphs);
-  return runtime::cpu::make_device(settings.threads);
+  return open_cpu(settings.threads, runtime::cpu::host_target());
 }
 
 Device default_device(const Settings& settings) {

@@ -29,6 +29,8 @@ std::optional<Card> card_for(const Target& target, const Settings& settings);
 
 /// Throws if it cannot be used.
 std::unique_ptr<runtime::Device> open_device(Device device, const Settings& settings);
+/// The target is this machine's processor, or one whose instructions it has.
+std::unique_ptr<runtime::Device> open_cpu(int threads, const Target& target);
 
 /// The one that the settings name, or else a GPU if one can be used, or else the CPU.
 Device default_device(const Settings& settings);

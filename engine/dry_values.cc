@@ -178,7 +178,7 @@ void DryValues::run_on_cpu(const Part& part) {
   // Looking for a signal would take Python's lock while this thread holds others.
   const Interruptible uninterrupted(nullptr);
   if (!cpu_) {
-    cpu_ = runtime::cpu::make_device(/*threads=*/1);
+    cpu_ = open_cpu(/*threads=*/1, runtime::cpu::host_target());
     compiler_ = std::make_unique<lowering::Compiler>(backend_for(cpu_->target()));
   }
   const graph::Hash hash = part.graph.hash();

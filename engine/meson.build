@@ -12,7 +12,7 @@ engine_lib = static_library(
   'system_info.cc',
   'watchers.cc',
   cpp_args: '-DTARRY_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [lowering_dep, runtime_dep, inspection_dep, llvm, dnnl],
+  dependencies: [lowering_dep, runtime_dep, inspection_dep, llvm],
   kwargs: layer,
 )
 

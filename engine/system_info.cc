@@ -1,7 +1,6 @@
 #include "tarry/system_info.h"
 
 #include <google/protobuf/stubs/common.h>
-#include <oneapi/dnnl/dnnl.h>
 
 #include <llvm/Config/llvm-config.h>
 
@@ -31,10 +30,8 @@ Json gather() {
                        {"memory_bytes", gpu.memory_bytes}});
   }
 
-  const dnnl_version_t& dnnl = *dnnl_version();
   Json libraries = {
       {"LLVM", LLVM_VERSION_STRING},
-      {"oneDNN", fmt::format("{}.{}.{}", dnnl.major, dnnl.minor, dnnl.patch)},
       {"protobuf", google::protobuf::internal::VersionString(GOOGLE_PROTOBUF_VERSION)}};
   for (const auto& [library, version] : cuda.versions) libraries[library] = version;
 

@@ -6,6 +6,7 @@
 #include "graph/convolution.h"
 #include "graph/flash_attention.h"
 #include "graph/graph_proto.h"
+#include "graph/rounded_call.h"
 
 namespace tarry {
 namespace {
@@ -67,8 +68,9 @@ double flops_of(const Call& call) {
 }
 
 StepCost cost_of(const Call& call) {
-  StepCost cost{.launches = 1, .flops = flops_of(call), .tf32 = has_flag(call, "tf32")};
-  if (cost.flops > 0) cost.dtype = graph::info(call.operands[0].dtype).name;
+  const Call computed = graph::as_computed(call);
+  StepCost cost{.launches = 1, .flops = flops_of(computed), .tf32 = has_flag(call, "tf32")};
+  if (cost.flops > 0) cost.dtype = graph::info(computed.operands[0].dtype).name;
   for (const Call::Buffer& operand : call.operands) cost.library_bytes += bytes_of(operand);
   for (const Call::Buffer& result : call.results)
     cost.library_bytes += (result.is_tied ? 2 : 1) * bytes_of(result);

@@ -7,6 +7,7 @@
 #include "graph/convolution.h"
 #include "graph/fail.h"
 #include "graph/flash_attention.h"
+#include "graph/rounded_call.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 
@@ -84,8 +85,8 @@ Call::Buffer Call::Buffer::strided(Dtype dtype, Layout layout, int64_t moves_by)
 }
 
 void Call::check() const {
-  if (name == info(Op::Matmul).name) check_matmul(*this);
-  if (name == info(Op::Convolve).name) check_convolution(*this);
+  if (name == info(Op::Matmul).name) check_matmul(as_computed(*this));
+  if (name == info(Op::Convolve).name) check_convolution(as_computed(*this));
   if (name == info(Op::Attention).name) check_attention(*this);
   if (name == FlashAttention::kName) FlashAttention::of(*this);
   if (name == info(Op::Sort).name) check_sort(*this);

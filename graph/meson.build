@@ -19,6 +19,7 @@ graph_lib = static_library(
   'graph_upgrade.cc',
   'hash.cc',
   'layout.cc',
+  'rounded_call.cc',
   'scan.cc',
   'shape_rules.cc',
   'sort.cc',

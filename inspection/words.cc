@@ -7,6 +7,7 @@
 
 #include "executable/custom_call.h"
 #include "graph/fail.h"
+#include "graph/rounded_call.h"
 
 namespace tarry::inspection {
 namespace {
@@ -122,7 +123,7 @@ std::string reason_for(const std::string& verdict) {
 
 std::string step_text(const proto::Executable& executable, int step) {
   const proto::Executable::Step& which = executable.steps(step);
-  if (which.has_call()) return call_text(call_of(which.call()));
+  if (which.has_call()) return call_text(graph::as_computed(call_of(which.call())));
   if (which.has_collective()) {
     const auto& call = which.collective();
     return printable(fmt::format("start {} of {}[{}]", call.op(), call.dtype(), call.count()));

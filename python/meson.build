@@ -8,7 +8,7 @@ foreach name : ['c10', 'torch_cpu', 'torch_python']
   torch_libraries += torch_root / 'lib' / 'lib@0@.so'.format(name)
 endforeach
 torch = declare_dependency(
-  # Last on the path, because PyTorch ships headers of another fmt and another oneDNN.
+  # Last on the path, because PyTorch ships headers of another fmt.
   compile_args: ['-idirafter' + torch_root / 'include', '-idirafter' + torch_root / 'include/torch/csrc/api/include'],
   link_args: torch_libraries,
 )
@@ -77,10 +77,7 @@ python.extension_module(
 configure_file(
   input: 'tarry/_built_for.py.in',
   output: '_built_for.py',
-  configuration: {
-    'TORCH': torch_facts[1],
-    'ONEDNN': cpp.get_define('DNNL_VERSION_MAJOR', prefix: '#include <oneapi/dnnl/dnnl_version.h>'),
-  },
+  configuration: {'TORCH': torch_facts[1]},
   install_dir: python.get_install_dir() / 'tarry',
   install_tag: 'python-runtime',
 )

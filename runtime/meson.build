@@ -37,38 +37,30 @@ else
   runtime_cuda += runtime_without_cudnn
 endif
 
-# GCC compiles this one file, for the reason that cpu/openmp.h gives.
-openmp_object = custom_target(
-  input: 'cpu/openmp.cc',
-  output: 'openmp.o',
-  depend_files: 'cpu/openmp.h',
-  command: [find_program('g++'), '-std=c++20', '-O2', '-fPIC', '-fopenmp', '-I@SOURCE_ROOT@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-)
-
 runtime_lib = static_library(
   'runtime',
   'allocator.cc',
   'collectives/group.cc',
   'collectives/mpi.cc',
   'collectives/steps.cc',
-  'cpu/convolution/banded_convolver.cc',
-  'cpu/convolution/convolver.cc',
-  'cpu/convolution/direct_convolver.cc',
-  'cpu/convolution/library_convolver.cc',
+  'cpu/convolution/depthwise.cc',
+  'cpu/convolution/direct.cc',
   'cpu/convolution/non_finite.cc',
-  'cpu/convolution/patches.cc',
-  'cpu/convolution/winograd_convolver.cc',
+  'cpu/convolution/shape.cc',
+  'cpu/convolution/winograd.cc',
   'cpu/cpu_device.cc',
   'cpu/cpu_stream.cc',
+  'cpu/gemm/blocking.cc',
+  'cpu/gemm/dots.cc',
   'cpu/gemm/gemm.cc',
-  'cpu/gemm/tiled_gemm.cc',
+  'cpu/gemm/packer.cc',
   'cpu/gemm/tiles.cc',
+  'cpu/gemm/windows.cc',
   'cpu/host_memory.cc',
   'cpu/linker.cc',
-  'cpu/openmp_pool.cc',
+  'cpu/microkernel_library.cc',
   'cpu/program.cc',
-  'cpu/stealing_pool.cc',
-  'cpu/thunks/bfloat16_matmul.cc',
+  'cpu/thread_pool.cc',
   'cpu/thunks/convolution.cc',
   'cpu/thunks/matmul.cc',
   'cpu/thunks/scan.cc',
@@ -83,9 +75,8 @@ runtime_lib = static_library(
   'matmul_shape.cc',
   'stream.cc',
   with_cuda ? runtime_cuda : runtime_without_cuda,
-  openmp_object,
   link_with: cudnn_libs,
-  dependencies: [executable_dep, llvm, dnnl, gomp, cuda_headers, dependency('dl')],
+  dependencies: [executable_dep, llvm, cuda_headers, dependency('dl')],
   kwargs: layer,
 )
 

@@ -2,6 +2,7 @@
 
 #include <mlir/IR/PatternMatch.h>
 
+#include "graph/rounded_call.h"
 #include "lowering/backend.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
@@ -13,12 +14,17 @@ namespace {
 using graph::Op;
 using mlir::Value;
 
+bool is_product(mlir::Operation* op) {
+  auto call = mlir::dyn_cast<ir::CustomCallOp>(op);
+  const std::optional<Op> primitive = call ? graph::op_named(call.getCallee()) : std::nullopt;
+  return primitive == Op::Matmul || primitive == Op::Convolve;
+}
+
 /// Those with no epilogue and no base, whose result has one use.
 llvm::SmallVector<ir::CustomCallOp> plain_calls(mlir::func::FuncOp function) {
   return llvm::filter_to_vector(function.getOps<ir::CustomCallOp>(), [](ir::CustomCallOp call) {
-    const std::optional<Op> op = graph::op_named(call.getCallee());
-    return (op == Op::Matmul || op == Op::Convolve) && call.getInputs().size() == 2 &&
-           call.getBases().empty() && call->hasOneUse();
+    return is_product(call) && call.getInputs().size() == 2 && call.getBases().empty() &&
+           call->hasOneUse();
   });
 }
 
@@ -91,6 +97,37 @@ std::optional<ir::Access> addend_of(ir::FusionOp fusion, Value matmul) {
   return reads[1];
 }
 
+/// The float32 input that `tensor` is a 16-bit copy of, if only a few products read that copy. More
+/// of them would rather read half the bytes.
+Value weight_behind(Value tensor) {
+  constexpr size_t kMostReads = 4;
+  auto cast = tensor.getDefiningOp<ir::MapOp>();
+  if (!cast || cast.getPrimitive() != Op::Convert || !graph::is_half(ir::type_of(tensor).dtype))
+    return nullptr;
+  const ir::Access source = ir::access_to(cast.getInputs()[0]);
+  const auto is_operand = [](mlir::OpOperand& use) {
+    return is_product(use.getOwner()) && use.getOperandNumber() < 2;
+  };
+  const bool suits = source.is_whole() && mlir::isa<mlir::BlockArgument>(source.tensor) &&
+                     ir::type_of(source.tensor).dtype == kFloat32 &&
+                     !tensor.hasNUsesOrMore(kMostReads + 1) &&
+                     llvm::all_of(tensor.getUses(), is_operand);
+  return suits ? source.tensor : nullptr;
+}
+
+/// The conversion to float32 that only a graph's outputs read, and that is the one reader of a
+/// product.
+ir::MapOp gradient_after(ir::CustomCallOp product) {
+  const Value result = product.getResult(0);
+  const bool is_plain = product.getInputs().size() == 2 && product.getBases().empty() &&
+                        graph::is_half(ir::type_of(result).dtype);
+  ir::MapOp cast = is_plain ? sole_reader(result, Op::Convert) : nullptr;
+  const bool suits = cast && ir::type_of(cast.getType()).dtype == kFloat32 &&
+                     !replaces_an_input(cast) &&
+                     llvm::all_of(cast->getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
+  return suits ? cast : nullptr;
+}
+
 }  // namespace
 
 // round(matmul + widen(bias)) -> matmul with a bias
@@ -112,6 +149,33 @@ mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& ba
     }
   }
   if (changed) ir::erase_dead_ops(function);
+  return mlir::success();
+}
+
+mlir::LogicalResult fold_casts(mlir::func::FuncOp function, const Backend& backend) {
+  for (ir::CustomCallOp product : llvm::to_vector(function.getOps<ir::CustomCallOp>())) {
+    if (!is_product(product)) continue;
+    graph::Call call = product.getCall();
+    llvm::SmallVector<ir::Access> inputs = product.getInputAccesses();
+    bool changes = false;
+    for (const size_t operand : {0, 1}) {
+      const Value weight = weight_behind(inputs[operand].tensor);
+      if (!weight) continue;
+      inputs[operand].tensor = weight;
+      graph::widen_operand(call, operand);
+      changes = true;
+    }
+    ir::MapOp gradient = gradient_after(product);
+    if (gradient) graph::widen_result(call);
+    if ((!changes && !gradient) || !backend.accepts(call)) continue;
+    Value replaced = gradient ? gradient.getResult() : product.getResult(0);
+    mlir::OpBuilder builder(product);
+    replaced.replaceAllUsesWith(ir::CustomCallOp::create(builder, product.getLoc(),
+                                                         mlir::TypeRange(replaced.getType()), call,
+                                                         inputs, product.getBases())
+                                    .getResult(0));
+  }
+  ir::erase_dead_ops(function);
   return mlir::success();
 }
 

@@ -1,4 +1,4 @@
-// A GPU convolves 16-bit tensors with their channels last. Transposing around each convolution
+// Convolutions are fastest with their channels last. Transposing around each convolution
 // would cost more than it does, so what lies between two of them runs in that order too:
 //
 //   conv | to NCHW | norm, relu, pad | to NHWC | conv     ->     conv | norm, relu, pad | conv
@@ -115,7 +115,8 @@ class Cuts {
 
 class LayoutChooser {
  public:
-  explicit LayoutChooser(const Backend& backend) : backend_(backend) {}
+  LayoutChooser(const Backend& backend, bool every_dtype)
+      : backend_(backend), every_dtype_(every_dtype) {}
 
   /// Whether it changed anything.
   bool run(mlir::func::FuncOp function) {
@@ -140,7 +141,8 @@ class LayoutChooser {
   Value rewrite(Builder& b, ir::ConvolutionOp op) {
     const graph::Convolution form = op.getConvolution();
     graph::Call call = ir::call_of(op);
-    if (!graph::is_half(call.operands[0].dtype) && !form.precision.tf32) return nullptr;
+    if (!every_dtype_ && !graph::is_half(call.operands[0].dtype) && !form.precision.tf32)
+      return nullptr;
     for (graph::Call::Buffer& tensor :
          llvm::concat<graph::Call::Buffer>(call.operands, call.results))
       tensor.layout = Order::channels_last(tensor.layout.sizes).layout();
@@ -327,6 +329,7 @@ class LayoutChooser {
   using Key = std::pair<Value, ir::LayoutAttr>;
 
   const Backend& backend_;
+  bool every_dtype_;
   llvm::DenseSet<Value> reordered_;
   /// What a tensor gives through a layout: computed beside its op, or copied for a convolution.
   llvm::DenseMap<Key, Value> reordered_maps_;
@@ -337,8 +340,9 @@ class LayoutChooser {
 }  // namespace
 
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
-                                   LongestRun longest_run) {
-  if (function.getOps<ir::ConvolutionOp>().empty() || !LayoutChooser(backend).run(function))
+                                   LongestRun longest_run, bool every_dtype) {
+  if (function.getOps<ir::ConvolutionOp>().empty() ||
+      !LayoutChooser(backend, every_dtype).run(function))
     return mlir::success();
   ir::erase_dead_ops(function);
   return simplify(function, longest_run, /*sorts_scatter=*/nullptr);

@@ -33,9 +33,9 @@ mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run
                              SortsScatter sorts_scatter);
 
 /// Lets the convolutions that a thunk takes with their channels last run so, and with them the ops
-/// in between. Then it simplifies again.
+/// in between. Then it simplifies again. Unless `every_dtype`, only those for tensor cores do.
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
-                                   LongestRun longest_run);
+                                   LongestRun longest_run, bool every_dtype);
 
 /// Replaces each reduction that repeats an earlier one by that one's result.
 mlir::LogicalResult share_reductions(mlir::func::FuncOp function);
@@ -50,6 +50,10 @@ mlir::LogicalResult materialize(mlir::func::FuncOp function, const Backend& back
 /// Lets a matmul of 16-bit floats add its bias and round, so that its float32 sums are never
 /// stored.
 mlir::LogicalResult fold_rounding(mlir::func::FuncOp function, const Backend& backend);
+
+/// Lets a matmul or a convolution round a float32 weight as it reads it, and write that weight's
+/// gradient in float32, so that neither has a 16-bit copy.
+mlir::LogicalResult fold_casts(mlir::func::FuncOp function, const Backend& backend);
 
 /// Starts each row of a large matmul's temporaries at a multiple of 16 bytes.
 mlir::LogicalResult pad_rows(mlir::func::FuncOp function, const Backend& backend);

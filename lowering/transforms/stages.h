@@ -50,10 +50,10 @@ inline constexpr Stage kSimplify = {"tarry-simplify",
                                     on_functions<simplify, longest_run, sorts_scatter>};
 inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
                                  on_functions<widen>, has_16_bit_calls};
-template <LongestRun longest_run>
+template <LongestRun longest_run, bool every_dtype = false>
 inline constexpr Stage kChooseLayouts = {"tarry-choose-layouts",
                                          "Keep channels last between convolutions",
-                                         on_functions<choose_layouts, longest_run>};
+                                         on_functions<choose_layouts, longest_run, every_dtype>};
 inline constexpr Stage kShareReductions = {"tarry-share-reductions", "Take each reduction once",
                                            on_functions<share_reductions>};
 inline constexpr Stage kHoistGathers = {
@@ -63,6 +63,9 @@ inline constexpr Stage kMaterialize = {
 inline constexpr Stage kFoldRounding = {"tarry-fold-rounding",
                                         "Let 16-bit matmuls add their bias before they round",
                                         on_functions<fold_rounding>, has_16_bit_calls};
+inline constexpr Stage kFoldCasts = {"tarry-fold-casts",
+                                     "Let 16-bit matmuls read and write float32",
+                                     on_functions<fold_casts>, has_16_bit_calls};
 inline constexpr Stage kPadRows = {"tarry-pad-rows", "Align the rows of matmuls' temporaries",
                                    on_functions<pad_rows>};
 template <FusionOptions options>

@@ -19,13 +19,17 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, Target target) : shared_(threads, target), target_(std::move(target)) {}
+  CpuDevice(int threads, Target target, std::shared_ptr<microkernels::Generator> generator)
+      : shared_(threads, target, std::move(generator)), target_(std::move(target)) {}
 
   ~CpuDevice() override { close_streams(); }
 
   const Target& target() const override { return target_; }
   Capabilities capabilities() const override { return {.dlpack_type = kDLCPU}; }
   Allocator& allocator() override { return allocator_; }
+  void keep_plans_in(const std::shared_ptr<KernelStore>& store) override {
+    shared_.microkernels.keep_in(store);
+  }
 
   std::unique_ptr<Group> make_group(std::unique_ptr<Transport> transport) override {
     return std::make_unique<Group>(std::move(transport));
@@ -60,8 +64,9 @@ Target host_target() {
           .features = fmt::to_string(fmt::join(features, ","))};
 }
 
-std::unique_ptr<Device> make_device(int threads, Target target) {
-  return std::make_unique<CpuDevice>(threads, std::move(target));
+std::unique_ptr<Device> make_device(int threads, Target target,
+                                    std::shared_ptr<microkernels::Generator> generator) {
+  return std::make_unique<CpuDevice>(threads, std::move(target), std::move(generator));
 }
 
 }  // namespace tarry::runtime::cpu

@@ -5,6 +5,10 @@
 #include "graph/call.h"
 #include "runtime/device.h"
 
+namespace tarry::microkernels {
+class Generator;
+}
+
 namespace tarry::runtime::cpu {
 
 bool has_thunk(const Target& target, const graph::Call& call);
@@ -12,6 +16,7 @@ bool has_thunk(const Target& target, const graph::Call& call);
 /// This machine's processor, as LLVM detects it.
 Target host_target();
 
-std::unique_ptr<Device> make_device(int threads, Target target = host_target());
+std::unique_ptr<Device> make_device(int threads, Target target,
+                                    std::shared_ptr<microkernels::Generator> generator);
 
 }  // namespace tarry::runtime::cpu

@@ -18,7 +18,7 @@ constexpr int64_t kCostOfStep = 1 << 10;
 }  // namespace
 
 Program::Program(proto::Executable stored, Shared& shared)
-    : Executable(std::move(stored)), pool_(&shared.pool) {
+    : Executable(std::move(stored)), pool_(shared.pool) {
   for (const auto& kernel : message().kernels()) kernels_.push_back(shared.linker.link(kernel));
   steps_.reserve(message().steps_size());
   for (const proto::Executable::Step& step : message().steps()) {
@@ -55,7 +55,6 @@ Program::Launch Program::load(const proto::Executable::Launch& launch, Shared& s
 Program::Call Program::load(const proto::Executable::CustomCall& call, Shared& shared) {
   std::shared_ptr<const Thunk> thunk = shared.thunks.prepare(call_of(call));
   cost_ += thunk->cost();
-  if (thunk->wakes_openmp()) pool_ = &shared.openmp;
   workspace_bytes_ = std::max(workspace_bytes_, thunk->workspace_bytes());
   return {.thunk = std::move(thunk),
           .tensors = TensorBinding::of(message(), call),
@@ -77,7 +76,7 @@ void Program::run(std::span<const graph::Word> frame, llvm::function_ref<void()>
                           if (const auto failure = started.at(step.collective).wait())
                             std::rethrow_exception(failure);
                         },
-                        [&](const auto& step) { step.run(frame, *pool_); });
+                        [&](const auto& step) { step.run(frame, pool_); });
   const llvm::scope_exit settle([&] { wait_for_all(started); });
   for (const auto& step : steps_) {
     std::visit(perform, step);

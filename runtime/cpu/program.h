@@ -10,8 +10,6 @@
 #include "executable/step_log.h"
 #include "runtime/collectives/steps.h"
 #include "runtime/cpu/linker.h"
-#include "runtime/cpu/openmp_pool.h"
-#include "runtime/cpu/stealing_pool.h"
 #include "runtime/cpu/thunk.h"
 #include "runtime/executable.h"
 #include "runtime/frame.h"
@@ -20,16 +18,16 @@ namespace tarry::runtime::cpu {
 
 /// What the programs of one device share.
 struct Shared {
-  Shared(int threads, const Target& target)
+  Shared(int threads, const Target& target, std::shared_ptr<microkernels::Generator> generator)
       : threads(threads),
         pool(threads),
-        openmp(threads),
-        thunks(thunk_table(), target, {.threads = threads}) {}
+        microkernels(target, std::move(generator), linker),
+        thunks(thunk_table(), target, {.threads = threads, .microkernels = microkernels}) {}
 
   int threads;
-  StealingPool pool;
-  OpenMpPool openmp;
+  ThreadPool pool;
   Linker linker;
+  MicrokernelLibrary microkernels;
   ThunkCache<Thunk, ThunkContext> thunks;
 };
 
@@ -83,7 +81,7 @@ class Program final : public Executable {
   Copy load(const proto::Executable::Copy& copy, Shared& shared) const;
 
   std::vector<std::shared_ptr<const KernelFunction>> kernels_;
-  ThreadPool* pool_;
+  ThreadPool& pool_;
   int64_t workspace_bytes_ = 0;
   int64_t cost_ = 0;
   std::vector<Step> steps_;

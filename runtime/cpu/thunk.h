@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/cpu/microkernel_library.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/thunks.h"
 
@@ -17,14 +18,14 @@ class Thunk {
   virtual int64_t workspace_bytes() const = 0;
   /// In scalar operations, as a kernel's is counted.
   virtual int64_t cost() const = 0;
-  /// If so, it is run with OpenMP's pool.
-  virtual bool wakes_openmp() const = 0;
+
   /// The workspace is aligned to a cache line.
   virtual void run(Addresses tensors, std::byte* workspace, ThreadPool& pool) const = 0;
 };
 
 struct ThunkContext {
   int threads = 1;
+  MicrokernelLibrary& microkernels;
 };
 
 using ThunkKind = runtime::ThunkKind<Thunk, ThunkContext>;

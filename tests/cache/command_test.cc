@@ -212,7 +212,7 @@ TEST_F(Command, SaysWhatTheMachineHas) {
   EXPECT_EQ(info["devices"].size(), 1 + cuda::device_count());
   EXPECT_EQ(info["cache"]["folder"], folder_.string());
   EXPECT_EQ(info["missing"].empty(), cuda::is_available());
-  EXPECT_THAT(text("info"), HasSubstr("oneDNN"));
+  EXPECT_THAT(text("info"), HasSubstr("protobuf"));
 }
 
 TEST_F(Command, HasHelpAndRefusesBadUsage) {

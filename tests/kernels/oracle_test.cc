@@ -62,7 +62,7 @@ class CpuKernels : public Kernels {
  protected:
   void expect_right_on(const std::string& processor, int threads) const {
     const Target target{.triple = runtime::cpu::host_target().triple, .processor = processor};
-    expect_right(run(*runtime::cpu::make_device(threads, target)));
+    expect_right(run(*engine::open_cpu(threads, target)));
   }
 };
 

@@ -37,7 +37,7 @@ def test_the_suite_passes_on_every_rank(run_job, ranks, device):
 def test_a_process_on_its_own_is_a_group_of_one_and_loads_no_engine(run_job):
     suite = [BUILD / "tests" / "distributed" / "ranks_tests", "--gtest_filter=-*Travel*"]
     output = run_job(suite, LD_DEBUG="files")
-    assert "libdnnl" in output
+    assert "libprotobuf" in output
     assert not re.search("libmpi|libnccl", output)
 
 

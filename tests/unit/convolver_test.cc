@@ -2,21 +2,15 @@
 #include <cmath>
 #include <limits>
 #include <random>
-#include <vector>
 
-#include <gtest/gtest.h>
-#include <sys/mman.h>
-
-#include "runtime/cpu/convolution/direct_convolver.h"
-#include "runtime/cpu/convolution/library_convolver.h"
-#include "runtime/cpu/convolution/winograd_convolver.h"
-#include "runtime/cpu/gemm/tiled_gemm.h"
-#include "runtime/cpu/stealing_pool.h"
+#include "runtime/cpu/convolution/plans.h"
 #include "tests/oracle/exact_convolution.h"
+#include "tests/unit/microkernel_fixture.h"
 
 namespace tarry::runtime::cpu {
 namespace {
 
+using graph::Call;
 using graph::Convolution;
 using oracle::by_definition;
 using oracle::convolution_of;
@@ -25,41 +19,59 @@ using oracle::RandomConvolutions;
 using oracle::WindowAxis;
 using Operands = oracle::ConvolutionOperands;
 
-constexpr int kThreads = 3;
-constexpr int64_t kMaxTerms = 200'000;
+constexpr int64_t kMaxTerms = 30'000;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr std::array kFloats = {kFloat32, kBFloat16, kFloat16, kFloat64};
 
-std::unique_ptr<Convolver> make_library_convolver(int threads, const Convolution& form) {
-  return std::make_unique<LibraryConvolver>(threads, form);
+struct How {
+  Dtype dtype = kFloat32;
+  bool is_channels_last = true;
+  /// Also at sizes where it would not be chosen.
+  bool by_winograd = false;
+};
+
+Call call_of(Convolution form, How how) {
+  form.precision = graph::Precision::of(how.dtype, false);
+  const auto buffer = [&](Convolution::Part part) {
+    const auto layout =
+        how.is_channels_last ? ConvolutionShape::channels_last : graph::Layout::dense;
+    return Call::Buffer{.dtype = how.dtype, .layout = layout(form.sizes[part])};
+  };
+  return {.name = "convolution",
+          .attributes = graph::to_named(form),
+          .operands = {buffer(form.operands()[0]), buffer(form.operands()[1])},
+          .results = {buffer(form.computed)}};
 }
 
-/// Its result and workspace start as NaNs, and each has one more after it.
-std::vector<double> run(const Convolver& plan, const Convolution& form, const Operands& operands) {
-  static StealingPool pool(kThreads);
-  std::vector<float> result(operands[form.computed].size() + 1, NAN);
-  std::vector<float> workspace(plan.workspace_bytes() / sizeof(float) + 1, NAN);
-  plan.run(operands[form.operands()[0]].data(), operands[form.operands()[1]].data(), result.data(),
-           reinterpret_cast<std::byte*>(workspace.data()), pool);
-  EXPECT_TRUE(std::isnan(result.back()) && std::isnan(workspace.back()));
-  return {result.begin(), result.end() - 1};
-}
-
-class AnyConvolver : public testing::Test {
+class Convolvers : public OnEachWidth {
  protected:
-  void expect_exact(const auto& make, Convolution form, const Operands& operands,
-                    int threads = kThreads) {
-    const auto same = [](double a, double b) {
-      return static_cast<float>(a) == static_cast<float>(b) || (std::isnan(a) && std::isnan(b));
+  static std::vector<double> convolve(const Convolution& form, const Operands& operands, How how,
+                                      int threads = kThreads) {
+    const Call call = call_of(form, how);
+    std::array arrays = {Array(call.operands[0]), Array(call.operands[1]), Array(call.results[0])};
+    for (const size_t i : {0, 1})
+      arrays[i].fill([next = operands[form.operands()[i]].begin()]() mutable { return *next++; });
+    if (!how.by_winograd) return run(call, arrays, threads);
+    const std::unique_ptr<Plan> plan = plan_winograd(library(), ConvolutionShape(call), threads);
+    if (form.computed == Convolution::kImage) std::swap(arrays[0], arrays[1]);
+    plan->run({arrays[0].memory.data(), arrays[1].memory.data(), nullptr, arrays[2].memory.data()},
+              Guarded(plan->workspace_bytes()).data(), pool());
+    return arrays[2].values();
+  }
+
+  static void expect_exact(Convolution form, const Operands& operands, How how) {
+    const auto same = [&](double a, double b) {
+      return a == rounded(b, how.dtype) || (std::isnan(a) && std::isnan(b));
     };
     for (const auto part : kConvolutionParts) {
       form.computed = part;
-      EXPECT_TRUE(std::ranges::equal(run(*make(threads, form), form, operands),
-                                     by_definition(form, operands), same))
-          << oracle::describe(form);
+      EXPECT_TRUE(
+          std::ranges::equal(convolve(form, operands, how), by_definition(form, operands), same))
+          << oracle::describe(form) << " in " << graph::info(how.dtype).name;
     }
   }
-  void expect_exact(const auto& make, const Convolution& form) {
-    expect_exact(make, form, random_.operands(form));
+  void expect_exact(const Convolution& form, How how) {
+    expect_exact(form, random_.operands(form), how);
   }
 
   /// One element of each part is an infinity or a NaN.
@@ -71,75 +83,73 @@ class AnyConvolver : public testing::Test {
     return operands;
   }
 
-  RandomConvolutions random_;
-};
-
-using Library = AnyConvolver;
-
-TEST_F(Library, IsExactWithAnyShape) {
-  for (int64_t i = 0; i < RandomConvolutions::count(900); ++i) {
-    const Convolution form = random_.form(1 + i % 3, kMaxTerms);
-    // oneDNN's threads spin at their barriers, which is slow where they outnumber the cores.
-    expect_exact(make_library_convolver, form, random_.operands(form), i % 50 == 0 ? kThreads : 1);
-  }
-}
-
-TEST_F(Library, IsExactWhereItsOwnPaddingIsWrongWithAvx512) {
-  const WindowAxis side{.image = 6, .taps = 3, .padding = 1};
-  for (const int64_t frames : {5, 6, 7}) {
-    const WindowAxis time{.image = frames, .taps = 7, .stride = 2, .padding = 3};
-    for (const int64_t channels : {3, 16})
-      expect_exact(make_library_convolver, convolution_of(2, 1, channels, 16, {time, side, side}));
-  }
-  const WindowAxis tall{.image = 10, .taps = 19, .padding = 9};
-  expect_exact(make_library_convolver,
-               convolution_of(2, 1, 1, 2, {tall, {.image = 6, .stride = 2}}));
-  const WindowAxis wide{.image = 68, .taps = 8, .stride = 2, .padding = 19, .dilation = 4};
-  expect_exact(make_library_convolver, convolution_of(2, 1, 16, 16, {wide}));
-}
-
-TEST_F(Library, MakesNoNanOfPadding) {
-  for (int64_t i = 0; i < RandomConvolutions::count(150); ++i) {
-    const Convolution form = random_.form(1 + i % 3, kMaxTerms);
-    expect_exact(make_library_convolver, form, non_finite_operands(form), 1);
-  }
-}
-
-class Convolvers : public AnyConvolver {
- protected:
-  void SetUp() override {
-    if (!TiledGemm::is_supported()) GTEST_SKIP() << "this processor has no AVX2";
-  }
-
   Convolution form_for_winograd() {
     std::vector<WindowAxis> axes(2);
     for (WindowAxis& axis : axes)
-      axis = {.image = random_.between(3, 23), .taps = 3, .padding = random_.between(0, 4)};
-    return convolution_of(random_.between(1, 3), random_.between(1, 2), random_.between(1, 19),
-                          random_.between(1, 19), axes);
+      axis = {.image = random_.between(3, 13), .taps = 3, .padding = random_.between(0, 4)};
+    return convolution_of(random_.between(1, 3), 1, random_.between(1, 19), random_.between(1, 19),
+                          axes);
   }
+
+  Convolution depthwise_form(int64_t rank) {
+    std::vector<WindowAxis> axes(rank);
+    for (WindowAxis& axis : axes) {
+      axis = {.taps = random_.between(1, 9),
+              .stride = random_.between(1, 3),
+              .padding = random_.between(0, 4),
+              .dilation = random_.between(1, 2)};
+      axis.image = (axis.taps - 1) * axis.dilation + random_.between(1, rank == 1 ? 200 : 20);
+    }
+    return convolution_of(random_.between(1, 2), random_.between(2, rank == 1 ? 300 : 36), 1, 1,
+                          axes);
+  }
+
+  RandomConvolutions random_;
 };
 
-TEST_F(Convolvers, DirectIsExactWithAnyWindowStridePaddingAndDilation) {
-  for (int64_t i = 0; i < RandomConvolutions::count(400); ++i)
-    expect_exact(make_direct_convolver, random_.form(1 + i % 2, kMaxTerms));
+TEST_P(Convolvers, AreExactWithAnyShapeDtypeAndLayout) {
+  for (int64_t i = 0; i < RandomConvolutions::count(300); ++i)
+    expect_exact(random_.form(1 + i % 3, kMaxTerms),
+                 {.dtype = kFloats[i % 4], .is_channels_last = i % 5 != 0});
 }
 
-TEST_F(Convolvers, WinogradIsExactWithAnySizeAndPadding) {
-  for (int64_t i = 0; i < RandomConvolutions::count(100); ++i)
-    expect_exact(make_winograd_convolver, form_for_winograd());
+TEST_P(Convolvers, AreExactWhereThePaddingReachesPastAShortAxis) {
+  const WindowAxis side{.image = 6, .taps = 3, .padding = 1};
+  for (const int64_t frames : {5, 6, 7})
+    expect_exact(
+        convolution_of(2, 1, 3, 16,
+                       {{.image = frames, .taps = 7, .stride = 2, .padding = 3}, side, side}),
+        {});
+  expect_exact(convolution_of(2, 1, 1, 2,
+                              {{.image = 10, .taps = 19, .padding = 9}, {.image = 6, .stride = 2}}),
+               {});
+  expect_exact(
+      convolution_of(2, 1, 16, 16,
+                     {{.image = 68, .taps = 8, .stride = 2, .padding = 19, .dilation = 4}}),
+      {});
 }
 
-TEST_F(Convolvers, GiveTheInfinitiesAndNansOfTheDefinition) {
-  for (int64_t i = 0; i < RandomConvolutions::count(50); ++i) {
-    const Convolution any = random_.form(1 + i % 2, kMaxTerms);
-    expect_exact(make_direct_convolver, any, non_finite_operands(any));
+TEST_P(Convolvers, DepthwiseIsExact) {
+  for (int64_t i = 0; i < RandomConvolutions::count(24); ++i)
+    expect_exact(depthwise_form(1 + i % 2), {.dtype = kFloats[i / 2 % 4]});
+}
+
+TEST_P(Convolvers, WinogradIsExactWithAnySizeAndPadding) {
+  for (int64_t i = 0; i < RandomConvolutions::count(30); ++i)
+    expect_exact(form_for_winograd(), {.by_winograd = true});
+}
+
+TEST_P(Convolvers, GiveTheInfinitiesAndNansOfTheDefinition) {
+  for (int64_t i = 0; i < RandomConvolutions::count(60); ++i) {
+    const Convolution any = i % 10 == 0 ? depthwise_form(2) : random_.form(1 + i % 3, kMaxTerms);
+    expect_exact(any, non_finite_operands(any), {.dtype = kFloats[i % 4]});
+    if (i % 4 != 0) continue;
     const Convolution square = form_for_winograd();
-    expect_exact(make_winograd_convolver, square, non_finite_operands(square));
+    expect_exact(square, non_finite_operands(square), {.by_winograd = true});
   }
 }
 
-TEST_F(Convolvers, WinogradDoesNotOverflowWhereTheDefinitionDoesNot) {
+TEST_P(Convolvers, WinogradDoesNotOverflowWhereTheDefinitionDoesNot) {
   const WindowAxis axis{.image = 10, .taps = 3};
   const Convolution form = convolution_of(1, 1, 1, 1, {axis, axis});
   Operands operands = random_.operands(form);
@@ -147,24 +157,39 @@ TEST_F(Convolvers, WinogradDoesNotOverflowWhereTheDefinitionDoesNot) {
   std::ranges::fill(operands[Convolution::kImage], 0x1p127F);
   std::ranges::fill(operands[Convolution::kWeight], 0x1p-10F);
   std::ranges::fill(operands[Convolution::kOutput], 0x1p-10F);
-  expect_exact(make_winograd_convolver, form, operands);
+  expect_exact(form, operands, {.by_winograd = true});
 }
 
-TEST_F(Convolvers, AreExactOverSeveralBandsAndBatches) {
+TEST_P(Convolvers, AreExactOverSeveralBlocksChunksAndParts) {
   const WindowAxis down{.image = 61, .taps = 3, .padding = 1};
-  WindowAxis across{.image = 45, .taps = 3, .padding = 1};
-  for (auto* make : {make_direct_convolver, make_winograd_convolver}) {
-    const Convolution form = convolution_of(3, 1, 17, 18, {down, across});
-    ASSERT_GT(ConvolutionShape(form).patches_of_image().bands(), 1);
-    expect_exact(*make, form);
-  }
-  across.stride = 2;
-  expect_exact(
-      make_direct_convolver,
-      convolution_of(1, 1, 24, 17, {{.image = 131, .taps = 5, .stride = 2, .padding = 2}, across}));
+  const Convolution form =
+      convolution_of(1, 1, 17, 18, {down, {.image = 45, .taps = 3, .padding = 1}});
+  ASSERT_TRUE(pays_for_winograd(ConvolutionShape(call_of(form, {}))));
+  expect_exact(form, {});
+  expect_exact(convolution_of(
+                   1, 1, 130, 3,
+                   {{.image = 47, .taps = 3, .stride = 2, .padding = 2}, {.image = 9, .taps = 3}}),
+               {.dtype = kBFloat16});
 }
 
-TEST_F(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
+TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
+  std::mt19937 random(1);
+  const WindowAxis axis{.image = 30, .taps = 3, .padding = 1};
+  for (Convolution form :
+       {convolution_of(5, 1, 16, 24, {axis, axis}), convolution_of(5, 1, 5, 24, {axis, axis}),
+        convolution_of(5, 40, 1, 1, {axis, axis})}) {
+    Operands operands = random_.operands(form);
+    for (std::vector<float>& part : operands)
+      std::ranges::generate(part, [&] { return static_cast<float>(random() % 1001) / 500 - 1; });
+    for (const auto part : kConvolutionParts) {
+      form.computed = part;
+      EXPECT_TRUE(convolve(form, operands, {}, 1) == convolve(form, operands, {}))
+          << oracle::describe(form);
+    }
+  }
+}
+
+TEST_P(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
   constexpr int64_t kFar = INT32_MAX;
   constexpr int64_t kPlaces = 32;
   for (const int64_t stride : {1, 2, 3}) {
@@ -180,40 +205,42 @@ TEST_F(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
       image[place * stride] = 1;
       image[kFar + place * stride] = 2;
     }
-    const std::array weight = {1.0F, 10.0F};
-    const auto plan = make_direct_convolver(1, form);
-    std::vector<std::byte> workspace(plan->workspace_bytes());
+    std::array weight = {1.0F, 10.0F};
     std::vector<float> output(kPlaces);
-    StealingPool pool(1);
-    plan->run(image, weight.data(), output.data(), workspace.data(), pool);
+    const std::unique_ptr<Thunk> thunk = prepare(call_of(form, {}));
+    const auto bytes = [](float* floats) { return reinterpret_cast<std::byte*>(floats); };
+    thunk->run(std::array{bytes(image), bytes(weight.data()), bytes(output.data())},
+               Guarded(thunk->workspace_bytes()).data(), pool());
     EXPECT_EQ(output, std::vector<float>(kPlaces, 21)) << "with a stride of " << stride;
     munmap(pages, length * sizeof(float));
   }
 }
 
-TEST_F(Convolvers, WinogradIsAsCloseToFloat64AsTheLibrary) {
+TEST_P(Convolvers, WinogradIsAsCloseToFloat64AsTheDirectWay) {
   std::mt19937_64 random(1);
-  const WindowAxis axis{.image = 20, .taps = 3, .padding = 1};
-  for (const int64_t width : {16, 64}) {
+  const WindowAxis axis{.image = 12, .taps = 3, .padding = 1};
+  for (const int64_t width : {16, 40}) {
     Convolution form = convolution_of(2, 1, width, width, {axis, axis});
+    ASSERT_FALSE(pays_for_winograd(ConvolutionShape(call_of(form, {}))));
     Operands operands = random_.operands(form);
     for (std::vector<float>& part : operands)
       std::ranges::generate(part, [&] { return std::normal_distribution<float>()(random); });
     for (const auto part : kConvolutionParts) {
       form.computed = part;
       const std::vector<double> exact = by_definition(form, operands);
-      const auto error = [&](const Convolver& plan) {
+      const auto error = [&](How how) {
         double sum = 0;
-        for (size_t i = 0; const double value : run(plan, form, operands))
+        for (size_t i = 0; const double value : convolve(form, operands, how))
           sum += std::pow(value - exact[i++], 2);
         return std::sqrt(sum);
       };
-      const double ratio =
-          error(*make_winograd_convolver(1, form)) / error(LibraryConvolver(1, form));
-      EXPECT_LT(ratio, 1.5) << Convolution::kPartNames[part] << " of " << width << " channels";
+      EXPECT_LT(error({.by_winograd = true}) / error({}), 1.5)
+          << Convolution::kPartNames[part] << " of " << width << " channels";
     }
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(, Convolvers, kWidths, testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tarry::runtime::cpu

@@ -1,111 +1,190 @@
-#include "runtime/cpu/gemm/gemm.h"
-
 #include <algorithm>
-#include <vector>
+#include <random>
 
-#include <gtest/gtest.h>
-
-#include "runtime/cpu/openmp_pool.h"
+#include "graph/rounded_call.h"
+#include "tests/oracle/exact_convolution.h"
+#include "tests/unit/microkernel_fixture.h"
 
 namespace tarry::runtime::cpu {
 namespace {
 
-constexpr int kThreads = 2;
-constexpr int64_t kSide = 96;
-/// No whole number of slices or blocks.
-constexpr int64_t kDepth = 2101;
+using graph::Call;
+using graph::Layout;
 
-MatrixShape dense(int64_t rows, int64_t columns) {
-  return {
-      .rows = rows, .columns = columns, .matrix = {.leading = columns}, .reach = rows * columns};
+constexpr std::array kFloats = {kFloat32, kBFloat16, kFloat16, kFloat64};
+/// The next float32 is 2 greater.
+constexpr double kLarge = 1 << 24;
+
+Call matmul(Dtype dtype, const Layout& lhs, const Layout& rhs) {
+  Dims sizes = lhs.sizes;
+  sizes.back() = rhs.sizes.back();
+  return {.name = "matmul",
+          .attributes = graph::to_named(graph::Precision::of(dtype, false)),
+          .operands = {{.dtype = dtype, .layout = lhs}, {.dtype = dtype, .layout = rhs}},
+          .results = {Call::Buffer::dense({.dtype = dtype, .sizes = sizes})}};
 }
 
-/// The matmul of two matrices whose rows and columns are `row` and `column`, over a result of
-/// ones.
-std::vector<float> deep_matmul(const std::vector<float>& row, const std::vector<float>& column,
-                               bool accumulate) {
-  std::vector<float> lhs;
-  std::vector<float> rhs;
-  for (int64_t i = 0; i < kSide; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
-  for (const float value : column) rhs.insert(rhs.end(), kSide, value);
-  const Gemm gemm(
-      kThreads,
-      {.lhs = dense(kSide, kDepth), .rhs = dense(kDepth, kSide), .accumulate = accumulate});
-  std::vector<float> result(kSide * kSide, 1);
-  std::vector<std::byte> workspace(gemm.workspace_bytes());
-  OpenMpPool pool(kThreads);
-  gemm.run(lhs.data(), rhs.data(), result.data(), workspace.data(), pool);
-  return result;
+Call added_in_place(Call call) {
+  call.results[0].dtype = graph::widened(call.results[0].dtype);
+  call.results[0].is_tied = true;
+  return call;
 }
 
-TEST(Gemm, AddsEachTermOfADeepMatmulOnce) {
-  std::vector<float> row;
-  std::vector<float> column;
-  float sum = 0;
-  for (int64_t k = 0; k < kDepth; ++k) {
-    row.push_back(static_cast<float>(1 + k % 7));
-    column.push_back(static_cast<float>(1 + k % 11));
-    sum += row.back() * column.back();
+/// Dense, transposed, each of those with gaps, and the same matrix for the whole batch.
+std::vector<Layout> layouts(int64_t count, int64_t rows, int64_t columns) {
+  const Dims sizes = {count, rows, columns};
+  return {Layout::dense(sizes),
+          Layout::dense({count, columns, rows}).transposed(1, 2),
+          {.sizes = sizes, .strides = {rows * (columns + 3), columns + 3, 1}},
+          {.sizes = sizes, .strides = {(rows + 5) * columns, 1, rows + 5}},
+          {.sizes = sizes, .strides = {0, columns, 1}}};
+}
+
+class Gemms : public OnEachWidth {
+ protected:
+  template <typename Choices>
+  auto one_of(const Choices& choices) {
+    return choices[random_.between(0, std::ssize(choices) - 1)];
   }
-  EXPECT_EQ(deep_matmul(row, column, false), std::vector<float>(kSide * kSide, sum));
-  EXPECT_EQ(deep_matmul(row, column, true), std::vector<float>(kSide * kSide, sum + 1));
-}
 
-TEST(Gemm, LosesNoMoreThanOneShortChainOfTermsToALargeOne) {
-  // Adding one to this changes nothing.
-  constexpr float kLarge = 1 << 24;
-  constexpr float kChain = 256;
-  const std::vector<float> ones(kDepth, 1);
-  std::vector<float> row = ones;
-  row.front() = kLarge;
-  EXPECT_GE(std::ranges::min(deep_matmul(row, ones, false)), kLarge + kDepth - kChain);
-}
+  /// With any layouts, dtype, epilogue and buffers of float32.
+  Call any_call(int64_t count, int64_t rows, int64_t depth, int64_t columns) {
+    const Dtype dtype = one_of(kFloats);
+    Call call =
+        matmul(dtype, one_of(layouts(count, rows, depth)), one_of(layouts(count, depth, columns)));
+    const int64_t epilogue = random_.between(0, 5);
+    if (epilogue == 0) call = added_in_place(call);
+    if (epilogue == 1)
+      call.operands.push_back(Call::Buffer::dense({.dtype = dtype, .sizes = columns}));
+    if (epilogue == 2) call.results[0].dtype = graph::widened(dtype);
+    if (epilogue == 3 && graph::is_half(dtype)) graph::widen_result(call);
+    if (epilogue == 4) call.results[0].layout.strides = {columns, count * columns, 1};
+    if (graph::is_half(dtype) && random_.between(0, 2) == 0)
+      graph::widen_operand(call, random_.between(0, 1));
+    return call;
+  }
 
-TEST(Gemm, FinishesAProductBeforeItJoinsATotal) {
-  // The next float is 2 greater, so parts of 1.8 would be lost.
-  constexpr float kLarge = 1 << 24;
-  const auto layouts = [](int64_t rows, int64_t columns) {
-    std::vector<MatrixShape> all;
-    for (const bool transposed : {false, true}) {
-      for (const int64_t gap : {0, 5}) {
-        const int64_t leading = (transposed ? rows : columns) + gap;
-        all.push_back({.rows = rows,
-                       .columns = columns,
-                       .matrix = {.transposed = transposed, .leading = leading},
-                       .reach = leading * (transposed ? columns : rows)});
+  /// On small whole numbers, whose sums are exact in any order. One that is to be rounded as it is
+  /// read is a little off.
+  void expect_exact(const Call& call) {
+    const Call seen = graph::as_computed(call);
+    std::vector<Array> arrays(call.operands.begin(), call.operands.end());
+    arrays.emplace_back(call.results[0]);
+    std::vector<std::vector<double>> given;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const bool is_rounded = i < 2 && seen.operands[i].dtype != call.operands[i].dtype;
+      given.push_back(arrays[i]
+                          .fill([&] {
+                            return static_cast<double>(random_.between(-5, 6)) *
+                                   (is_rounded ? 1.0001 : 1);
+                          })
+                          .values());
+      for (double& value : given.back()) value = std::round(value);
+    }
+    const Dims& sizes = call.results[0].layout.sizes;
+    const int64_t depth = call.operands[0].layout.sizes.back();
+    std::vector<double> expected(graph::numel(sizes));
+    for (int64_t row = 0; row < sizes[0] * sizes[1]; ++row) {
+      double* const sums = &expected[row * sizes[2]];
+      for (int64_t k = 0; k < depth; ++k) {
+        const double* const terms = &given[1][(row / sizes[1] * depth + k) * sizes[2]];
+        const double factor = given[0][row * depth + k];
+        for (int64_t j = 0; j < sizes[2]; ++j) sums[j] += factor * terms[j];
       }
     }
-    return all;
-  };
-  OpenMpPool pool(kThreads);
-  for (const auto& [rows, columns] : {std::pair{100, 100}, {3, 70}, {1, 300}, {300, 1}}) {
-    for (const int64_t depth : {8, 96, 128, 129, 256, 257, 400, 512, 513}) {
-      for (const MatrixShape& lhs : layouts(rows, depth)) {
-        for (const MatrixShape& rhs : layouts(depth, columns)) {
-          const Gemm gemm(kThreads, {.lhs = lhs, .rhs = rhs, .accumulate = true});
-          const std::vector<float> parts(lhs.reach, 1.8F / static_cast<float>(depth));
-          const std::vector<float> ones(rhs.reach, 1);
-          std::vector<float> total(int64_t{rows} * columns, kLarge);
-          std::vector<std::byte> workspace(gemm.workspace_bytes());
-          gemm.run(parts.data(), ones.data(), total.data(), workspace.data(), pool);
-          EXPECT_EQ(std::ranges::count(total, kLarge + 2), std::ssize(total))
-              << rows << " by " << depth << " by " << columns;
-        }
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (call.results[0].is_tied || call.operands.size() > 2)
+        expected[i] += given[2][i % given[2].size()];
+      expected[i] = rounded(expected[i], seen.results[0].dtype);
+    }
+    EXPECT_TRUE(run(call, arrays) == expected) << fmt::format(
+        "{}{} with strides {} by {}{} with strides {}, to {}, as {}", call.operands[0].dtype,
+        call.operands[0].layout.sizes, call.operands[0].layout.strides, call.operands[1].dtype,
+        call.operands[1].layout.sizes, call.operands[1].layout.strides, call.results[0].dtype,
+        seen.operands[0].dtype);
+  }
+
+  static std::vector<double> run_on_constants(const Call& call, double lhs, double result) {
+    const std::array arrays = {Array(call.operands[0]).fill([&] { return lhs; }),
+                               Array(call.operands[1]).fill([] { return 1; }),
+                               Array(call.results[0]).fill([&] { return result; })};
+    return run(call, arrays);
+  }
+
+  oracle::RandomConvolutions random_;
+};
+
+TEST_P(Gemms, AreExactWithAnySmallShape) {
+  const auto size = [&] { return random_.between(1, one_of(std::array{2, 9, 35, 140})); };
+  for (int64_t i = 0; i < oracle::RandomConvolutions::count(500); ++i) {
+    const std::array sizes = {random_.between(1, 3), size(), size(), size()};
+    expect_exact(any_call(sizes[0], sizes[1], sizes[2], sizes[3]));
+  }
+}
+
+TEST_P(Gemms, AreExactOverSeveralBlocksPiecesAndParts) {
+  for (const Dims& size :
+       {Dims{13, 9001, 17}, Dims{3, 700, 400}, Dims{8, 512, 576}, Dims{2, 40, 7000},
+        Dims{7000, 40, 2}, Dims{2300, 18, 64}, Dims{20, 130, 1100}}) {
+    for (int64_t i = 0; i < oracle::RandomConvolutions::count(8); ++i)
+      expect_exact(any_call(1, size[0], size[1], size[2]));
+  }
+  for (int64_t i = 0; i < oracle::RandomConvolutions::count(2); ++i)
+    expect_exact(any_call(1, 262, 1030, 256));
+}
+
+TEST_P(Gemms, GiveTheSameBitsOnAnyNumberOfThreads) {
+  std::mt19937 random(1);
+  for (const Dims& size : {Dims{300, 1100, 300}, Dims{40, 5000, 40}, Dims{4, 3000, 900}}) {
+    for (int i = 0; i < 4; ++i) {
+      Call call = any_call(1, size[0], size[1], size[2]);
+      call.results[0].is_tied = false;
+      std::vector<Array> arrays(call.operands.begin(), call.operands.end());
+      for (Array& array : arrays)
+        array.fill([&] { return static_cast<double>(random() % 1001) / 500 - 1; });
+      arrays.emplace_back(call.results[0]);
+      EXPECT_TRUE(run(call, arrays, 1) == run(call, arrays, kThreads));
+    }
+  }
+}
+
+TEST_P(Gemms, LoseNoMoreThanOneShortChainOfTermsToALargeOne) {
+  constexpr int64_t kDepth = 2101;
+  constexpr double kChain = 256;
+  const Call call = matmul(kFloat32, Layout::dense({96, kDepth}), Layout::dense({kDepth, 96}));
+  int64_t position = 0;
+  const std::array arrays = {
+      Array(call.operands[0]).fill([&] { return position++ % kDepth == 0 ? kLarge : 1; }),
+      Array(call.operands[1]).fill([] { return 1; }), Array(call.results[0])};
+  EXPECT_GE(std::ranges::min(run(call, arrays)), kLarge + kDepth - kChain);
+}
+
+TEST_P(Gemms, FinishAProductBeforeItJoinsATotal) {
+  for (const auto& [rows, columns] : {std::pair{40, 64}, {3, 70}, {1, 300}, {300, 1}}) {
+    for (const int64_t depth : {8, 128, 129, 257, 513, 4096}) {
+      for (const Dtype dtype : {kFloat32, kBFloat16}) {
+        const Call call = added_in_place(
+            matmul(dtype, one_of(layouts(1, rows, depth)), one_of(layouts(1, depth, columns))));
+        // Any part of 1.8 would be lost.
+        EXPECT_EQ(std::ranges::count(
+                      run_on_constants(call, 1.8 / static_cast<double>(depth), kLarge), kLarge + 2),
+                  rows * columns)
+            << rows << " by " << depth << " by " << columns;
       }
     }
   }
 }
 
-TEST(Gemm, AddsASmallBatchsGradientWithNoTemporary) {
-  constexpr int64_t kWidth = 2048;
-  MatrixShape slopes = dense(kWidth, 8);
-  slopes.matrix = {.transposed = true, .leading = kWidth};
-  const auto workspace = [&](bool accumulate) {
-    return Gemm(kThreads, {.lhs = slopes, .rhs = dense(8, kWidth), .accumulate = accumulate})
-        .workspace_bytes();
-  };
-  EXPECT_EQ(workspace(true), workspace(false));
+TEST_P(Gemms, NeedAWorkspaceThatDoesNotGrowWithTheirSize) {
+  constexpr int64_t kSide = 1 << 15;
+  for (const Layout& operand : layouts(1, kSide, kSide)) {
+    for (const Dtype dtype : kFloats)
+      EXPECT_LE(prepare(added_in_place(matmul(dtype, operand, operand)), 1)->workspace_bytes(),
+                3 << 20);
+  }
 }
+
+INSTANTIATE_TEST_SUITE_P(, Gemms, kWidths, testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tarry::runtime::cpu

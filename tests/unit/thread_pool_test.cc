@@ -1,3 +1,5 @@
+#include "runtime/cpu/thread_pool.h"
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -7,14 +9,12 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/cpu/stealing_pool.h"
-
 namespace tarry::runtime::cpu {
 namespace {
 
-TEST(StealingPool, DoesEachPieceOnceAndGivesEachMemberOneChunkAtATime) {
+TEST(ThreadPool, DoesEachPieceOnceAndGivesEachMemberOneChunkAtATime) {
   for (const int size : {2, 3, 7}) {
-    StealingPool pool(size);
+    ThreadPool pool(size);
     std::vector<std::atomic<bool>> busy(size);
     for (int round = 0; round < 3000; ++round) {
       std::vector<int> visits(1 + round % 67);
@@ -28,10 +28,10 @@ TEST(StealingPool, DoesEachPieceOnceAndGivesEachMemberOneChunkAtATime) {
   }
 }
 
-TEST(StealingPool, WakesHelpersThatSleepAndWaitsForOnesThatAreSlow) {
+TEST(ThreadPool, WakesHelpersThatSleepAndWaitsForOnesThatAreSlow) {
   constexpr int kSize = 3;
   constexpr std::chrono::milliseconds kLongerThanAnySpin{5};
-  StealingPool pool(kSize);
+  ThreadPool pool(kSize);
   for (int round = 0; round < 4; ++round) {
     std::latch all_began(kSize);
     std::vector<int> visits(kSize);
@@ -45,9 +45,9 @@ TEST(StealingPool, WakesHelpersThatSleepAndWaitsForOnesThatAreSlow) {
   }
 }
 
-TEST(StealingPool, TakesOverFromAMemberThatIsHeldUp) {
+TEST(ThreadPool, TakesOverFromAMemberThatIsHeldUp) {
   constexpr int64_t kPieces = 16;
-  StealingPool pool(2);
+  ThreadPool pool(2);
   std::atomic<bool> holding = false;
   std::atomic<int64_t> done = 0;
   pool.share(kPieces, 2, [&](int64_t begin, int64_t end, int) {

@@ -9,13 +9,18 @@
 namespace tarry::lowering::cpu {
 namespace {
 
+constexpr FusionOptions kFusion = {.recomputes = true, .prefers_rows = false, .calls_waited = 8};
+
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128>,
     kSimplify<longest_run>,
-    kWiden,
+    kChooseLayouts<longest_run, /*every_dtype=*/true>,
+    kShareReductions,
+    kHoistGathers,
     kMaterialize,
     kFoldRounding,
-    kFuse<FusionOptions{}>,
+    kFoldCasts,
+    kFuse<kFusion>,
     kSchedule</*least_bytes_to_hurry=*/1>,
     kInsertCopies,
     kAssignBuffers,

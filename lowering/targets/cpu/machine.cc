@@ -8,6 +8,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -54,9 +55,20 @@ Machine::Machine(const Target& target) {
       llvm::FunctionType::get(llvm::Type::getVoidTy(context), /*isVarArg=*/false),
       llvm::Function::ExternalLinkage, "probe", module);
   allow_widest_vectors(*probe);
-  vector_bits_ = machine_->getTargetTransformInfo(*probe)
-                     .getRegisterBitWidth(llvm::TargetTransformInfo::RGK_FixedWidthVector)
-                     .getFixedValue();
+  const llvm::TargetTransformInfo costs = machine_->getTargetTransformInfo(*probe);
+  const bool is_x86 = machine_->getTargetTriple().isX86();
+  const auto has = [&](const char* feature) {
+    return machine_->getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  unit_ = {.bytes = static_cast<int64_t>(
+               costs.getRegisterBitWidth(llvm::TargetTransformInfo::RGK_FixedWidthVector)
+                   .getFixedValue() /
+               8),
+           .registers = static_cast<int>(
+               costs.getNumberOfRegisters(costs.getRegisterClassForType(/*Vector=*/true))),
+           .fuses_multiply_add = !is_x86 || has("+fma"),
+           // Only AMD has SSE4a. Intel's instruction for pairs is no faster than two of float32.
+           .multiplies_pairs = is_x86 && has("+avx512bf16,+sse4a")};
 }
 
 Machine::~Machine() = default;

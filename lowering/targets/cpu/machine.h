@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "executable/microkernels.h"
 #include "executable/target.h"
 
 namespace llvm {
@@ -19,14 +20,15 @@ class Machine {
   ~Machine();
 
   /// The width of its widest vector registers.
-  unsigned vector_bits() const { return vector_bits_; }
+  unsigned vector_bits() const { return 8 * unit_.bytes; }
+  const microkernels::VectorUnit& vector_unit() const { return unit_; }
 
   /// The emitter has vectorised and hoisted already, so no optimiser runs before code generation.
   std::string generate(llvm::Module& module, bool as_text);
 
  private:
   std::unique_ptr<llvm::TargetMachine> machine_;
-  unsigned vector_bits_ = 0;
+  microkernels::VectorUnit unit_;
 };
 
 }  // namespace tarry::lowering::cpu

@@ -1,11 +1,8 @@
 #include "runtime/cpu/convolution/non_finite.h"
 
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <span>
-
-#include "runtime/cpu/convolution/convolution_shape.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -24,31 +21,38 @@ struct Terms {
 
 class Definition {
  public:
-  explicit Definition(const Convolution& form) : form_(form), operands_(form.operands()) {
-    for (size_t part = 0; part < strides_.size(); ++part)
-      strides_[part] = graph::Layout::dense(form.sizes[part]).strides;
-    for (size_t axis = 0; axis < form.rank(); ++axis) axes_[axis] = ConvolutionAxis::of(form, axis);
+  Definition(const ConvolutionShape& shape, const Tensors& tensors)
+      : shape_(shape), form_(shape.form), operands_(shape.operands), tensors_(tensors) {
+    for (const auto part : {Convolution::kImage, Convolution::kWeight, Convolution::kOutput})
+      strides_[part] = shape.layout_of(part).strides;
   }
 
-  /// A row is what the result has along its last axis.
-  void recompute_row(int64_t number, const float* first, const float* second, float* row) const {
+  /// The result has its channels last, so a pixel's are consecutive.
+  void recompute_pixel(int64_t number) const {
     const Dims& sizes = form_.sizes[form_.computed];
-    const size_t rank = form_.rank();
-    std::array<Terms, 1 + kMaxRank> terms;
-    for (size_t axis = rank - 1; axis-- > 0;) {
+    const graph::DtypeInfo& stored = graph::info(shape_.stored[form_.computed]);
+    std::byte* element = tensors_.result + number * sizes[1] * stored.bytes;
+    std::array<Terms, 1 + ConvolutionShape::kMaxRank> terms;
+    for (size_t axis = form_.rank(); axis-- > 0;) {
       terms[1 + axis] = along(axis, number % sizes[axis + 2]);
       number /= sizes[axis + 2];
     }
-    terms[0] = contracted(number / sizes[1], number % sizes[1]);
-    for (int64_t i = 0; i < sizes[rank + 1]; ++i) {
-      if (std::isfinite(row[i])) continue;
-      terms[rank] = along(rank - 1, i);
-      row[i] = static_cast<float>(sum(std::span(terms).first(1 + rank), first, second));
+    for (int64_t channel = 0; channel < sizes[1]; ++channel, element += stored.bytes) {
+      if (std::isfinite(std::bit_cast<double>(stored.load(element)))) continue;
+      terms[0] = contracted(number, channel);
+      double total = sum(std::span(terms).first(1 + form_.rank()), 0, 0);
+      if (shape_.has_bias)
+        total += value_of(tensors_.bias, channel, shape_.result_dtype, shape_.result_dtype);
+      stored.store(element, graph::rounded(std::bit_cast<graph::Word>(total), shape_.result_dtype));
     }
   }
 
  private:
-  static constexpr size_t kMaxRank = 3;
+  static double value_of(const std::byte* tensor, int64_t position, Dtype stored, Dtype seen) {
+    const graph::Word word =
+        graph::info(stored).load(tensor + position * graph::info(stored).bytes);
+    return std::bit_cast<double>(graph::rounded(word, seen));
+  }
 
   /// Over the filters, samples or channels that the result lacks, given its first two indices.
   Terms contracted(int64_t outer, int64_t inner) const {
@@ -75,17 +79,19 @@ class Definition {
 
   /// Along one of the window's axes, on which the result's element is at `index`.
   Terms along(size_t number, int64_t index) const {
-    const ConvolutionAxis& axis = axes_[number];
+    const auto size = [&](Convolution::Part part) { return form_.sizes[part][number + 2]; };
+    const int64_t stride = form_.stride[number];
     const bool over_places = form_.computed == Convolution::kWeight;
     Terms terms;
-    for (int64_t i = 0; i < (over_places ? axis.output : axis.taps); ++i) {
+    for (int64_t i = 0; i < size(over_places ? Convolution::kOutput : Convolution::kWeight); ++i) {
       const int64_t tap = over_places ? index : i;
       int64_t place = over_places ? i : index;
-      if (form_.computed == Convolution::kImage) place = (index - axis.met_by(tap)) / axis.stride;
-      const int64_t element = place * axis.stride + axis.met_by(tap);
+      const int64_t met = tap * form_.dilation[number] - form_.padding[number];
+      if (form_.computed == Convolution::kImage) place = (index - met) / stride;
+      const int64_t element = place * stride + met;
       const ByPart indices = {element, tap, place};
-      if (indices[form_.computed] != index || element < 0 || element >= axis.image || place < 0 ||
-          place >= axis.output)
+      if (indices[form_.computed] != index || element < 0 || element >= size(Convolution::kImage) ||
+          place < 0 || place >= size(Convolution::kOutput))
         continue;
       for (const Convolution::Part part : operands_) {
         const int64_t position = indices[part] * strides_[part][number + 2];
@@ -98,46 +104,37 @@ class Definition {
   }
 
   /// It stops at the first NaN, so that a run which has diverged does not crawl.
-  double sum(std::span<const Terms> axes, const float* first, const float* second) const {
+  double sum(std::span<const Terms> axes, int64_t first, int64_t second) const {
     const Terms& terms = axes.front();
     const auto [a, b] = operands_;
     double total = 0;
     for (int64_t i = 0; i < terms.count && !std::isnan(total); ++i) {
-      const float* const x = first + terms.start[a] + i * terms.step[a];
-      const float* const y = second + terms.start[b] + i * terms.step[b];
-      total += axes.size() == 1 ? double{*x} * *y : sum(axes.subspan(1), x, y);
+      const int64_t x = first + terms.start[a] + i * terms.step[a];
+      const int64_t y = second + terms.start[b] + i * terms.step[b];
+      total += axes.size() > 1
+                   ? sum(axes.subspan(1), x, y)
+                   : value_of(tensors_.first, x, shape_.stored[a], shape_.operand_dtype) *
+                         value_of(tensors_.second, y, shape_.stored[b], shape_.operand_dtype);
     }
     return total;
   }
 
+  const ConvolutionShape& shape_;
   const Convolution& form_;
   std::array<Convolution::Part, 2> operands_;
+  Tensors tensors_;
   /// By Part.
   std::array<Dims, 3> strides_;
-  std::array<ConvolutionAxis, kMaxRank> axes_;
 };
 
 }  // namespace
 
-bool are_finite(const float* elements, int64_t count, int threads, ThreadPool& pool) {
-  std::atomic<bool> finite = true;
-  pool.share(count, threads_for(count, threads), [&](int64_t begin, int64_t end, int) {
-    // With no early exit, the loop is vectorized.
-    int others = 0;
-    for (int64_t i = begin; i < end; ++i) others |= static_cast<int>(!std::isfinite(elements[i]));
-    if (others != 0) finite = false;
-  });
-  return finite;
-}
-
-void recompute_non_finite(const Convolution& form, const float* first, const float* second,
-                          float* result, int threads, ThreadPool& pool) {
-  const Definition definition(form);
-  const Dims& sizes = form.sizes[form.computed];
-  const int64_t width = sizes[sizes.size() - 1];
-  pool.share(graph::numel(sizes) / width, threads, [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin; row < end; ++row)
-      definition.recompute_row(row, first, second, result + row * width);
+void recompute_non_finite(const ConvolutionShape& shape, const Tensors& tensors, int threads,
+                          ThreadPool& pool) {
+  const Definition definition(shape, tensors);
+  const Dims& sizes = shape.form.sizes[shape.form.computed];
+  pool.share(graph::numel(sizes) / sizes[1], threads, [&](int64_t begin, int64_t end, int) {
+    for (int64_t pixel = begin; pixel < end; ++pixel) definition.recompute_pixel(pixel);
   });
 }
 

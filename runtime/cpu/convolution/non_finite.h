@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/convolution.h"
+#include "runtime/cpu/convolution/shape.h"
 #include "runtime/cpu/thread_pool.h"
 
 // A fast convolution has terms that the definition lacks. Winograd's method adds elements that
@@ -10,11 +10,9 @@
 
 namespace tarry::runtime::cpu {
 
-bool are_finite(const float* elements, int64_t count, int threads, ThreadPool& pool);
-
-/// Computes each element of `result` that is not finite by the definition, in which padding has no
-/// terms.
-void recompute_non_finite(const graph::Convolution& form, const float* first, const float* second,
-                          float* result, int threads, ThreadPool& pool);
+/// Computes each element of the result that is not finite by the definition, in which padding has
+/// no terms.
+void recompute_non_finite(const ConvolutionShape& shape, const Tensors& tensors, int threads,
+                          ThreadPool& pool);
 
 }  // namespace tarry::runtime::cpu

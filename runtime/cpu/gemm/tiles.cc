@@ -1,253 +1,381 @@
-#include "runtime/cpu/gemm/tiles.h"
+// Goto's scheme, for each piece of the result:
+//
+//   for each block of the depth         pack that block of rhs; it stays in L2
+//     for each few dozen rows           pack that block of lhs, unless it can be read in place
+//       for each strip of 6 rows        they stay in L1
+//         for each panel                the tile's sums stay in registers
+//         after the last block, the epilogue writes the strip to the result
+//
+// While the tiles multiply, they fetch what is to be packed or written next.
 
-#include <algorithm>
 #include <array>
-#include <utility>
 
-#include "runtime/cpu/gemm/avx2.h"
+#include "runtime/cpu/gemm/blocking.h"
+#include "runtime/cpu/gemm/gemm.h"
+#include "runtime/cpu/gemm/packer.h"
 
-namespace tarry::runtime::cpu::tiles {
+namespace tarry::runtime::cpu {
 namespace {
 
-template <bool adds>
-TARRY_AVX2 inline void put(float* to, const Vector& value) {
-  vector_at(to) = adds ? vector_at(to) + value : value;
-}
+using graph::Span;
+using microkernels::Tile;
+using microkernels::VectorUnit;
 
-/// Of a square of one vector's width.
-template <bool adds>
-[[gnu::always_inline]] TARRY_AVX2 inline void transpose(const float* from, int64_t from_step,
-                                                        float* to, int64_t to_step) {
-  // The loads cross the halves of the registers, which no shuffle then has to.
-#pragma GCC unroll 2
-  for (int half = 0; half < 2; ++half) {
-    Vector rows[4];
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) {
-      rows[i] = __builtin_shufflevector(
-          *reinterpret_cast<const Half*>(from + i * from_step + 4 * half),
-          *reinterpret_cast<const Half*>(from + (i + 4) * from_step + 4 * half), 0, 1, 2, 3, 4, 5,
-          6, 7);
-    }
-    const Vector a = __builtin_shufflevector(rows[0], rows[1], 0, 8, 1, 9, 4, 12, 5, 13);
-    const Vector b = __builtin_shufflevector(rows[2], rows[3], 0, 8, 1, 9, 4, 12, 5, 13);
-    const Vector c = __builtin_shufflevector(rows[0], rows[1], 2, 10, 3, 11, 6, 14, 7, 15);
-    const Vector d = __builtin_shufflevector(rows[2], rows[3], 2, 10, 3, 11, 6, 14, 7, 15);
-    float* first = to + 4 * half * to_step;
-    put<adds>(first, __builtin_shufflevector(a, b, 0, 1, 8, 9, 4, 5, 12, 13));
-    put<adds>(first + to_step, __builtin_shufflevector(a, b, 2, 3, 10, 11, 6, 7, 14, 15));
-    put<adds>(first + 2 * to_step, __builtin_shufflevector(c, d, 0, 1, 8, 9, 4, 5, 12, 13));
-    put<adds>(first + 3 * to_step, __builtin_shufflevector(c, d, 2, 3, 10, 11, 6, 7, 14, 15));
+/// Some runs of memory. It is empty for an operand that is not regular.
+struct Region {
+  const std::byte* first = nullptr;
+  int64_t step = 0;
+  int64_t runs = 0;
+  int64_t bytes = 0;
+
+  static Region of(const Matrices& x, const std::byte* matrix, Span lines, Span depth) {
+    if (!x.is_regular()) return {};
+    if (!x.along_depth) std::swap(lines, depth);
+    return {matrix + lines.begin * x.step() + depth.begin * x.element_bytes(), x.step(),
+            length_of(lines), length_of(depth) * x.element_bytes()};
   }
-}
 
-template <bool adds>
-[[gnu::always_inline]] TARRY_AVX2 inline void move(Matrix from, int64_t rows, int64_t columns,
-                                                   float* to, int64_t pitch) {
-  const int64_t step = from.layout.leading;
-  const int64_t whole_rows = from.layout.transposed ? rows / kLanes * kLanes : rows;
-  const int64_t whole_columns = columns / kLanes * kLanes;
-  if (from.layout.transposed) {
-    for (int64_t j = 0; j < whole_columns; j += kLanes) {
-      for (int64_t i = 0; i < whole_rows; i += kLanes)
-        transpose<adds>(from.first + j * step + i, step, to + i * pitch + j, pitch);
-    }
-  } else {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < whole_columns; j += kLanes)
-        put<adds>(to + i * pitch + j, vector_at(from.first + i * step + j));
-    }
+  /// The share of it that goes with `part` of `whole`.
+  Region share(Span part, Span whole) const {
+    const auto run_at = [&](int64_t at) { return (at - whole.begin) * runs / length_of(whole); };
+    const int64_t begin = run_at(part.begin);
+    return {first + begin * step, step, run_at(part.end) - begin, bytes};
   }
-  for (int64_t i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
-    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
-      const float value = *from.from(i, j).first;
-      to[i * pitch + j] = adds ? to[i * pitch + j] + value : value;
-    }
-  }
-}
-
-template <int64_t width>
-TARRY_AVX2 void pack(Matrix from, int64_t depth, int64_t columns, float* panels) {
-  const int64_t whole = columns / width * width;
-  // A few rows at a time, where going down a whole panel would touch a page for every load.
-  const int64_t step = from.layout.transposed ? depth : kLanes;
-  for (int64_t k = 0; k < depth; k += step) {
-    for (int64_t j = 0; j < whole; j += width) {
-      move<false>(from.from(k, j), std::min(step, depth - k), width, panels + j * depth + k * width,
-                  width);
-    }
-  }
-  if (whole == columns) return;
-  std::fill_n(panels + whole * depth, width * depth, 0.0F);
-  copy(from.from(0, whole), depth, columns - whole, panels + whole * depth, width);
-}
-
-/// Hides how a value was computed. Otherwise the compiler finds each row's address from the last
-/// one's, and that chain of additions takes as long as the products.
-template <typename T>
-T opaque(T value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
-/// How a strip's operands lie. Each has code of its own.
-enum class Lie : uint8_t {
-  /// The elements of each row of lhs are consecutive, and rhs is packed.
-  kPacked,
-  kStrided,
-  kListed,
 };
 
-template <int rows, int vectors, Lie lie>
-TARRY_AVX2 void multiply_strip(const Strip& strip) {
-  constexpr bool packed = lie == Lie::kPacked;
-  constexpr bool listed = lie == Lie::kListed;
-  constexpr int64_t kWidth = vectors * kLanes;
-  const int64_t depth_step = packed || listed ? 1 : strip.lhs.column_step();
-  const int64_t rhs_step = packed ? kWidth : strip.rhs_step;
-  const int64_t result_step = strip.result_step;
-  const int64_t end = strip.depth * depth_step;
-  const float* lhs[rows];
-#pragma GCC unroll 8
-  for (int i = 0; i < rows; ++i) {
-    lhs[i] = opaque(strip.lhs_starts != nullptr ? strip.lhs.first + strip.lhs_starts[i]
-                                                : strip.lhs.from(i, 0).first);
+/// What one strip fetches.
+class Hints {
+ public:
+  /// It takes as many as there is time for. `idle` is fetched when they run out.
+  Hints(int64_t most, const std::byte* idle) : most_(std::min(most, kMost)), idle_(idle) {}
+
+  void add(const Region& region) {
+    const int64_t each = count_of(region.bytes, Tile::kHintBytes);
+    for (int64_t run = 0; run < region.runs && count_ + each <= most_; ++run) {
+      for (int64_t i = 0; i < each; ++i)
+        addresses_[count_ + i] = region.first + run * region.step + i * Tile::kHintBytes;
+      count_ += each;
+    }
   }
 
-  for (int64_t tile = 0; tile < strip.tiles; ++tile) {
-    float* const result = strip.result + tile * kWidth;
-    for (int64_t i = 0; i < strip.later_rows; ++i)
-      __builtin_prefetch(strip.later + i * rhs_step + tile * kWidth, 0, 2);
-    // A shallow tile ends before its own part of the result could arrive.
-    const int64_t wanted = std::min(tile + (strip.depth < 64 ? 2 : 0), strip.tiles - 1);
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i)
-      __builtin_prefetch(strip.result + i * result_step + (wanted + 1) * kWidth - 1, 1);
+  void give_to(Tile::Arguments& arguments) {
+    addresses_[count_] = idle_;
+    arguments.hints = addresses_.data();
+    arguments.last_hint = &addresses_[count_];
+  }
 
-    const float* rhs = strip.rhs + tile * strip.panel_step;
-    for (int64_t k = 0; k != end;) {
-      const bool adds = strip.adds || k != 0;
-      Vector sums[rows][vectors] = {};
-#pragma GCC unroll 4
-      for (const int64_t stop = std::min(k + kLongestChain * depth_step, end); k != stop;
-           k = packed || listed ? k + 1 : opaque(k + depth_step), rhs += listed ? 0 : rhs_step) {
-        const float* row = listed ? rhs + strip.rhs_starts[k] : rhs;
-#pragma GCC unroll 16
-        for (int i = 0; i < rows * vectors; ++i)
-          sums[i / vectors][i % vectors] +=
-              lhs[i / vectors][k] * vector_at(row + i % vectors * kLanes);
+ private:
+  static constexpr int64_t kMost = 1023;
+
+  int64_t most_;
+  const std::byte* idle_;
+  int64_t count_ = 0;
+  std::array<const std::byte*, kMost + 1> addresses_;
+};
+
+class TiledGemm final : public Plan {
+ public:
+  TiledGemm(MicrokernelLibrary& library, const Contraction& contraction, int threads)
+      : c_(contraction),
+        unit_(library.unit()),
+        blocking_(unit_, c_, threads),
+        threads_(threads),
+        lanes_(unit_.lanes(blocking_.packed)),
+        sum_bytes_(VectorUnit::unit_bytes(blocking_.packed)),
+        down_(count_of(c_.rows, blocking_.rows)),
+        across_(count_of(c_.columns, blocking_.columns)),
+        blocks_(count_of(c_.depth, blocking_.depth)) {
+    link_tiles(library);
+    plan_operands(library);
+    plan_sums(library);
+  }
+
+  int64_t workspace_bytes() const override { return shared_.bytes() + threads_ * own_.bytes(); }
+
+  void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
+    pool.share(pieces(), threads_, [&](int64_t begin, int64_t end, int worker) {
+      const Memory memory{tensors, workspace, workspace + shared_.bytes() + worker * own_.bytes()};
+      for (int64_t piece = begin; piece < end; ++piece) {
+        for (Block block = first_of(piece); block.piece == piece;) {
+          const Block next = after(block);
+          multiply(memory, block, next);
+          block = next;
+        }
       }
-#pragma GCC unroll 16
-      for (int i = 0; i < rows * vectors; ++i) {
-        float* to = result + i / vectors * result_step + i % vectors * kLanes;
-        const Vector& sum = sums[i / vectors][i % vectors];
-        adds ? put<true>(to, sum) : put<false>(to, sum);
+    });
+    if (blocking_.parts > 1) add_parts(tensors, workspace, pool);
+  }
+
+ private:
+  struct Memory {
+    const Tensors& tensors;
+    std::byte* shared;
+    std::byte* own;
+  };
+
+  /// One block of a piece's depth.
+  struct Block {
+    int64_t piece;
+    int64_t matrix;
+    int64_t part;
+    int64_t number;
+    Span rows;
+    Span columns;
+    Span depth;
+  };
+
+  /// Where the tiles leave their sums.
+  enum class Sums : uint8_t { InResult, InStrip, InPiece, InPart };
+
+  int64_t pieces() const { return c_.count() * blocking_.parts * across_ * down_; }
+  int64_t units_of(int64_t depth) const {
+    return count_of(depth, VectorUnit::unit_elements(blocking_.packed));
+  }
+  Tile tile_of(int64_t rows, int64_t vectors) const {
+    return {.packed = blocking_.packed,
+            .rows = static_cast<int>(rows),
+            .vectors = static_cast<int>(vectors),
+            .streams = blocking_.streams && !blocking_.packs_rhs};
+  }
+
+  void link_tiles(MicrokernelLibrary& library) {
+    const int64_t vectors = count_of(c_.columns, lanes_);
+    const std::array heights = {std::min<int64_t>(c_.rows, blocking_.tile_rows),
+                                c_.rows % blocking_.tile_rows};
+    const std::array<int64_t, 2> widths = {blocking_.tile_vectors,
+                                           vectors % blocking_.tile_vectors};
+    for (const bool is_low : {false, true}) {
+      for (const bool is_narrow : {false, true}) {
+        if (heights[is_low] > 0 && widths[is_narrow] > 0)
+          tiles_[is_low][is_narrow] = library.get(tile_of(heights[is_low], widths[is_narrow]));
       }
     }
   }
-}
 
-template <int vectors, Lie lie, int... fewer>
-constexpr auto by_rows(std::integer_sequence<int, fewer...>) {
-  return std::array{multiply_strip<fewer + 1, vectors, lie>...};
-}
-
-/// Of the next of some strips, of which the last three share what is left evenly.
-int64_t next_height(int64_t left, int64_t most) {
-  if (left > 2 * most) return std::min(most, (left + 2) / 3);
-  return left > most ? (left + 1) / 2 : left;
-}
-
-template <int count>
-TARRY_AVX2 void add_some_dots(const float* rows, const int32_t* starts, const float* other,
-                              int64_t length, float* sums, int64_t sums_step) {
-  Vector lanes[count] = {};
-  const int64_t whole = length / kLanes * kLanes;
-  for (int64_t k = 0; k < whole; k += kLanes) {
-#pragma GCC unroll 8
-    for (int i = 0; i < count; ++i)
-      lanes[i] += vector_at(rows + starts[i] + k) * vector_at(other + k);
+  void plan_operands(MicrokernelLibrary& library) {
+    const int64_t units = units_of(blocking_.depth);
+    int64_t scratch = 0;
+    if (blocking_.packs_lhs) {
+      lhs_packer_.emplace(library, c_.lhs, c_.operand_dtype, blocking_.packed, Packer::Form::Rows,
+                          blocking_.packed_rows, blocking_.depth);
+      lhs_pitch_ = pitch_for(units * sum_bytes_);
+      lhs_ = own_.add(rounded_up(blocking_.packed_rows, lanes_) * lhs_pitch_);
+      scratch = lhs_packer_->scratch_bytes();
+    }
+    if (blocking_.packs_rhs) {
+      rhs_packer_.emplace(library, c_.rhs, c_.operand_dtype, blocking_.packed, Packer::Form::Panels,
+                          blocking_.columns, blocking_.depth);
+      panel_step_ = pitch_for(units * blocking_.tile_vectors * unit_.bytes);
+      rhs_ = own_.add(blocking_.columns / (blocking_.tile_vectors * lanes_) * panel_step_);
+      scratch = std::max(scratch, rhs_packer_->scratch_bytes());
+    }
+    scratch_ = own_.add(scratch);
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) {
-    Vector v = lanes[i] + __builtin_shufflevector(lanes[i], lanes[i], 4, 5, 6, 7, 0, 1, 2, 3);
-    v += __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5);
-    float sum = v[0] + v[1];
-    for (int64_t k = whole; k < length; ++k) sum += rows[starts[i] + k] * other[k];
-    sums[i * sums_step] += sum;
+
+  void plan_sums(MicrokernelLibrary& library) {
+    // A result that is much greater than the product would round each chain that was added to it.
+    const bool is_one_chain = blocks_ == 1 && units_of(c_.depth) <= tile_of(1, 1).longest_chain();
+    const bool is_plain = !graph::is_half(c_.result_dtype) && !c_.has_bias &&
+                          c_.result.is_regular() && c_.columns % lanes_ == 0 &&
+                          (!c_.accumulates || is_one_chain) && !blocking_.streams;
+    if (blocking_.parts > 1) {
+      place_ = Sums::InPart;
+      sums_pitch_ = pitch_for(c_.columns * sum_bytes_);
+      shared_.add(c_.count() * blocking_.parts * c_.rows * sums_pitch_);
+      const Dtype sums = graph::widened(blocking_.packed);
+      add_ = library.get(microkernels::Epilogue{.stored = sums, .seen = sums, .accumulates = true});
+    } else if (is_plain) {
+      sums_pitch_ = c_.result.step();
+      return;
+    } else {
+      place_ = blocks_ == 1 ? Sums::InStrip : Sums::InPiece;
+      sums_pitch_ = pitch_for(blocking_.columns * sum_bytes_);
+      sums_ = own_.add((blocks_ == 1 ? blocking_.tile_rows : blocking_.rows) * sums_pitch_);
+    }
+    finisher_.emplace(library, c_, blocking_.packed);
   }
-}
 
-template <int... fewer>
-constexpr auto dots_by_count(std::integer_sequence<int, fewer...>) {
-  return std::array{add_some_dots<fewer + 1>...};
-}
+  Block first_of(int64_t piece) const {
+    const int64_t part = piece / down_ / across_;
+    const int64_t number = part % blocking_.parts * blocking_.blocks_in_part;
+    return {.piece = piece,
+            .matrix = part / blocking_.parts,
+            .part = part,
+            .number = number,
+            .rows = block_of(piece % down_, blocking_.rows, c_.rows),
+            .columns = block_of(piece / down_ % across_, blocking_.columns, c_.columns),
+            .depth = block_of(number, blocking_.depth, c_.depth)};
+  }
 
-TARRY_AVX2 void move_any(bool adds, Matrix from, int64_t rows, int64_t columns, float* to,
-                         int64_t pitch) {
-  adds ? move<true>(from, rows, columns, to, pitch) : move<false>(from, rows, columns, to, pitch);
-}
+  Block after(Block block) const {
+    if (++block.number == blocks_ || block.number % blocking_.blocks_in_part == 0)
+      return first_of(block.piece + 1);
+    block.depth = block_of(block.number, blocking_.depth, c_.depth);
+    return block;
+  }
+
+  /// Those of a block's first row, and how far on the next row's are.
+  std::pair<std::byte*, int64_t> sums_of(const Memory& memory, const Block& block) const {
+    const int64_t corner = block.rows.begin * sums_pitch_ + block.columns.begin * sum_bytes_;
+    switch (place_) {
+      case Sums::InResult:
+        return {c_.result_in(memory.tensors, block.matrix) + corner, sums_pitch_};
+      case Sums::InPart:
+        return {memory.shared + block.part * c_.rows * sums_pitch_ + corner, sums_pitch_};
+      default:
+        return {memory.own + sums_, place_ == Sums::InPiece ? sums_pitch_ : 0};
+    }
+  }
+
+  /// All that the tiles of a block have in common. It packs rhs.
+  Tile::Arguments begin(const Memory& memory, const Block& block) const {
+    const std::byte* const rhs = c_.rhs_in(memory.tensors, block.matrix);
+    const int64_t row_bytes = blocking_.tile_vectors * unit_.bytes;
+    Tile::Arguments arguments{.lhs_step = lhs_packer_ ? lhs_pitch_ : c_.lhs.step(),
+                              .rhs = memory.own + rhs_,
+                              .rhs_step = row_bytes,
+                              .panel_step = panel_step_,
+                              .depth = units_of(length_of(block.depth)),
+                              .sums_step = sums_pitch_,
+                              .adds = block.number % blocking_.blocks_in_part != 0 ||
+                                              (place_ == Sums::InResult && c_.accumulates)
+                                          ? 1
+                                          : 0};
+    // A shallow tile is over before its own sums could arrive, so it fetches the next strip's.
+    constexpr int64_t kShallowUnits = 32;
+    if (place_ == Sums::InResult && arguments.depth <= kShallowUnits)
+      arguments.sums_ahead = blocking_.tile_rows * sums_pitch_;
+    if (rhs_packer_) {
+      rhs_packer_->pack(rhs, block.columns, block.depth,
+                        {memory.own + rhs_, row_bytes, panel_step_}, memory.own + scratch_);
+    } else {
+      arguments.rhs = Region::of(c_.rhs, rhs, block.columns, block.depth).first;
+      arguments.rhs_step = c_.rhs.step();
+      arguments.rhs_ahead = blocking_.depth * c_.rhs.step();
+      arguments.panel_step = row_bytes;
+    }
+    return arguments;
+  }
+
+  void multiply(const Memory& memory, const Block& block, const Block& next) const {
+    const Tensors& tensors = memory.tensors;
+    Tile::Arguments arguments = begin(memory, block);
+    const std::byte* const lhs = c_.lhs_in(tensors, block.matrix);
+    const auto [sums, sums_step] = sums_of(memory, block);
+    const bool finishes =
+        next.piece != block.piece && (place_ == Sums::InStrip || place_ == Sums::InPiece);
+    const int64_t vectors = count_of(length_of(block.columns), lanes_);
+    const int64_t time = vectors / blocking_.tile_vectors * (arguments.depth / Tile::kStepsPerHint);
+
+    const bool has_next = next.piece < pieces();
+    const Region next_rhs =
+        has_next ? Region::of(c_.rhs, c_.rhs_in(tensors, next.matrix), next.columns, next.depth)
+                 : Region();
+    const std::byte* const result = c_.result_in(tensors, block.matrix);
+    const int64_t at_once = lhs_packer_ ? blocking_.packed_rows : blocking_.tile_rows;
+    const auto rows_from = [&](int64_t top, const Block& of) {
+      return Span{top, std::min(top + at_once, of.rows.end)};
+    };
+
+    for (int64_t top = block.rows.begin; top < block.rows.end; top += at_once) {
+      const Span rows = rows_from(top, block);
+      const std::byte* first_row = memory.own + lhs_;
+      if (lhs_packer_) {
+        lhs_packer_->pack(lhs, rows, block.depth, {memory.own + lhs_, lhs_pitch_},
+                          memory.own + scratch_);
+      } else {
+        first_row = Region::of(c_.lhs, lhs, rows, block.depth).first;
+      }
+      Region next_lhs;
+      if (rows.end < block.rows.end) {
+        next_lhs = Region::of(c_.lhs, lhs, rows_from(rows.end, block), block.depth);
+      } else if (has_next) {
+        next_lhs = Region::of(c_.lhs, c_.lhs_in(tensors, next.matrix),
+                              rows_from(next.rows.begin, next), next.depth);
+      }
+
+      for (int64_t row = rows.begin; row < rows.end; row += blocking_.tile_rows) {
+        const Span strip{row, std::min(row + blocking_.tile_rows, rows.end)};
+        arguments.lhs = first_row + (row - rows.begin) * arguments.lhs_step;
+        arguments.sums = sums + (row - block.rows.begin) * sums_step;
+        Hints hints(time, arguments.lhs);
+        static const int H = getenv("H") ? atoi(getenv("H")) : 7;
+        if (finishes && (H & 1)) hints.add(Region::of(c_.result, result, strip, block.columns));
+        if (H & 2) hints.add(next_lhs.share(strip, rows));
+        if (H & 4) hints.add(next_rhs.share(strip, block.rows));
+        hints.give_to(arguments);
+        multiply_strip(arguments, length_of(strip), vectors);
+        if (finishes)
+          finisher_->write(tensors, block.matrix, strip, block.columns, arguments.sums,
+                           sums_pitch_);
+      }
+    }
+  }
+
+  void multiply_strip(Tile::Arguments& arguments, int64_t rows, int64_t vectors) const {
+    const auto& [whole, narrow] = tiles_[rows < blocking_.tile_rows ? 1 : 0];
+    arguments.panels = vectors / blocking_.tile_vectors;
+    whole(arguments);
+    if (vectors % blocking_.tile_vectors == 0) return;
+    Tile::Arguments last = arguments;
+    last.rhs += last.panels * last.panel_step;
+    last.sums += last.panels * blocking_.tile_vectors * unit_.bytes;
+    last.panels = 1;
+    last.hints = last.last_hint;
+    narrow(last);
+  }
+
+  void add_parts(const Tensors& tensors, std::byte* sums, ThreadPool& pool) const {
+    const int64_t part_step = c_.rows * sums_pitch_;
+    pool.share(c_.count() * c_.rows, threads_, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = i % c_.rows;
+        std::byte* const total =
+            sums + i / c_.rows * blocking_.parts * part_step + row * sums_pitch_;
+        for (int64_t part = 1; part < blocking_.parts; ++part)
+          add_(
+              {.sums = total + part * part_step, .rows = &total, .count = 1, .length = c_.columns});
+        finisher_->write(tensors, i / c_.rows, {row, row + 1}, {0, c_.columns}, total, sums_pitch_);
+      }
+    });
+  }
+
+  Contraction c_;
+  VectorUnit unit_;
+  Blocking blocking_;
+  int threads_;
+  int64_t lanes_;
+  int64_t sum_bytes_;
+  /// How many blocks the rows, the columns and the depth come in.
+  int64_t down_;
+  int64_t across_;
+  int64_t blocks_;
+
+  /// By whether it is for the last rows, and for the last columns.
+  std::array<std::array<Linked<Tile>, 2>, 2> tiles_{};
+  std::optional<Packer> lhs_packer_;
+  std::optional<Packer> rhs_packer_;
+  std::optional<Finisher> finisher_;
+  Linked<microkernels::Epilogue> add_ = nullptr;
+  Sums place_ = Sums::InResult;
+
+  int64_t lhs_pitch_ = 0;
+  int64_t panel_step_ = 0;
+  int64_t sums_pitch_ = 0;
+  Partition shared_;
+  /// Each thread's part of the workspace, and what lies in it.
+  Partition own_;
+  int64_t lhs_ = 0;
+  int64_t rhs_ = 0;
+  int64_t sums_ = 0;
+  int64_t scratch_ = 0;
+};
 
 }  // namespace
 
-void multiply(const Strip& strip) {
-  constexpr auto kCounts = std::make_integer_sequence<int, kRows>();
-  static constexpr auto kPacked = by_rows<2, Lie::kPacked>(kCounts);
-  static constexpr auto kStrided = by_rows<2, Lie::kStrided>(kCounts);
-  static constexpr auto kListed = by_rows<2, Lie::kListed>(kCounts);
-  const bool packed = !strip.lhs.layout.transposed && strip.rhs_step == kColumns;
-  (strip.rhs_starts != nullptr ? kListed : packed ? kPacked : kStrided)[strip.rows - 1](strip);
+std::unique_ptr<Plan> plan_in_tiles(MicrokernelLibrary& library, const Contraction& contraction,
+                                    int threads) {
+  return std::make_unique<TiledGemm>(library, contraction, threads);
 }
 
-void multiply_all(Strip strip) {
-  // Few rows take tiles of twice the width, so as to have enough sums under way.
-  static constexpr auto kWide = by_rows<4, Lie::kListed>(std::make_integer_sequence<int, 2>());
-  if (strip.rhs_starts != nullptr && strip.rows <= std::ssize(kWide)) {
-    Strip wide = strip;
-    wide.tiles /= 2;
-    wide.panel_step *= 2;
-    kWide[strip.rows - 1](wide);
-    strip.rhs += wide.tiles * wide.panel_step;
-    strip.result += wide.tiles * 2 * kColumns;
-    strip.tiles %= 2;
-  }
-  for (int64_t left = strip.rows; left > 0; left -= strip.rows) {
-    strip.rows = next_height(left, kRows);
-    multiply(strip);
-    strip.result += strip.rows * strip.result_step;
-    if (strip.lhs_starts != nullptr) {
-      strip.lhs_starts += strip.rows;
-    } else {
-      strip.lhs = strip.lhs.from(strip.rows, 0);
-    }
-  }
-}
-
-void multiply_narrow(const Strip& strip) {
-  static constexpr auto kByRows =
-      by_rows<1, Lie::kStrided>(std::make_integer_sequence<int, kNarrowRows>());
-  kByRows[strip.rows - 1](strip);
-}
-
-void add_dots(const float* rows, std::span<const int32_t> starts, const float* other,
-              int64_t length, float* sums, int64_t sums_step) {
-  static constexpr auto kByCount = dots_by_count(std::make_integer_sequence<int, kNarrowRows>());
-  for (int64_t top = 0, count = 0; top < std::ssize(starts); top += count) {
-    count = next_height(std::ssize(starts) - top, kNarrowRows);
-    kByCount[count - 1](rows, &starts[top], other, length, sums + top * sums_step, sums_step);
-  }
-}
-
-void copy(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
-  move_any(/*adds=*/false, from, rows, columns, to, pitch);
-}
-
-void add(Matrix from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
-  move_any(/*adds=*/true, from, rows, columns, to, pitch);
-}
-
-void pack_panels(Matrix from, int64_t depth, int64_t columns, float* panels, int64_t width) {
-  (width == kColumns ? pack<kColumns> : pack<kLanes>)(from, depth, columns, panels);
-}
-
-}  // namespace tarry::runtime::cpu::tiles
+}  // namespace tarry::runtime::cpu

@@ -98,7 +98,6 @@ class Scan final : public Thunk {
 
   int64_t workspace_bytes() const override { return 0; }
   int64_t cost() const override { return terms_.numel() * kCostPerTerm; }
-  bool wakes_openmp() const override { return false; }
 
   void run(Addresses tensors, std::byte*, ThreadPool& pool) const override {
     const int64_t inner = terms_.sizes[kInner];

@@ -68,7 +68,6 @@ class Sort final : public Thunk {
     return pieces_ * piece_entries() * int64_t{sizeof(Entry)};
   }
   int64_t cost() const override { return keys_.numel() * kCostPerKey; }
-  bool wakes_openmp() const override { return false; }
 
   void run(Addresses tensors, std::byte* workspace, ThreadPool& pool) const override {
     pool.share(pieces_, threads_, [&](int64_t begin, int64_t end, int) {

@@ -8,7 +8,6 @@ namespace tarry::runtime::cpu {
 // A row names the ThunkKind that a file of this folder defines. The first to accept a call runs it.
 #define TARRY_THUNKS(ROW) \
   ROW(kMatmul)            \
-  ROW(kBFloat16Matmul)    \
   ROW(kConvolution)       \
   ROW(kScan)              \
   ROW(kSort)

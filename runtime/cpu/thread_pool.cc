@@ -1,5 +1,6 @@
-#include "runtime/cpu/stealing_pool.h"
+#include "runtime/cpu/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace tarry::runtime::cpu {
@@ -14,6 +15,11 @@ constexpr microseconds kUntilYield{20};
 constexpr microseconds kUntilSleep{300};
 /// A chunk that takes longer than this may have lost its core. An idle one lets the system move it.
 constexpr microseconds kUntilSuspicion{150};
+
+/// Where one of `parts` nearly equal parts of `count` starts.
+int64_t start_of(int64_t part, int64_t parts, int64_t count) {
+  return count / parts * part + std::min(part, count % parts);
+}
 
 void pause() {
 #ifdef __x86_64__
@@ -40,14 +46,14 @@ bool take_one(std::atomic<int64_t>& left, int64_t& before) {
 
 }  // namespace
 
-void StealingPool::Sleepers::sleep_until(llvm::function_ref<bool()> condition) {
+void ThreadPool::Sleepers::sleep_until(llvm::function_ref<bool()> condition) {
   std::unique_lock lock(mutex_);
   ++count_;
   woken_.wait(lock, condition);
   --count_;
 }
 
-void StealingPool::Sleepers::wake() {
+void ThreadPool::Sleepers::wake() {
   if (count_ == 0) return;
   // A sleeper holds this from its last look at the condition until it can be woken.
   mutex_.lock();
@@ -55,16 +61,16 @@ void StealingPool::Sleepers::wake() {
   woken_.notify_all();
 }
 
-StealingPool::~StealingPool() {
+ThreadPool::~ThreadPool() {
   stopping_ = true;
   idle_.wake();
   helpers_.clear();
 }
 
-void StealingPool::share_out(int64_t pieces, Body body) {
+void ThreadPool::share_out(int64_t pieces, Body body) {
   const int64_t size = std::ssize(hands_);
   while (std::ssize(helpers_) + 1 < size)
-    helpers_.emplace_back(&StealingPool::help, this, static_cast<int>(helpers_.size() + 1));
+    helpers_.emplace_back(&ThreadPool::help, this, static_cast<int>(helpers_.size() + 1));
 
   const int64_t chunks = std::min(pieces, size * kChunksEach);
   body_ = body;
@@ -80,7 +86,7 @@ void StealingPool::share_out(int64_t pieces, Body body) {
   if (!poll(is_done, kUntilSuspicion, pause)) waiting_.sleep_until(is_done);
 }
 
-void StealingPool::help(int worker) {
+void ThreadPool::help(int worker) {
   const auto is_wanted = [&] { return hands_[worker].left > 0 || stopping_; };
   while (!stopping_) {
     if (!poll(is_wanted, kUntilYield, pause) &&
@@ -91,7 +97,7 @@ void StealingPool::help(int worker) {
   }
 }
 
-void StealingPool::work(int worker) {
+void ThreadPool::work(int worker) {
   const int64_t size = std::ssize(hands_);
   int64_t done = 0;
   for (int64_t turn = 0; turn < size; ++turn) {

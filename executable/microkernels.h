@@ -1,0 +1,251 @@
+// The inner loops of the CPU's matmuls and convolutions. A thunk describes the ones that it needs,
+// and the compiler generates them for the processor. None depends on a tensor's sizes.
+//
+// A *unit* is what one lane of a sum takes of an operand in one step: an element, or two of
+// bfloat16 that follow each other in depth. A *panel* is a few vectors of units side by side, for
+// each step of the depth. All steps between addresses are in bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include <fmt/format.h>
+
+#include "graph/dtype_table.h"
+
+namespace tarry::microkernels {
+
+/// What the microkernels know of a processor.
+struct VectorUnit {
+  int64_t bytes = 0;
+  int registers = 0;
+  bool fuses_multiply_add = false;
+  /// Whether it multiplies pairs of bfloat16, and faster than it would two float32s.
+  bool multiplies_pairs = false;
+
+  /// The dtype that operands of `dtype` are multiplied in.
+  Dtype packed(Dtype dtype) const {
+    return dtype == kBFloat16 && multiplies_pairs ? dtype : graph::widened(dtype);
+  }
+  int64_t lanes(Dtype packed) const { return bytes / unit_bytes(packed); }
+  int panel_vectors() const { return registers / 8; }
+
+  static int64_t unit_bytes(Dtype packed) { return graph::info(graph::widened(packed)).bytes; }
+  static int64_t unit_elements(Dtype packed) { return packed == kBFloat16 ? 2 : 1; }
+};
+
+/// How elements in memory become units.
+struct Conversion {
+  Dtype stored = kFloat32;
+  /// They are rounded to this on the way, if they are stored in a wider dtype.
+  Dtype seen = kFloat32;
+  Dtype packed = kFloat32;
+
+  std::string name() const {
+    return fmt::format("{}_{}_{}", graph::info(stored).short_name, graph::info(seen).short_name,
+                       graph::info(packed).short_name);
+  }
+};
+
+/// The sums of a few rows of lhs with each of some panels of rhs, which it keeps in registers.
+struct Tile {
+  /// Each of `hints` stands for so many bytes, and one is fetched for so many steps of the depth.
+  static constexpr int64_t kHintBytes = 128;
+  static constexpr int64_t kStepsPerHint = 4;
+
+  Dtype packed = kFloat32;
+  int rows = 0;
+  int vectors = 0;
+  /// Whether rhs comes from far memory, and so is fetched `rhs_ahead` early.
+  bool streams = false;
+
+  /// The most additions that follow one another in a register. At twice this, GPT-2's logits in
+  /// float32 stray by more than 1e-3.
+  int64_t longest_chain() const { return packed == kBFloat16 ? 1024 : 128; }
+
+  struct Arguments {
+    const std::byte* lhs;
+    int64_t lhs_step;
+    const std::byte* rhs;
+    int64_t rhs_step;
+    int64_t rhs_ahead;
+    int64_t panels;
+    int64_t panel_step;
+    /// In units.
+    int64_t depth;
+    std::byte* sums;
+    int64_t sums_step;
+    int64_t sums_ahead;
+    /// Zero to overwrite the sums.
+    int64_t adds;
+    /// Memory that is needed soon, up to and including `last_hint`.
+    const std::byte* const* hints;
+    const std::byte* const* last_hint;
+  };
+
+  std::string name() const {
+    return fmt::format("tile_{}_{}x{}{}", graph::info(packed).short_name, rows, vectors,
+                       streams ? "_streaming" : "");
+  }
+};
+
+/// The dot products of a few packed rows with each row of an operand that is read where it lies.
+struct Dots {
+  Conversion others;
+  int rows = 0;
+  /// How many of the others it takes at once. It writes sums for a whole number of those.
+  int width = 0;
+
+  struct Arguments {
+    const std::byte* rows;
+    int64_t rows_step;
+    const std::byte* others;
+    int64_t others_step;
+    int64_t count;
+    /// In elements.
+    int64_t depth;
+    std::byte* sums;
+    int64_t sums_row_step;
+    int64_t sums_other_step;
+    int64_t adds;
+  };
+
+  std::string name() const { return fmt::format("dots_{}_{}x{}", others.name(), rows, width); }
+};
+
+/// For a depthwise convolution, lane by lane over *pixels* of kVectors vectors:
+///
+///   sums[i] = the sum over y and x of image[y, x, i * spacing] * factors[y, x]
+struct Depthwise {
+  static constexpr int kVectors = 2;
+
+  Dtype dtype = kFloat32;
+  int outputs = 0;
+  /// In pixels.
+  int64_t spacing = 1;
+
+  struct Arguments {
+    const std::byte* image;
+    int64_t image_y_step;
+    int64_t image_x_step;
+    const std::byte* factors;
+    int64_t factors_y_step;
+    int64_t factors_x_step;
+    int64_t height;
+    int64_t width;
+    /// It does this for so many groups of outputs, one after the other.
+    int64_t groups;
+    std::byte* sums;
+    int64_t adds;
+  };
+
+  std::string name() const {
+    return fmt::format("depthwise_{}_{}_{}", graph::info(dtype).short_name, outputs, spacing);
+  }
+};
+
+/// Converts runs of elements to rows of units, in panels. Zeros fill a row's last vector.
+struct Pack {
+  Conversion conversion;
+  /// Whether a unit's two elements lie in two runs, which then make one row.
+  bool interleaves = false;
+
+  struct Arguments {
+    const std::byte* const* runs;
+    int64_t rows;
+    /// In elements.
+    int64_t length;
+    std::byte* to;
+    int64_t row_step;
+    int64_t panel_step;
+  };
+
+  std::string name() const {
+    return fmt::format("{}_{}", interleaves ? "interleave" : "pack", conversion.name());
+  }
+};
+
+/// Turns squares of units, a vector on each side, that lie side by side into ones that are stacked.
+struct Transpose {
+  int64_t unit_bytes = 0;
+
+  struct Arguments {
+    const std::byte* from;
+    int64_t from_step;
+    std::byte* to;
+    int64_t to_step;
+    int64_t squares;
+  };
+
+  std::string name() const { return fmt::format("transpose_{}", unit_bytes); }
+};
+
+/// Writes finished sums to the rows of a result.
+struct Epilogue {
+  Dtype stored = kFloat32;
+  /// What they are rounded to, and the bias's dtype.
+  Dtype seen = kFloat32;
+  bool has_bias = false;
+  bool accumulates = false;
+  /// Whether it may take subnormal bfloat16s for zero, as the instruction that made the sums does.
+  bool flushes = false;
+
+  struct Arguments {
+    const std::byte* sums;
+    int64_t sums_step;
+    const std::byte* bias;
+    std::byte* const* rows;
+    int64_t count;
+    int64_t length;
+  };
+
+  std::string name() const {
+    return fmt::format("epilogue_{}_{}_{:d}{:d}{:d}", graph::info(stored).short_name,
+                       graph::info(seen).short_name, has_bias, accumulates, flushes);
+  }
+};
+
+/// One of Winograd's transforms for F(2x2, 3x3), between squares of float32 pixels and their
+/// points.
+struct Winograd {
+  static constexpr int64_t kPoints = 16;
+  /// Its value is the side of a square.
+  enum Square : uint8_t { kOutputs = 2, kTaps = 3, kImage = 4 };
+
+  Square square = kImage;
+  bool to_points = true;
+
+  struct Arguments {
+    /// Of each square, row by row.
+    const std::byte* const* pixels;
+    int64_t squares;
+    int64_t channels;
+    /// They have room for whole vectors.
+    std::byte* points;
+    int64_t point_step;
+    int64_t square_step;
+    /// From points: it is added to each pixel, and a NaN to `*check` if a pixel is not finite.
+    const std::byte* bias;
+    float* check;
+  };
+
+  std::string name() const {
+    return fmt::format("winograd_{}_{:d}", static_cast<int>(square), to_points);
+  }
+};
+
+using Microkernel = std::variant<Tile, Dots, Depthwise, Pack, Transpose, Epilogue, Winograd>;
+
+/// For one processor. Any thread may use it.
+class Generator {
+ public:
+  virtual ~Generator() = default;
+
+  virtual const VectorUnit& unit() const = 0;
+  /// An object file, whose one function has the microkernel's name and takes its Arguments.
+  virtual std::string generate(const Microkernel& kernel) = 0;
+};
+
+}  // namespace tarry::microkernels

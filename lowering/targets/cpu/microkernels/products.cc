@@ -1,0 +1,245 @@
+// The microkernels that multiply.
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+#include "lowering/targets/cpu/microkernels/builder.h"
+
+namespace tarry::lowering::cpu {
+namespace {
+
+using graph::Op;
+using microkernels::Depthwise;
+using microkernels::Dots;
+using microkernels::Tile;
+using microkernels::VectorUnit;
+using mlir::Value;
+
+constexpr int64_t kLineBytes = 64;
+
+Carried zeros(MicrokernelBuilder& b, Dtype packed, int count) {
+  return Carried(count, b.real(b.vector_of(packed), 0));
+}
+
+llvm::SmallVector<Value> rows_of(MicrokernelBuilder& b, Value first, Value step, int count) {
+  llvm::SmallVector<Value> rows;
+  for (int row = 0; row < count; ++row) rows.push_back(b.at(first, b.times(step, row)));
+  return rows;
+}
+
+// In each step of the depth, one unit of each row of lhs meets a whole row of the panel:
+//
+//            panel   b0 b1 b2 b3
+//   lhs  a0          ## ## ## ##      Each ## is a vector of sums.
+//        a1          ## ## ## ##
+class TileEmitter {
+ public:
+  using Arguments = Tile::Arguments;
+
+  TileEmitter(MicrokernelBuilder& builder, const Tile& tile)
+      : b_(builder),
+        tile_(tile),
+        lhs_(rows_of(b_, b_.argument(&Arguments::lhs), b_.argument(&Arguments::lhs_step),
+                     tile.rows)),
+        rhs_step_(b_.argument(&Arguments::rhs_step)),
+        rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
+        last_hint_(b_.argument(&Arguments::last_hint)) {}
+
+  void emit() {
+    const Value depth = b_.argument(&Arguments::depth);
+    emit_loop(b_, b_.integer(0), b_.argument(&Arguments::panels), 1,
+              {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
+                fetch(places_of(panel, b_.argument(&Arguments::sums_ahead)));
+                return emit_loop(
+                    b_, b_.integer(0), depth, tile_.longest_chain(), hint,
+                    [&](Value begin, const Carried& next) -> Carried {
+                      const Value end = b_.apply(
+                          Op::Minimum,
+                          {b_.apply(Op::Add, {begin, b_.integer(tile_.longest_chain())}), depth});
+                      return {emit_chain(panel, begin, end, next.front())};
+                    });
+              });
+  }
+
+ private:
+  /// Of each vector of a panel's sums, and so many bytes on.
+  Carried places_of(Value panel, Value bytes) {
+    const Value first =
+        b_.at(b_.argument(&Arguments::sums), b_.times(panel, tile_.vectors * b_.unit.bytes));
+    Carried places;
+    for (const Value row :
+         rows_of(b_, b_.at(first, bytes), b_.argument(&Arguments::sums_step), tile_.rows)) {
+      for (int vector = 0; vector < tile_.vectors; ++vector)
+        places.push_back(b_.at(row, vector * b_.unit.bytes));
+    }
+    return places;
+  }
+
+  bool starts_line(size_t vector) const {
+    return vector % tile_.vectors * b_.unit.bytes % kLineBytes == 0;
+  }
+
+  void fetch(llvm::ArrayRef<Value> places) {
+    for (const auto [number, place] : llvm::enumerate(places)) {
+      if (starts_line(number)) b_.prefetch(place, /*is_near=*/true);
+    }
+  }
+
+  /// Returns the next hint. The loops carry the sums, then the panel's row, then that hint.
+  Value emit_chain(Value panel, Value begin, Value end, Value hint) {
+    const Value rhs =
+        b_.at(b_.argument(&Arguments::rhs), panel, b_.argument(&Arguments::panel_step));
+    Carried state = zeros(b_, tile_.packed, tile_.rows * tile_.vectors);
+    state.append({b_.at(rhs, begin, rhs_step_), hint});
+    const Value whole = b_.apply(
+        Op::Sub, {end, mlir::arith::RemUIOp::create(b_, end, b_.integer(Tile::kStepsPerHint))});
+    state = emit_loop(b_, begin, whole, Tile::kStepsPerHint, state, [&](Value first, Carried each) {
+      if (!tile_.streams) follow_hint(each.back());
+      for (int64_t step = 0; step < Tile::kStepsPerHint; ++step) multiply(first, step, each);
+      return each;
+    });
+    state = emit_loop(b_, whole, end, 1, state, [&](Value step, Carried each) {
+      multiply(step, 0, each);
+      return each;
+    });
+    b_.store_or_add(b_.apply(Op::Add, {b_.argument(&Arguments::adds), begin}),
+                    llvm::ArrayRef(state).drop_back(2), places_of(panel, b_.integer(0)));
+    return state.back();
+  }
+
+  void follow_hint(Value& hint) {
+    const Value address = b_.look_up(hint, b_.integer(0));
+    for (int64_t byte = 0; byte < Tile::kHintBytes; byte += kLineBytes)
+      b_.prefetch(b_.at(address, byte), /*is_near=*/false);
+    const Value is_last =
+        mlir::LLVM::ICmpOp::create(b_, mlir::LLVM::ICmpPredicate::eq, hint, last_hint_);
+    hint = mlir::LLVM::SelectOp::create(b_, is_last, hint, b_.at(hint, sizeof(void*)));
+  }
+
+  void multiply(Value first, int64_t step, Carried& state) {
+    const mlir::Type vector = b_.vector_of(tile_.packed);
+    const int64_t unit_bytes = VectorUnit::unit_bytes(tile_.packed);
+    Value& rhs = state[state.size() - 2];
+    llvm::SmallVector<Value> row;
+    for (int i = 0; i < tile_.vectors; ++i) {
+      const Value address = b_.at(rhs, i * b_.unit.bytes);
+      row.push_back(b_.load(vector, address));
+      if (tile_.streams && starts_line(i))
+        b_.prefetch(b_.at(address, rhs_ahead_), /*is_near=*/false);
+    }
+    rhs = b_.at(rhs, rhs_step_);
+    Value* sum = state.begin();
+    for (const Value lhs : lhs_) {
+      const Value unit = b_.load(mlir::getElementTypeOrSelf(vector),
+                                 b_.at(b_.at(lhs, b_.times(first, unit_bytes)), step * unit_bytes));
+      const Value everywhere = b_.widen(unit, b_.lanes(tile_.packed));
+      for (const Value units : row) {
+        *sum = b_.multiply_add(tile_.packed, everywhere, units, *sum);
+        ++sum;
+      }
+    }
+  }
+
+  MicrokernelBuilder& b_;
+  Tile tile_;
+  llvm::SmallVector<Value> lhs_;
+  Value rhs_step_;
+  Value rhs_ahead_;
+  Value last_hint_;
+};
+
+}  // namespace
+
+void emit(MicrokernelBuilder& b, const Tile& tile) { TileEmitter(b, tile).emit(); }
+
+void emit(MicrokernelBuilder& b, const Dots& dots) {
+  using Arguments = Dots::Arguments;
+  const Dtype packed = dots.others.packed;
+  const int count = b.lanes(packed) * static_cast<int>(VectorUnit::unit_elements(packed));
+  const auto rows =
+      rows_of(b, b.argument(&Arguments::rows), b.argument(&Arguments::rows_step), dots.rows);
+  const Value step = b.argument(&Arguments::others_step);
+  const Value total = b.argument(&Arguments::count);
+
+  emit_loop(b, b.integer(0), total, dots.width, {}, [&](Value first_other, Carried none) {
+    llvm::SmallVector<Value> others;
+    Carried places;
+    for (int i = 0; i < dots.width; ++i) {
+      const Value number = b.apply(Op::Add, {first_other, b.integer(i)});
+      const Value last = b.apply(Op::Sub, {total, b.integer(1)});
+      others.push_back(
+          b.at(b.argument(&Arguments::others), b.apply(Op::Minimum, {number, last}), step));
+    }
+    const auto multiply = [&](Value first, Value mask, Carried sums) {
+      llvm::SmallVector<Value> loaded;
+      for (const Value other : others) {
+        loaded.push_back(
+            b.as_units(b.load_elements(dots.others, other, first, count, mask), packed));
+        const int64_t bytes = graph::info(dots.others.stored).bytes;
+        const Value next = b.at(b.at(other, b.times(step, dots.width)), b.times(first, bytes));
+        for (int64_t byte = 0; byte < count * bytes; byte += kLineBytes)
+          b.prefetch(b.at(next, byte), /*is_near=*/false);
+      }
+      Value* sum = sums.begin();
+      for (const Value row : rows) {
+        const Value units =
+            b.load(b.vector_of(packed), b.at(row, b.times(first, graph::info(packed).bytes)));
+        for (const Value other : loaded) {
+          *sum = b.multiply_add(packed, units, other, *sum);
+          ++sum;
+        }
+      }
+      return sums;
+    };
+    Carried sums = b.sweep(b.argument(&Arguments::depth), count,
+                           zeros(b, packed, dots.rows * dots.width), multiply);
+    for (Value& sum : sums) sum = b.fold_lanes(Op::Add, sum);
+    const Value other_step = b.argument(&Arguments::sums_other_step);
+    const Value corner = b.at(b.argument(&Arguments::sums), first_other, other_step);
+    for (const Value row : rows_of(b, corner, b.argument(&Arguments::sums_row_step), dots.rows))
+      places.append(rows_of(b, row, other_step, dots.width));
+    b.store_or_add(b.argument(&Arguments::adds), sums, places);
+    return none;
+  });
+}
+
+void emit(MicrokernelBuilder& b, const Depthwise& depthwise) {
+  using Arguments = Depthwise::Arguments;
+  const mlir::Type vector = b.vector_of(depthwise.dtype);
+  const int64_t pixel = Depthwise::kVectors * b.unit.bytes;
+  const int count = depthwise.outputs * Depthwise::kVectors;
+  const Value image_x_step = b.argument(&Arguments::image_x_step);
+  const Value factors_x_step = b.argument(&Arguments::factors_x_step);
+  const Value width = b.argument(&Arguments::width);
+
+  b.for_each(b.argument(&Arguments::groups), [&](Value group) {
+    const Value corner = b.at(b.argument(&Arguments::image),
+                              b.times(group, depthwise.outputs * depthwise.spacing * pixel));
+    const auto add_row = [&](Value y, const Carried& before) {
+      const Value image = b.at(corner, y, b.argument(&Arguments::image_y_step));
+      const Value factors =
+          b.at(b.argument(&Arguments::factors), y, b.argument(&Arguments::factors_y_step));
+      return emit_loop(b, b.integer(0), width, 1, before, [&](Value x, Carried sums) {
+        const Value first = b.at(image, x, image_x_step);
+        for (int part = 0; part < Depthwise::kVectors; ++part) {
+          const Value factor =
+              b.load(vector, b.at(b.at(factors, x, factors_x_step), part * b.unit.bytes));
+          for (int i = 0; i < depthwise.outputs; ++i) {
+            const Value met =
+                b.load(vector, b.at(first, i * depthwise.spacing * pixel + part * b.unit.bytes));
+            Value& sum = sums[i * Depthwise::kVectors + part];
+            sum = b.multiply_add(depthwise.dtype, met, factor, sum);
+          }
+        }
+        return sums;
+      });
+    };
+    const Carried sums = emit_loop(b, b.integer(0), b.argument(&Arguments::height), 1,
+                                   zeros(b, depthwise.dtype, count), add_row);
+    const Value first =
+        b.at(b.argument(&Arguments::sums), b.times(group, depthwise.outputs * pixel));
+    b.store_or_add(b.argument(&Arguments::adds), sums,
+                   rows_of(b, first, b.integer(b.unit.bytes), count));
+  });
+}
+
+}  // namespace tarry::lowering::cpu

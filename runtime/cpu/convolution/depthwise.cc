@@ -1,0 +1,350 @@
+// A depthwise convolution has no sum over channels, so the channels go in the lanes. For a *tile*
+// of places and two vectors of channels, what the windows meet is *staged*: copied with its
+// padding, in the dtype of the sums. One microkernel then slides the taps over that, or for the
+// weight's gradient the tile of the output.
+
+#include <array>
+#include <cstring>
+
+#include "runtime/cpu/convolution/plans.h"
+#include "runtime/cpu/gemm/packer.h"
+
+namespace tarry::runtime::cpu {
+namespace {
+
+using graph::Span;
+using microkernels::Depthwise;
+
+constexpr int64_t kTileRows = 16;
+constexpr int64_t kTileColumns = 64;
+constexpr int64_t kMostStagedPixels = 1 << 13;
+/// Their sums and one pixel of factors fit in 16 registers.
+constexpr int64_t kMostOutputs = 7;
+
+struct Tile {
+  int64_t sample;
+  Span rows;
+  Span columns;
+};
+
+/// The pixels that so many places and taps reach over.
+int64_t reach(const Windows::Axis& axis, int64_t places, int64_t taps) {
+  return (places - 1) * axis.stride + (taps - 1) * axis.dilation + 1;
+}
+
+class Stager {
+ public:
+  /// A staged row is long enough for whole groups of outputs, be they places or taps.
+  Stager(MicrokernelLibrary& library, const Windows& windows, Dtype stored, Dtype seen)
+      : windows_(windows),
+        element_bytes_(graph::info(stored).bytes),
+        pixel_bytes_(Depthwise::kVectors * library.unit().bytes),
+        width_(width_for(windows)),
+        pack_(library.get(
+            microkernels::Pack{{.stored = stored, .seen = seen, .packed = graph::widened(seen)}})) {
+  }
+
+  static int64_t outputs_of(int64_t count) { return even_block(count, kMostOutputs); }
+  static int64_t rows_for(const Windows& windows) {
+    return even_block(windows.axes[1].places, kTileRows);
+  }
+  static int64_t columns_for(const Windows& windows) {
+    const int64_t places = windows.axes[2].places;
+    return even_block(places, kTileColumns, outputs_of(places));
+  }
+  static int64_t width_for(const Windows& windows) {
+    const Windows::Axis& across = windows.axes[2];
+    return reach(across, columns_for(windows), rounded_up(across.taps, outputs_of(across.taps)));
+  }
+  static int64_t height_for(const Windows& windows) {
+    return reach(windows.axes[1], rows_for(windows), windows.axes[1].taps);
+  }
+
+  int64_t row_bytes() const { return width_ * pixel_bytes_; }
+  int64_t bytes() const { return height_for(windows_) * row_bytes(); }
+
+  void stage(const std::byte* source, const Tile& tile, Span channels, std::byte* to) const {
+    static constexpr std::array<std::byte, 2 * kLineBytes> kZeros{};
+    constexpr int64_t kAtOnce = 128;
+    const auto& [unused, down, across] = windows_.axes;
+    std::array<const std::byte*, kAtOnce> table;
+    for (int64_t row = 0; row < reach(down, length_of(tile.rows), down.taps); ++row) {
+      const int64_t y = down.met_by(tile.rows.begin, 0) + row;
+      const int64_t start = tile.sample * windows_.sample_step + y * down.step + channels.begin;
+      const int64_t extent = down.holds(y) ? across.extent : 0;
+      for (int64_t done = 0; done < width_; done += kAtOnce) {
+        const int64_t count = std::min(kAtOnce, width_ - done);
+        for (int64_t i = 0, x = across.met_by(tile.columns.begin, 0) + done; i < count; ++i, ++x)
+          table[i] = x >= 0 && x < extent ? source + (start + x * across.step) * element_bytes_
+                                          : kZeros.data();
+        pack_({table.data(), count, length_of(channels),
+               to + row * row_bytes() + done * pixel_bytes_, pixel_bytes_, 0});
+      }
+    }
+  }
+
+ private:
+  Windows windows_;
+  int64_t element_bytes_;
+  int64_t pixel_bytes_;
+  int64_t width_;
+  Linked<microkernels::Pack> pack_;
+};
+
+/// What both directions have in common.
+class DepthwisePlan : public Plan {
+ public:
+  int64_t workspace_bytes() const final { return shared_.bytes() + threads_ * own_.bytes(); }
+
+ protected:
+  DepthwisePlan(MicrokernelLibrary& library, const ConvolutionShape& shape, const Sweep& sweep,
+                int threads)
+      : sweep_(sweep),
+        down_(sweep.windows.axes[1]),
+        across_(sweep.windows.axes[2]),
+        threads_(threads),
+        dtype_(graph::widened(shape.operand_dtype)),
+        channels_(shape.form.groups),
+        pixel_channels_(Depthwise::kVectors * library.unit().lanes(dtype_)),
+        pixel_bytes_(Depthwise::kVectors * library.unit().bytes),
+        blocks_(count_of(channels_, pixel_channels_)),
+        rows_(Stager::rows_for(sweep.windows)),
+        columns_(Stager::columns_for(sweep.windows)),
+        source_(library, sweep.windows, shape.stored[shape.operands[0]], shape.operand_dtype),
+        staged_(own_.add(source_.bytes())) {}
+
+  int64_t tiles() const {
+    return sweep_.windows.samples * count_of(down_.places, rows_) *
+           count_of(across_.places, columns_);
+  }
+  Tile tile_at(int64_t number) const {
+    const int64_t wide = count_of(across_.places, columns_);
+    const int64_t high = count_of(down_.places, rows_);
+    return {number / wide / high, block_of(number / wide % high, rows_, down_.places),
+            block_of(number % wide, columns_, across_.places)};
+  }
+  Span channels_of(int64_t block) const { return block_of(block, pixel_channels_, channels_); }
+  std::byte* own_part(std::byte* workspace, int worker) const {
+    return workspace + shared_.bytes() + worker * own_.bytes();
+  }
+
+  Sweep sweep_;
+  Windows::Axis down_;
+  Windows::Axis across_;
+  int threads_;
+  /// That of the sums.
+  Dtype dtype_;
+  int64_t channels_;
+  int64_t pixel_channels_;
+  int64_t pixel_bytes_;
+  /// Of channels.
+  int64_t blocks_;
+  /// Of a tile.
+  int64_t rows_;
+  int64_t columns_;
+  Stager source_;
+  Partition shared_;
+  Partition own_;
+  int64_t staged_;
+};
+
+Contraction into_places(const ConvolutionShape& shape, const Sweep& sweep) {
+  Contraction contraction = shape.blank_contraction();
+  graph::Layout places = sweep.places;
+  contraction.result.batch.offset = std::exchange(places.offset, 0);
+  contraction.result.runs = places.coalesced();
+  return contraction;
+}
+
+/// Computes the output or the image.
+class SlidingTaps final : public DepthwisePlan {
+ public:
+  SlidingTaps(MicrokernelLibrary& library, const ConvolutionShape& shape, const Sweep& sweep,
+              int threads)
+      : DepthwisePlan(library, shape, sweep, threads),
+        taps_(shape.taps),
+        tap_bytes_(pitch_for(blocks_ * pixel_bytes_)),
+        outputs_(Stager::outputs_of(across_.places)),
+        weight_(library,
+                {.stored = shape.stored[graph::Convolution::kWeight],
+                 .runs = {.sizes = channels_, .strides = taps_}},
+                shape.operand_dtype, dtype_, Packer::Form::Panels, channels_, taps_),
+        finisher_(library, into_places(shape, sweep), dtype_),
+        kernel_(library.get(Depthwise{
+            .dtype = dtype_, .outputs = static_cast<int>(outputs_), .spacing = across_.stride})),
+        sums_(own_.add(columns_ * pixel_bytes_)) {
+    shared_.add(rounded_up(taps_, library.unit().lanes(dtype_)) * tap_bytes_);
+    scratch_ = shared_.add(weight_.scratch_bytes());
+  }
+
+  void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
+    weight_.pack(tensors.second, {0, channels_}, {0, taps_}, {workspace, tap_bytes_},
+                 workspace + scratch_);
+    pool.share(tiles() * blocks_, threads_, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t piece = begin; piece < end; ++piece)
+        convolve(tensors, tile_at(piece / blocks_), piece % blocks_, workspace,
+                 own_part(workspace, worker));
+    });
+  }
+
+ private:
+  void convolve(const Tensors& tensors, const Tile& tile, int64_t block, const std::byte* factors,
+                std::byte* own) const {
+    source_.stage(tensors.first, tile, channels_of(block), own + staged_);
+    for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
+      kernel_(
+          {.image = own + staged_ + (row - tile.rows.begin) * down_.stride * source_.row_bytes(),
+           .image_y_step = down_.dilation * source_.row_bytes(),
+           .image_x_step = across_.dilation * pixel_bytes_,
+           .factors = factors + sweep_.taps.offset * tap_bytes_ + block * pixel_bytes_,
+           .factors_y_step = sweep_.taps.strides[1] * tap_bytes_,
+           .factors_x_step = sweep_.taps.strides[2] * tap_bytes_,
+           .height = down_.taps,
+           .width = across_.taps,
+           .groups = count_of(length_of(tile.columns), outputs_),
+           .sums = own + sums_});
+      const int64_t first = (tile.sample * down_.places + row) * across_.places;
+      finisher_.write(tensors, 0, {first + tile.columns.begin, first + tile.columns.end},
+                      channels_of(block), own + sums_, pixel_bytes_);
+    }
+  }
+
+  /// Of the whole weight, which is packed with a row of channels for each.
+  int64_t taps_;
+  int64_t tap_bytes_;
+  int64_t outputs_;
+  Packer weight_;
+  Finisher finisher_;
+  Linked<Depthwise> kernel_;
+  int64_t sums_;
+  int64_t scratch_ = 0;
+};
+
+/// The output, as the windows of one tap.
+Windows pixels_of(const Sweep& sweep) {
+  Windows windows{.samples = sweep.places.sizes[0], .sample_step = sweep.places.strides[0]};
+  for (size_t axis = 0; axis < windows.axes.size(); ++axis) {
+    const int64_t extent = sweep.places.sizes[axis + 1];
+    windows.axes[axis] = {
+        .extent = extent, .step = sweep.places.strides[axis + 1], .places = extent};
+  }
+  return windows;
+}
+
+/// Computes the weight. The tiles come in *parts*, each with sums of its own.
+class SlidingOutput final : public DepthwisePlan {
+ public:
+  SlidingOutput(MicrokernelLibrary& library, const ConvolutionShape& shape, const Sweep& sweep,
+                int threads)
+      : DepthwisePlan(library, shape, sweep, threads),
+        stored_(shape.stored[graph::Convolution::kWeight]),
+        result_dtype_(shape.result_dtype),
+        outputs_(Stager::outputs_of(across_.taps)),
+        row_bytes_(rounded_up(across_.taps, outputs_) * pixel_bytes_),
+        block_bytes_(down_.taps * row_bytes_),
+        tiles_in_part_(count_of(tiles(), kMostParts)),
+        parts_(count_of(tiles(), tiles_in_part_)),
+        output_(library, pixels_of(sweep), shape.stored[graph::Convolution::kOutput],
+                shape.operand_dtype),
+        kernel_(library.get(Depthwise{
+            .dtype = dtype_, .outputs = static_cast<int>(outputs_), .spacing = across_.dilation})),
+        add_(library.get(
+            microkernels::Epilogue{.stored = dtype_, .seen = dtype_, .accumulates = true})),
+        factors_(own_.add(output_.bytes())) {
+    shared_.add(parts_ * blocks_ * block_bytes_);
+  }
+
+  void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
+    const int64_t chunks = count_of(blocks_, kBlocksAtOnce);
+    pool.share(parts_ * chunks, threads_, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const Span tiles = block_of(piece / chunks, tiles_in_part_, this->tiles());
+        const Span blocks = block_of(piece % chunks, kBlocksAtOnce, blocks_);
+        std::byte* const sums = workspace + piece / chunks * blocks_ * block_bytes_;
+        std::memset(sums + blocks.begin * block_bytes_, 0, length_of(blocks) * block_bytes_);
+        for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+          for (int64_t block = blocks.begin; block < blocks.end; ++block)
+            correlate(tensors, tile_at(tile), block, sums + block * block_bytes_,
+                      own_part(workspace, worker));
+        }
+      }
+    });
+    pool.share(blocks_, threads_, [&](int64_t begin, int64_t end, int) {
+      for (int64_t block = begin; block < end; ++block)
+        finish(workspace + block * block_bytes_, channels_of(block), tensors.result);
+    });
+  }
+
+ private:
+  static constexpr int64_t kMostParts = 16;
+  static constexpr int64_t kBlocksAtOnce = 8;
+  /// Of a tile, in one chain of additions.
+  static constexpr int64_t kRowsInChain = 4;
+
+  void correlate(const Tensors& tensors, const Tile& tile, int64_t block, std::byte* sums,
+                 std::byte* own) const {
+    source_.stage(tensors.first, tile, channels_of(block), own + staged_);
+    output_.stage(tensors.second, tile, channels_of(block), own + factors_);
+    for (int64_t row = 0; row < length_of(tile.rows); row += kRowsInChain) {
+      for (int64_t tap = 0; tap < down_.taps; ++tap) {
+        kernel_({.image = own + staged_ +
+                          (row * down_.stride + tap * down_.dilation) * source_.row_bytes(),
+                 .image_y_step = down_.stride * source_.row_bytes(),
+                 .image_x_step = across_.stride * pixel_bytes_,
+                 .factors = own + factors_ + row * output_.row_bytes(),
+                 .factors_y_step = output_.row_bytes(),
+                 .factors_x_step = pixel_bytes_,
+                 .height = std::min(kRowsInChain, length_of(tile.rows) - row),
+                 .width = length_of(tile.columns),
+                 .groups = count_of(across_.taps, outputs_),
+                 .sums = sums + tap * row_bytes_,
+                 .adds = 1});
+      }
+    }
+  }
+
+  void finish(std::byte* sums, Span channels, std::byte* weight) const {
+    const graph::DtypeInfo& from = graph::info(dtype_);
+    const graph::DtypeInfo& to = graph::info(stored_);
+    for (int64_t part = 1; part < parts_; ++part)
+      add_({.sums = sums + part * blocks_ * block_bytes_,
+            .rows = &sums,
+            .count = 1,
+            .length = block_bytes_ / from.bytes});
+    weight += channels.begin * down_.taps * across_.taps * to.bytes;
+    const graph::Layout in_order{.sizes = {length_of(channels), down_.taps, across_.taps},
+                                 .strides = {from.bytes, row_bytes_, pixel_bytes_}};
+    graph::for_each_position(in_order, [&](int64_t byte) {
+      const graph::Word sum = from.load(sums + byte);
+      to.store(std::exchange(weight, weight + to.bytes),
+               stored_ == result_dtype_ ? sum : graph::rounded(sum, result_dtype_));
+    });
+  }
+
+  Dtype stored_;
+  Dtype result_dtype_;
+  int64_t outputs_;
+  /// Of the sums for a row of taps, and for all of a block of channels.
+  int64_t row_bytes_;
+  int64_t block_bytes_;
+  int64_t tiles_in_part_;
+  int64_t parts_;
+  Stager output_;
+  Linked<Depthwise> kernel_;
+  Linked<microkernels::Epilogue> add_;
+  int64_t factors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> plan_depthwise(MicrokernelLibrary& library, const ConvolutionShape& shape,
+                                     const Sweep& sweep, int threads) {
+  if (shape.channels > 1 || shape.filters > 1 || shape.form.groups == 1 || shape.form.rank() > 2 ||
+      Stager::width_for(sweep.windows) > kMostStagedPixels / Stager::height_for(sweep.windows))
+    return nullptr;
+  if (shape.form.computed == graph::Convolution::kWeight)
+    return std::make_unique<SlidingOutput>(library, shape, sweep, threads);
+  return std::make_unique<SlidingTaps>(library, shape, sweep, threads);
+}
+
+}  // namespace tarry::runtime::cpu

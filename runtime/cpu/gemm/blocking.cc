@@ -1,0 +1,114 @@
+#include "runtime/cpu/gemm/blocking.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include <unistd.h>
+
+#include "runtime/cpu/workspace.h"
+
+namespace tarry::runtime::cpu {
+namespace {
+
+using microkernels::VectorUnit;
+
+int64_t tuned(const char* name, int64_t value) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : value;
+}
+
+/// Under so few rows, a large rhs is bound by memory.
+constexpr int64_t kStreamedRows = 16;
+constexpr int64_t kStreamedUnits = 16;
+/// What stays in L1, however its rows lie.
+constexpr int64_t kSmallBytes = 32 << 10;
+/// Of the sums that a piece keeps between two blocks of the depth.
+constexpr int64_t kMostSumBytes = 1 << 20;
+constexpr int64_t kMostRows = 2048;
+constexpr int64_t kMostColumns = 1024;
+
+constexpr int64_t kMostParts = 16;
+constexpr int64_t kLeastDepthOfPart = 1024;
+constexpr int64_t kMostSumsInParts = 1 << 16;
+
+int64_t second_level_cache() {
+  static const int64_t bytes =
+      std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+  return bytes;
+}
+
+/// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
+void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
+               int threads) {
+  // Packing a column costs as much as multiplying it by so many rows, and likewise for a row.
+  constexpr int64_t kCostOfColumn = 24;
+  const int64_t cost_of_row = blocking.packs_lhs ? 24 : 6;
+  const bool keeps_sums = blocking.blocks_in_part > 1 && blocking.parts == 1;
+
+  int64_t least = INT64_MAX;
+  const int64_t fewest_across = count_of(c.columns, most_columns);
+  for (int64_t across = fewest_across; across < fewest_across + 2 * threads; ++across) {
+    const int64_t columns = rounded_up(count_of(c.columns, across), panel);
+    const int64_t most_rows =
+        keeps_sums ? kMostSumBytes / (columns * VectorUnit::unit_bytes(blocking.packed))
+                   : kMostRows;
+    const int64_t fewest_down = count_of(c.rows, std::min(most_rows, kMostRows));
+    for (int64_t down = fewest_down; down < fewest_down + threads; ++down) {
+      const int64_t rows = rounded_up(count_of(c.rows, down), blocking.tile_rows);
+      const int64_t pieces =
+          c.count() * blocking.parts * count_of(c.rows, rows) * count_of(c.columns, columns);
+      const int64_t cost =
+          count_of(pieces, threads) * (rows + kCostOfColumn) * (columns + cost_of_row);
+      if (cost >= least) continue;
+      least = cost;
+      blocking.rows = rows;
+      blocking.columns = columns;
+    }
+  }
+}
+
+}  // namespace
+
+Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
+    : packed(unit.packed(c.operand_dtype)) {
+  const int64_t lanes = unit.lanes(packed);
+  const int64_t unit_bytes = VectorUnit::unit_bytes(packed);
+  const int64_t elements = VectorUnit::unit_elements(packed);
+  const int64_t units = count_of(c.depth, elements);
+  tile_vectors =
+      static_cast<int>(std::min<int64_t>(unit.panel_vectors(), count_of(c.columns, lanes)));
+  // A tile needs enough sums that none waits for its own last addition.
+  tile_rows = tile_vectors == 1 ? 8 : 6;
+
+  const auto is_ready = [&](const Matrices& x) {
+    return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
+  };
+  packs_lhs = !is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0;
+  const int64_t rhs_bytes = units * c.columns * unit_bytes;
+  streams = c.rows <= kStreamedRows && !c.rhs.along_depth && rhs_bytes > second_level_cache() / 2;
+  const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
+  packs_rhs = !is_ready(c.rhs) || c.rhs.along_depth || elements > 1 || c.columns % lanes != 0 ||
+              !(is_small || c.rows <= 2 * kStreamedRows);
+
+  if (c.count() * c.rows * c.columns <= kMostSumsInParts)
+    parts =
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
+  const int64_t most_units = streams     ? tuned("KS", kStreamedUnits)
+                             : packs_lhs ? tuned("KP", 256)
+                                         : tuned("KI", 8 * unit.bytes);
+  const int64_t part_units = count_of(units, parts);
+  depth = even_block(part_units, most_units, lanes) * elements;
+  blocks_in_part = count_of(part_units * elements, depth);
+  parts = count_of(count_of(c.depth, depth), blocks_in_part);
+
+  const int64_t panel = tile_vectors * lanes;
+  const int64_t fitting =
+      second_level_cache() * tuned("L2", 50) / 100 / (depth / elements * unit_bytes);
+  share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, tuned("NC", kMostColumns)),
+            threads);
+  // Where lhs is transposed, its runs are as long as this.
+  packed_rows = std::min(rows, c.lhs.along_depth ? 24 : tuned("MP", 96));
+}
+
+}  // namespace tarry::runtime::cpu

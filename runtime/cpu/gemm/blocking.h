@@ -1,0 +1,36 @@
+#pragma once
+
+#include "executable/microkernels.h"
+#include "runtime/cpu/gemm/contraction.h"
+
+namespace tarry::runtime::cpu {
+
+/// How a contraction in tiles is cut up. A *piece* is a block of one matrix's rows and columns,
+/// over one part of the depth, and one thread does it.
+struct Blocking {
+  Blocking(const microkernels::VectorUnit& unit, const Contraction& contraction, int threads);
+
+  Dtype packed;
+  /// The rows of a whole tile, and its vectors.
+  int tile_rows = 0;
+  int tile_vectors = 0;
+
+  bool packs_lhs = false;
+  bool packs_rhs = true;
+  /// Whether rhs is used too few times to be kept in the cache, and so is read a few rows at a
+  /// time.
+  bool streams = false;
+
+  /// Of a piece.
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// Of a block of rhs, in elements.
+  int64_t depth = 0;
+  /// A small result of a long sum is shared out by its depth. The parts' sums are then added.
+  int64_t parts = 1;
+  int64_t blocks_in_part = 0;
+  /// The rows of lhs that are packed at once.
+  int64_t packed_rows = 0;
+};
+
+}  // namespace tarry::runtime::cpu
