@@ -4,4 +4,7 @@ workloads_dep = declare_dependency(
 )
 
 executable('train', 'train.cc', dependencies: [workloads_dep, cli11, json])
+if host_machine.cpu_family() == 'x86_64'
+  executable('matmul', 'matmul.cc', 'peak.cc', dependencies: [internal_dep, llvm, cli11])
+endif
 executable('cache', 'cache.cc', dependencies: tarry_dep)

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -66,6 +67,8 @@ struct Tile {
   int64_t longest_chain() const { return packed == kBFloat16 ? 1024 : 128; }
 
   struct Arguments {
+    /// It does this for so many groups of rows, one below the other.
+    int64_t strips = 1;
     const std::byte* lhs;
     int64_t lhs_step;
     const std::byte* rhs;
@@ -236,7 +239,53 @@ struct Winograd {
   }
 };
 
-using Microkernel = std::variant<Tile, Dots, Depthwise, Pack, Transpose, Epilogue, Winograd>;
+/// All that attention does between its matmuls, for rows of scores in float32. graph/attention.h
+/// defines it.
+struct Softmax {
+  static constexpr int kVectors = 2;
+
+  /// What the shares and the slopes are rounded to, and then stored as.
+  Dtype seen = kFloat32;
+  Dtype packed = kFloat32;
+  std::optional<Dtype> mask;
+  bool drops = false;
+  bool backward = false;
+
+  struct Arguments {
+    int64_t rows;
+    /// The first row sees so many keys, and each next one `growth` more, up to `keys`.
+    int64_t seen_keys;
+    int64_t growth;
+    int64_t keys;
+    /// Of all the rows that it writes, which is a multiple of kVectors vectors.
+    int64_t length;
+    /// Both are overwritten, the gradients of the dropped shares by those of the masked scores.
+    std::byte* scores;
+    std::byte* gradients;
+    int64_t scores_step;
+    const std::byte* mask;
+    int64_t mask_step;
+    /// After dropout, and the gradients of the scores.
+    std::byte* shares;
+    std::byte* slopes;
+    int64_t shares_step;
+    const std::byte* scale;
+    const std::byte* rate;
+    const std::byte* seed;
+    const std::byte* counter;
+    /// Of the first row's first score, among all of the call's.
+    int64_t position;
+  };
+
+  std::string name() const {
+    return fmt::format("softmax_{}_{}_{}_{:d}{:d}", graph::info(seen).short_name,
+                       graph::info(packed).short_name,
+                       mask ? graph::info(*mask).short_name : "none", drops, backward);
+  }
+};
+
+using Microkernel =
+    std::variant<Tile, Dots, Depthwise, Softmax, Pack, Transpose, Epilogue, Winograd>;
 
 /// For one processor. Any thread may use it.
 class Generator {

@@ -67,7 +67,9 @@ void check_scan(const Call& call) {
 
 void check_attention(const Call& call) {
   const std::vector<Type> operands = operand_types(call);
-  const std::vector<Type> results = call.get<Attention>().result_types(call.name, operands);
+  std::vector<Type> results = call.get<Attention>().result_types(call.name, operands);
+  // A mask's gradient may be left out.
+  if (results.size() == 4 && call.results.size() == 3) results.pop_back();
   if (results.size() != call.results.size())
     fail("{}: expected {} results, got {}", call.name, results.size(), call.results.size());
   for (size_t i = 0; i < results.size(); ++i)

@@ -69,10 +69,12 @@ mlir::OpFoldResult ViewOp::fold(FoldAdaptor operands) {
   const Access read = access_to(getResult());
   if (read.is_whole() && getBase().getType() == getType()) return getBase();
   auto update = getBase().getDefiningOp<UpdateOp>();
-  if (update && update.getValues().getType() == getType() && coincide(read, update.getWrite())) {
-    return update.getValues();
-  }
-  return {};
+  if (!update || update.getValues().getType() != getType() || !coincide(read, update.getWrite()))
+    return {};
+  // Such an update says in which order the convolution is to write.
+  const bool orders_result = update.getBase().getDefiningOp<EmptyOp>() &&
+                             update.getValues().getDefiningOp<ConvolutionOp>();
+  return orders_result ? nullptr : update.getValues();
 }
 
 void ViewOp::getCanonicalizationPatterns(mlir::RewritePatternSet& patterns, mlir::MLIRContext*) {

@@ -61,6 +61,7 @@ runtime_lib = static_library(
   'cpu/microkernel_library.cc',
   'cpu/program.cc',
   'cpu/thread_pool.cc',
+  'cpu/thunks/attention.cc',
   'cpu/thunks/convolution.cc',
   'cpu/thunks/matmul.cc',
   'cpu/thunks/scan.cc',

@@ -72,17 +72,23 @@ Value convert(LaneBuilder& b, Value x, mlir::Type type) {
 /// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) on the block (position, counter).
 Value philox(LaneBuilder& b, Value position, Value seed, Value counter) {
   const mlir::Type wide = position.getType();
-  const mlir::Type narrow =
-      LaneBuilder::with_lanes(b.getI32Type(), LaneBuilder::lanes_of(position));
+  // A processor that multiplies in lanes of 64 bits keeps each word in one, with any bits above it.
+  const mlir::Type word =
+      b.multiplies_in_wide_lanes
+          ? wide
+          : LaneBuilder::with_lanes(b.getI32Type(), LaneBuilder::lanes_of(position));
   const Value shift = b.integer(wide, 32);
-  const auto low = [&](Value x) -> Value { return arith::TruncIOp::create(b, narrow, x); };
+  const auto low = [&](Value x) { return b.resize(x, mlir::getElementTypeOrSelf(word)); };
   const auto high = [&](Value x) { return low(arith::ShRUIOp::create(b, x, shift)); };
-  const auto extend = [&](Value x) -> Value { return arith::ExtUIOp::create(b, wide, x); };
+  const auto extend = [&](Value x) -> Value {
+    if (word == wide) return arith::AndIOp::create(b, x, b.integer(wide, UINT32_MAX));
+    return arith::ExtUIOp::create(b, wide, x);
+  };
   const auto mix = [&](Value x, Value y, Value z) -> Value {
     return arith::XOrIOp::create(b, arith::XOrIOp::create(b, x, y), z);
   };
   const auto advance = [&](Value key, uint32_t step) -> Value {
-    return arith::AddIOp::create(b, key, b.integer(narrow, static_cast<int32_t>(step)));
+    return arith::AddIOp::create(b, key, b.integer(word, static_cast<int32_t>(step)));
   };
 
   std::array block = {low(position), high(position), low(counter), high(counter)};

@@ -56,6 +56,8 @@ class LaneBuilder : public mlir::ImplicitLocOpBuilder {
 
   /// Without them, 16-bit floats are converted by integer arithmetic.
   const HalfInstructions* half_instructions = nullptr;
+  /// Whether the 64-bit product of two 32-bit integers takes them in lanes of 64 bits, as on a CPU.
+  bool multiplies_in_wide_lanes = false;
 };
 
 }  // namespace tarry::lowering

@@ -34,13 +34,18 @@ class Bits {
         b_, magnitude, apply<arith::ShLIOp>(apply<arith::AndIOp>(half, 0x8000), 16)));
   }
 
- private:
-  Value to_bfloat16(Value real) {
+  /// The nearest bfloat16 is the high half of this.
+  Value nudged_for_bfloat16(Value real) {
     const Value bits = as_bits(real);
-    const Value quiet_nan = apply<arith::OrIOp>(apply<arith::ShRUIOp>(bits, 16), 0x40);
-    return choose(above(apply<arith::AndIOp>(bits, kMagnitude), kInfinity), quiet_nan,
-                  rounded_off(bits, 16));
+    const Value is_nan = arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, real, real);
+    return choose(is_nan, apply<arith::OrIOp>(bits, 0x400000), nudged(bits, 16));
   }
+  Value rounded_to_bfloat16(Value real) {
+    return as_float(apply<arith::AndIOp>(nudged_for_bfloat16(real), 0xFFFF0000));
+  }
+
+ private:
+  Value to_bfloat16(Value real) { return apply<arith::ShRUIOp>(nudged_for_bfloat16(real), 16); }
 
   Value magnitude_of_float16(Value half) {
     // In float32's places the exponent is 112 too small. A product mends that, for subnormals too.
@@ -86,12 +91,13 @@ class Bits {
     return arith::SelectOp::create(b_, condition, then, otherwise);
   }
 
-  /// Drops the last `count` bits. Ties go to even.
-  Value rounded_off(Value bits, uint32_t count) {
+  /// To drop the last `count` bits of this is to round them off. Ties go to even.
+  Value nudged(Value bits, uint32_t count) {
     const Value is_odd = apply<arith::AndIOp>(apply<arith::ShRUIOp>(bits, count), 1);
-    const Value nudged =
-        arith::AddIOp::create(b_, apply<arith::AddIOp>(bits, (1U << (count - 1)) - 1), is_odd);
-    return apply<arith::ShRUIOp>(nudged, count);
+    return arith::AddIOp::create(b_, apply<arith::AddIOp>(bits, (1U << (count - 1)) - 1), is_odd);
+  }
+  Value rounded_off(Value bits, uint32_t count) {
+    return apply<arith::ShRUIOp>(nudged(bits, count), count);
   }
 
   LaneBuilder& b_;
@@ -132,6 +138,8 @@ Value to_stored(LaneBuilder& b, Value held, mlir::Type element) {
 }
 
 Value narrowed(LaneBuilder& b, Value held, mlir::Type element) {
+  if (element.isBF16() && b.half_instructions == nullptr)
+    return Bits(b, held).rounded_to_bfloat16(held);
   return held_type(element) == element ? held
                                        : from_stored(b, to_stored(b, held, element), element);
 }

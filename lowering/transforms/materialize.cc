@@ -125,6 +125,10 @@ class Materializer {
     graph::Call call = ir::call_of(op);
     if (!backend_.accepts(call)) return op.emitOpError("has no thunk: expand and widen first");
     llvm::SmallVector<Value> results(op->getResults());
+    if (mlir::isa<ir::AttentionOp>(op) && results.size() > 3 && results.back().use_empty()) {
+      results.pop_back();
+      call.results.pop_back();
+    }
     for (auto [result, buffer] : llvm::zip(results, call.results)) {
       ir::UpdateOp update = reordering_of(result);
       if (!update) continue;

@@ -37,6 +37,10 @@ mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
                                    LongestRun longest_run, bool every_dtype);
 
+/// For a weight that many small matmuls use: transposes it once, and merges those that add to its
+/// gradient.
+mlir::LogicalResult share_matmuls(mlir::func::FuncOp function);
+
 /// Replaces each reduction that repeats an earlier one by that one's result.
 mlir::LogicalResult share_reductions(mlir::func::FuncOp function);
 

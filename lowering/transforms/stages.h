@@ -54,6 +54,9 @@ template <LongestRun longest_run, bool every_dtype = false>
 inline constexpr Stage kChooseLayouts = {"tarry-choose-layouts",
                                          "Keep channels last between convolutions",
                                          on_functions<choose_layouts, longest_run, every_dtype>};
+inline constexpr Stage kShareMatmuls = {
+    "tarry-share-matmuls", "Move a weight and its gradient once for many small matmuls",
+    on_functions<share_matmuls>};
 inline constexpr Stage kShareReductions = {"tarry-share-reductions", "Take each reduction once",
                                            on_functions<share_reductions>};
 inline constexpr Stage kHoistGathers = {

@@ -28,7 +28,9 @@ class LoopEmitter {
         tiling_(plan_, vector_bits),
         sweeps_(plan_),
         body_(b_, kernel, plan_, entry.getArgument(0), {.index = b_.getI64Type()}),
-        stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {}
+        stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {
+    b_.multiplies_in_wide_lanes = true;
+  }
 
   void emit() {
     for (const Sweeps::Kept& kept : sweeps_.kept) {

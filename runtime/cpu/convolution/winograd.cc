@@ -60,8 +60,8 @@ struct Points {
 };
 
 /// The squares of pixels that one transform reads or writes.
+template <int64_t kSide>
 struct Squares {
-  Winograd::Square side;
   int64_t sample_step;
   /// Their places are the squares.
   Windows::Axis down;
@@ -71,17 +71,26 @@ struct Squares {
   /// `outside` stands for each pixel of padding, and for those of the squares from `count` on.
   void locate(const std::byte* tensor, Span squares, int64_t count, const std::byte* outside,
               const std::byte** pixels) const {
+    std::array<int64_t, kSide * kSide> steps;
+    for (int64_t i = 0; i < kSide * kSide; ++i)
+      steps[i] = (i / kSide * down.step + i % kSide * across.step) * kFloatBytes;
     int64_t column = squares.begin % across.places;
     int64_t row = squares.begin / across.places % down.places;
     int64_t sample = squares.begin / across.places / down.places;
     for (int64_t square = squares.begin; square < squares.end; ++square) {
-      for (int64_t i = 0; i < side; ++i) {
-        const int64_t y = down.met_by(row, i);
-        const int64_t extent = square < count && down.holds(y) ? across.extent : 0;
-        const int64_t start = offset + sample * sample_step + y * down.step;
-        for (int64_t j = 0, x = across.met_by(column, 0); j < side; ++j, ++x)
-          *pixels++ =
-              x >= 0 && x < extent ? tensor + (start + x * across.step) * kFloatBytes : outside;
+      const int64_t top = down.met_by(row, 0);
+      const int64_t left = across.met_by(column, 0);
+      const int64_t corner =
+          (offset + sample * sample_step + top * down.step + left * across.step) * kFloatBytes;
+      if (square < count && top >= 0 && left >= 0 && top + kSide <= down.extent &&
+          left + kSide <= across.extent) {
+        for (const int64_t step : steps) *pixels++ = tensor + corner + step;
+      } else {
+        for (int64_t i = 0; i < kSide * kSide; ++i) {
+          const bool is_inside =
+              square < count && down.holds(top + i / kSide) && across.holds(left + i % kSide);
+          *pixels++ = is_inside ? tensor + corner + steps[i] : outside;
+        }
       }
       if (++column < across.places) continue;
       column = 0;
@@ -125,12 +134,12 @@ class WinogradPlan final : public Plan {
     const auto along = [&](const graph::Layout& layout, size_t axis) {
       return Windows::Axis{.extent = layout.sizes[axis], .step = layout.strides[axis]};
     };
-    source_ = {Winograd::kImage, sweep.windows.sample_step, in_twos(1, sweep.windows.axes[1]),
+    source_ = {sweep.windows.sample_step, in_twos(1, sweep.windows.axes[1]),
                in_twos(2, sweep.windows.axes[2])};
-    places_ = {Winograd::kOutputs, sweep.places.strides[0], in_twos(1, along(sweep.places, 2)),
+    places_ = {sweep.places.strides[0], in_twos(1, along(sweep.places, 2)),
                in_twos(2, along(sweep.places, 3))};
-    taps_ = {Winograd::kTaps, shape.taps * shape.channels, along(sweep.taps, 1),
-             along(sweep.taps, 2), sweep.taps.offset};
+    taps_ = {shape.taps * shape.channels, along(sweep.taps, 1), along(sweep.taps, 2),
+             sweep.taps.offset};
 
     shared_.add((sums_taps_ ? parts_ : 1) * tap_points_.bytes());
     zeros_ = shared_.add(pixel_bytes());
@@ -210,7 +219,7 @@ class WinogradPlan final : public Plan {
   }
 
   /// Returns whether all that it made from points is finite.
-  static bool transform(Linked<Winograd> kernel, const Squares& pixels, const std::byte* tensor,
+  static bool transform(Linked<Winograd> kernel, const auto& pixels, const std::byte* tensor,
                         Span squares, int64_t count, const Points& points, std::byte* first,
                         const std::byte* outside, const std::byte* bias) {
     constexpr int64_t kAtOnce = 16;
@@ -248,9 +257,9 @@ class WinogradPlan final : public Plan {
   Points source_points_;
   Points place_points_;
   Points tap_points_;
-  Squares source_{};
-  Squares places_{};
-  Squares taps_{};
+  Squares<Winograd::kImage> source_{};
+  Squares<Winograd::kOutputs> places_{};
+  Squares<Winograd::kTaps> taps_{};
   Linked<Winograd> from_source_;
   Linked<Winograd> of_places_;
   Linked<Winograd> of_taps_;
@@ -276,7 +285,7 @@ bool pays_for_winograd(const ConvolutionShape& shape) {
   const Convolution& form = shape.form;
   const Dims ones = {1, 1};
   const Dims& weight = form.sizes[Convolution::kWeight];
-  if (getenv("NOW")) return false;
+
   if (shape.operand_dtype != kFloat32 || form.groups > 1 || form.stride != ones ||
       form.dilation != ones || weight[2] != 3 || weight[3] != 3)
     return false;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include <unistd.h>
 
@@ -13,14 +12,13 @@ namespace {
 
 using microkernels::VectorUnit;
 
-int64_t tuned(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : value;
-}
-
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 16;
+/// A block of lhs that is packed. Where it is transposed, its rows are the length of its runs.
+constexpr int64_t kCopiedRows = 24;
+constexpr int64_t kTransposedRows = 264;
+constexpr int64_t kTransposedUnits = 128;
 /// What stays in L1, however its rows lie.
 constexpr int64_t kSmallBytes = 32 << 10;
 /// Of the sums that a piece keeps between two blocks of the depth.
@@ -91,24 +89,30 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   packs_rhs = !is_ready(c.rhs) || c.rhs.along_depth || elements > 1 || c.columns % lanes != 0 ||
               !(is_small || c.rows <= 2 * kStreamedRows);
 
+  if (streams && !packs_rhs && c.rows > tile_rows && tile_vectors > 3) {
+    // Memory is then idle for no second strip.
+    tile_rows = 8;
+    tile_vectors = 2;
+  }
+
   if (c.count() * c.rows * c.columns <= kMostSumsInParts)
     parts =
         std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
-  const int64_t most_units = streams     ? tuned("KS", kStreamedUnits)
-                             : packs_lhs ? tuned("KP", 256)
-                                         : tuned("KI", 8 * unit.bytes);
+  const int64_t most_units = streams             ? kStreamedUnits
+                             : c.lhs.along_depth ? 8 * unit.bytes
+                                                 : kTransposedUnits;
   const int64_t part_units = count_of(units, parts);
   depth = even_block(part_units, most_units, lanes) * elements;
   blocks_in_part = count_of(part_units * elements, depth);
   parts = count_of(count_of(c.depth, depth), blocks_in_part);
 
   const int64_t panel = tile_vectors * lanes;
-  const int64_t fitting =
-      second_level_cache() * tuned("L2", 50) / 100 / (depth / elements * unit_bytes);
-  share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, tuned("NC", kMostColumns)),
-            threads);
-  // Where lhs is transposed, its runs are as long as this.
-  packed_rows = std::min(rows, c.lhs.along_depth ? 24 : tuned("MP", 96));
+  const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
+  share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
+  packed_rows = std::min(
+      rows, c.lhs.along_depth ? kCopiedRows : even_block(rows, kTransposedRows, tile_rows));
+  const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
+  fetches = c.count() * touched * unit_bytes > second_level_cache();
 }
 
 }  // namespace tarry::runtime::cpu

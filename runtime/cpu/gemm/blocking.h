@@ -21,6 +21,9 @@ struct Blocking {
   /// time.
   bool streams = false;
 
+  /// Whether the tensors are too large to be in the cache already.
+  bool fetches = false;
+
   /// Of a piece.
   int64_t rows = 0;
   int64_t columns = 0;

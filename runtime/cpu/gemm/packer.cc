@@ -42,12 +42,10 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
   const int64_t length = length_of(elements);
   const int64_t bytes = length * operand_.element_bytes();
   if (only_gathers_) {
-    operand_.windows->gather(matrix, operand_.element_bytes(), runs, elements, to.first,
-                             to.row_step);
-    if (bytes % unit_.bytes == 0) return;
-    for (int64_t row = 0; row < length_of(runs); ++row)
-      std::memset(to.first + row * to.row_step + bytes, 0, rounded_up(bytes, unit_.bytes) - bytes);
-    return;
+    for (int64_t row = 0; bytes % kLineBytes != 0 && row < length_of(runs); ++row)
+      std::memset(to.first + row * to.row_step + bytes / kLineBytes * kLineBytes, 0, kLineBytes);
+    return operand_.windows->gather(matrix, operand_.element_bytes(), runs, elements, to.first,
+                                    to.row_step);
   }
 
   const int64_t lanes = unit_.lanes(packed_);

@@ -21,7 +21,7 @@ using graph::Span;
 using microkernels::Tile;
 using microkernels::VectorUnit;
 
-/// Some runs of memory. It is empty for an operand that is not regular.
+/// Some runs of memory. For an operand that is not regular it is only a guess.
 struct Region {
   const std::byte* first = nullptr;
   int64_t step = 0;
@@ -29,8 +29,14 @@ struct Region {
   int64_t bytes = 0;
 
   static Region of(const Matrices& x, const std::byte* matrix, Span lines, Span depth) {
-    if (!x.is_regular()) return {};
     if (!x.along_depth) std::swap(lines, depth);
+    if (x.windows) {
+      constexpr int64_t kRun = 4 * Tile::kHintBytes;
+      const Span met = x.windows->newly_met(lines);
+      return {matrix + met.begin * x.element_bytes(), kRun,
+              count_of(length_of(met) * x.element_bytes(), kRun), kRun};
+    }
+    if (!x.is_regular()) return {};
     return {matrix + lines.begin * x.step() + depth.begin * x.element_bytes(), x.step(),
             length_of(lines), length_of(depth) * x.element_bytes()};
   }
@@ -267,12 +273,15 @@ class TiledGemm final : public Plan {
     const int64_t vectors = count_of(length_of(block.columns), lanes_);
     const int64_t time = vectors / blocking_.tile_vectors * (arguments.depth / Tile::kStepsPerHint);
 
-    const bool has_next = next.piece < pieces();
+    const bool has_next = blocking_.fetches && next.piece < pieces();
     const Region next_rhs =
         has_next ? Region::of(c_.rhs, c_.rhs_in(tensors, next.matrix), next.columns, next.depth)
                  : Region();
     const std::byte* const result = c_.result_in(tensors, block.matrix);
-    const int64_t at_once = lhs_packer_ ? blocking_.packed_rows : blocking_.tile_rows;
+    const bool is_unbroken = !blocking_.fetches && !finishes;
+    const int64_t at_once = lhs_packer_   ? blocking_.packed_rows
+                            : is_unbroken ? blocking_.rows
+                                          : blocking_.tile_rows;
     const auto rows_from = [&](int64_t top, const Block& of) {
       return Span{top, std::min(top + at_once, of.rows.end)};
     };
@@ -287,22 +296,26 @@ class TiledGemm final : public Plan {
         first_row = Region::of(c_.lhs, lhs, rows, block.depth).first;
       }
       Region next_lhs;
-      if (rows.end < block.rows.end) {
+      if (blocking_.fetches && rows.end < block.rows.end) {
         next_lhs = Region::of(c_.lhs, lhs, rows_from(rows.end, block), block.depth);
       } else if (has_next) {
         next_lhs = Region::of(c_.lhs, c_.lhs_in(tensors, next.matrix),
                               rows_from(next.rows.begin, next), next.depth);
       }
 
-      for (int64_t row = rows.begin; row < rows.end; row += blocking_.tile_rows) {
-        const Span strip{row, std::min(row + blocking_.tile_rows, rows.end)};
+      for (Span strip{rows.begin, rows.begin}; strip.end < rows.end;) {
+        const int64_t row = strip.end;
+        arguments.strips =
+            is_unbroken ? std::max<int64_t>((rows.end - row) / blocking_.tile_rows, 1) : 1;
+        strip = {row, std::min(row + arguments.strips * blocking_.tile_rows, rows.end)};
         arguments.lhs = first_row + (row - rows.begin) * arguments.lhs_step;
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
         Hints hints(time, arguments.lhs);
-        static const int H = getenv("H") ? atoi(getenv("H")) : 7;
-        if (finishes && (H & 1)) hints.add(Region::of(c_.result, result, strip, block.columns));
-        if (H & 2) hints.add(next_lhs.share(strip, rows));
-        if (H & 4) hints.add(next_rhs.share(strip, block.rows));
+        if (blocking_.fetches) {
+          if (finishes) hints.add(Region::of(c_.result, result, strip, block.columns));
+          hints.add(next_lhs.share(strip, rows));
+          hints.add(next_rhs.share(strip, block.rows));
+        }
         hints.give_to(arguments);
         multiply_strip(arguments, length_of(strip), vectors);
         if (finishes)
@@ -315,7 +328,7 @@ class TiledGemm final : public Plan {
   void multiply_strip(Tile::Arguments& arguments, int64_t rows, int64_t vectors) const {
     const auto& [whole, narrow] = tiles_[rows < blocking_.tile_rows ? 1 : 0];
     arguments.panels = vectors / blocking_.tile_vectors;
-    whole(arguments);
+    if (arguments.panels > 0) whole(arguments);
     if (vectors % blocking_.tile_vectors == 0) return;
     Tile::Arguments last = arguments;
     last.rhs += last.panels * last.panel_step;

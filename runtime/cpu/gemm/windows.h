@@ -36,6 +36,8 @@ struct Windows {
     return axes[0].is_padded() || axes[1].is_padded() || axes[2].is_padded();
   }
 
+  /// Roughly, the positions in the image that some rows meet and that earlier rows have not.
+  graph::Span newly_met(graph::Span rows) const;
   /// Writes a block of the matrix to rows that are `pitch` bytes apart.
   void gather(const std::byte* image, int64_t element_bytes, graph::Span rows, graph::Span columns,
               std::byte* to, int64_t pitch) const;

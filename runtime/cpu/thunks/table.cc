@@ -9,6 +9,7 @@ namespace tarry::runtime::cpu {
 #define TARRY_THUNKS(ROW) \
   ROW(kMatmul)            \
   ROW(kConvolution)       \
+  ROW(kAttention)         \
   ROW(kScan)              \
   ROW(kSort)
 

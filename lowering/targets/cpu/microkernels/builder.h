@@ -12,7 +12,9 @@ class MicrokernelBuilder : public LaneBuilder {
  public:
   MicrokernelBuilder(mlir::Block& entry, mlir::Location location,
                      const microkernels::VectorUnit& unit)
-      : LaneBuilder(location, &entry, entry.end()), unit(unit), arguments_(entry.getArgument(0)) {}
+      : LaneBuilder(location, &entry, entry.end()), unit(unit), arguments_(entry.getArgument(0)) {
+    multiplies_in_wide_lanes = true;
+  }
 
   template <typename Arguments, typename Field>
   mlir::Value argument(Field Arguments::* field) {
@@ -69,6 +71,7 @@ class MicrokernelBuilder : public LaneBuilder {
 void emit(MicrokernelBuilder& b, const microkernels::Tile& tile);
 void emit(MicrokernelBuilder& b, const microkernels::Dots& dots);
 void emit(MicrokernelBuilder& b, const microkernels::Depthwise& depthwise);
+void emit(MicrokernelBuilder& b, const microkernels::Softmax& softmax);
 void emit(MicrokernelBuilder& b, const microkernels::Pack& pack);
 void emit(MicrokernelBuilder& b, const microkernels::Transpose& transpose);
 void emit(MicrokernelBuilder& b, const microkernels::Epilogue& epilogue);

@@ -13,6 +13,7 @@
 #include "lowering/codegen/to_llvm.h"
 #include "lowering/targets/cpu/machine.h"
 #include "lowering/targets/cpu/microkernels/builder.h"
+#include "lowering/targets/cpu/vector_math.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -39,7 +40,7 @@ class Generator final : public microkernels::Generator {
 
     llvm::LLVMContext owner;
     const std::unique_ptr<llvm::Module> translated =
-        mlir::succeeded(convert_to_llvm(*module))
+        mlir::succeeded(expand_math(*module)) && mlir::succeeded(convert_to_llvm(*module))
             ? mlir::translateModuleToLLVMIR(module.get(), owner)
             : nullptr;
     if (!translated) fail("compile: internal error in the microkernel {}", name);

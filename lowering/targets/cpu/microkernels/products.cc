@@ -38,13 +38,23 @@ class TileEmitter {
   TileEmitter(MicrokernelBuilder& builder, const Tile& tile)
       : b_(builder),
         tile_(tile),
-        lhs_(rows_of(b_, b_.argument(&Arguments::lhs), b_.argument(&Arguments::lhs_step),
-                     tile.rows)),
+
         rhs_step_(b_.argument(&Arguments::rhs_step)),
         rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
         last_hint_(b_.argument(&Arguments::last_hint)) {}
 
   void emit() {
+    b_.for_each(b_.argument(&Arguments::strips), [&](Value strip) {
+      const Value top = b_.times(strip, tile_.rows);
+      const Value lhs_step = b_.argument(&Arguments::lhs_step);
+      lhs_ = rows_of(b_, b_.at(b_.argument(&Arguments::lhs), top, lhs_step), lhs_step, tile_.rows);
+      sums_ = b_.at(b_.argument(&Arguments::sums), top, b_.argument(&Arguments::sums_step));
+      emit_strip();
+    });
+  }
+
+ private:
+  void emit_strip() {
     const Value depth = b_.argument(&Arguments::depth);
     emit_loop(b_, b_.integer(0), b_.argument(&Arguments::panels), 1,
               {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
@@ -60,11 +70,9 @@ class TileEmitter {
               });
   }
 
- private:
   /// Of each vector of a panel's sums, and so many bytes on.
   Carried places_of(Value panel, Value bytes) {
-    const Value first =
-        b_.at(b_.argument(&Arguments::sums), b_.times(panel, tile_.vectors * b_.unit.bytes));
+    const Value first = b_.at(sums_, b_.times(panel, tile_.vectors * b_.unit.bytes));
     Carried places;
     for (const Value row :
          rows_of(b_, b_.at(first, bytes), b_.argument(&Arguments::sums_step), tile_.rows)) {
@@ -141,7 +149,9 @@ class TileEmitter {
 
   MicrokernelBuilder& b_;
   Tile tile_;
+  /// Of the strip that is being emitted.
   llvm::SmallVector<Value> lhs_;
+  Value sums_;
   Value rhs_step_;
   Value rhs_ahead_;
   Value last_hint_;
