@@ -50,6 +50,7 @@ cli11 = dependency('CLI11')
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
 protobuf = dependency('protobuf')
+sleef = dependency('sleef')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 

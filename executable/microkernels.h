@@ -23,6 +23,7 @@ struct VectorUnit {
   int64_t bytes = 0;
   int registers = 0;
   bool fuses_multiply_add = false;
+  bool converts_float16 = false;
   /// Whether it multiplies pairs of bfloat16, and faster than it would two float32s.
   bool multiplies_pairs = false;
 
@@ -62,9 +63,11 @@ struct Tile {
   /// Whether rhs comes from far memory, and so is fetched `rhs_ahead` early.
   bool streams = false;
 
-  /// The most additions that follow one another in a register. At twice this, GPT-2's logits in
-  /// float32 stray by more than 1e-3.
-  int64_t longest_chain() const { return packed == kBFloat16 ? 1024 : 128; }
+  /// The most additions that follow one another in a register.
+  int64_t chain = usual_chain(packed);
+
+  /// At twice this, GPT-2's logits in float32 stray by more than 1e-3.
+  static int64_t usual_chain(Dtype packed) { return packed == kBFloat16 ? 1024 : 128; }
 
   struct Arguments {
     /// It does this for so many groups of rows, one below the other.
@@ -89,7 +92,7 @@ struct Tile {
   };
 
   std::string name() const {
-    return fmt::format("tile_{}_{}x{}{}", graph::info(packed).short_name, rows, vectors,
+    return fmt::format("tile_{}_{}x{}x{}{}", graph::info(packed).short_name, rows, vectors, chain,
                        streams ? "_streaming" : "");
   }
 };

@@ -77,7 +77,7 @@ runtime_lib = static_library(
   'stream.cc',
   with_cuda ? runtime_cuda : runtime_without_cuda,
   link_with: cudnn_libs,
-  dependencies: [executable_dep, llvm, cuda_headers, dependency('dl')],
+  dependencies: [executable_dep, llvm, sleef, cuda_headers, dependency('dl')],
   kwargs: layer,
 )
 

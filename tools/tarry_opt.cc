@@ -1,6 +1,7 @@
 // Runs any of the compiler's stages on a .mlir file, or imports a Graph written as protobuf text.
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -72,8 +73,7 @@ int run(int argc, char** argv) {
                                       cl::desc("The width of a vector register"));
   const cl::opt<std::string> target("target", cl::init("cpu"),
                                     cl::desc("Whose stages to run: cpu or cuda"));
-  const cl::opt<std::string> features("features",
-                                      cl::desc("The target's, such as +avx512bf16 or +cudnn"));
+  const cl::opt<std::string> features("features", cl::desc("The target's, such as +cudnn"));
   const auto backend_for = [&](std::string_view name) {
     if (name != "cpu" && name != "cuda") fail("a target is cpu or cuda, got '{}'", name);
     Target chosen = name == "cuda" ? Target::cuda("sm_80") : Target();
@@ -81,13 +81,17 @@ int run(int argc, char** argv) {
     return engine::backend_for(chosen);
   };
 
-  // A GPU's stages include all of the CPU's, by name.
-  for (const lowering::Stage& any : backend_for("cuda")->stages()) {
-    add_pass(any.name, any.summary, [&](mlir::ModuleOp module) -> mlir::LogicalResult {
+  std::map<std::string_view, std::string_view> stages;
+  for (const char* kind : {"cpu", "cuda"}) {
+    for (const lowering::Stage& each : backend_for(kind)->stages())
+      stages.insert({each.name, each.summary});
+  }
+  for (const auto& [name, summary] : stages) {
+    add_pass(name, summary, [&, name](mlir::ModuleOp module) -> mlir::LogicalResult {
       const auto backend = backend_for(target);
-      const auto stage = std::ranges::find(backend->stages(), any.name, &lowering::Stage::name);
+      const auto stage = std::ranges::find(backend->stages(), name, &lowering::Stage::name);
       if (stage == backend->stages().end())
-        return module.emitError(any.name) << " needs --target=cuda";
+        return module.emitError(name) << " needs --target=" << (target == "cpu" ? "cuda" : "cpu");
       lowering::Job job{.backend = *backend};
       if (dynamic_extents) {
         job.pattern_for = [](const lowering::Signature& kernel) {
@@ -97,16 +101,18 @@ int run(int argc, char** argv) {
       return stage->run(module, job);
     });
   }
+  const auto vector_bytes = [&] { return int64_t{llvm::bit_floor(vector_bits.getValue()) / 8}; };
   add_pass("tarry-emit-cpu", "Keep only the kernels, as vector loops", [&](mlir::ModuleOp module) {
-    return lowering::cpu::emit_loops(without_graphs(module),
-                                     llvm::bit_floor(vector_bits.getValue()));
+    return lowering::cpu::emit_loops(without_graphs(module), {.bytes = vector_bytes()});
   });
   add_pass(
       "tarry-emit-cuda", "Keep only the kernels, as functions of one thread",
       [](mlir::ModuleOp module) { return lowering::cuda::emit_kernels(without_graphs(module)); });
   add_pass("tarry-call-libdevice", "Replace functions by calls into libdevice",
            lowering::cuda::call_libdevice);
-  add_pass("tarry-expand-math", "Expand functions into polynomials", lowering::cpu::expand_math);
+  add_pass(
+      "tarry-expand-math", "Expand functions into polynomials, or calls on vectors",
+      [&](mlir::ModuleOp module) { return lowering::cpu::expand_math(module, vector_bytes()); });
   add_pass("tarry-to-llvm", "Convert emitted code to the LLVM dialect", lowering::convert_to_llvm);
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();

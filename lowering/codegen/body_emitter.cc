@@ -3,6 +3,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "executable/microkernels.h"
 #include "lowering/codegen/representation.h"
 
 namespace tarry::lowering {
@@ -94,6 +95,12 @@ Elements BodyEmitter::locate(AddressOp op, mlir::Type type, Point& at) {
   if (op.getStaticStrides()[at.lane_axis] == 1 && LaneBuilder::lanes_of(position) == 0) {
     return {.position = position, .consecutive = at.lanes, .aligned = addressing_.aligned};
   }
+  // Without AVX-512, a masked store is slower than one for each lane.
+  const int64_t step = op.getStaticStrides()[at.lane_axis];
+  if (b_.cpu != nullptr && is_short_step(step) && LaneBuilder::lanes_of(position) == 0 &&
+      (std::is_same_v<AddressOp, ir::LoadOp> ||
+       (std::is_same_v<AddressOp, ir::StoreOp> && b_.cpu->bytes > 32)))
+    return {.position = position, .consecutive = at.lanes, .step = step};
   const Value steps = b_.apply(Op::Mul, {b_.lane_numbers(type, at.lanes), lane_stride});
   return {.position = b_.apply(Op::Add, {position, steps})};
 }

@@ -72,11 +72,10 @@ Value convert(LaneBuilder& b, Value x, mlir::Type type) {
 /// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) on the block (position, counter).
 Value philox(LaneBuilder& b, Value position, Value seed, Value counter) {
   const mlir::Type wide = position.getType();
-  // A processor that multiplies in lanes of 64 bits keeps each word in one, with any bits above it.
+  // A CPU multiplies in lanes of 64 bits, and so keeps each word in one, with any bits above it.
   const mlir::Type word =
-      b.multiplies_in_wide_lanes
-          ? wide
-          : LaneBuilder::with_lanes(b.getI32Type(), LaneBuilder::lanes_of(position));
+      b.cpu != nullptr ? wide
+                       : LaneBuilder::with_lanes(b.getI32Type(), LaneBuilder::lanes_of(position));
   const Value shift = b.integer(wide, 32);
   const auto low = [&](Value x) { return b.resize(x, mlir::getElementTypeOrSelf(word)); };
   const auto high = [&](Value x) { return low(arith::ShRUIOp::create(b, x, shift)); };

@@ -32,11 +32,13 @@ int64_t cost_of(mlir::Operation& op) {
 
 KernelPlan::KernelPlan(mlir::Operation* nest, llvm::ArrayRef<int64_t> extents,
                        llvm::ArrayRef<int64_t> range)
-    : extents(extents), tiling(nest->getAttrOfType<ir::TilingAttr>(ir::kTiling)) {
+    : body(nest->getRegion(0).front()),
+      extents(extents),
+      tiling(nest->getAttrOfType<ir::TilingAttr>(ir::kTiling)) {
   if (!range.empty()) {
     for (int64_t axis = range[0]; axis < range[1]; ++axis) sequential.set(axis);
   }
-  for (mlir::Operation& op : nest->getRegion(0).front()) add(op);
+  for (mlir::Operation& op : body) add(op);
 }
 
 void KernelPlan::add(mlir::Operation& op) {

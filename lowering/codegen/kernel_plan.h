@@ -44,6 +44,7 @@ class KernelPlan {
   /// How many passes must have run before it is known.
   size_t passes_before(mlir::Value value) const { return facts_.lookup(value).passes; }
 
+  mlir::Block& body;
   /// Each is a constant or ShapedType::kDynamic.
   llvm::ArrayRef<int64_t> extents;
   Axes sequential;

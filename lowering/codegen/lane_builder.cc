@@ -55,6 +55,10 @@ Value LaneBuilder::resize(Value value, mlir::Type element) {
                : createOrFold<mlir::arith::TruncFOp>(type, value);
 }
 
+Value LaneBuilder::shuffle(Value first, Value second, llvm::ArrayRef<int64_t> picks) {
+  return mlir::vector::ShuffleOp::create(*this, first, second, picks);
+}
+
 Value LaneBuilder::take_digit(Value& number, Value base) {
   const Value digit = createOrFold<mlir::arith::RemUIOp>(number, base);
   number = createOrFold<mlir::arith::DivUIOp>(number, base);
@@ -88,8 +92,7 @@ Value LaneBuilder::fold_lanes(graph::Op combiner, Value vector) {
   if (lanes_of(vector) == 0) return vector;
   for (int64_t half = lanes_of(vector) / 2; half > 0; half /= 2) {
     const auto part = [&](int64_t first) -> Value {
-      return mlir::vector::ShuffleOp::create(*this, vector, vector,
-                                             llvm::to_vector(llvm::seq(first, first + half)));
+      return shuffle(vector, vector, llvm::to_vector(llvm::seq(first, first + half)));
     };
     vector = apply(combiner, {part(0), part(half)});
   }

@@ -9,6 +9,10 @@
 #include "graph/dtype_table.h"
 #include "graph/op_table.h"
 
+namespace tarry::microkernels {
+struct VectorUnit;
+}
+
 namespace tarry::lowering {
 
 class LaneBuilder;
@@ -41,6 +45,9 @@ class LaneBuilder : public mlir::ImplicitLocOpBuilder {
   /// The same number in a wider or narrower type of its category.
   mlir::Value resize(mlir::Value value, mlir::Type element);
 
+  /// The lanes that `picks` names, counting through `first` and then through `second`.
+  mlir::Value shuffle(mlir::Value first, mlir::Value second, llvm::ArrayRef<int64_t> picks);
+
   /// `number` modulo `base`. The quotient is left in `number`.
   mlir::Value take_digit(mlir::Value& number, mlir::Value base);
 
@@ -56,8 +63,8 @@ class LaneBuilder : public mlir::ImplicitLocOpBuilder {
 
   /// Without them, 16-bit floats are converted by integer arithmetic.
   const HalfInstructions* half_instructions = nullptr;
-  /// Whether the 64-bit product of two 32-bit integers takes them in lanes of 64 bits, as on a CPU.
-  bool multiplies_in_wide_lanes = false;
+  /// Null unless the target is a CPU.
+  const microkernels::VectorUnit* cpu = nullptr;
 };
 
 }  // namespace tarry::lowering

@@ -8,8 +8,6 @@
 #include "lowering/codegen/lane_builder.h"
 
 namespace tarry::lowering {
-namespace {
-
 namespace LLVM = mlir::LLVM;
 namespace math = mlir::math;
 using mlir::Value;
@@ -20,7 +18,6 @@ llvm::StringRef c_name(mlir::Operation* op) {
   return mlir::isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
 }
 
-/// Every target has an instruction for the rest of the math dialect.
 bool needs_call(mlir::Operation* op) {
   return mlir::isa<mlir::arith::RemFOp>(op) ||
          (mlir::isa<math::MathDialect>(op->getDialect()) &&
@@ -28,15 +25,16 @@ bool needs_call(mlir::Operation* op) {
                      math::RoundEvenOp, math::SqrtOp>(op));
 }
 
-LLVM::LLVMFuncOp declare(mlir::Operation* op, mlir::ModuleOp module, llvm::StringRef prefix) {
-  const mlir::Type element = mlir::getElementTypeOrSelf(op->getResult(0));
-  const std::string name = (prefix + c_name(op) + (element.isF32() ? "f" : "")).str();
+LLVM::LLVMFuncOp declare_function(mlir::ModuleOp module, const std::string& name, mlir::Type type,
+                                  unsigned arguments) {
   if (auto known = module.lookupSymbol<LLVM::LLVMFuncOp>(name)) return known;
   auto builder = mlir::OpBuilder::atBlockBegin(module.getBody());
-  const llvm::SmallVector<mlir::Type> parameters(op->getNumOperands(), element);
-  return LLVM::LLVMFuncOp::create(builder, op->getLoc(), name,
-                                  LLVM::LLVMFunctionType::get(element, parameters));
+  return LLVM::LLVMFuncOp::create(
+      builder, module.getLoc(), name,
+      LLVM::LLVMFunctionType::get(type, llvm::SmallVector<mlir::Type>(arguments, type)));
 }
+
+namespace {
 
 void replace_by_calls(mlir::Operation* op, LLVM::LLVMFuncOp callee) {
   LaneBuilder b(op->getLoc(), op);
@@ -58,7 +56,10 @@ void replace_by_calls(mlir::Operation* op, LLVM::LLVMFuncOp callee) {
 
 void call_library(mlir::ModuleOp module, llvm::StringRef prefix) {
   module.walk([&](mlir::Operation* op) {
-    if (needs_call(op)) replace_by_calls(op, declare(op, module, prefix));
+    if (!needs_call(op)) return;
+    const mlir::Type element = mlir::getElementTypeOrSelf(op->getResult(0));
+    const std::string name = (prefix + c_name(op) + (element.isF32() ? "f" : "")).str();
+    replace_by_calls(op, declare_function(module, name, element, op->getNumOperands()));
   });
 }
 

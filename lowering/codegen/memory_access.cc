@@ -36,7 +36,36 @@ bool masks_lanes(const Elements& elements) {
   return elements.mask && LaneBuilder::lanes_of(elements.mask) > 0;
 }
 
+/// The elements from the lowest of some that are a step apart up to the highest.
+struct Stretch {
+  Stretch(LaneBuilder& b, const Elements& some) : whole(some) {
+    const int64_t lanes = some.consecutive;
+    const int64_t lowest = std::min<int64_t>(some.step * (lanes - 1), 0);
+    whole.step = 1;
+    whole.consecutive = static_cast<int>(lanes * std::abs(some.step));
+    whole.position = b.apply(Op::Add, {some.position, b.integer(some.position.getType(), lowest)});
+    spread.assign(whole.consecutive, lanes);
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      places.push_back(lane * some.step - lowest);
+      spread[places.back()] = lane;
+    }
+    if (some.step == -1 && !masks_lanes(some)) return;
+    const Value mask = mask_of(b, some);
+    whole.mask = b.shuffle(mask, b.integer(mask.getType(), 0), spread);
+  }
+
+  Elements whole;
+  /// Where each of the elements lies in the whole, and the reverse.
+  llvm::SmallVector<int64_t> places;
+  llvm::SmallVector<int64_t> spread;
+};
+
 Value load_stored(LaneBuilder& b, const Elements& from) {
+  if (from.step != 1) {
+    const Stretch stretch(b, from);
+    const Value whole = load_stored(b, stretch.whole);
+    return b.shuffle(whole, whole, stretch.places);
+  }
   const int lanes = lanes_of(from);
   const mlir::Type type = LaneBuilder::with_lanes(stored_type(from.type), lanes);
   const uint32_t alignment = alignment_of(from);
@@ -55,6 +84,10 @@ Value load_stored(LaneBuilder& b, const Elements& from) {
 
 void store_stored(LaneBuilder& b, Value value, const Elements& to) {
   value = b.widen(value, lanes_of(to));
+  if (to.step != 1) {
+    const Stretch stretch(b, to);
+    return store_stored(b, b.shuffle(value, value, stretch.spread), stretch.whole);
+  }
   const Value address = address_of(b, to, to.position);
   const uint32_t alignment = alignment_of(to);
   if (LaneBuilder::lanes_of(to.position) > 0) {

@@ -16,7 +16,12 @@ struct Elements {
   bool aligned = false;
   /// The lanes that may touch memory, or null for all of them. A scalar goes for every lane.
   mlir::Value mask;
+  /// From one of `consecutive` to the next. Only a CPU has another than one: see is_short_step().
+  int64_t step = 1;
 };
+
+/// Whether a CPU reaches elements that are so far apart by whole vectors and a shuffle.
+constexpr bool is_short_step(int64_t step) { return step >= -1 && step <= 4; }
 
 /// A lane that is masked off reads zero.
 mlir::Value emit_load(LaneBuilder& b, const Elements& from);

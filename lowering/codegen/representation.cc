@@ -1,5 +1,6 @@
 #include "lowering/codegen/representation.h"
 
+#include "executable/microkernels.h"
 #include "mlir_dialect/types.h"
 
 namespace tarry::lowering {
@@ -108,6 +109,11 @@ mlir::Type shaped_like(mlir::Type element, Value value) {
   return LaneBuilder::with_lanes(element, LaneBuilder::lanes_of(value));
 }
 
+/// A CPU's instruction for bfloat16 flushes subnormals, so only that for float16 is used.
+bool is_converted_natively(const LaneBuilder& b, mlir::Type element) {
+  return element.isF16() && b.cpu != nullptr && b.cpu->converts_float16;
+}
+
 }  // namespace
 
 mlir::Type stored_type(mlir::Type element) {
@@ -121,6 +127,9 @@ mlir::Type held_type(mlir::Type element) {
 }
 
 Value from_stored(LaneBuilder& b, Value stored, mlir::Type element) {
+  if (is_converted_natively(b, element))
+    return b.resize(arith::BitcastOp::create(b, shaped_like(element, stored), stored),
+                    b.getF32Type());
   if (element.isInteger(1))
     return b.apply(Op::Ne, element, {stored, b.integer(stored.getType(), 0)});
   if (held_type(element) == element) return stored;
@@ -131,6 +140,8 @@ Value from_stored(LaneBuilder& b, Value stored, mlir::Type element) {
 }
 
 Value to_stored(LaneBuilder& b, Value held, mlir::Type element) {
+  if (is_converted_natively(b, element))
+    return arith::BitcastOp::create(b, shaped_like(b.getI16Type(), held), b.resize(held, element));
   if (element.isInteger(1))
     return arith::ExtUIOp::create(b, shaped_like(b.getI8Type(), held), held);
   if (element.isBF16() || element.isF16()) held = Bits(b, held).to_half(held, element);

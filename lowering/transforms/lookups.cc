@@ -27,8 +27,9 @@ bool may_be_epilogue(ir::MapOp rounding) {
 
 class Picker {
  public:
-  explicit Picker(ir::GatherOp gather)
+  Picker(ir::GatherOp gather, const llvm::DenseSet<Value>& updated)
       : gather_(gather),
+        updated_(updated),
         b_(gather.getLoc(), gather),
         sizes_(ir::type_of(gather.getSource()).sizes) {}
 
@@ -50,9 +51,11 @@ class Picker {
     const ir::Access read = ir::access_to(value);
     auto map = read.tensor.getDefiningOp<ir::MapOp>();
     const auto fits = [&](Value input) {
-      return ir::access_to(input).layout.reshaped(sizes_).has_value();
+      const ir::Access operand = ir::access_to(input);
+      return operand.layout.reshaped(sizes_).has_value() && !updated_.contains(operand.tensor);
     };
-    // An output is stored anyway, and perhaps over an operand of its op, which is then gone.
+    // An output is stored anyway, and so is what no later kernel could compute again because an
+    // operand has been updated. Either may be stored over an operand, which is then gone.
     return map && !any_read(map, is_returned) && !may_be_epilogue(map) && read.is_whole() &&
                    llvm::all_of(map.getInputs(), fits)
                ? map
@@ -82,6 +85,7 @@ class Picker {
   }
 
   ir::GatherOp gather_;
+  const llvm::DenseSet<Value>& updated_;
   mlir::ImplicitLocOpBuilder b_;
   Dims sizes_;
   llvm::DenseMap<mlir::Operation*, Value> picked_;
@@ -91,10 +95,14 @@ class Picker {
 }  // namespace
 
 mlir::LogicalResult hoist_gathers(mlir::func::FuncOp function) {
+  llvm::DenseSet<Value> updated;
+  for (mlir::OpOperand& output : ir::outputs_of(function)) {
+    if (const Value previous = ir::previous_of(output)) updated.insert(previous);
+  }
   for (ir::GatherOp gather : llvm::to_vector(function.getOps<ir::GatherOp>())) {
     if (gather.getType().getNumElements() * kLeastSparsity <=
         gather.getSource().getType().getNumElements())
-      Picker(gather).run();
+      Picker(gather, updated).run();
   }
   ir::erase_dead_ops(function);
   return mlir::success();

@@ -1,5 +1,9 @@
 #include "runtime/cpu/linker.h"
 
+#include <dlfcn.h>
+#include <sleef.h>
+
+#include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/TargetSelect.h>
 
@@ -23,9 +27,16 @@ T checked(llvm::Expected<T> result) {
 Linker::Linker() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
-  // Kernels have no static initialisers, so they need no platform; they do call into libm.
+  // Kernels have no static initialisers, so they need no platform; they do call into libm and
+  // SLEEF.
   jit_ = checked(
       llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
+  // Python loads SLEEF for its extension alone, where a search of the process would not find it.
+  Dl_info sleef{};
+  dladdr(reinterpret_cast<void*>(&Sleef_sinf_u10), &sleef);
+  jit_->getProcessSymbolsJITDylib()->addGenerator(
+      checked(llvm::orc::DynamicLibrarySearchGenerator::Load(
+          sleef.dli_fname, jit_->getDataLayout().getGlobalPrefix())));
   jit_->getExecutionSession().setErrorReporter(
       [this](llvm::Error error) { cause_ = llvm::toString(std::move(error)); });
 }

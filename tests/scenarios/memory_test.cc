@@ -74,12 +74,15 @@ TEST_F(Memory, RunningOutLeavesNoResultHalfWritten) {
 TEST_F(Memory, RunningOutWithinAConvolutionKeepsWhatIsUnrelated) {
   const Tensor a = ones({8, 8});
   const Tensor unrelated = a.matmul(a).matmul(a);
-  // cuDNN stores no padding, and does not take float64.
-  const Dtype dtype = session().device().target().has_feature("cudnn") ? kFloat64 : kFloat32;
-  const Tensor convolved = conv(ones({1, 1, 1, 1}, dtype), ones({1, 1, 3, 3}, dtype), {},
+  // Only a GPU's expansion stores the padding, and cuDNN does not take float64.
+  const Tensor convolved = conv(ones({1, 1, 1, 1}, kFloat64), ones({1, 1, 3, 3}, kFloat64), {},
                                 {.stride = 1 << 19, .padding = 1 << 19})
                                .sum();
-  expect_no_room();
+  if (current_device().is_cuda()) {
+    expect_no_room();
+  } else {
+    EXPECT_EQ(convolved.item<double>(), 1);
+  }
   EXPECT_EQ(unrelated[0][0].item<float>(), 64);
 }
 

@@ -3,13 +3,14 @@
 #include <array>
 
 #include "lowering/targets/cpu/kernel_compiler.h"
+#include "lowering/targets/cpu/order_axes.h"
 #include "lowering/targets/cpu/tiling.h"
 #include "lowering/transforms/stages.h"
 
 namespace tarry::lowering::cpu {
 namespace {
 
-constexpr FusionOptions kFusion = {.recomputes = true, .prefers_rows = false, .calls_waited = 8};
+constexpr FusionOptions kFusion = {.operations_per_byte = 6, .calls_waited = 8};
 
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128>,
@@ -27,6 +28,8 @@ constexpr std::array kStages = {
     kInsertCopies,
     kAssignBuffers,
     kCheckPlan,
+    Stage{"tarry-order-axes", "Choose the axis that each fusion's vectors run along",
+          on_functions<order_axes>},
     kOutline,
 };
 

@@ -13,13 +13,13 @@ class CpuKernelCompiler final : public KernelCompiler {
   explicit CpuKernelCompiler(const Target& target) : machine_(target) {}
 
   int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const override {
-    return Tiling(plan, machine_.vector_bits()).pieces(plan, extents);
+    return Tiling(plan, machine_.vector_unit().bytes).pieces(plan, extents);
   }
 
  private:
   mlir::LogicalResult emit(mlir::ModuleOp module) override {
-    return mlir::success(mlir::succeeded(emit_loops(module, machine_.vector_bits())) &&
-                         mlir::succeeded(expand_math(module)));
+    return mlir::success(mlir::succeeded(emit_loops(module, machine_.vector_unit())) &&
+                         mlir::succeeded(expand_math(module, machine_.vector_unit().bytes)));
   }
 
   std::string generate(llvm::Module& module, Form form) override {

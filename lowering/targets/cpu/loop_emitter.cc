@@ -9,6 +9,7 @@
 #include "lowering/codegen/representation.h"
 #include "lowering/targets/cpu/sweeps.h"
 #include "lowering/targets/cpu/tiling.h"
+#include "lowering/targets/cpu/transposes.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -21,24 +22,22 @@ constexpr int64_t kLineBytes = 64;
 
 class LoopEmitter {
  public:
-  LoopEmitter(ir::KernelOp kernel, mlir::Block& entry, unsigned vector_bits)
+  LoopEmitter(ir::KernelOp kernel, mlir::Block& entry, const microkernels::VectorUnit& unit)
       : b_(kernel.getLoc(), &entry, entry.end()),
         entry_(entry),
         plan_(kernel),
-        tiling_(plan_, vector_bits),
+        tiling_(plan_, unit.bytes),
         sweeps_(plan_),
         body_(b_, kernel, plan_, entry.getArgument(0), {.index = b_.getI64Type()}),
         stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {
-    b_.multiplies_in_wide_lanes = true;
+    b_.cpu = &unit;
   }
 
   void emit() {
-    for (const Sweeps::Kept& kept : sweeps_.kept) {
-      const int64_t padded = plan_.extents.back() + tiling_.lanes;
-      rows_.push_back(mlir::LLVM::AllocaOp::create(b_, entry_.getArgument(0).getType(),
-                                                   held_type(kept.value.getType()),
-                                                   b_.integer(padded), kLineBytes));
-    }
+    for (const Sweeps::Kept& kept : sweeps_.kept)
+      rows_.push_back(allocate(kept.value, plan_.extents.back() + tiling_.lanes));
+    for (ir::LoadOp load : tiling_.crosswise)
+      transposed_.push_back(allocate(load, tiling_.side * (tiling_.block + tiling_.side)));
     Point origin = body_.origin();
     body_.hoist(stores_, origin);
     emit_loop(b_, entry_.getArgument(1), entry_.getArgument(2), 1, {},
@@ -50,31 +49,112 @@ class LoopEmitter {
   }
 
  private:
+  Value allocate(Value like, int64_t count) {
+    return mlir::LLVM::AllocaOp::create(b_, entry_.getArgument(0).getType(),
+                                        held_type(like.getType()), b_.integer(count), kLineBytes);
+  }
+
+  Value groups_of(Value count, int64_t each) {
+    return b_.createOrFold<arith::DivUIOp>(b_.apply(Op::Add, {count, b_.integer(each - 1)}),
+                                           b_.integer(each));
+  }
+
   void emit_piece(Value piece, Point at) {
     Value begin = b_.integer(0);
     Value end = body_.extent(plan_.last_axis());
     const bool one_block = mlir::getConstantIntValue(end).value_or(INT64_MAX) <= tiling_.block;
     if (tiling_.block > 0 && !one_block) {
       const Value block = b_.integer(tiling_.block);
-      const Value rounded_up = b_.apply(Op::Add, {end, b_.integer(tiling_.block - 1)});
-      begin = b_.apply(
-          Op::Mul,
-          {b_.take_digit(piece, b_.createOrFold<arith::DivUIOp>(rounded_up, block)), block});
+      begin = b_.apply(Op::Mul, {b_.take_digit(piece, groups_of(end, tiling_.block)), block});
       end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, block}), end});
     }
     for (size_t axis = plan_.last_axis(); axis-- > 0;) {
-      if (!plan_.sequential[axis]) at.indices[axis] = b_.take_digit(piece, body_.extent(axis));
+      if (plan_.sequential[axis]) continue;
+      at.indices[axis] = b_.take_digit(
+          piece, groups_of(body_.extent(axis), axis == tiling_.across ? tiling_.side : 1));
     }
 
-    if (tiling_.block == 0) {
-      emit_passes_and_stores(at);
-      return;
-    }
+    if (tiling_.block == 0) return emit_passes_and_stores(at);
+    if (tiling_.across) return emit_transposing(begin, end, at);
+    emit_block(begin, end, at, [](Point&) {});
+  }
+
+  void emit_block(Value begin, Value end, Point& at, llvm::function_ref<void(Point&)> prepare) {
     body_.hoist(stores_, at);
     sweep(begin, end, at, {}, [&](Point& lanes, Carried none) {
+      prepare(lanes);
       emit_passes_and_stores(lanes);
       return none;
     });
+  }
+
+  /// A crosswise load's buffer has a row for each of the piece's indices across, and then a square.
+  Elements in_buffer(size_t load, Value row, Value column, int lanes) {
+    return {
+        .pointer = transposed_[load],
+        .type = held_type(tiling_.crosswise[load].getType()),
+        .position = b_.apply(
+            Op::Add, {b_.apply(Op::Mul, {row, b_.integer(tiling_.block + tiling_.side)}), column}),
+        .consecutive = lanes};
+  }
+
+  void emit_transposing(Value begin, Value end, Point at) {
+    const size_t across = *tiling_.across;
+    const int side = tiling_.side;
+    const Value top = at.indices[across] =
+        b_.apply(Op::Mul, {at.indices[across], b_.integer(side)});
+    const bool is_even =
+        mlir::ShapedType::isStatic(plan_.extents[across]) && plan_.extents[across] % side == 0;
+    const Value rows =
+        is_even ? b_.integer(side)
+                : b_.apply(Op::Minimum,
+                           {b_.apply(Op::Sub, {body_.extent(across), top}), b_.integer(side)});
+
+    Point column = at;
+    column.lanes = side;
+    column.lane_axis = across;
+    if (!is_even) column.mask = first_lanes(side, rows);
+    emit_loop(b_, begin, end, side, {}, [&](Value left, Carried none) {
+      for (size_t load = 0; load < transposed_.size(); ++load)
+        transpose_square(load, column, left, begin, end);
+      return none;
+    });
+    emit_loop(b_, b_.integer(0), rows, 1, {}, [&](Value row, Carried none) {
+      Point line = at;
+      line.indices[across] = b_.apply(Op::Add, {top, row});
+      emit_block(begin, end, line, [&](Point& lanes) {
+        const Value index = b_.apply(Op::Sub, {lanes.indices[plan_.last_axis()], begin});
+        for (const auto [number, load] : llvm::enumerate(tiling_.crosswise))
+          lanes.known[load] = emit_load(b_, in_buffer(number, row, index, lanes.lanes));
+      });
+      return none;
+    });
+  }
+
+  void transpose_square(size_t load, const Point& column, Value left, Value begin, Value end) {
+    const int side = tiling_.side;
+    const Value square = b_.integer(tiling_.block);
+    const Value count = b_.apply(Op::Minimum, {b_.apply(Op::Sub, {end, left}), b_.integer(side)});
+    emit_loop(b_, b_.integer(0), count, 1, {}, [&](Value i, Carried none) {
+      Point each = column;
+      each.indices[plan_.last_axis()] = b_.apply(Op::Add, {left, i});
+      emit_store(b_, body_.evaluate(tiling_.crosswise[load], each),
+                 in_buffer(load, i, square, side));
+      return none;
+    });
+    llvm::SmallVector<Value> vectors;
+    for (int i = 0; i < side; ++i)
+      vectors.push_back(emit_load(b_, in_buffer(load, b_.integer(i), square, side)));
+    transpose(b_, vectors);
+    for (int i = 0; i < side; ++i)
+      emit_store(b_, vectors[i],
+                 in_buffer(load, b_.integer(i), b_.apply(Op::Sub, {left, begin}), side));
+  }
+
+  Value first_lanes(int lanes, Value count) {
+    const mlir::Type narrow = b_.getI32Type();
+    return b_.apply(Op::Lt, b_.getI1Type(),
+                    {b_.lane_numbers(narrow, lanes), b_.resize(count, narrow)});
   }
 
   /// All that happens for one index of the parallel axes.
@@ -159,7 +239,7 @@ class LoopEmitter {
     const size_t axis = innermost_sequential();
     Point ahead = at;
     ahead.indices[axis] = b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)});
-    for (mlir::Operation& op : *stores_.front()->getBlock()) {
+    for (mlir::Operation& op : plan_.body) {
       const std::optional<Elements> run = body_.run_along(op, axis, ahead);
       if (!run) continue;
       const int64_t bytes = ir::element_bytes(run->type);
@@ -209,10 +289,7 @@ class LoopEmitter {
       return visit(index, {}, std::move(state));
     });
     return emit_loop(b_, whole, end, step, carried, [&](Value index, Carried state) {
-      const mlir::Type narrow = b_.getI32Type();
-      const Value mask = b_.apply(Op::Lt, b_.getI1Type(),
-                                  {b_.lane_numbers(narrow, step), b_.resize(left, narrow)});
-      return visit(index, mask, std::move(state));
+      return visit(index, first_lanes(step, left), std::move(state));
     });
   }
 
@@ -225,18 +302,20 @@ class LoopEmitter {
   llvm::SmallVector<mlir::Operation*> stores_;
   /// For each value that is kept.
   llvm::SmallVector<Value> rows_;
+  /// For each crosswise load.
+  llvm::SmallVector<Value> transposed_;
 };
 
 }  // namespace
 
-mlir::LogicalResult emit_loops(mlir::ModuleOp module, unsigned vector_bits) {
+mlir::LogicalResult emit_loops(mlir::ModuleOp module, const microkernels::VectorUnit& unit) {
   for (auto kernel : llvm::make_early_inc_range(module.getOps<ir::KernelOp>())) {
     mlir::OpBuilder builder(kernel);
     const mlir::Type word = builder.getI64Type();
     auto function = mlir::func::FuncOp::create(
         builder, kernel.getLoc(), kernel.getSymName(),
         builder.getFunctionType({builder.getType<mlir::LLVM::LLVMPointerType>(), word, word}, {}));
-    LoopEmitter(kernel, *function.addEntryBlock(), vector_bits).emit();
+    LoopEmitter(kernel, *function.addEntryBlock(), unit).emit();
     kernel.erase();
   }
   return mlir::success();

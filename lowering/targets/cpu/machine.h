@@ -19,8 +19,6 @@ class Machine {
   explicit Machine(const Target& target);
   ~Machine();
 
-  /// The width of its widest vector registers.
-  unsigned vector_bits() const { return 8 * unit_.bytes; }
   const microkernels::VectorUnit& vector_unit() const { return unit_; }
 
   /// The emitter has vectorised and hoisted already, so no optimiser runs before code generation.

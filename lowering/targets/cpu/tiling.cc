@@ -4,11 +4,16 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "lowering/codegen/memory_access.h"
+
 namespace tarry::lowering::cpu {
 namespace {
 
 /// Long enough to hide the decoding of a piece's indices, short enough to share work out evenly.
 constexpr int64_t kElementwiseBlock = 2048;
+
+/// The buffer of a transposed load stays in L1.
+constexpr int64_t kTransposedBlock = 256;
 
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A column also reads longer runs of each row that way. A polynomial
@@ -20,21 +25,52 @@ int registers_per_value(const KernelPlan& plan) {
 
 }  // namespace
 
-Tiling::Tiling(const KernelPlan& plan, unsigned vector_bits) {
+std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const KernelPlan& plan,
+                                                                    size_t axis) {
+  constexpr size_t kMostLoads = 3;
+  constexpr int64_t kShortestSide = 8;
+  const auto is_long = [&](size_t each) {
+    return mlir::ShapedType::isDynamic(plan.extents[each]) || plan.extents[each] >= kShortestSide;
+  };
+  if (plan.sequential.any() || !is_long(axis)) return {};
+  for (size_t across = plan.rank(); across-- > 0;) {
+    llvm::SmallVector<ir::LoadOp, 2> loads;
+    for (auto load : plan.body.getOps<ir::LoadOp>()) {
+      const bool is_crosswise = is_long(across) && load.getStaticStrides()[across] == 1 &&
+                                !is_short_step(load.getStaticStrides()[axis]);
+      if (is_crosswise && !load.getGuard() && !load.getType().isInteger(1) &&
+          loads.size() < kMostLoads)
+        loads.push_back(load);
+    }
+    if (!loads.empty()) return {loads, across};
+  }
+  return {};
+}
+
+Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
+  const int vector_lanes = static_cast<int>(vector_bytes / 4);
   const bool along_rows = plan.sequential[plan.last_axis()];
   const int64_t extent = plan.extents.back();
-  lanes = static_cast<int>(vector_bits / 32) * registers_per_value(plan);
+  lanes = vector_lanes * registers_per_value(plan);
   if (mlir::ShapedType::isStatic(extent)) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }
   if (lanes <= 1 || (along_rows && plan.scatters)) lanes = 0;
   if (!along_rows) block = plan.passes.empty() ? kElementwiseBlock : std::max(lanes, 1);
+
+  const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
+  if (loads.empty() || lanes == 0 || !plan.passes.empty()) return;
+  across = axis;
+  side = vector_lanes;
+  crosswise = loads;
+  block = kTransposedBlock;
 }
 
 int64_t Tiling::pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const {
   int64_t count = block > 0 ? llvm::divideCeilSigned(extents.back(), block) : 1;
   for (size_t axis = 0; axis < plan.last_axis(); ++axis) {
-    if (!plan.sequential[axis]) count *= extents[axis];
+    if (!plan.sequential[axis])
+      count *= axis == across ? llvm::divideCeilSigned(extents[axis], side) : extents[axis];
   }
   return count;
 }

@@ -9,17 +9,28 @@ namespace tarry::lowering::cpu {
 /// How a kernel's iterations map to vectors, and to the pieces that threads share out.
 ///
 /// Lanes run along the last axis. A piece is one index of each parallel axis, but a whole block of
-/// the last axis if that is parallel.
+/// the last axis if that is parallel. Where loads run along another axis, `across`, a piece has a
+/// vector's worth of that too, and first transposes them into a buffer.
 struct Tiling {
   /// Zero for scalar code.
   int lanes = 0;
   /// Zero if the last axis is sequential.
   int64_t block = 0;
 
-  Tiling(const KernelPlan& plan, unsigned vector_bits);
+  std::optional<size_t> across;
+  /// How many indices of it a piece has.
+  int side = 0;
+  llvm::SmallVector<ir::LoadOp, 2> crosswise;
+
+  Tiling(const KernelPlan& plan, int64_t vector_bytes);
 
   int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const;
 };
+
+/// The loads of an elementwise kernel that are worth transposing, if its lanes run along `axis`,
+/// and the axis that they run along.
+std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const KernelPlan& plan,
+                                                                    size_t axis);
 
 /// The most elements that one accumulation should take in a row.
 int64_t longest_run(ir::Space space);

@@ -11,7 +11,7 @@
 #include <mlir/Transforms/WalkPatternRewriteDriver.h>
 
 #include "lowering/codegen/lane_builder.h"
-#include "lowering/codegen/math_calls.h"
+#include "lowering/targets/cpu/vector_calls.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -138,7 +138,7 @@ void expand(mlir::ModuleOp module, Value (Exponentials::*function)(Value)) {
 
 }  // namespace
 
-mlir::LogicalResult expand_math(mlir::ModuleOp module) {
+mlir::LogicalResult expand_math(mlir::ModuleOp module, int64_t vector_bytes) {
   expand<math::ExpOp>(module, &Exponentials::exp);
   expand<math::TanhOp>(module, &Exponentials::tanh);
   expand<math::ErfOp>(module, &Exponentials::erf);
@@ -147,7 +147,7 @@ mlir::LogicalResult expand_math(mlir::ModuleOp module) {
   mlir::populateMathPolynomialApproximationPatterns(
       patterns, [](llvm::StringRef name) { return name == "math.log"; });
   mlir::walkAndApplyPatterns(module, std::move(patterns));
-  call_library(module, "");
+  call_vector_library(module, vector_bytes);
   return mlir::success();
 }
 

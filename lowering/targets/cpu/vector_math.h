@@ -4,8 +4,8 @@
 
 namespace tarry::lowering::cpu {
 
-/// Expands float32's exp, log, tanh and erf into polynomials, which vectorise. The other functions
-/// go to libm, one lane at a time: the polynomials for them lose accuracy on some arguments.
-mlir::LogicalResult expand_math(mlir::ModuleOp module);
+/// Expands float32's exp, log, tanh and erf into polynomials, which fuse with the code around them.
+/// The other functions, and float64's, are calls of a library on whole vectors.
+mlir::LogicalResult expand_math(mlir::ModuleOp module, int64_t vector_bytes);
 
 }  // namespace tarry::lowering::cpu

@@ -14,7 +14,8 @@ namespace {
 constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
 
 /// The gradients of attention's three projections are added up over six matmuls.
-constexpr FusionOptions kFusion = {.recomputes = true, .prefers_rows = true, .calls_waited = 8};
+constexpr FusionOptions kFusion = {
+    .operations_per_byte = 16, .prefers_rows = true, .calls_waited = 8};
 
 mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
   if (mlir::failed(kOutline.run(module, job))) return mlir::failure();

@@ -4,8 +4,9 @@ namespace tarry::lowering {
 
 /// How much a target does to keep values out of memory.
 struct FusionOptions {
-  /// Whether a fusion repeats the elementwise ops that cost less than reading their results.
-  bool recomputes = false;
+  /// How many operations the target does, unnoticed, while it moves a byte. A fusion repeats the
+  /// elementwise ops that cost less than reading their results.
+  int operations_per_byte = 0;
   /// Whether an op that both a row's and a column's reduction read goes with the row's.
   bool prefers_rows = false;
   /// The library calls that an op may wait through, with its operands, to join its one consumer.

@@ -21,8 +21,6 @@ namespace {
 
 using mlir::Value;
 
-/// A GPU does about this many operations, unnoticed, while it moves a byte.
-constexpr int64_t kOperationsPerByte = 16;
 /// Bounds the search, and what a kernel grows by.
 constexpr size_t kMostOps = 48;
 /// A tensor with more readers is taken to be stored, so that no group looks at them all.
@@ -38,7 +36,8 @@ bool takes_each_element(mlir::OpOperand& use) {
 
 class Recomputer {
  public:
-  Recomputer(mlir::func::FuncOp function, std::vector<Group>& groups) : groups_(groups) {
+  Recomputer(mlir::func::FuncOp function, std::vector<Group>& groups, int operations_per_byte)
+      : groups_(groups), operations_per_byte_(operations_per_byte) {
     int calls = 0;
     for (auto [number, group] : llvm::enumerate(groups)) {
       calls_before_.push_back(group.domain ? calls : ++calls);
@@ -87,7 +86,7 @@ class Recomputer {
           int next = FlowNetwork::kSink;
           if (read.is_whole() && computed.size() < kMostOps && is_repeatable(source))
             next = computed.emplace_back(source, network.add_node()).second;
-          network.add_edge(entry->second, next, kOperationsPerByte * bytes_for(read));
+          network.add_edge(entry->second, next, operations_per_byte_ * bytes_for(read));
         }
         network.add_edge(node, entry->second, FlowNetwork::kUncuttable);
       }
@@ -199,6 +198,7 @@ class Recomputer {
   }
 
   std::vector<Group>& groups_;
+  int operations_per_byte_;
   /// The number of each op's group. The terminator comes after the last.
   llvm::DenseMap<mlir::Operation*, size_t> places_;
   /// By the same numbers. A library call counts itself.
@@ -210,8 +210,8 @@ class Recomputer {
 
 }  // namespace
 
-void recompute(mlir::func::FuncOp function, std::vector<Group>& groups) {
-  Recomputer(function, groups).run();
+void recompute(mlir::func::FuncOp function, std::vector<Group>& groups, int operations_per_byte) {
+  Recomputer(function, groups, operations_per_byte).run();
 }
 
 }  // namespace tarry::lowering

@@ -48,22 +48,12 @@ void allow_tf32(ir::ConvolutionOp op, const Backend& backend) {
   if (backend.accepts(call)) op.setOptionsAttr(ir::to_dictionary(op.getContext(), call.attributes));
 }
 
-/// Whether matmuls of that dtype have a thunk, at a size that is worth a library call.
-bool multiplies(const Backend& backend, Dtype dtype) {
-  const auto matrix = graph::Call::Buffer::dense({.dtype = dtype, .sizes = {256, 256}});
-  return backend.accepts({.name = std::string(graph::info(graph::Op::Matmul).name),
-                          .operands = {matrix, matrix},
-                          .results = {matrix}});
-}
-
 template <typename Op, typename Expand>
 void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expansion) {
   for (Op op : llvm::to_vector(function.getOps<Op>())) {
     const graph::Call call = ir::call_of(op);
     if (backend.accepts(call) || backend.accepts(call.widened())) continue;
-    // Widening once costs less than widening for each matmul of the expansion.
-    const Dtype dtype = call.operands[0].dtype;
-    if (graph::is_half(dtype) && (std::is_same_v<Op, ir::MatmulOp> || !multiplies(backend, dtype)))
+    if (std::is_same_v<Op, ir::MatmulOp> && graph::is_half(call.operands[0].dtype))
       run_in_float32(op);
     mlir::IRRewriter(op).replaceOp(op, expansion(op));
   }

@@ -17,6 +17,7 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     sampling,
     selection,
     special,
+    warping,
 )
 from tarry._decompositions.table import OWN, Decomposition, require
 

@@ -10,16 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import (
-    aten,
-    decomposes,
-    gradient_through,
-    require,
-    with_trusted_indices,
-)
+from tarry._decompositions.table import aten, decomposes, require
 
 # An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
@@ -55,7 +48,7 @@ def _entries(axis_map: AxisMap, dtype: torch.dtype) -> tuple[int, Tensor, Tensor
 
 @functools.lru_cache(maxsize=256)
 def _taps(axis_map: AxisMap, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, Tensor]:
-    """For each result, the places that it reads and their weights. Spare taps repeat the first."""
+    """For each tap and result, the place that it reads and its weight. Spare ones repeat tap 0."""
     height, rows, columns, terms = _entries(axis_map, dtype)
     width = axis_map[3]
     if transposed:
@@ -68,7 +61,21 @@ def _taps(axis_map: AxisMap, dtype: torch.dtype, transposed: bool) -> tuple[Tens
     taps = torch.arange(len(rows), device="cpu") - (counts.cumsum(0) - counts)[rows]
     places = rows.new_zeros(height, most).index_put_((rows, taps), columns[order])
     weights = terms.new_zeros(height, most).index_put_((rows, taps), terms[order])
-    return torch.where(weights == 0, places[:, :1], places), weights
+    return torch.where(weights == 0, places[:, :1], places).T.contiguous(), weights.T.contiguous()
+
+
+@functools.lru_cache(maxsize=256)
+def _repeats(axis_map: AxisMap) -> int:
+    """How often the op repeats each element, if that is all that it does. Otherwise zero."""
+    places, weights = _taps(axis_map, torch.float32, False)
+    count = places.numel() // axis_map[3]
+    repeated = torch.arange(axis_map[3], device="cpu").repeat_interleave(count)
+    return count if places.equal(repeated[None]) and bool((weights == 1).all()) else 0
+
+
+def _repeated(x: Tensor, dim: int, count: int) -> Tensor:
+    sizes = [*x.shape[: dim + 1], count, *x.shape[dim + 1 :]]
+    return x.unsqueeze(dim + 1).expand(sizes).clone().flatten(dim, dim + 1)
 
 
 def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) -> Tensor:
@@ -76,11 +83,18 @@ def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) ->
     dtype = x.dtype
     x = x.to(torch.promote_types(dtype, torch.float32))
     for dim, axis_map in enumerate(axis_maps, x.dim() - len(axis_maps)):
+        if count := _repeats(axis_map):
+            x = (
+                x.unflatten(dim, (-1, count)).sum(dim + 1)
+                if transposed
+                else _repeated(x, dim, count)
+            )
+            continue
         places, weights = (each.to(x.device) for each in _taps(axis_map, x.dtype, transposed))
         picked = x.index_select(dim, places.flatten()).unflatten(dim, places.shape)
         weights = weights.view(*weights.shape, *[1] * (x.dim() - dim - 1))
         # A spare tap's zero would make a NaN of an infinity.
-        x = torch.where(weights == 0, weights, picked * weights).sum(dim + 1)
+        x = torch.where(weights == 0, weights, picked * weights).sum(dim)
     return x.to(dtype)
 
 
@@ -111,10 +125,29 @@ def _add_resizing(name: str, rank: int) -> None:
     decomposes(getattr(aten, f"{name}_backward").default)(backward)
 
 
+def _with_borders_added(g: Tensor, dim: int, before: int, after: int, reflects: bool) -> Tensor:
+    """The gradient of one axis's padding, which went to the elements that it copied."""
+    length = g.shape[dim] - before - after
+    first, middle, last = g.split([before, length, after], dim)
+    total = middle.clone()
+    if reflects:
+        total.narrow(dim, 1, before).add_(first.flip(dim))
+        total.narrow(dim, length - 1 - after, after).add_(last.flip(dim))
+    else:
+        total.narrow(dim, 0, 1).add_(first.sum(dim, keepdim=True))
+        total.narrow(dim, length - 1, 1).add_(last.sum(dim, keepdim=True))
+    return total
+
+
 def _add_padding_gradient(name: str, rank: int) -> None:
     def backward(g: Tensor, x: Tensor, amounts: list[int]) -> Tensor:
         op = getattr(aten, f"{name}1d").default
         pairs = [tuple(amounts[i : i + 2]) for i in reversed(range(0, 2 * rank, 2))]
+        if min(amounts) >= 0 and g.is_floating_point():
+            total = g.to(torch.promote_types(g.dtype, torch.float32))
+            for dim, pair in enumerate(pairs, -rank):
+                total = _with_borders_added(total, dim, *pair, reflects=name == "reflection_pad")
+            return total.to(g.dtype)
         maps = [(op, 1, 0, n, (pair,)) for n, pair in zip(x.shape[-rank:], pairs, strict=True)]
         return _apply(g, maps, transposed=True)
 
@@ -150,8 +183,8 @@ def _add_adaptive_pooling(rank: int) -> None:
                 each.index_select(dim, places.flatten()).unflatten(dim, places.shape)
                 for each in (x, origins)
             )
-            x, winners = x.max(dim + 1)
-            origins = origins.gather(dim + 1, winners.unsqueeze(dim + 1)).squeeze(dim + 1)
+            x, winners = x.max(dim)
+            origins = origins.gather(dim, winners.unsqueeze(dim)).squeeze(dim)
         return x, origins
 
     @decomposes(
@@ -172,18 +205,3 @@ for _name in ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubi
     _add_resizing(_name, 2)
 _add_adaptive_pooling(2)
 _add_adaptive_pooling(3)
-
-
-decomposes(aten.grid_sampler_2d.default)(
-    with_trusted_indices(decomposition_table[aten.grid_sampler_2d.default])
-)
-
-
-@decomposes(aten.grid_sampler_2d_backward.default)
-@with_trusted_indices
-def grid_sampler_gradients(g: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    sample = decomposition_table[aten.grid_sampler_2d.default]
-    return (
-        gradient_through(lambda leaf: sample(leaf, grid.detach(), *rest[:3]), x, g),
-        gradient_through(lambda leaf: sample(x.detach(), leaf, *rest[:3]), grid, g),
-    )

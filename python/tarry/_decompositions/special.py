@@ -1,4 +1,4 @@
-"""Elementwise functions that have no primitive. The transcendental ones are computed in float64."""
+"""Elementwise functions that have no primitive. Most are computed in float64."""
 
 import functools
 import math
@@ -13,6 +13,10 @@ from tarry._decompositions.table import aten, decomposes, floating, require
 # The Bernoulli numbers B2, B4, and so on. Their series start this far from zero.
 BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
 SHIFT = 10
+GILES_NEAR = [1.50140941, 0.246640727, -4.17768164e-3, -1.25372503e-3, 2.1858087e-4]
+GILES_NEAR += [-4.39150654e-6, -3.5233877e-6, 3.43273939e-7, 2.81022636e-8]
+GILES_FAR = [2.83297682, 1.00167406, 9.43887047e-3, -7.6224613e-3, 5.73950773e-3]
+GILES_FAR += [-3.67342844e-3, 1.34934322e-3, 1.00950558e-4, -2.00214257e-4]
 
 
 def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -24,8 +28,21 @@ def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _steps(x: Tensor) -> Tensor:
-    """x, x + 1, and so on up to the shift, along a new last axis."""
-    return x.unsqueeze(-1) + torch.arange(SHIFT, dtype=x.dtype, device=x.device)
+    """x, x + 1, and so on up to the shift, along a new first axis."""
+    return x + torch.arange(SHIFT, dtype=x.dtype, device=x.device).view(-1, *[1] * x.dim())
+
+
+def _polynomial(coefficients: list[float], x: Tensor) -> Tensor:
+    """They go from the lowest power up."""
+    return functools.reduce(lambda total, c: total * x + c, coefficients[::-1], torch.zeros_like(x))
+
+
+def _rising(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The product of the steps from x, and its derivative."""
+    product, slope = x, torch.ones_like(x)
+    for step in range(1, SHIFT):
+        product, slope = product * (x + step), slope * (x + step) + product
+    return product, slope
 
 
 def _is_pole(x: Tensor) -> Tensor:
@@ -37,15 +54,12 @@ def _is_pole(x: Tensor) -> Tensor:
 def lgamma(x: Tensor) -> Tensor:
     """Stirling's series, and the reflection formula below one half."""
     near = torch.where(x < 0.5, 1 - x, x)
-    far = near + SHIFT
-    tail = sum(b / (2 * k * (2 * k - 1)) * far ** (1 - 2 * k) for k, b in enumerate(BERNOULLI, 1))
-    value = (
-        (far - 0.5) * far.log()
-        - far
-        + math.log(2 * math.pi) / 2
-        + tail
-        - _steps(near).log().sum(-1)
-    )
+    is_shifted = near < SHIFT
+    far = torch.where(is_shifted, near + SHIFT, near)
+    series = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
+    tail = _polynomial(series, 1 / (far * far)) / far
+    value = (far - 0.5) * far.log() - far + math.log(2 * math.pi) / 2 + tail
+    value = value - torch.where(is_shifted, _rising(near)[0], 1).log()
     value = torch.where(
         x < 0.5, math.log(math.pi) - (math.pi * (x - x.round())).sin().abs().log() - value, value
     )
@@ -58,9 +72,11 @@ def lgamma(x: Tensor) -> Tensor:
 @_in_float64
 def digamma(x: Tensor) -> Tensor:
     near = torch.where(x < 0, 1 - x, x)
-    far = near + SHIFT
-    tail = sum(b / (2 * k) * far ** (-2 * k) for k, b in enumerate(BERNOULLI, 1))
-    value = far.log() - 0.5 / far - tail - _steps(near).reciprocal().sum(-1)
+    is_shifted = near < SHIFT
+    far = torch.where(is_shifted, near + SHIFT, near)
+    tail = _polynomial([0, *(b / (2 * k) for k, b in enumerate(BERNOULLI, 1))], 1 / (far * far))
+    product, slope = _rising(near)
+    value = far.log() - 0.5 / far - tail - torch.where(is_shifted, slope / product, 0)
     reflected = torch.where(
         _is_pole(x), math.nan, value - math.pi / (math.pi * (x - x.round())).tan()
     )
@@ -85,7 +101,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
     given = x.double()
     near = torch.where(given < 0, 1 - given, given)
     far = near + SHIFT
-    zeta = (_steps(near) ** (-order - 1)).sum(-1) + far**-order / order + far ** (-order - 1) / 2
+    zeta = (_steps(near) ** (-order - 1)).sum(0) + far**-order / order + far ** (-order - 1) / 2
     for k, b in enumerate(BERNOULLI, 1):
         zeta += (
             b
@@ -111,8 +127,19 @@ def _inverse_erfc(p: Tensor) -> Tensor:
 
 
 @decomposes(aten.erfinv.default)
-@_in_float64
 def erfinv(x: Tensor) -> Tensor:
+    """Giles's polynomials (2010) are as exact as float32."""
+    if x.dtype == torch.float64:
+        return _erfinv_in_float64(x)
+    given = x.float()
+    w = -((1 - given) * (1 + given)).log()
+    ratio = torch.where(
+        w < 5, _polynomial(GILES_NEAR, w - 2.5), _polynomial(GILES_FAR, w.sqrt() - 3)
+    )
+    return (torch.where(given.abs() == 1, math.inf, ratio) * given).to(floating(x))
+
+
+def _erfinv_in_float64(x: Tensor) -> Tensor:
     near_zero = x * (math.sqrt(math.pi) / 2) * (1 + x * x * (math.pi / 12))
     return torch.where(x.abs() < 1e-4, near_zero, x.sign() * _inverse_erfc(1 - x.abs()))
 

@@ -37,6 +37,8 @@ constexpr int64_t kChunkBytes = 384 << 10;
 constexpr int64_t kLeastChunk = 96;
 /// For a weight's gradient the chunks come in *parts*, each with sums of its own.
 constexpr int64_t kMostParts = 8;
+/// Its points partly cancel, so their sums must be more exact than its own would.
+constexpr int64_t kLongestChain = 32;
 
 /// For each point, a row of channels for each of some squares or filters.
 struct Points {
@@ -208,7 +210,8 @@ class WinogradPlan final : public Plan {
               .rows = shape_.filters,
               .columns = shape_.channels,
               .depth = chunk_,
-              .accumulates = true};
+              .accumulates = true,
+              .longest_chain = kLongestChain};
     }
     return {.lhs = source_points_.matrices(true),
             .rhs = tap_points_.matrices(shape_.form.computed == Convolution::kOutput),

@@ -110,7 +110,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
   packed_rows = std::min(
-      rows, c.lhs.along_depth ? kCopiedRows : even_block(rows, kTransposedRows, tile_rows));
+      rows, c.lhs.along_depth ? kCopiedRows * std::clamp<int64_t>(kTransposedUnits / units, 1, 8)
+                              : even_block(rows, kTransposedRows, tile_rows));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
 }

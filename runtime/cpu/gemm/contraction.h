@@ -28,7 +28,9 @@ struct Matrices {
   int64_t step() const { return runs.rank() == 0 ? 0 : runs.strides[0] * element_bytes(); }
   /// In bytes.
   int64_t start_of(int64_t matrix) const {
-    return (batch.offset + position_of(batch, matrix)) * element_bytes();
+    return (batch.offset +
+            (batch.rank() == 1 ? matrix * batch.strides[0] : position_of(batch, matrix))) *
+           element_bytes();
   }
 
   /// The addresses of some runs in a row, each moved on to one of its elements.
@@ -79,6 +81,8 @@ struct Contraction {
   bool has_bias = false;
   /// From one matrix's bias to the next one's, in elements.
   int64_t bias_step = 0;
+  /// For sums that must be more exact than usual, in units. It is a multiple of four.
+  std::optional<int64_t> longest_chain;
   /// Whether lhs is the second of the tensors.
   bool is_swapped = false;
 

@@ -36,11 +36,13 @@ class TinyGemm final : public Plan {
   }
 
   void multiply(const Real* lhs, const Real* rhs, const Real* bias, Real* result) const {
-    const auto [row_stride, lhs_stride] = strides_of(c_.lhs);
-    const auto [column_stride, rhs_stride] = strides_of(c_.rhs);
-    for (int64_t i = 0; i < c_.rows; ++i, result += strides_of(c_.result).first) {
+    const auto [row_stride, lhs_stride] = lhs_strides_;
+    const auto [column_stride, rhs_stride] = rhs_strides_;
+    for (int64_t i = 0; i < c_.rows; ++i, result += result_stride_) {
       for (int64_t j = 0; j < c_.columns; ++j) {
         Real sum = 0;
+        // Its few trips would not pay for choosing among versions of it.
+#pragma clang loop vectorize(disable) unroll(disable)
         for (int64_t k = 0; k < c_.depth; ++k)
           sum += lhs[i * row_stride + k * lhs_stride] * rhs[j * column_stride + k * rhs_stride];
         if (bias != nullptr) sum += bias[j];
@@ -51,6 +53,9 @@ class TinyGemm final : public Plan {
 
   Contraction c_;
   int threads_;
+  std::pair<int64_t, int64_t> lhs_strides_ = strides_of(c_.lhs);
+  std::pair<int64_t, int64_t> rhs_strides_ = strides_of(c_.rhs);
+  int64_t result_stride_ = strides_of(c_.result).first;
 };
 
 bool is_tiny(const Contraction& c) {

@@ -141,7 +141,8 @@ class TiledGemm final : public Plan {
     return {.packed = blocking_.packed,
             .rows = static_cast<int>(rows),
             .vectors = static_cast<int>(vectors),
-            .streams = blocking_.streams && !blocking_.packs_rhs};
+            .streams = blocking_.streams && !blocking_.packs_rhs,
+            .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
   void link_tiles(MicrokernelLibrary& library) {
@@ -180,7 +181,7 @@ class TiledGemm final : public Plan {
 
   void plan_sums(MicrokernelLibrary& library) {
     // A result that is much greater than the product would round each chain that was added to it.
-    const bool is_one_chain = blocks_ == 1 && units_of(c_.depth) <= tile_of(1, 1).longest_chain();
+    const bool is_one_chain = blocks_ == 1 && units_of(c_.depth) <= tile_of(1, 1).chain;
     const bool is_plain = !graph::is_half(c_.result_dtype) && !c_.has_bias &&
                           c_.result.is_regular() && c_.columns % lanes_ == 0 &&
                           (!c_.accumulates || is_one_chain) && !blocking_.streams;

@@ -9,17 +9,65 @@
 namespace tarry::runtime::cpu {
 namespace {
 
-/// A network's first layer has runs of a few dozen bytes, which a call of memcpy would take longer
-/// over.
-void copy_run(std::byte* to, const std::byte* from, size_t bytes) {
-  const auto in_two = [&]<size_t kHalf>() {
+/// `count` runs of `bytes`, from `from_step` apart to `to_step` apart.
+struct Runs {
+  std::byte* to;
+  int64_t to_step;
+  const std::byte* from;
+  int64_t from_step;
+  int64_t count;
+  int64_t bytes;
+
+  /// In two moves that overlap, if each run has between that many bytes and twice as many.
+  template <int64_t kHalf>
+  bool copy_short() const {
     if (bytes < kHalf || bytes > 2 * kHalf) return false;
-    std::memcpy(to, from, kHalf);
-    std::memcpy(to + bytes - kHalf, from + bytes - kHalf, kHalf);
+    const Runs own = *this;
+    for (int64_t i = 0; i < own.count; ++i) {
+      for (const int64_t at : {int64_t{0}, own.bytes - kHalf})
+        std::memcpy(own.to + i * own.to_step + at, own.from + i * own.from_step + at, kHalf);
+    }
+    return true;
+  }
+
+  /// A first layer, or one of small groups, has runs that a call of memcpy would take longer over.
+  void copy() const {
+    if (copy_short<32>() || copy_short<16>() || copy_short<8>() || copy_short<4>() ||
+        copy_short<2>())
+      return;
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, bytes);
+  }
+};
+
+/// Gathers the elements `wanted` of a run of taps, for `count` places from the pixel `x` on.
+void gather_along(const Windows::Axis& across, int64_t channels, const std::byte* line,
+                  int64_t element_bytes, int64_t x, int64_t count, graph::Span wanted,
+                  std::byte* to, int64_t pitch) {
+  const auto inside_at = [&](int64_t place) {
+    const int64_t pixel = x + place * across.stride;
+    return graph::Span{std::max(wanted.begin, -pixel * channels),
+                       std::min(wanted.end, (across.extent - pixel) * channels)};
+  };
+  const auto copy = [&](int64_t place, int64_t places, graph::Span part) {
+    Runs{to + place * pitch + (part.begin - wanted.begin) * element_bytes,
+         pitch,
+         line + ((x + place * across.stride) * across.step + part.begin) * element_bytes,
+         across.stride * across.step * element_bytes,
+         places,
+         length_of(part) * element_bytes}
+        .copy();
+  };
+  const auto does_edge = [&](int64_t place) {
+    const graph::Span part = line != nullptr ? inside_at(place) : graph::Span();
+    if (length_of(part) == length_of(wanted)) return false;
+    std::memset(to + place * pitch, 0, length_of(wanted) * element_bytes);
+    if (length_of(part) > 0) copy(place, 1, part);
     return true;
   };
-  if (!in_two.operator()<32>() && !in_two.operator()<16>() && !in_two.operator()<8>())
-    std::memcpy(to, from, bytes);
+  int64_t first = 0;
+  while (first < count && does_edge(first)) ++first;
+  while (first < count && does_edge(count - 1)) --count;
+  if (first < count) copy(first, count - first, wanted);
 }
 
 }  // namespace
@@ -41,40 +89,41 @@ graph::Span Windows::newly_met(graph::Span rows) const {
 
 void Windows::gather(const std::byte* image, int64_t element_bytes, graph::Span rows,
                      graph::Span columns, std::byte* to, int64_t pitch) const {
-  // These are copies, which no write to `to` could change.
-  const auto [deep, down, across] = axes;
-  const int64_t channels = this->channels;
+  const auto& [deep, down, across] = axes;
   // The taps along the last axis are copied together if their pixels are consecutive.
   const int64_t together = across.dilation == 1 && across.step == channels ? across.taps : 1;
   const int64_t run = together * channels;
+  const int64_t first_tap = columns.begin / run * together;
+  const std::array first = {first_tap / across.taps / down.taps,
+                            first_tap / across.taps % down.taps, first_tap % across.taps,
+                            columns.begin % run};
 
   for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t line = row / across.places;
-    const graph::Span places{row % across.places,
-                             std::min(across.places, rows.end - line * across.places)};
+    const int64_t place = row % across.places;
+    const int64_t count = std::min(across.places - place, rows.end - row);
     const int64_t plane = line / down.places;
-    for (int64_t column = columns.begin; column < columns.end;) {
-      const int64_t tap = column / run * together;
-      const int64_t z = deep.met_by(plane % deep.places, tap / across.taps / down.taps);
-      const int64_t y = down.met_by(line % down.places, tap / across.taps % down.taps);
-      const bool is_inside = deep.holds(z) && down.holds(y);
-      const int64_t start = plane / deep.places * sample_step + z * deep.step + y * down.step;
-      const graph::Span wanted{column % run, std::min(run, column % run + columns.end - column)};
-
-      std::byte* out = to + (row - rows.begin) * pitch + (column - columns.begin) * element_bytes;
-      int64_t x = across.met_by(places.begin, tap % across.taps);
-      for (int64_t i = 0; i < length_of(places); ++i, x += across.stride, out += pitch) {
-        const int64_t begin = std::max(wanted.begin, -x * channels);
-        const int64_t end = is_inside ? std::min(wanted.end, (across.extent - x) * channels) : 0;
-        if (end - begin < length_of(wanted)) std::memset(out, 0, length_of(wanted) * element_bytes);
-        if (begin >= end) continue;
-        copy_run(out + (begin - wanted.begin) * element_bytes,
-                 image + (start + x * across.step + begin) * element_bytes,
-                 (end - begin) * element_bytes);
-      }
-      column += length_of(wanted);
+    const int64_t sample = plane / deep.places;
+    auto [tap_z, tap_y, tap_x, skipped] = first;
+    for (int64_t done = 0; done < length_of(columns); skipped = 0) {
+      const int64_t z = deep.met_by(plane - sample * deep.places, tap_z);
+      const int64_t y = down.met_by(line - plane * down.places, tap_y);
+      const graph::Span wanted{skipped, std::min(run, skipped + length_of(columns) - done)};
+      const std::byte* const pixels =
+          deep.holds(z) && down.holds(y)
+              ? image + (sample * sample_step + z * deep.step + y * down.step) * element_bytes
+              : nullptr;
+      gather_along(across, channels, pixels, element_bytes, across.met_by(place, tap_x), count,
+                   wanted, to + (row - rows.begin) * pitch + done * element_bytes, pitch);
+      done += length_of(wanted);
+      tap_x += together;
+      if (tap_x < across.taps) continue;
+      tap_x = 0;
+      if (++tap_y < down.taps) continue;
+      tap_y = 0;
+      ++tap_z;
     }
-    row += length_of(places);
+    row += count;
   }
 }
 

@@ -1,5 +1,5 @@
 // Scans, in the order of the axis. A thread takes a few neighbouring lines together, so that a scan
-// down columns reads whole cache lines.
+// down columns reads whole cache lines, and one along rows does not wait for each addition.
 
 #include "graph/scan.h"
 
@@ -67,9 +67,11 @@ struct Extreme {
 
   void add(Number term) {
     bool wins = is_greatest ? term > best : term < best;
-    if constexpr (std::is_floating_point_v<Number>)
-      wins = wins || std::isnan(term) || (term == best && std::signbit(term) != is_greatest);
-    if (wins) best = term;
+    if constexpr (std::is_floating_point_v<Number>) {
+      if (!(term < best || term > best)) [[unlikely]]
+        wins = std::isnan(term) || (term == best && std::signbit(term) != is_greatest);
+    }
+    best = wins ? term : best;
   }
   Number result() const { return best; }
 };
@@ -100,32 +102,46 @@ class Scan final : public Thunk {
   int64_t cost() const override { return terms_.numel() * kCostPerTerm; }
 
   void run(Addresses tensors, std::byte*, ThreadPool& pool) const override {
-    const int64_t inner = terms_.sizes[kInner];
-    const int64_t bands = (inner + kBandLines - 1) / kBandLines;
-    pool.share(terms_.sizes[kOuter] * bands, threads_, [&](int64_t begin, int64_t end, int) {
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const int64_t first = piece % bands * kBandLines;
-        const int64_t line = piece / bands * inner + first;
-        if (inner == 1) {
-          scan_band<1>(tensors, line, 1);
-        } else {
-          scan_band<kBandLines>(tensors, line, std::min(kBandLines, inner - first));
-        }
-      }
-    });
+    const graph::LineAxis across = terms_.sizes[kInner] > 1 ? kInner : kOuter;
+    const int64_t count = terms_.sizes[across];
+    const int64_t each = across == kInner ? kColumnsInBand : kRowsInBand;
+    const int64_t bands = (count + each - 1) / each;
+    pool.share(terms_.numel() / terms_.sizes[kAlong] / count * bands, threads_,
+               [&](int64_t begin, int64_t end, int) {
+                 for (int64_t piece = begin; piece < end; ++piece) {
+                   const int64_t first = piece % bands * each;
+                   const Band band{.first = piece / bands * count + first,
+                                   .lines = std::min(each, count - first),
+                                   .across = across};
+                   if (band.lines == each) {
+                     across == kInner ? scan_band<kColumnsInBand, true>(tensors, band)
+                                      : scan_band<kRowsInBand, true>(tensors, band);
+                   } else {
+                     band.lines == 1 ? scan_band<1, true>(tensors, band)
+                                     : scan_band<kColumnsInBand, false>(tensors, band);
+                   }
+                 }
+               });
   }
 
  private:
   using Number = decltype(Running().result());
 
-  static constexpr int64_t kBandLines = 64;
+  struct Band {
+    int64_t first;
+    int64_t lines;
+    graph::LineAxis across;
+  };
+
+  static constexpr int64_t kColumnsInBand = 64;
+  static constexpr int64_t kRowsInBand = 4;
   static constexpr int64_t kCostPerTerm = 16;
 
-  template <int64_t most_lines>
-  void scan_band(Addresses tensors, int64_t first_line, int64_t lines) const {
+  template <int64_t most_lines, bool is_full>
+  void scan_band(Addresses tensors, const Band& band) const {
     const auto elements = [&]<typename T>(T* base, const Layout& layout) {
-      return [first = base + graph::line_start(layout, first_line), along = layout.strides[kAlong],
-              across = layout.strides[kInner]](int64_t step, int64_t line) -> T& {
+      return [first = base + graph::line_start(layout, band.first), along = layout.strides[kAlong],
+              across = layout.strides[band.across]](int64_t step, int64_t line) -> T& {
         return first[step * along + line * across];
       };
     };
@@ -133,20 +149,25 @@ class Scan final : public Thunk {
     const auto starts =
         elements(reinterpret_cast<const uint8_t*>(tensors[tensors.size() - 2]), starts_);
     const auto result = elements(reinterpret_cast<Result*>(tensors.back()), results_);
-    const int64_t length = terms_.sizes[kAlong];
     std::array<Running, most_lines> running{};
-    for (int64_t step = 0; step < length; ++step) {
-      for (int64_t line = 0; line < (most_lines == 1 ? 1 : lines); ++line) {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
-        const auto next = static_cast<Number>(term(step, line));
-        if (step == 0 || (has_starts_ && starts(step, line) != 0)) {
-          running[line] = {next};
-        } else {
-          running[line].add(next);
+    const auto take = [&, lines = is_full ? most_lines : band.lines](graph::Span steps,
+                                                                     auto is_start) {
+      for (int64_t step = steps.begin; step < steps.end; ++step) {
+        for (int64_t line = 0; line < (is_full ? most_lines : lines); ++line) {
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
+          const auto next = static_cast<Number>(term(step, line));
+          if (is_start(step, line)) {
+            running[line] = {next};
+          } else {
+            running[line].add(next);
+          }
+          result(step, line) = static_cast<Result>(running[line].result());
         }
-        result(step, line) = static_cast<Result>(running[line].result());
       }
-    }
+    };
+    const graph::Span rest{1, terms_.sizes[kAlong]};
+    take({0, 1}, [](int64_t, int64_t) { return true; });
+    has_starts_ ? take(rest, starts) : take(rest, [](int64_t, int64_t) { return false; });
   }
 
   bool has_starts_;

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <llvm/ADT/SmallVector.h>
+
 #include "graph/lines.h"
 #include "runtime/cpu/thunk.h"
 
@@ -31,6 +33,24 @@ class KeyOrder {
   }
 
   uint64_t operator()(uint64_t bits) const { return ascending(bits) ^ flipped_; }
+
+  /// False only if none of some keys comes before `bound`. It has no branch, and so is vectorised.
+  template <typename Bits, size_t kCount>
+  bool may_precede(std::span<const Bits, kCount> keys, uint64_t bound) const {
+    using Signed = std::make_signed_t<Bits>;
+    if (infinity_ == 0) return true;
+    const auto flip = static_cast<Signed>(flipped_);
+    const auto limit = static_cast<Signed>(bound ^ sign_);
+    Signed found = 0;
+    for (const Bits bits : keys) {
+      const auto magnitude = static_cast<Signed>(bits & static_cast<Bits>(sign_ - 1));
+      const auto place =
+          static_cast<Signed>(static_cast<Signed>(bits) < 0 ? -magnitude : magnitude);
+      found |= static_cast<Signed>((magnitude > static_cast<Signed>(infinity_)) |
+                                   (static_cast<Signed>(place ^ flip) < limit));
+    }
+    return found != 0;
+  }
 
  private:
   uint64_t ascending(uint64_t bits) const {
@@ -85,40 +105,83 @@ class Sort final : public Thunk {
   static constexpr int64_t kCostPerKey = 128;
   /// A radix sort of fewer spends most of its time on its counts.
   static constexpr int64_t kLeastForRadix = 32 * sizeof(Bits);
-  /// A heap of the first keys pays if they are at most this fraction of the line.
-  static constexpr int64_t kHeapFraction = 64;
+  /// Picking out the first keys pays if they are at most this fraction of the line.
+  static constexpr int64_t kSelectedFraction = 16;
 
   /// A radix sort needs a second array, and no two threads share a cache line.
   int64_t piece_entries() const { return (2 * length_ + 7) / 8 * 8; }
 
+  Entry entry_at(const Bits* keys, int64_t i) const {
+    return static_cast<Entry>(order_(keys[i * keys_.strides[kAlong]])) << kHalfBits | i;
+  }
+
+  /// Keeps the keys that come before the last of the best so far, and trims them whenever they are
+  /// twice too many.
+  void select_first(const Bits* keys, Entry* entries) const {
+    constexpr int64_t kBlock = 32;
+    int64_t kept = 0;
+    Entry bound = ~Entry{0};
+    for (int64_t first = 0; first < length_; first += kBlock) {
+      const bool can_skip =
+          keys_.strides[kAlong] == 1 && first + kBlock <= length_ && bound != ~Entry{0};
+      if (can_skip && !order_.may_precede(std::span<const Bits, kBlock>(keys + first, kBlock),
+                                          static_cast<uint64_t>(bound >> kHalfBits)))
+        continue;
+      for (int64_t i = first; i < std::min(first + kBlock, length_); ++i) {
+        entries[kept] = entry_at(keys, i);
+        kept += entries[kept] < bound ? 1 : 0;
+      }
+      if (kept < 2 * count_) continue;
+      std::nth_element(entries, entries + count_ - 1, entries + kept);
+      bound = entries[count_ - 1];
+      kept = count_;
+    }
+    std::partial_sort(entries, entries + count_, entries + kept);
+  }
+
   void sort_line(const Bits* keys, int64_t* positions, Entry* entries) const {
-    const int64_t stride = keys_.strides[kAlong];
-    for (int64_t i = 0; i < length_; ++i)
-      entries[i] = static_cast<Entry>(order_(keys[i * stride])) << kHalfBits | i;
-    if (count_ <= length_ / kHeapFraction) {
-      std::partial_sort(entries, entries + count_, entries + length_);
-    } else if (length_ < kLeastForRadix) {
-      std::sort(entries, entries + length_);
+    if (count_ <= length_ / kSelectedFraction) {
+      select_first(keys, entries);
     } else {
-      entries = radix_sorted(entries, entries + length_);
+      for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at(keys, i);
+      if (length_ < kLeastForRadix) {
+        std::sort(entries, entries + length_);
+      } else {
+        entries = radix_sorted(entries, entries + length_);
+      }
     }
     constexpr Entry kLowerHalf = (Entry{1} << kHalfBits) - 1;
     for (int64_t i = 0; i < count_; ++i)
       positions[i * positions_.strides[kAlong]] = static_cast<int64_t>(entries[i] & kLowerHalf);
   }
 
-  /// By each byte in which some keys differ, from the lowest. Returns the array that it ended in.
+  /// By the highest four bytes in which some keys differ, and then each run of entries that those
+  /// leave tied. Returns the array that it ended in.
   Entry* radix_sorted(Entry* entries, Entry* spare) const {
+    constexpr size_t kMostPasses = 4;
     Entry differing = 0;
     for (const Entry entry : std::span(entries, length_)) differing |= entry ^ entries[0];
+    llvm::SmallVector<int, sizeof(Entry)> shifts;
     for (int shift = kHalfBits; shift < 2 * kHalfBits; shift += 8) {
-      const auto digit = [shift](Entry entry) { return static_cast<uint8_t>(entry >> shift); };
-      if (digit(differing) == 0) continue;
+      if (static_cast<uint8_t>(differing >> shift) != 0) shifts.push_back(shift);
+    }
+    const auto highest = std::span(shifts).last(std::min(shifts.size(), kMostPasses));
+    for (const int shift : highest) {
+      const size_t byte = shift / 8;
+      const auto digit = [byte](const Entry& entry) {
+        return reinterpret_cast<const uint8_t*>(&entry)[byte];
+      };
+      const std::span all(entries, length_);
       std::array<size_t, 256> starts{};
-      for (const Entry entry : std::span(entries, length_)) ++starts[digit(entry)];
+      for (const Entry& entry : all) ++starts[digit(entry)];
       std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-      for (const Entry entry : std::span(entries, length_)) spare[starts[digit(entry)]++] = entry;
+      for (const Entry& entry : all) spare[starts[digit(entry)]++] = entry;
       std::swap(entries, spare);
+    }
+    for (int64_t first = 0, last = 1; highest.size() < shifts.size() && first < length_;
+         first = last++) {
+      while (last < length_ && (entries[first] ^ entries[last]) >> highest.front() == 0) ++last;
+      if (last > first + 1) std::sort(entries + first, entries + last);
     }
     return entries;
   }

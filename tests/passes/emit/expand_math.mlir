@@ -27,10 +27,11 @@ func.func @log_scales_subnormals(%x: !lanes) -> !lanes {
   return %0 : !lanes
 }
 
-// A square root is one instruction, and MLIR's sine loses large arguments.
+// A square root is one instruction, and MLIR's sine would lose large arguments.
 // CHECK-LABEL: @left_alone
 // CHECK-NEXT: math.sqrt
-// CHECK-COUNT-8: llvm.call @sinf
+// CHECK: llvm.call @Sleef_sinf8_u10
+// CHECK-NOT: llvm.call
 func.func @left_alone(%x: !lanes) -> !lanes {
   %0 = math.sqrt %x : !lanes
   %1 = math.sin %0 : !lanes

@@ -3,13 +3,32 @@
 !array = tensor<?xf32>
 !words = tensor<?xi64>
 
-// CHECK-LABEL: @transposed_read_is_a_gather
-// CHECK: %[[X:.*]] = llvm.intr.masked.gather
-// CHECK: llvm.store %[[X]]
-tarry.kernel @transposed_read_is_a_gather 16x16 {
+// CHECK-LABEL: @transposed_read_goes_through_registers
+// CHECK-NOT: gather
+// CHECK-COUNT-24: vector.shuffle
+// CHECK-NOT: gather
+tarry.kernel @transposed_read_goes_through_registers 16x16 {
 ^bb0(%in: !array, %out: !array):
   %x = tarry.load %in [1, 16] at 0 : !array
   tarry.store %x to %out [16, 1] at 0 : !array
+}
+
+// CHECK-LABEL: @read_of_every_other_is_a_shuffle
+// CHECK: %[[BOTH:.*]] = llvm.intr.masked.load {{.*}} -> vector<16xf32>
+// CHECK: vector.shuffle %[[BOTH]], %[[BOTH]] [0, 2, 4, 6, 8, 10, 12, 14]
+tarry.kernel @read_of_every_other_is_a_shuffle 16 {
+^bb0(%in: !array, %out: !array):
+  %x = tarry.load %in [2] at 0 : !array
+  tarry.store %x to %out [1] at 0 : !array
+}
+
+// CHECK-LABEL: @read_from_far_apart_is_a_gather
+// CHECK: %[[X:.*]] = llvm.intr.masked.gather
+// CHECK: llvm.store %[[X]]
+tarry.kernel @read_from_far_apart_is_a_gather 16 {
+^bb0(%in: !array, %out: !array):
+  %x = tarry.load %in [9] at 0 : !array
+  tarry.store %x to %out [1] at 0 : !array
 }
 
 // CHECK-LABEL: @strided_write_is_a_scatter

@@ -5,11 +5,10 @@
 
 // Under a causal mask, a block of queries meets only the keys up to its end.
 // CHECK-LABEL: @causal
-// CPU: tarry.matmul {{.*}} -> tensor<1x1x1x128x128xf32>
-// CPU: tarry.matmul {{.*}} -> tensor<1x1x1x128x256xf32>
+// CPU: tarry.attention
 // GPU: tarry.matmul {{.*}} -> tensor<1x1x1x256x256xf32>
-// CHECK: tarry.matmul {{.*}} -> tensor<1x1x1x44x300xf32>
-// CHECK-NOT: tarry.attention
+// GPU: tarry.matmul {{.*}} -> tensor<1x1x1x44x300xf32>
+// GPU-NOT: tarry.attention
 !x = tensor<1x1x300x8xf32>
 func.func @causal(%x: !x, %real: tensor<f32>, %word: tensor<i64>) -> !x {
   %0 = tarry.attention %x, %x, %x, %real, %real, %word, %word {causal}
@@ -29,11 +28,18 @@ func.func @convolution(%x: tensor<5x3x8xf32>, %w: tensor<4x3x2xf32>) -> tensor<5
 }
 
 // CHECK-LABEL: @doubles
-// CPU: tarry.map mul {{.*}} -> tensor<1x4x4x4xf64>
-// CPU: tarry.reduce sum
-// GPU: tarry.matmul {{.*}} -> tensor<4x4xf64>
+// CHECK: tarry.matmul {{.*}} -> tensor<4x4xf64>
 !m = tensor<4x4xf64>
 func.func @doubles(%x: !m) -> !m {
   %0 = tarry.matmul %x, %x : (!m, !m) -> !m
   return %0 : !m
+}
+
+// CHECK-LABEL: @integers
+// CHECK: tarry.map mul {{.*}} -> tensor<1x4x4x4xi64>
+// CHECK: tarry.reduce sum
+!n = tensor<4x4xi64>
+func.func @integers(%x: !n) -> !n {
+  %0 = tarry.matmul %x, %x : (!n, !n) -> !n
+  return %0 : !n
 }

@@ -1,16 +1,12 @@
-// DEFINE: %{stages} = --tarry-expand --tarry-simplify --tarry-widen --tarry-materialize --tarry-fold-rounding
-// RUN: tarry-opt %s --features=+avx512bf16 %{stages} | FileCheck %s --check-prefixes=CHECK,NATIVE
-// RUN: tarry-opt %s %{stages} | FileCheck %s --check-prefixes=CHECK,WIDENED
+// RUN: tarry-opt %s --tarry-expand --tarry-simplify --tarry-materialize --tarry-fold-rounding \
+// RUN:   | FileCheck %s
 
 !h = tensor<32x32xbf16>
 !f = tensor<32x32xf32>
 
-// A transposed operand stays a view, widened or not.
+// A transposed operand stays a view.
 // CHECK-LABEL: @plain
-// NATIVE-NEXT: tarry.custom_call "matmul" %arg0 <[32, 32] by [1, 32] at 0>, {{.*}} -> tensor<32x32xbf16>
-// WIDENED-NEXT: %[[X:.*]] = tarry.map convert %arg0
-// WIDENED: %[[Y:.*]] = tarry.custom_call "matmul" %[[X]] <[32, 32] by [1, 32] at 0>, {{.*}} -> tensor<32x32xf32>
-// WIDENED-NEXT: tarry.map convert %[[Y]] {{.*}} -> tensor<32x32xbf16>
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <[32, 32] by [1, 32] at 0>, {{.*}} -> tensor<32x32xbf16>
 // CHECK-NEXT: return
 func.func @plain(%x: !h) -> !h {
   %0 = tarry.view %x <[32, 32] by [1, 32] at 0> : !h -> !h
@@ -19,9 +15,8 @@ func.func @plain(%x: !h) -> !h {
 }
 
 // CHECK-LABEL: @a_bias_is_added_before_the_rounding
-// NATIVE-NEXT: %[[Y:.*]] = tarry.custom_call "matmul" {{.*}}, %arg1 <[32] by [1] at 0> {{.*}} -> tensor<32x32xbf16>
-// NATIVE-NEXT: tarry.map neg %[[Y]]
-// WIDENED: tarry.map add {{.*}} -> tensor<32x32xf32>
+// CHECK-NEXT: %[[Y:.*]] = tarry.custom_call "matmul" {{.*}}, %arg1 <[32] by [1] at 0> {{.*}} -> tensor<32x32xbf16>
+// CHECK-NEXT: tarry.map neg %[[Y]]
 func.func @a_bias_is_added_before_the_rounding(%x: !h, %bias: tensor<32xbf16>) -> !h {
   %0 = tarry.matmul %x, %x : (!h, !h) -> !f
   %1 = tarry.view %bias <[32, 32] by [0, 1] at 0> : tensor<32xbf16> -> !h
@@ -53,7 +48,7 @@ func.func @a_result_that_is_only_widened_is_still_rounded(%x: !h) -> !f {
 }
 
 // CHECK-LABEL: @widening_and_narrowing_cancel
-// NATIVE-NEXT: tarry.custom_call "matmul" %arg0 <[32, 32] by [1, 32] at 0>, %arg0
+// CHECK-NEXT: tarry.custom_call "matmul" %arg0 <[32, 32] by [1, 32] at 0>, %arg0
 func.func @widening_and_narrowing_cancel(%x: !h) -> !h {
   %0 = tarry.map convert %x : (!h) -> !f
   %1 = tarry.view %0 <[32, 32] by [1, 32] at 0> : !f -> !f

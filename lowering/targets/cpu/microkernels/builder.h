@@ -13,7 +13,7 @@ class MicrokernelBuilder : public LaneBuilder {
   MicrokernelBuilder(mlir::Block& entry, mlir::Location location,
                      const microkernels::VectorUnit& unit)
       : LaneBuilder(location, &entry, entry.end()), unit(unit), arguments_(entry.getArgument(0)) {
-    multiplies_in_wide_lanes = true;
+    cpu = &unit;
   }
 
   template <typename Arguments, typename Field>

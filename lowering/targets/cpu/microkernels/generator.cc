@@ -40,7 +40,8 @@ class Generator final : public microkernels::Generator {
 
     llvm::LLVMContext owner;
     const std::unique_ptr<llvm::Module> translated =
-        mlir::succeeded(expand_math(*module)) && mlir::succeeded(convert_to_llvm(*module))
+        mlir::succeeded(expand_math(*module, unit().bytes)) &&
+                mlir::succeeded(convert_to_llvm(*module))
             ? mlir::translateModuleToLLVMIR(module.get(), owner)
             : nullptr;
     if (!translated) fail("compile: internal error in the microkernel {}", name);

@@ -2,11 +2,10 @@
 
 #include <array>
 
-#include <mlir/Dialect/Vector/IR/VectorOps.h>
-
 #include "lowering/codegen/memory_access.h"
 #include "lowering/codegen/representation.h"
 #include "lowering/targets/cpu/microkernels/builder.h"
+#include "lowering/targets/cpu/transposes.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -19,20 +18,11 @@ using microkernels::VectorUnit;
 using microkernels::Winograd;
 using mlir::Value;
 
-/// Of two vectors, alternating blocks of `size` lanes: the even ones of each, or the odd ones.
-Value alternate(LaneBuilder& b, Value first, Value second, int64_t size, bool odd) {
-  const int lanes = LaneBuilder::lanes_of(first);
-  llvm::SmallVector<int64_t> picks;
-  for (int64_t lane = 0; lane < lanes; ++lane)
-    picks.push_back(((lane & size) != 0 ? lanes : 0) + (odd ? lane | size : lane & ~size));
-  return mlir::vector::ShuffleOp::create(b, first, second, picks);
-}
-
 Value zip_lanes(LaneBuilder& b, Value first, Value second) {
   const int lanes = LaneBuilder::lanes_of(first);
   llvm::SmallVector<int64_t> picks;
   for (int64_t lane = 0; lane < lanes; ++lane) picks.append({lane, lanes + lane});
-  return mlir::vector::ShuffleOp::create(b, first, second, picks);
+  return b.shuffle(first, second, picks);
 }
 
 /// What each of four points takes of each element along one side of a square.
@@ -113,15 +103,7 @@ void emit(MicrokernelBuilder& b, const Transpose& transpose) {
     llvm::SmallVector<Value> rows;
     for (int row = 0; row < side; ++row, from = b.at(from, from_step))
       rows.push_back(b.load(b.vector_of(dtype), from));
-    // Each round exchanges the two off-diagonal quarters of every square of twice its size.
-    for (int size = side / 2; size > 0; size /= 2) {
-      for (int row = 0; row < side; ++row) {
-        if ((row & size) != 0) continue;
-        const Value upper = rows[row];
-        rows[row] = alternate(b, upper, rows[row + size], size, /*odd=*/false);
-        rows[row + size] = alternate(b, upper, rows[row + size], size, /*odd=*/true);
-      }
-    }
+    cpu::transpose(b, rows);
     Value to = b.at(b.argument(&Arguments::to), b.times(square, side), to_step);
     for (const Value row : rows) b.store(row, std::exchange(to, b.at(to, to_step)));
   });

@@ -60,11 +60,11 @@ class TileEmitter {
               {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
                 fetch(places_of(panel, b_.argument(&Arguments::sums_ahead)));
                 return emit_loop(
-                    b_, b_.integer(0), depth, tile_.longest_chain(), hint,
+                    b_, b_.integer(0), depth, tile_.chain, hint,
                     [&](Value begin, const Carried& next) -> Carried {
-                      const Value end = b_.apply(
-                          Op::Minimum,
-                          {b_.apply(Op::Add, {begin, b_.integer(tile_.longest_chain())}), depth});
+                      const Value end =
+                          b_.apply(Op::Minimum,
+                                   {b_.apply(Op::Add, {begin, b_.integer(tile_.chain)}), depth});
                       return {emit_chain(panel, begin, end, next.front())};
                     });
               });

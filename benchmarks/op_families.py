@@ -1,0 +1,241 @@
+"""One op of each family in PyTorch's database, at a size that models use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as f
+
+
+@dataclass
+class Case:
+    """`operands` takes a factor for the size. The floats get gradients if it `trains`."""
+
+    op: Callable[..., Tensor]
+    operands: Callable[[int], list[Tensor]]
+    trains: bool = True
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.randn(shape).to(dtype)
+
+
+def below(bound: int, *shape: int) -> Tensor:
+    return torch.randint(bound, shape)
+
+
+def on_matrix(
+    op: Callable[..., Tensor],
+    count: int = 1,
+    dtype: torch.dtype = torch.float32,
+    trains: bool = True,
+) -> Case:
+    return Case(op, lambda n: [normal(1024 * n, 1024, dtype=dtype) for _ in range(count)], trains)
+
+
+def on_fractions(
+    op: Callable[..., Tensor], count: int = 1, dtype: torch.dtype = torch.float32
+) -> Case:
+    return Case(
+        op, lambda n: [(0.05 + 0.9 * torch.rand(1024 * n, 1024)).to(dtype) for _ in range(count)]
+    )
+
+
+def on_images(op: Callable[..., Tensor], *weights: tuple[int, ...]) -> Case:
+    return Case(op, lambda n: [normal(4 * n, 64, 56, 56), *(normal(*each) for each in weights)])
+
+
+def on_logits(op: Callable[..., Tensor], trains: bool = True) -> Case:
+    return Case(op, lambda n: [normal(16 * n, 50257)], trains)
+
+
+def on_line(op: Callable[..., Tensor], trains: bool = True) -> Case:
+    return Case(op, lambda n: [normal(250_000 * n)], trains)
+
+
+def on_rows_by_index(op: Callable[..., Tensor]) -> Case:
+    return Case(
+        op, lambda n: [normal(2000 * n, 128), below(2000 * n, 8000 * n), normal(8000 * n, 128)]
+    )
+
+
+def product(rows: int, depth: int, columns: int, dtype: torch.dtype = torch.float32) -> Case:
+    return Case(
+        f.linear,
+        lambda n: [normal(rows, depth, dtype=dtype), normal(columns * n, depth, dtype=dtype)],
+    )
+
+
+def spread(index: Tensor, like: Tensor) -> Tensor:
+    return index[:, None].expand_as(like)
+
+
+FUNCTIONS = [
+    "exp",
+    "expm1",
+    "exp2",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "sqrt",
+    "rsqrt",
+    "reciprocal",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "atanh",
+    "erf",
+    "erfc",
+    "erfinv",
+    "lgamma",
+    "digamma",
+    "sigmoid",
+    "logit",
+    "sinc",
+    "round",
+]
+ACTIVATIONS = [
+    "relu",
+    "gelu",
+    "silu",
+    "mish",
+    "elu",
+    "softplus",
+    "logsigmoid",
+    "hardswish",
+    "leaky_relu",
+]
+BINARY = [
+    "add",
+    "div",
+    "pow",
+    "atan2",
+    "hypot",
+    "fmod",
+    "remainder",
+    "maximum",
+    "logaddexp",
+    "xlogy",
+]
+
+CASES: dict[str, Case] = {
+    **{name: on_fractions(getattr(torch, name)) for name in FUNCTIONS},
+    **{name: on_matrix(getattr(f, name)) for name in ACTIVATIONS},
+    **{name: on_fractions(getattr(torch, name), 2) for name in BINARY},
+    **{
+        f"{name}_f64": on_fractions(getattr(torch, name), dtype=torch.float64)
+        for name in ("exp", "log", "sin", "tanh", "erf")
+    },
+    "gelu_bf16": on_matrix(f.gelu, dtype=torch.bfloat16),
+    "add_f16": on_matrix(torch.add, 2, torch.float16),
+    "integer_division": Case(
+        lambda a, b: a // (b + 1), lambda n: [below(999, n << 20), below(99, n << 20)]
+    ),
+    "where": on_matrix(lambda a, b: torch.where(a > b, a, 2 * b), 2),
+    "transpose": on_matrix(lambda x: x.T.contiguous()),
+    "cat": on_matrix(lambda a, b: torch.cat([a, b], 1), 2),
+    "stack_last": on_matrix(lambda a, b: torch.stack([a, b], -1), 2),
+    "flip": on_matrix(lambda x: x.flip(1)),
+    "roll": on_matrix(lambda x: x.roll(5, 1)),
+    "tril": on_matrix(torch.tril),
+    "repeat_interleave": on_matrix(lambda x: x.repeat_interleave(2, 1)),
+    "sum_rows": on_matrix(lambda x: x.sum(1)),
+    "sum_columns": on_matrix(lambda x: x.sum(0)),
+    "sum_of_threes": Case(lambda x: x.sum(1), lambda n: [normal(300_000 * n, 3)]),
+    "var": on_matrix(lambda x: x.var(1)),
+    "norm": on_matrix(lambda x: x.norm()),
+    "prod": on_matrix(lambda x: x.prod(1)),
+    "max": on_matrix(lambda x: x.max(1).values),
+    "argmax": on_logits(lambda x: x.argmax(1), trains=False),
+    "logsumexp": on_logits(lambda x: x.logsumexp(1)),
+    "softmax": on_matrix(lambda x: x.softmax(1)),
+    "softmax_columns": on_matrix(lambda x: x.softmax(0)),
+    "cross_entropy": Case(f.cross_entropy, lambda n: [normal(32 * n, 50257), below(50257, 32 * n)]),
+    "binary_cross_entropy": on_fractions(f.binary_cross_entropy_with_logits, 2),
+    "layer_norm": on_matrix(lambda x: f.layer_norm(x, [1024])),
+    "group_norm": on_images(lambda x: f.group_norm(x, 8)),
+    "batch_norm": on_images(lambda x: f.batch_norm(x, None, None, training=True)),
+    "cumsum_rows": on_matrix(lambda x: x.cumsum(1)),
+    "cumsum_columns": on_matrix(lambda x: x.cumsum(0)),
+    "cumprod": on_fractions(lambda x: (x / 8 + 0.94).cumprod(1)),
+    "cummax": on_matrix(lambda x: x.cummax(1).values),
+    "logcumsumexp": on_matrix(lambda x: x.logcumsumexp(1)),
+    "sort_rows": on_matrix(lambda x: x.sort(1).values),
+    "argsort": on_line(torch.argsort, trains=False),
+    "topk": on_logits(lambda x: x.topk(50).values),
+    "topk_experts": Case(lambda x: x.topk(2).values, lambda n: [normal(32768 * n, 8)]),
+    "median": on_line(torch.median),
+    "median_rows": on_matrix(lambda x: x.median(1).values),
+    "kthvalue": on_matrix(lambda x: x.kthvalue(100, 1).values),
+    "quantile": on_line(lambda x: x.quantile(0.9)),
+    "searchsorted": Case(
+        torch.searchsorted,
+        lambda n: [normal(10_000 * n).sort().values, normal(100_000 * n)],
+        trains=False,
+    ),
+    "histc": on_line(lambda x: x.histc(64, -3, 3), trains=False),
+    "embedding": Case(f.embedding, lambda n: [below(5000 * n, 2048 * n), normal(5000 * n, 512)]),
+    "embedding_bag": Case(
+        f.embedding_bag, lambda n: [below(5000 * n, 512 * n, 20), normal(5000 * n, 128)]
+    ),
+    "gather": Case(
+        lambda x, i: x.gather(1, i), lambda n: [normal(1024 * n, 1024), below(1024, 1024 * n, 256)]
+    ),
+    "index": Case(
+        lambda x, i, j: x[i, j],
+        lambda n: [normal(1024 * n, 1024), below(1024, 100_000 * n), below(1024, 100_000 * n)],
+    ),
+    "index_add": on_rows_by_index(lambda x, i, y: x.index_add(0, i, y)),
+    "scatter_add": on_rows_by_index(lambda x, i, y: x.scatter_add(0, spread(i, y), y)),
+    "scatter_max": on_rows_by_index(lambda x, i, y: x.scatter_reduce(0, spread(i, y), y, "amax")),
+    "masked_select": on_matrix(lambda x: x[x > 0]),
+    "one_hot": Case(lambda i: f.one_hot(i, 1000), lambda n: [below(1000, 1024 * n)]),
+    "rand": on_matrix(torch.rand_like, trains=False),
+    "randn": on_matrix(torch.randn_like, trains=False),
+    "dropout": on_matrix(lambda x: f.dropout(x, 0.1)),
+    "multinomial": on_logits(lambda x: x.softmax(1).multinomial(1), trains=False),
+    "randperm": on_line(lambda x: torch.randperm(len(x), device=x.device), trains=False),
+    "matmul": product(512, 768, 768),
+    "matmul_bf16": product(512, 768, 768, torch.bfloat16),
+    "matmul_f64": product(256, 512, 512, torch.float64),
+    "matmul_thin": product(8, 1024, 2048),
+    "matvec": product(1, 1024, 2048),
+    "matvec_bf16": product(1, 1024, 2048, torch.bfloat16),
+    "bmm_3x3": Case(torch.bmm, lambda n: [normal(50_000 * n, 3, 3) for _ in range(2)]),
+    "bmm_16x16": Case(torch.bmm, lambda n: [normal(2000 * n, 16, 16) for _ in range(2)]),
+    "cdist": Case(torch.cdist, lambda n: [normal(512 * n, 64), normal(1024, 64)]),
+    "attention": Case(
+        lambda *qkv: f.scaled_dot_product_attention(*qkv, is_causal=True),
+        lambda n: [normal(n, 8, 256, 64) for _ in range(3)],
+    ),
+    "conv_3x3": on_images(lambda x, w: f.conv2d(x, w, padding=1), (64, 64, 3, 3)),
+    "conv_1x1": on_images(f.conv2d, (128, 64, 1, 1)),
+    "conv_grouped": on_images(lambda x, w: f.conv2d(x, w, padding=1, groups=16), (64, 4, 3, 3)),
+    "conv_depthwise": on_images(lambda x, w: f.conv2d(x, w, padding=3, groups=64), (64, 1, 7, 7)),
+    "conv_transposed": on_images(lambda x, w: f.conv_transpose2d(x, w, stride=2), (64, 32, 2, 2)),
+    "conv1d": Case(f.conv1d, lambda n: [normal(2 * n, 128, 1000), normal(128, 128, 5)]),
+    "conv3d": Case(f.conv3d, lambda n: [normal(n, 16, 16, 28, 28), normal(32, 16, 3, 3, 3)]),
+    "max_pool": on_images(lambda x: f.max_pool2d(x, 3, 2, 1)),
+    "avg_pool": on_images(lambda x: f.avg_pool2d(x, 2)),
+    "adaptive_pool": on_images(lambda x: f.adaptive_avg_pool2d(x, 5)),
+    "unfold": on_images(lambda x: f.unfold(x, 3, stride=2)),
+    "pad_zeros": on_images(lambda x: f.pad(x, [2] * 4)),
+    "pad_reflect": on_images(lambda x: f.pad(x, [2] * 4, "reflect")),
+    "pixel_shuffle": on_images(lambda x: f.pixel_shuffle(x, 2)),
+    "resize_nearest": on_images(lambda x: f.interpolate(x, scale_factor=2)),
+    "resize_bilinear": on_images(lambda x: f.interpolate(x, (80, 80), mode="bilinear")),
+    "resize_bicubic": on_images(lambda x: f.interpolate(x, (40, 40), mode="bicubic")),
+    "grid_sample": Case(
+        lambda x, grid: f.grid_sample(x, grid, align_corners=False),
+        lambda n: [normal(4 * n, 32, 56, 56), 2 * torch.rand(4 * n, 56, 56, 2) - 1],
+    ),
+}

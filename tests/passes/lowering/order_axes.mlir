@@ -1,0 +1,16 @@
+// RUN: tarry-opt %s --tarry-materialize --tarry-fuse --tarry-order-axes | FileCheck %s
+
+// CHECK-LABEL: @short_rows_are_summed_side_by_side
+// CHECK: tarry.fusion [3, 4096] sequential [0, 1]
+// CHECK: tarry.load %{{.*}} [1, 3]
+func.func @short_rows_are_summed_side_by_side(%x: tensor<4096x3xf32>) -> tensor<4096x1xf32> {
+  %0 = tarry.reduce sum %x over 1 to 2 : tensor<4096x3xf32> -> tensor<4096x1xf32>
+  return %0 : tensor<4096x1xf32>
+}
+
+// CHECK-LABEL: @long_rows_stay
+// CHECK: tarry.fusion [4096, 64] sequential [1, 2]
+func.func @long_rows_stay(%x: tensor<4096x64xf32>) -> tensor<4096x1xf32> {
+  %0 = tarry.reduce sum %x over 1 to 2 : tensor<4096x64xf32> -> tensor<4096x1xf32>
+  return %0 : tensor<4096x1xf32>
+}
