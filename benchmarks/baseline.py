@@ -49,15 +49,19 @@ def flops_of_convolution_gradients(
     return int(sum(wanted[:2]) * conv_flop_count(x, weight, gradient, transposed))
 
 
-def flops_of_step(workload: Workload) -> int:
-    """Of its products and convolutions. Attention counts with its masked half."""
-    with torch.device("meta"):
-        model, batch = workload.model(), workload.batch()
+def count_flops(loss: Callable[[], torch.Tensor]) -> int:
+    """Of the products and convolutions, forward and backward. Attention counts its masked half."""
     rules = {torch.ops.aten.convolution_backward: flops_of_convolution_gradients}
     counter = FlopCounterMode(display=False, custom_mapping=rules)
     with counter, sdpa_kernel(SDPBackend.MATH):
-        model(batch[0]).sum().backward()
-    return int(counter.get_total_flops()) * workload.micro_batches
+        loss().backward()
+    return int(counter.get_total_flops())
+
+
+def flops_of_step(workload: Workload) -> int:
+    with torch.device("meta"):
+        model, batch = workload.model(), workload.batch()
+    return count_flops(lambda: model(batch[0]).sum()) * workload.micro_batches
 
 
 def bytes_of_step(workload: Workload, weight_bytes: int) -> int:

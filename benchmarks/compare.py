@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import in_turns
 import report
 from method import Figures
 
@@ -106,11 +107,31 @@ def measure(name: str, runners: list[str], options: argparse.Namespace) -> repor
         return report.Results(name, machine, cold, [one_round() for _ in range(options.rounds)])
 
 
+def measure_published(
+    name: str, dtype: str, runners: list[str], options: argparse.Namespace
+) -> report.Results:
+    with tempfile.TemporaryDirectory() as temporary:
+        cache, matmul = options.cache or Path(temporary), Path(options.train).with_name("matmul")
+        return in_turns.measure(name, dtype, runners, options.rounds, cache, matmul)
+
+
 def parse_options() -> argparse.Namespace:
+    usual = [*in_turns.HEADLINE, *STEPS]
+    others = [name for name in (*in_turns.MODELS, *MORE_STEPS) if name not in usual]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", help=f"by default {', '.join(STEPS)}; or {', '.join(MORE_STEPS)}"
+        "workloads",
+        nargs="*",
+        help=f"by default {', '.join(usual)}; or {', '.join(others)}",
     )
+    parser.add_argument(
+        "--dtypes",
+        nargs="+",
+        choices=in_turns.DTYPES,
+        default=in_turns.DTYPES,
+        help="of published models",
+    )
+    parser.add_argument("--cache", type=Path, help="keeps the published models' compiled code")
     parser.add_argument("--rounds", type=int, default=3, help="after the one that checks results")
     parser.add_argument("--device", default="cpu", help="on a GPU, gpt2 joins the defaults")
     parser.add_argument("--runners", nargs="+", choices=report.TITLES, default=list(report.TITLES))
@@ -118,7 +139,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--train", default=HERE.parent / "build" / "benchmarks" / "train")
     parser.add_argument("--xla-python", help="of an environment that has PyTorch/XLA")
     options = parser.parse_args()
-    if unknown := [name for name in options.workloads if name not in STEPS | MORE_STEPS]:
+    known = {*STEPS, *MORE_STEPS, *(in_turns.MODELS if options.device == "cpu" else [])}
+    if unknown := [name for name in options.workloads if name not in known]:
         parser.error(f"no such workload: {', '.join(unknown)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -131,17 +153,22 @@ def main() -> None:
     for runner in sorted(set(options.runners) - set(runners)):
         print(f"Skipped: {report.TITLES[runner]}, which is not here for {options.device}.")
     has_torch = not set(runners) <= {"cpp", "jax"}
-    names = options.workloads or [*STEPS, *(["gpt2"] if options.device != "cpu" else [])]
-    results = []
+    on_cpu = options.device == "cpu"
+    names = options.workloads or ([*in_turns.HEADLINE, *STEPS] if on_cpu else [*STEPS, "gpt2"])
+    kinds = [runner for runner in in_turns.RUNNERS if runner in runners]
+    published, small = [], []
     for name in names:
-        if runners and (name in STEPS or has_torch):
-            results.append(measure(name, runners, options))
+        if on_cpu and name in in_turns.MODELS and kinds:
+            published += [measure_published(name, each, kinds, options) for each in options.dtypes]
+        elif runners and (name in STEPS or (has_torch and name in MORE_STEPS)):
+            small.append(measure(name, runners, options))
         else:
             print(f"Skipped: {name}, which none of the runners has.")
-    if results:
-        print(report.tables(results, runners))
-    if results and options.chart:
-        report.draw(results, runners, options.chart)
+    groups = [(results, own) for results, own in ((published, kinds), (small, runners)) if results]
+    for results, own in groups:
+        print(report.tables(results, own))
+    if groups and options.chart:
+        report.draw(*groups[0], options.chart)
 
 
 if __name__ == "__main__":

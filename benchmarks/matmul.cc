@@ -28,6 +28,7 @@ struct Options {
   std::vector<std::string> dtypes = {"float32", "bfloat16"};
   std::string processor;
   int rounds = 15;
+  bool only_peak = false;
 };
 
 graph::Call call_of(const std::string& shape, Dtype dtype) {
@@ -98,6 +99,16 @@ void run(const Options& options) {
     target = {.triple = target.triple, .processor = options.processor};
   runtime::cpu::Shared shared(Settings::from_environment().threads, target,
                               lowering::cpu::make_microkernel_generator(target));
+  if (options.only_peak) {
+    for (const std::string& dtype : options.dtypes) {
+      std::vector<double> rates(options.rounds);
+      for (double& rate : rates)
+        rate = peak_flops(shared.microkernels.unit(), *graph::dtype_named(dtype), shared.pool,
+                          shared.threads);
+      fmt::print("{}\n", median(rates));
+    }
+    return;
+  }
   fmt::print("| GFLOP/s on {}, and share of the peak | {} |\n", target.processor,
              fmt::join(options.dtypes, " | "));
   for (const std::string& shape : options.shapes) {
@@ -122,6 +133,7 @@ int main(int argc, char** argv) try {
   app.add_option("--processor", options.processor,
                  "one whose instructions this one has, such as x86-64-v3 for AVX2");
   app.add_option("--rounds", options.rounds)->check(CLI::PositiveNumber);
+  app.add_flag("--peak", options.only_peak, "only print the peak FLOP/s of each dtype");
   CLI11_PARSE(app, argc, argv);
   tarry::benchmarks::run(options);
 } catch (const std::exception& error) {

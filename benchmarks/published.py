@@ -22,7 +22,7 @@ def _below(bound: int, shape: list[int]) -> Tensor:
     return torch.randint(bound, shape, device="cpu")
 
 
-def _images(count: int, side: int, classes: int) -> dict[str, Tensor]:
+def images(count: int, side: int, classes: int) -> dict[str, Tensor]:
     pixels = torch.randn(count, 3, side, side, device="cpu")
     return {"pixel_values": pixels, "labels": _below(classes, [count])}
 
@@ -41,7 +41,7 @@ def resnet50(small: bool) -> Job:
     if small:
         config.update({"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]})
     count, side = (4, 16) if small else (256, 224)
-    batch = _images(count, side, config.num_labels)
+    batch = images(count, side, config.num_labels)
     return transformers.ResNetForImageClassification(config), batch
 
 
@@ -79,7 +79,7 @@ def vit(small: bool) -> Job:
     """ViT-B/16."""
     sizes = SMALL_ENCODER | {"image_size": 16, "patch_size": 4} if small else {}
     config = transformers.ViTConfig(num_labels=1000, **sizes)
-    batch = _images(4 if small else 256, config.image_size, config.num_labels)
+    batch = images(4 if small else 256, config.image_size, config.num_labels)
     return transformers.ViTForImageClassification(config), batch
 
 

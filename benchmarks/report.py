@@ -81,7 +81,8 @@ def compile_times(runner: str, results: Results) -> str:
     if runner not in results.cold:
         return "-"
     cold = number(results.cold[runner]["compile_ms"] / 1e3)
-    return f"{cold}, {median(results.values(runner, 'compile_ms'), 1e3)}"
+    warm = results.values(runner, "compile_ms")
+    return f"{cold}, {median(warm, 1e3)}" if warm else cold
 
 
 def over_floor(results: Results) -> str:
@@ -99,6 +100,8 @@ def tables(results: list[Results], runners: list[str]) -> str:
         "Floor, ms": lambda r: number(r.machine["floor_ms"]) if r.machine else "-",
         "Tarry over the floor": over_floor,
     }
+    if "cpp" not in runners:
+        del summary["C++, over the fastest peer"]
     steady: Columns = {
         "Host, ns per node": lambda r: median(r.values("cpp", "host_ns_per_node")),
         "Allocations": lambda r: str(max(r.values("cpp", "allocations"), default="-")),
@@ -109,9 +112,10 @@ def tables(results: list[Results], runners: list[str]) -> str:
         table("Step, ms", results, for_each(step_times)),
         table("Compile, s: cold, warm", results, for_each(compile_times, but=("eager", "fused"))),
         table("Peak, MB", results, for_each(peak, but=("xla",))),
-        table("Steady steps in C++", results, steady),
     ]
-    if machines := [r.machine for r in results if r.machine]:
+    if "cpp" in runners:
+        parts.append(table("Steady steps in C++", results, steady))
+    if machines := [r.machine for r in results if "bandwidth" in r.machine]:
         rate, bandwidth = (max(each[key] for each in machines) for key in ("flops", "bandwidth"))
         parts.append(f"At best {rate / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s.\n")
     for each in results:
@@ -134,7 +138,7 @@ def draw(results: list[Results], runners: list[str], file: Path) -> None:
         if runner not in PEERS:
             axes.bar_label(bars, fmt="%.1f", fontsize=7)
     axes.axhline(1, color="black", linewidth=0.5)
-    axes.set_xticks(range(len(results)), [r.workload for r in results])
+    axes.set_xticks(range(len(results)), [r.workload.replace(" ", "\n") for r in results])
     axes.set_ylabel("Speed, over the fastest peer's")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False)

@@ -13,8 +13,9 @@ from torch import Tensor
 
 
 class Trainer:
-    def __init__(self, job: Job, runner: str, device: str) -> None:
+    def __init__(self, job: Job, runner: str, device: str, autocasts: bool = True) -> None:
         model, batch = job
+        self.autocasts = autocasts
         model.to(device).train()
         self.device = device
         self.model = torch.compile(model) if runner == "compile" else model
@@ -23,7 +24,7 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused)
 
     def step(self) -> Tensor:
-        with torch.autocast(self.device, torch.bfloat16):
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.autocasts):
             loss = self.model(**self.batch).loss
         loss.backward()
         self.optimizer.step()

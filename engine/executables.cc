@@ -31,6 +31,7 @@ Executables::Executables(runtime::Device& device, Counts& counts, Setup setup)
       backend_(backend_of(device)),
       compiler_(backend_, setup_.disk, setup_.kernels),
       specializer_(backend_, setup_.options, setup_.disk),
+      forecaster_(backend_, setup_.options, setup_.disk, setup_.kernels),
       structures_(kMaxStructures) {
   device.keep_plans_in(setup_.disk);
 }
@@ -101,13 +102,23 @@ std::shared_ptr<const runtime::Executable> Executables::load(const Request& requ
   return nullptr;
 }
 
+proto::Executable Executables::lower(const graph::Graph& graph) {
+  std::optional<Forecaster::Compiled> foreseen = forecaster_.take(graph);
+  if (!foreseen) return compiler_.compile(graph, setup_.options, &counts_);
+  counts_.kernel_memory_hits += foreseen->counts.kernel_memory_hits;
+  counts_.kernel_disk_hits += foreseen->counts.kernel_disk_hits;
+  counts_.kernel_compiles += foreseen->counts.kernel_compiles;
+  compiler_.learn(foreseen->executable);
+  return std::move(foreseen->executable);
+}
+
 std::shared_ptr<const runtime::Executable> Executables::compile(
     const std::shared_ptr<const Request>& request) {
   const double start = now();
   const int64_t kernels_before = counts_.kernel_compiles;
   std::shared_ptr<const runtime::Executable> executable;
   while (!executable) {
-    proto::Executable compiled = compiler_.compile(request->graph, setup_.options, &counts_);
+    proto::Executable compiled = lower(request->graph);
     try {
       device_.check_could_fit(compiled);
     } catch (const runtime::OutOfMemory& error) {
@@ -120,6 +131,7 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
       continue;
     }
   }
+  forecaster_.observe(request->graph, executable->shared_message());
   const auto declined = device_.declined_calls();
   if (setup_.disk && !(declined && declined->has_failed_build())) {
     const auto store = [disk = setup_.disk, request, message = executable->shared_message(),

@@ -7,6 +7,7 @@
 #include "engine/cache/disk_cache.h"
 #include "engine/cache/memory_cache.h"
 #include "engine/counts.h"
+#include "engine/forecaster.h"
 #include "engine/specializer.h"
 #include "lowering/compiler.h"
 #include "runtime/device.h"
@@ -42,6 +43,7 @@ class Executables {
 
   std::shared_ptr<const runtime::Executable> load(const Request& request);
   std::shared_ptr<const runtime::Executable> compile(const std::shared_ptr<const Request>& request);
+  proto::Executable lower(const graph::Graph& graph);
   bool is_worth_looking_for(const Request& request);
   void explain(const Request& request);
   std::string why_new(const Request& request, bool search_disk);
@@ -53,6 +55,7 @@ class Executables {
   lowering::Compiler compiler_;
   MemoryCache memory_;
   Specializer specializer_;
+  Forecaster forecaster_;
   /// The structure hashes of the graphs that were not in memory.
   LruCache<graph::Hash, bool> structures_;
   /// By the place of their cut.

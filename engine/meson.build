@@ -8,6 +8,7 @@ engine_lib = static_library(
   'dry_values.cc',
   'engine.cc',
   'executables.cc',
+  'forecaster.cc',
   'specializer.cc',
   'system_info.cc',
   'watchers.cc',

@@ -60,8 +60,8 @@ struct Tile {
   Dtype packed = kFloat32;
   int rows = 0;
   int vectors = 0;
-  /// Whether rhs comes from far memory, and so is fetched `rhs_ahead` early.
-  bool streams = false;
+  /// Set if rhs comes straight from far memory, and so is fetched `rhs_ahead` early.
+  std::optional<Conversion> streamed;
 
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
@@ -93,7 +93,7 @@ struct Tile {
 
   std::string name() const {
     return fmt::format("tile_{}_{}x{}x{}{}", graph::info(packed).short_name, rows, vectors, chain,
-                       streams ? "_streaming" : "");
+                       streamed ? "_of_" + streamed->name() : "");
   }
 };
 

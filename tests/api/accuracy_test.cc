@@ -49,6 +49,26 @@ TEST(Accuracy, DeviationsAndRunningSumsKeepTheirRangeAndDigits) {
   EXPECT_EQ(tensor({1e8, 1.0, -1e8}).cumsum(0)[2].item<float>(), 1);
 }
 
+TEST(Accuracy, FunctionsHoldUpToTheEndOfTheirRange) {
+  const auto expect_like = [](const Tensor& x, const Tensor& actual, double (*function)(double)) {
+    const std::vector<double> results = actual.to_vector<double>();
+    for (size_t i = 0; const double each : x.to_vector<double>())
+      EXPECT_NEAR(results[i++], function(each), 5e-7 * std::abs(function(each))) << each;
+  };
+  for (const Dtype dtype : {kFloat32, kFloat64}) {
+    const bool is_double = dtype == kFloat64;
+    const Tensor huge = tensor<double>({2, 3e19, is_double ? 1.7e308 : 3.3e38}, {3}, dtype);
+    const Tensor steep = tensor<double>({1, -3, is_double ? 710.3 : 89.2}, {3}, dtype);
+    expect_like(huge, huge.asinh(), std::asinh);
+    expect_like(huge, huge.acosh(), std::acosh);
+    expect_like(huge, huge.log1p(), std::log1p);
+    expect_like(huge, huge.sin(), std::sin);
+    expect_like(huge, huge.fmod(0.375), [](double x) { return std::fmod(x, 0.375); });
+    expect_like(steep, steep.sinh(), std::sinh);
+    expect_like(steep, steep.cosh(), std::cosh);
+  }
+}
+
 TEST(Accuracy, ATinyProbabilityKeepsItsLoss) {
   EXPECT_FLOAT_EQ(binary_cross_entropy(tensor({1e-10}), zeros(1)).item<float>(), 1e-10F);
 }

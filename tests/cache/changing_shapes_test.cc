@@ -44,6 +44,19 @@ TEST_F(ChangingShapes, TheSecondSizeCompilesOnceMoreAndNoLaterOneDoes) {
   EXPECT_EQ(metrics::graph_count(), 6);
 }
 
+TEST_F(ChangingShapes, AGraphThatWasForeseenIsRightAndAWrongGuessIsNotUsed) {
+  messages_of([] {
+    // The guess after the last of each run is wrong, and that after 3 has no elements.
+    for (const int64_t length : {20, 22, 24, 26, 28, 30, 31, 15, 12, 9, 6, 3, 40}) {
+      const Tensor x = arange(2 * length).view({2, length}).to(kFloat32);
+      EXPECT_EQ(x.slice(1, 1).matmul(ones({length - 1, 1})).sum().item<float>(),
+                2 * length * (length - 1))
+          << length;
+    }
+  });
+  EXPECT_EQ(metrics::compile_count(), 13);
+}
+
 TEST_F(ChangingShapes, AnAxisThatHasNotVariedIsAConstant) {
   step(3, 22);
   step(4, 22);

@@ -10,7 +10,8 @@
 namespace tarry::lowering::cpu {
 namespace {
 
-constexpr FusionOptions kFusion = {.operations_per_byte = 6, .calls_waited = 8};
+constexpr FusionOptions kFusion = {
+    .operations_per_byte = 6, .least_to_recompute = 1 << 15, .calls_waited = 8};
 
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128>,

@@ -56,7 +56,7 @@ mlir::LogicalResult fuse(mlir::func::FuncOp function, FusionOptions options) {
   mlir::Block& block = function.front();
   std::vector<Group> groups = group_ops(function, options);
   llvm::for_each(groups, share_conversions);
-  if (options.operations_per_byte > 0) recompute(function, groups, options.operations_per_byte);
+  recompute(function, groups, options);
   const llvm::SmallVector<mlir::Operation*> old(
       llvm::make_pointer_range(block.without_terminator()));
 

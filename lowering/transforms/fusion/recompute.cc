@@ -36,8 +36,8 @@ bool takes_each_element(mlir::OpOperand& use) {
 
 class Recomputer {
  public:
-  Recomputer(mlir::func::FuncOp function, std::vector<Group>& groups, int operations_per_byte)
-      : groups_(groups), operations_per_byte_(operations_per_byte) {
+  Recomputer(mlir::func::FuncOp function, std::vector<Group>& groups, FusionOptions options)
+      : groups_(groups), options_(options) {
     int calls = 0;
     for (auto [number, group] : llvm::enumerate(groups)) {
       calls_before_.push_back(group.domain ? calls : ++calls);
@@ -60,7 +60,8 @@ class Recomputer {
   void run() {
     for (int sweep = 0; sweep < 2; ++sweep) {
       for (now_ = 0; now_ < groups_.size(); ++now_) {
-        if (groups_[now_].domain) adopt(choose());
+        const std::optional<Domain>& domain = groups_[now_].domain;
+        if (domain && domain->space().count() >= options_.least_to_recompute) adopt(choose());
       }
     }
   }
@@ -86,7 +87,7 @@ class Recomputer {
           int next = FlowNetwork::kSink;
           if (read.is_whole() && computed.size() < kMostOps && is_repeatable(source))
             next = computed.emplace_back(source, network.add_node()).second;
-          network.add_edge(entry->second, next, operations_per_byte_ * bytes_for(read));
+          network.add_edge(entry->second, next, options_.operations_per_byte * bytes_for(read));
         }
         network.add_edge(node, entry->second, FlowNetwork::kUncuttable);
       }
@@ -198,7 +199,7 @@ class Recomputer {
   }
 
   std::vector<Group>& groups_;
-  int operations_per_byte_;
+  FusionOptions options_;
   /// The number of each op's group. The terminator comes after the last.
   llvm::DenseMap<mlir::Operation*, size_t> places_;
   /// By the same numbers. A library call counts itself.
@@ -210,8 +211,8 @@ class Recomputer {
 
 }  // namespace
 
-void recompute(mlir::func::FuncOp function, std::vector<Group>& groups, int operations_per_byte) {
-  Recomputer(function, groups, operations_per_byte).run();
+void recompute(mlir::func::FuncOp function, std::vector<Group>& groups, FusionOptions options) {
+  Recomputer(function, groups, options).run();
 }
 
 }  // namespace tarry::lowering

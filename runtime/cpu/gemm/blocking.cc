@@ -12,6 +12,9 @@ namespace {
 
 using microkernels::VectorUnit;
 
+/// The rows of a tile.
+constexpr int kUsualTile = 6;
+constexpr int kTallTile = 8;
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 16;
@@ -70,6 +73,13 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
 
 Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     : packed(unit.packed(c.operand_dtype)) {
+  streams = c.rows <= kStreamedRows && !c.rhs.along_depth &&
+            c.depth * c.columns * c.rhs.element_bytes() > second_level_cache() / 2;
+  // What is read once is widened on its way to the registers, where it need not be packed.
+  const bool is_read_once =
+      streams && c.rhs.is_regular() && c.columns % unit.lanes(packed) == 0 &&
+      (c.rows <= kTallTile || c.operand_dtype == graph::widened(c.operand_dtype));
+  if (is_read_once) packed = graph::widened(packed);
   const int64_t lanes = unit.lanes(packed);
   const int64_t unit_bytes = VectorUnit::unit_bytes(packed);
   const int64_t elements = VectorUnit::unit_elements(packed);
@@ -77,21 +87,20 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   tile_vectors =
       static_cast<int>(std::min<int64_t>(unit.panel_vectors(), count_of(c.columns, lanes)));
   // A tile needs enough sums that none waits for its own last addition.
-  tile_rows = tile_vectors == 1 ? 8 : 6;
+  tile_rows = tile_vectors == 1 ? kTallTile : kUsualTile;
 
   const auto is_ready = [&](const Matrices& x) {
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
   packs_lhs = !is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0;
-  const int64_t rhs_bytes = units * c.columns * unit_bytes;
-  streams = c.rows <= kStreamedRows && !c.rhs.along_depth && rhs_bytes > second_level_cache() / 2;
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
-  packs_rhs = !is_ready(c.rhs) || c.rhs.along_depth || elements > 1 || c.columns % lanes != 0 ||
-              !(is_small || c.rows <= 2 * kStreamedRows);
+  const bool is_panel =
+      is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
+  packs_rhs = !is_read_once && !(is_panel && (is_small || c.rows <= 2 * kStreamedRows));
 
   if (streams && !packs_rhs && c.rows > tile_rows && tile_vectors > 3) {
     // Memory is then idle for no second strip.
-    tile_rows = 8;
+    tile_rows = kTallTile;
     tile_vectors = 2;
   }
 

@@ -138,10 +138,12 @@ class TiledGemm final : public Plan {
     return count_of(depth, VectorUnit::unit_elements(blocking_.packed));
   }
   Tile tile_of(int64_t rows, int64_t vectors) const {
+    const microkernels::Conversion conversion{c_.rhs.stored, c_.operand_dtype, blocking_.packed};
     return {.packed = blocking_.packed,
             .rows = static_cast<int>(rows),
             .vectors = static_cast<int>(vectors),
-            .streams = blocking_.streams && !blocking_.packs_rhs,
+            .streamed = blocking_.streams && !blocking_.packs_rhs ? std::optional(conversion)
+                                                                  : std::nullopt,
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
@@ -259,7 +261,7 @@ class TiledGemm final : public Plan {
       arguments.rhs = Region::of(c_.rhs, rhs, block.columns, block.depth).first;
       arguments.rhs_step = c_.rhs.step();
       arguments.rhs_ahead = blocking_.depth * c_.rhs.step();
-      arguments.panel_step = row_bytes;
+      arguments.panel_step = blocking_.tile_vectors * lanes_ * c_.rhs.element_bytes();
     }
     return arguments;
   }

@@ -72,7 +72,7 @@ func.func @siblings_share_a_load(%x: !v) -> (!v, !v) {
 // CHECK-NEXT: %[[EXP:.*]] = tarry.fusion [16]
 // CHECK: tarry.load
 // CHECK: tarry.store
-// CHECK: tarry.fusion [4, 4] ins(%arg0, %[[EXP]] :
+// CHECK: tarry.fusion [4, 4] ins(%[[EXP]] :
 // CHECK-COUNT-2: tarry.load
 // CHECK: tarry.store
 func.func @transposed_read_waits_for_its_producer(%x: !m) -> !m {

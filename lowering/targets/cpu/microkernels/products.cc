@@ -101,7 +101,7 @@ class TileEmitter {
     const Value whole = b_.apply(
         Op::Sub, {end, mlir::arith::RemUIOp::create(b_, end, b_.integer(Tile::kStepsPerHint))});
     state = emit_loop(b_, begin, whole, Tile::kStepsPerHint, state, [&](Value first, Carried each) {
-      if (!tile_.streams) follow_hint(each.back());
+      if (!tile_.streamed) follow_hint(each.back());
       for (int64_t step = 0; step < Tile::kStepsPerHint; ++step) multiply(first, step, each);
       return each;
     });
@@ -129,10 +129,16 @@ class TileEmitter {
     Value& rhs = state[state.size() - 2];
     llvm::SmallVector<Value> row;
     for (int i = 0; i < tile_.vectors; ++i) {
-      const Value address = b_.at(rhs, i * b_.unit.bytes);
-      row.push_back(b_.load(vector, address));
-      if (tile_.streams && starts_line(i))
-        b_.prefetch(b_.at(address, rhs_ahead_), /*is_near=*/false);
+      if (!tile_.streamed) {
+        row.push_back(b_.load(vector, b_.at(rhs, i * b_.unit.bytes)));
+        continue;
+      }
+      const int lanes = b_.lanes(tile_.packed);
+      row.push_back(
+          b_.load_elements(*tile_.streamed, rhs, b_.integer(int64_t{i} * lanes), lanes, {}));
+      if (const int64_t byte = int64_t{i} * lanes * graph::info(tile_.streamed->stored).bytes;
+          byte % kLineBytes == 0)
+        b_.prefetch(b_.at(b_.at(rhs, byte), rhs_ahead_), /*is_near=*/false);
     }
     rhs = b_.at(rhs, rhs_step_);
     Value* sum = state.begin();
