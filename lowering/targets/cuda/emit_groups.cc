@@ -189,7 +189,9 @@ class GroupEmitter : KernelBuilder {
   void emit_pass(bool stores, Point& at) {
     const llvm::ArrayRef<ir::AccumulateOp> pass = plan.passes[at.passes_done];
     llvm::ArrayRef<ir::AccumulateOp> next;
-    if (kept_.empty() && plan.sequential[axis_] && OnlineSums::can_take(plan, at.passes_done + 1))
+    // The group decides, since a general kernel shares it with an exact one and must have its bits.
+    const bool is_long_row = plan.sequential[axis_] && group_ == kMaxBlockThreads;
+    if (is_long_row && OnlineSums::can_take(plan, at.passes_done + 1))
       next = plan.passes[at.passes_done + 1];
     const OnlineSums online(b, body, next);
     const bool is_short = plan.sequential.none() || !kept_.empty() ||

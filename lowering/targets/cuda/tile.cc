@@ -31,8 +31,6 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kMaxLanes = 8;
 /// What the threads side by side should read of each row, when columns are reduced.
 constexpr int64_t kLineBytes = 128;
-/// A larger block would leave each thread too few registers.
-constexpr int64_t kMaxBlockThreads = 512;
 /// A shorter row is not worth the code for a tail.
 constexpr int64_t kShortestRowWithTail = 256;
 /// A shorter side would leave most of a tile idle, and the cache serves it well enough.

@@ -8,6 +8,9 @@
 
 namespace tarry::lowering::cuda {
 
+/// A larger block would leave each thread too few registers.
+constexpr int64_t kMaxBlockThreads = 512;
+
 /// The side of the square that a block transposes.
 inline constexpr int kTileSide = 32;
 
