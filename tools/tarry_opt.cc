@@ -101,18 +101,20 @@ int run(int argc, char** argv) {
       return stage->run(module, job);
     });
   }
-  const auto vector_bytes = [&] { return int64_t{llvm::bit_floor(vector_bits.getValue()) / 8}; };
+  const auto unit = [&] {
+    return microkernels::VectorUnit{.bytes = llvm::bit_floor(vector_bits.getValue()) / 8,
+                                    .fuses_multiply_add = true};
+  };
   add_pass("tarry-emit-cpu", "Keep only the kernels, as vector loops", [&](mlir::ModuleOp module) {
-    return lowering::cpu::emit_loops(without_graphs(module), {.bytes = vector_bytes()});
+    return lowering::cpu::emit_loops(without_graphs(module), unit());
   });
   add_pass(
       "tarry-emit-cuda", "Keep only the kernels, as functions of one thread",
       [](mlir::ModuleOp module) { return lowering::cuda::emit_kernels(without_graphs(module)); });
   add_pass("tarry-call-libdevice", "Replace functions by calls into libdevice",
            lowering::cuda::call_libdevice);
-  add_pass(
-      "tarry-expand-math", "Expand functions into polynomials, or calls on vectors",
-      [&](mlir::ModuleOp module) { return lowering::cpu::expand_math(module, vector_bytes()); });
+  add_pass("tarry-expand-math", "Expand functions into polynomials, or calls on vectors",
+           [&](mlir::ModuleOp module) { return lowering::cpu::expand_math(module, unit()); });
   add_pass("tarry-to-llvm", "Convert emitted code to the LLVM dialect", lowering::convert_to_llvm);
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();

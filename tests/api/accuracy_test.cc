@@ -1,5 +1,6 @@
 // Results that a rewrite or a composed op could make worse than libtorch's.
 
+#include <array>
 #include <cmath>
 
 #include "tests/api/assertions.h"
@@ -63,9 +64,23 @@ TEST(Accuracy, FunctionsHoldUpToTheEndOfTheirRange) {
     expect_like(huge, huge.acosh(), std::acosh);
     expect_like(huge, huge.log1p(), std::log1p);
     expect_like(huge, huge.sin(), std::sin);
-    expect_like(huge, huge.fmod(0.375), [](double x) { return std::fmod(x, 0.375); });
+    expect_like(huge, fmod(huge, full(3, 0.375, dtype)),
+                [](double x) { return std::fmod(x, 0.375); });
     expect_like(steep, steep.sinh(), std::sinh);
     expect_like(steep, steep.cosh(), std::cosh);
+  }
+}
+
+TEST(Accuracy, AFunctionsBitsDoNotDependOnTheNeighbours) {
+  const Tensor x = rand({4096, 2}) * 100;
+  const Tensor y = x.clone();
+  y.select(1, 1).fill_(1e30);
+  mark_step();
+  for (const auto function : {&Tensor::sin, &Tensor::cos, &Tensor::tan}) {
+    const std::array results = {(x.*function)(), (y.*function)()};
+    mark_step();
+    EXPECT_EQ(results[0].select(1, 0).to_vector<float>(),
+              results[1].select(1, 0).to_vector<float>());
   }
 }
 

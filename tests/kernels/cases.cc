@@ -234,6 +234,20 @@ Tensors long_softmaxes() {
   return {softmax(x, 1), x.logsumexp(1)};
 }
 
+/// A CPU runs its lanes along another axis than the last, and reaches short strides by shuffles.
+Tensors short_axes() {
+  const Tensor x = reals({5, 331, 3});
+  const Tensor halves = x.to(kBFloat16);
+  return {x.sum(2),
+          x.sum({0, 1}),
+          x.permute({2, 0, 1}).clone(),
+          x * reals({3}, 1),
+          halves.flip({1, 2}),
+          stack({x, -x}, 3),
+          halves.transpose(0, 1).flatten(1).t().clone(),
+          x.flatten().slice(0, 1, -1, 4).exp()};
+}
+
 /// Backward needs each step of the formula, and a GPU computes them again.
 Tensors saved_intermediates() {
   const Tensor x = reals({24, 40}, 1).requires_grad_();
@@ -306,6 +320,9 @@ std::vector<KernelCase> layer_cases() {
        [] { return attention(300, 131, {.is_causal = true}, kBool); }},
       {"biased_attention_with_dropout",
        [] { return attention(259, 70, {.dropout_p = 0.25, .is_causal = true}, kFloat32); }},
+      {"causal_attention_with_more_keys",
+       [] { return attention(50, 131, {.is_causal = true}, kNoMask); }},
+      {"short_axes", short_axes},
       {"attention_of_one_query", [] { return attention(1, 77, {}, kBool); }},
       {"attention_to_one_key", [] { return attention(5, 1, {}, kNoMask); }},
       {"conv_of_three_channels",

@@ -1,4 +1,4 @@
-// Convolutions through the public interface. Those of float64 are expanded on every device.
+// Convolutions through the public interface.
 
 #include <gtest/gtest.h>
 #include <tarry/tarry.h>

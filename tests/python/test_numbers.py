@@ -189,3 +189,25 @@ def test_float64_coins_see_a_probability_that_float32_cannot():
     for nudge, heads in [(0, 0), (2**-53, 1000)]:
         torch.manual_seed(3)
         assert torch.bernoulli(draws + nudge).sum().item() == heads
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_grid_sample_takes_a_grid_whose_batch_is_innermost(rank, padding):
+    draw = torch.Generator().manual_seed(0)
+    image = torch.randn(3, 5, *[4] * rank, generator=draw)
+    places = 1.5 * torch.randn(*[6] * rank, 3, rank, generator=draw)
+
+    def program(on):
+        x, grid = on(image).clone().requires_grad_(), on(places).clone().requires_grad_()
+        y = functional.grid_sample(x, grid.movedim(-2, 0), "bilinear", padding, False)
+        y.square().sum().backward()
+        return torch.cat([each.flatten() for each in (y, x.grad, grid.grad)])
+
+    assert_same_as_eager(program, rtol=1e-4, atol=1e-4)
+
+
+def test_erfinv_is_as_exact_as_float32():
+    near_one = 1 - 2.0 ** -torch.arange(1, 25)
+    values = torch.cat([torch.linspace(-1, 1, 2001), near_one, torch.tensor([1e-30, 2, math.nan])])
+    assert_same_as_eager(lambda on: on(values).erfinv(), rtol=1e-6)

@@ -189,6 +189,17 @@ TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST_P(Convolvers, WinogradGivesTheSameBitsWhenPlannedForManyThreads) {
+  std::mt19937 random(1);
+  const WindowAxis axis{.image = 16, .taps = 3, .padding = 1};
+  const Convolution form = convolution_of(1, 1, 64, 16, {axis, axis});
+  Operands operands = random_.operands(form);
+  for (std::vector<float>& part : operands)
+    std::ranges::generate(part, [&] { return static_cast<float>(random() % 1001) / 500 - 1; });
+  EXPECT_TRUE(convolve(form, operands, {.by_winograd = true}, 1) ==
+              convolve(form, operands, {.by_winograd = true}, 64));
+}
+
 TEST_P(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {
   constexpr int64_t kFar = INT32_MAX;
   constexpr int64_t kPlaces = 32;

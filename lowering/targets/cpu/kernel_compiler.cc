@@ -19,7 +19,7 @@ class CpuKernelCompiler final : public KernelCompiler {
  private:
   mlir::LogicalResult emit(mlir::ModuleOp module) override {
     return mlir::success(mlir::succeeded(emit_loops(module, machine_.vector_unit())) &&
-                         mlir::succeeded(expand_math(module, machine_.vector_unit().bytes)));
+                         mlir::succeeded(expand_math(module, machine_.vector_unit())));
   }
 
   std::string generate(llvm::Module& module, Form form) override {

@@ -60,6 +60,11 @@ class LoopEmitter {
   }
 
   void emit_piece(Value piece, Point at) {
+    // A short axis may interleave with the last in memory, so its pieces follow one another.
+    const size_t beside = plan_.last_axis() - 1;
+    if (plan_.rank() > 1 && !plan_.sequential[beside] && plan_.extents[beside] > 0 &&
+        is_short_step(plan_.extents[beside]))
+      at.indices[beside] = b_.take_digit(piece, body_.extent(beside));
     Value begin = b_.integer(0);
     Value end = body_.extent(plan_.last_axis());
     const bool one_block = mlir::getConstantIntValue(end).value_or(INT64_MAX) <= tiling_.block;
@@ -69,7 +74,7 @@ class LoopEmitter {
       end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, block}), end});
     }
     for (size_t axis = plan_.last_axis(); axis-- > 0;) {
-      if (plan_.sequential[axis]) continue;
+      if (plan_.sequential[axis] || at.indices[axis]) continue;
       at.indices[axis] = b_.take_digit(
           piece, groups_of(body_.extent(axis), axis == tiling_.across ? tiling_.side : 1));
     }

@@ -66,7 +66,7 @@ Machine::Machine(const Target& target) {
                8),
            .registers = static_cast<int>(
                costs.getNumberOfRegisters(costs.getRegisterClassForType(/*Vector=*/true))),
-           .fuses_multiply_add = !is_x86 || has("+fma"),
+           .fuses_multiply_add = !is_x86 || has("+fma,+avx2"),
            .converts_float16 = !is_x86 || has("+f16c"),
            // Only AMD has SSE4a. Intel's instruction for pairs is no faster than two of float32.
            .multiplies_pairs = is_x86 && has("+avx512bf16,+sse4a")};

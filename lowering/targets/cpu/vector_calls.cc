@@ -17,13 +17,19 @@ namespace math = mlir::math;
 using graph::Op;
 using mlir::Value;
 
-/// The form that is right to one unit in the last place, or the nearest to that.
-std::string symbol_for(mlir::Operation* op, mlir::Type element, int lanes) {
+/// The form that is right to one unit in the last place, or the nearest to that. It is one of the
+/// deterministic ones, since the others choose their method by all of a vector's lanes.
+std::string symbol_for(mlir::Operation* op, mlir::Type element, int lanes,
+                       const microkernels::VectorUnit& unit) {
+  const bool fuses = unit.fuses_multiply_add;
   const char* accuracy = mlir::isa<mlir::arith::RemFOp>(op) ? ""
-                         : mlir::isa<math::ErfcOp>(op)      ? "_u15"
-                                                            : "_u10";
-  return fmt::format("Sleef_{}{}{}{}", c_name(op).str(), element.isF32() ? 'f' : 'd', lanes,
-                     accuracy);
+                         : mlir::isa<math::ErfcOp>(op)      ? "u15"
+                                                            : "u10";
+  const char* instructions = fuses ? "advsimd" : "sse2";
+  if (unit.bytes == 32) instructions = fuses ? "avx2" : "avx";
+  if (unit.bytes == 64) instructions = "avx512f";
+  return fmt::format("Sleef_{}inz_{}{}{}_{}{}", fuses ? 'f' : 'c', c_name(op).str(),
+                     element.isF32() ? 'f' : 'd', lanes, accuracy, instructions);
 }
 
 /// The lanes whose arguments are too large for SLEEF, which gives up early there. Null if it takes
@@ -46,12 +52,12 @@ Value is_beyond(LaneBuilder& b, mlir::Operation* op) {
 }
 
 Value call_in_vectors(LaneBuilder& b, mlir::Operation* op, mlir::ModuleOp module,
-                      int64_t vector_bytes) {
+                      const microkernels::VectorUnit& unit) {
   const mlir::Type element = mlir::getElementTypeOrSelf(op->getResult(0));
-  const int width = static_cast<int>(8 * vector_bytes / element.getIntOrFloatBitWidth());
+  const int width = static_cast<int>(8 * unit.bytes / element.getIntOrFloatBitWidth());
   const int lanes = std::max(LaneBuilder::lanes_of(op->getResult(0)), 1);
   const auto callee =
-      declare_function(module, symbol_for(op, element, width),
+      declare_function(module, symbol_for(op, element, width, unit),
                        LaneBuilder::with_lanes(element, width), op->getNumOperands());
   const auto some_lanes = [&](Value x, Value y, int64_t first, int64_t count, int64_t among) {
     return b.shuffle(x, y, llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
@@ -79,14 +85,14 @@ Value call_in_vectors(LaneBuilder& b, mlir::Operation* op, mlir::ModuleOp module
 
 }  // namespace
 
-void call_vector_library(mlir::ModuleOp module, int64_t vector_bytes) {
+void call_vector_library(mlir::ModuleOp module, const microkernels::VectorUnit& unit) {
   llvm::SmallVector<mlir::Operation*> ops;
   module.walk([&](mlir::Operation* op) {
     if (needs_call(op)) ops.push_back(op);
   });
   for (mlir::Operation* op : ops) {
     LaneBuilder b(op->getLoc(), op);
-    Value result = call_in_vectors(b, op, module, vector_bytes);
+    Value result = call_in_vectors(b, op, module, unit);
     if (const Value beyond = is_beyond(b, op)) {
       result = emit_if(b, b.fold_lanes(Op::Or, beyond), {result}, [&]() -> Carried {
                  return {b.apply(Op::Where, {beyond, b.clone(*op)->getResult(0), result})};

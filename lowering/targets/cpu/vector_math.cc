@@ -138,7 +138,7 @@ void expand(mlir::ModuleOp module, Value (Exponentials::*function)(Value)) {
 
 }  // namespace
 
-mlir::LogicalResult expand_math(mlir::ModuleOp module, int64_t vector_bytes) {
+mlir::LogicalResult expand_math(mlir::ModuleOp module, const microkernels::VectorUnit& unit) {
   expand<math::ExpOp>(module, &Exponentials::exp);
   expand<math::TanhOp>(module, &Exponentials::tanh);
   expand<math::ErfOp>(module, &Exponentials::erf);
@@ -147,7 +147,7 @@ mlir::LogicalResult expand_math(mlir::ModuleOp module, int64_t vector_bytes) {
   mlir::populateMathPolynomialApproximationPatterns(
       patterns, [](llvm::StringRef name) { return name == "math.log"; });
   mlir::walkAndApplyPatterns(module, std::move(patterns));
-  call_vector_library(module, vector_bytes);
+  call_vector_library(module, unit);
   return mlir::success();
 }
 

@@ -71,10 +71,10 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
         for (pixel, _), size in zip(corner, sizes, strict=True):
             is_inside = is_inside & (pixel >= 0) & (pixel < size)
             row = row * size + torch.where(is_inside, pixel, 0).long()
-        met = torch.where(is_inside.view(-1, 1), pixels.index_select(0, row.flatten()), 0)
+        met = torch.where(is_inside.reshape(-1, 1), pixels.index_select(0, row.flatten()), 0)
         weight = torch.where(is_inside, math.prod(each for _, each in corner), 0)
-        terms.append(met * weight.view(-1, 1))
-    total = sum(terms[1:], terms[0]).view(*grid.shape[:-1], channels)
+        terms.append(met * weight.reshape(-1, 1))
+    total = sum(terms[1:], terms[0]).reshape(*grid.shape[:-1], channels)
     return total.movedim(-1, 1).to(x.dtype).contiguous()
 
 

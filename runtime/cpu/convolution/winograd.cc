@@ -35,6 +35,9 @@ constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kChunkBytes = 384 << 10;
 /// With fewer squares in a chunk, packing the taps' points would cost too much.
 constexpr int64_t kLeastChunk = 96;
+/// Within these bounds a matmul's sums have one order, whatever chunks the threads make.
+constexpr int64_t kLeastSharedChunk = 36;
+constexpr int64_t kMostChannels = 1024;
 /// For a weight's gradient the chunks come in *parts*, each with sums of its own.
 constexpr int64_t kMostParts = 8;
 /// Its points partly cancel, so their sums must be more exact than its own would.
@@ -197,7 +200,8 @@ class WinogradPlan final : public Plan {
   static int64_t chunk_for(const ConvolutionShape& shape, int64_t count, int threads) {
     const int64_t most = std::max(
         kLeastChunk, kChunkBytes / (kPoints * kFloatBytes * (shape.channels + shape.filters)));
-    return count_of(count, rounded_up(count_of(count, most), threads));
+    return std::max(count_of(count, rounded_up(count_of(count, most), threads)),
+                    std::min(count, kLeastSharedChunk));
   }
 
   int64_t pixel_bytes() const { return std::max(source_points_.row_step, place_points_.row_step); }
@@ -293,6 +297,7 @@ bool pays_for_winograd(const ConvolutionShape& shape) {
       form.dilation != ones || weight[2] != 3 || weight[3] != 3)
     return false;
   return std::min(shape.channels, shape.filters) >= kLeastWidth &&
+         std::max(shape.channels, shape.filters) <= kMostChannels &&
          square_count(shape.sweeps().front().windows) >=
              std::max({kLeastSquares, shape.channels, shape.filters}) &&
          (form.computed != Convolution::kWeight ||

@@ -107,12 +107,30 @@ class Sort final : public Thunk {
   static constexpr int64_t kLeastForRadix = 32 * sizeof(Bits);
   /// Picking out the first keys pays if they are at most this fraction of the line.
   static constexpr int64_t kSelectedFraction = 16;
+  static constexpr int64_t kMostComparisons = 256;
 
   /// A radix sort needs a second array, and no two threads share a cache line.
   int64_t piece_entries() const { return (2 * length_ + 7) / 8 * 8; }
 
   Entry entry_at(const Bits* keys, int64_t i) const {
     return static_cast<Entry>(order_(keys[i * keys_.strides[kAlong]])) << kHalfBits | i;
+  }
+
+  /// A pass over a short line finds each next key, with no branch to mispredict. Returns where they
+  /// are.
+  Entry* select_by_passes(const Bits* keys, Entry* entries) const {
+    for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at(keys, i);
+    Entry* const selected = entries + length_;
+    Entry least = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      // Those that have been selected wrap around to the far end.
+      Entry gap = ~Entry{0};
+      for (const Entry entry : std::span(entries, length_))
+        gap = std::min<Entry>(gap, entry - least);
+      selected[i] = least + gap;
+      least = selected[i] + 1;
+    }
+    return selected;
   }
 
   /// Keeps the keys that come before the last of the best so far, and trims them whenever they are
@@ -140,7 +158,9 @@ class Sort final : public Thunk {
   }
 
   void sort_line(const Bits* keys, int64_t* positions, Entry* entries) const {
-    if (count_ <= length_ / kSelectedFraction) {
+    if (length_ <= kMostComparisons / count_) {
+      entries = select_by_passes(keys, entries);
+    } else if (count_ <= length_ / kSelectedFraction) {
       select_first(keys, entries);
     } else {
       for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at(keys, i);

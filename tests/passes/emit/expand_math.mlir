@@ -30,7 +30,7 @@ func.func @log_scales_subnormals(%x: !lanes) -> !lanes {
 // A square root is one instruction, and MLIR's sine would lose large arguments.
 // CHECK-LABEL: @left_alone
 // CHECK-NEXT: math.sqrt
-// CHECK: llvm.call @Sleef_sinf8_u10
+// CHECK: llvm.call @Sleef_finz_sinf8_u10avx2
 // CHECK-NOT: llvm.call
 func.func @left_alone(%x: !lanes) -> !lanes {
   %0 = math.sqrt %x : !lanes

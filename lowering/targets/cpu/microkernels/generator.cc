@@ -40,8 +40,7 @@ class Generator final : public microkernels::Generator {
 
     llvm::LLVMContext owner;
     const std::unique_ptr<llvm::Module> translated =
-        mlir::succeeded(expand_math(*module, unit().bytes)) &&
-                mlir::succeeded(convert_to_llvm(*module))
+        mlir::succeeded(expand_math(*module, unit())) && mlir::succeeded(convert_to_llvm(*module))
             ? mlir::translateModuleToLLVMIR(module.get(), owner)
             : nullptr;
     if (!translated) fail("compile: internal error in the microkernel {}", name);
