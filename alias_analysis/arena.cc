@@ -64,11 +64,8 @@ class Heap {
   int64_t size_ = 0;
 };
 
-}  // namespace
-
-// Replays the steps against a heap. Placing by size packs a little tighter but is quadratic, and
-// replaying hands each step the memory that was freed last, which is still in the cache.
-int64_t pack_arena(std::span<Reservation> reservations) {
+/// Replays the steps against a heap.
+int64_t pack_in_order(std::span<Reservation> reservations) {
   enum class Event : uint8_t { Allocate, Free };
   std::vector<std::tuple<int, Event, size_t>> events;
   for (size_t i = 0; i < reservations.size(); ++i) {
@@ -87,6 +84,41 @@ int64_t pack_arena(std::span<Reservation> reservations) {
     }
   }
   return heap.size();
+}
+
+/// Puts the largest first, and of equals the longest lived, each as low as it goes.
+int64_t pack_by_size(std::span<Reservation> reservations) {
+  std::vector<Reservation*> order;
+  for (Reservation& each : reservations) order.push_back(&each);
+  std::ranges::sort(order, {}, [](const Reservation* each) {
+    return std::tuple(-each->bytes, each->first - each->last, each);
+  });
+  std::vector<Reservation> by_offset;
+  int64_t size = 0;
+  for (Reservation* next : order) {
+    const int64_t bytes = aligned(next->bytes);
+    next->offset = 0;
+    for (const Reservation& other : by_offset) {
+      if (other.offset >= next->offset + bytes) break;
+      if (other.first <= next->last && next->first <= other.last)
+        next->offset = std::max(next->offset, other.offset + aligned(other.bytes));
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, next->offset, {}, &Reservation::offset),
+                     *next);
+    size = std::max(size, next->offset + bytes);
+  }
+  return size;
+}
+
+}  // namespace
+
+int64_t pack_arena(std::span<Reservation> reservations, Packing packing) {
+  // Packing by size is quadratic, though at only a nanosecond or so for each pair.
+  constexpr size_t kMostBySize = 1 << 14;
+  const int64_t in_order = pack_in_order(reservations);
+  if (packing == Packing::Quick || reservations.size() > kMostBySize) return in_order;
+  const int64_t by_size = pack_by_size(reservations);
+  return by_size < in_order ? by_size : pack_in_order(reservations);
 }
 
 }  // namespace tarry::alias

@@ -19,8 +19,15 @@ struct Reservation {
   int64_t offset = 0;
 };
 
+enum class Packing : uint8_t {
+  /// Hands each step the memory that was freed last, which is still in the cache.
+  Quick,
+  /// Leaves fewer gaps, for a step that is short of memory.
+  Tight,
+};
+
 /// Sets each offset so that reservations whose live ranges overlap share no memory. Returns the
 /// arena's size.
-int64_t pack_arena(std::span<Reservation> reservations);
+int64_t pack_arena(std::span<Reservation> reservations, Packing packing = Packing::Quick);
 
 }  // namespace tarry::alias

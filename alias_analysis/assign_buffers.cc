@@ -31,7 +31,7 @@ class Assignment {
   explicit Assignment(mlir::func::FuncOp function)
       : function_(function), liveness_(function), placement_(liveness_) {}
 
-  mlir::LogicalResult run() {
+  mlir::LogicalResult run(Packing packing) {
     for (const mlir::BlockArgument input : ir::inputs_of(function_)) {
       placement_.allocate(ir::Pool::Input, input.getArgNumber(), Chain::through(input));
     }
@@ -42,7 +42,7 @@ class Assignment {
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) extend_backward(output.get());
     place_temporaries();
     overlay_temporaries();
-    annotate(pack());
+    annotate(pack(packing));
     return mlir::success();
   }
 
@@ -219,10 +219,10 @@ class Assignment {
     }
   }
 
-  int64_t pack() {
+  int64_t pack(Packing packing) {
     const std::vector<Allocation*> allocations = allocations_in(ir::Pool::Arena);
     std::vector<Reservation> reservations = reservations_of(allocations);
-    const int64_t bytes = pack_arena(reservations);
+    const int64_t bytes = pack_arena(reservations, packing);
     for (auto [allocation, reservation] : llvm::zip(allocations, reservations))
       allocation->index = reservation.offset;
     return bytes;
@@ -271,9 +271,9 @@ class Assignment {
 
 }  // namespace
 
-mlir::LogicalResult assign_buffers(mlir::func::FuncOp function) {
+mlir::LogicalResult assign_buffers(mlir::func::FuncOp function, Packing packing) {
   if (mlir::failed(ir::verify_steps(function))) return mlir::failure();
-  return Assignment(function).run();
+  return Assignment(function).run(packing);
 }
 
 }  // namespace tarry::alias

@@ -4,6 +4,17 @@
 
 namespace tarry::alias {
 
+bool can_write_over(mlir::Value operand, mlir::OpResult result) {
+  if (ir::type_of(operand).bytes() != ir::type_of(result).bytes()) return false;
+  auto step = mlir::cast<ir::StepOpInterface>(result.getOwner());
+  const auto writes = step.getWrites(result.getResultNumber());
+  return llvm::all_of(step.getReads(), [&](const ir::Access& read) {
+    return read.tensor != operand || llvm::all_of(writes, [&](const ir::Access& write) {
+             return ir::reads_before_writing(read, write);
+           });
+  });
+}
+
 Liveness::Liveness(mlir::func::FuncOp function) {
   const auto use = [&](mlir::Value value, int time) {
     int& death = deaths_.try_emplace(value, time).first->second;
@@ -29,16 +40,8 @@ int Liveness::birth(mlir::Value value) const {
 
 bool Liveness::may_overwrite(mlir::Value operand, mlir::Value result) const {
   auto step = result.getDefiningOp<ir::StepOpInterface>();
-  if (!step || death(operand) != time(step) || birth(operand) == time(step) ||
-      ir::type_of(operand).bytes() != ir::type_of(result).bytes()) {
-    return false;
-  }
-  const auto writes = step.getWrites(mlir::cast<mlir::OpResult>(result).getResultNumber());
-  return llvm::all_of(step.getReads(), [&](const ir::Access& read) {
-    return read.tensor != operand || llvm::all_of(writes, [&](const ir::Access& write) {
-             return ir::reads_before_writing(read, write);
-           });
-  });
+  return step && death(operand) == time(step) && birth(operand) != time(step) &&
+         can_write_over(operand, mlir::cast<mlir::OpResult>(result));
 }
 
 bool Liveness::may_follow(mlir::Value earlier, mlir::Value later) const {

@@ -7,6 +7,9 @@
 
 namespace tarry::alias {
 
+/// Whether the step that makes `result` could write it over `operand`, if nothing later read that.
+bool can_write_over(mlir::Value operand, mlir::OpResult result);
+
 /// When each value of a scheduled graph is needed. Time counts steps from zero.
 class Liveness {
  public:

@@ -2,6 +2,8 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "alias_analysis/arena.h"
+
 // The three stages of donation, in order. Each takes a graph whose ops are all steps, scheduled.
 
 namespace tarry::alias {
@@ -11,7 +13,7 @@ namespace tarry::alias {
 mlir::LogicalResult insert_copies(mlir::func::FuncOp function);
 
 /// Gives every result a slot, every input a verdict, and the function the size of its arena.
-mlir::LogicalResult assign_buffers(mlir::func::FuncOp function);
+mlir::LogicalResult assign_buffers(mlir::func::FuncOp function, Packing packing);
 
 /// Replays the finished plan and fails if any step could read or leave a wrong value. It shares no
 /// reasoning with the stages that it checks.

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 import torch
-from published import JOBS
+from published import JOBS, LARGER_JOBS
 from run_published import Trainer
 
 # The first step makes the optimizer's state, and the second is the first to use it.
@@ -16,7 +16,7 @@ STEPS_BEFORE_STEADY = 2
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", choices=JOBS)
+    parser.add_argument("models", nargs="+", choices=JOBS | LARGER_JOBS)
     parser.add_argument("--card", default="h100", help="h100, a100, or a file that describes one")
     parser.add_argument("--small", action="store_true", help="a tiny model and batch")
     parser.add_argument("--rows", type=int, default=30, help="how many kernels to list")
@@ -28,7 +28,7 @@ def plan(tarry: Any, name: str, small: bool) -> tuple[dict[str, Any], str]:
     """The figures of a steady step, and its table of kernels."""
     torch.manual_seed(0)
     with torch.device("tarry"):
-        job = JOBS[name](small)
+        job = (JOBS | LARGER_JOBS)[name](small)
     trainer = Trainer(job, "tarry", "tarry")
     trainer.wait()
     tarry.metrics.clear_all()

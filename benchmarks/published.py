@@ -63,6 +63,24 @@ def llama(small: bool) -> Job:
     return transformers.LlamaForCausalLM(config), {"input_ids": tokens, "labels": tokens}
 
 
+def llama3b(small: bool) -> Job:
+    """Llama 3.2's three billion weights, at a batch that fits one H100 only by recomputing."""
+    if small:
+        return llama(small)
+    config = transformers.LlamaConfig(
+        vocab_size=128256,
+        hidden_size=3072,
+        intermediate_size=8192,
+        num_hidden_layers=28,
+        num_attention_heads=24,
+        num_key_value_heads=8,
+        tie_word_embeddings=True,
+        use_cache=False,
+    )
+    tokens = _below(config.vocab_size, [8, 4096])
+    return transformers.LlamaForCausalLM(config), {"input_ids": tokens, "labels": tokens}
+
+
 def bert(small: bool) -> Job:
     """BERT-base's masked language model, with its dropout, on sequences that are padded."""
     config = transformers.BertConfig(**(SMALL_ENCODER | {"vocab_size": 101} if small else {}))
@@ -87,3 +105,5 @@ def vit(small: bool) -> Job:
 JOBS: dict[str, Callable[[bool], Job]] = {
     job.__name__: job for job in (gpt2, resnet50, llama, bert, vit)
 }
+# Eager PyTorch has no room for these.
+LARGER_JOBS: dict[str, Callable[[bool], Job]] = {"llama3b": llama3b}

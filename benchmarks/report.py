@@ -20,6 +20,7 @@ TITLES = {
 }
 PYTORCH = ["eager", "fused", "compile"]
 PEERS = [*PYTORCH, "jax", "xla"]
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "tarry", "font.size": 9}
 COLOURS = dict(
     zip(
         TITLES,
@@ -126,9 +127,8 @@ def tables(results: list[Results], runners: list[str]) -> str:
 
 def draw(results: list[Results], runners: list[str], file: Path) -> None:
     """Each runner's speed, where the fastest peer's is one."""
-    style = {"svg.fonttype": "none", "svg.hashsalt": "tarry", "font.size": 9}
     pyplot = importlib.import_module("matplotlib.pyplot")
-    pyplot.rcParams.update(style)
+    pyplot.rcParams.update(STYLE)
     figure, axes = pyplot.subplots(figsize=(8, 3), layout="constrained")
     width = 0.85 / len(runners)
     for place, runner in enumerate(runners):

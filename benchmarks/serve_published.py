@@ -5,6 +5,7 @@ import importlib
 import json
 import sys
 import time
+from typing import Any, cast
 
 import torch
 from baseline import count_flops
@@ -42,18 +43,40 @@ def seconds_for(trainer: Trainer, steps: int) -> float:
     return time.perf_counter() - start
 
 
+def save_memory(trainer: Trainer, runner: str, share: float) -> None:
+    """Eager checkpoints every layer, and the others keep that share of what they would."""
+    if runner == "fused":
+        cast("Any", trainer.model).gradient_checkpointing_enable()
+    elif runner == "compile":
+        config: Any = importlib.import_module("torch._functorch.config")
+        config.activation_memory_budget = share
+    else:
+        tarry = importlib.import_module("tarry")
+        seconds_for(trainer, 2)
+        gradients = sum(each.nbytes for each in trainer.model.parameters())
+        state = tarry.memory_allocated() + gradients
+        tarry.set_memory_limit(int(state + share * (tarry.max_memory_allocated() - state)))
+        tarry.reset_peak_memory_stats()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=JOBS)
     parser.add_argument("dtype", choices=["float32", "bfloat16"])
     parser.add_argument("runner", choices=["tarry", "fused", "compile"])
+    parser.add_argument("--batches", type=int, default=1, help="joins so many into one")
+    parser.add_argument("--share", type=float, help="of the activations' memory; see save_memory()")
     options = parser.parse_args()
     device = "tarry" if options.runner == "tarry" else "cpu"
     if device == "tarry":
         importlib.import_module("tarry")
     torch.manual_seed(0)
-    trainer = Trainer(JOBS[options.model](), options.runner, device, options.dtype == "bfloat16")
+    model, batch = JOBS[options.model]()
+    batch = {key: torch.cat(options.batches * [value]) for key, value in batch.items()}
+    trainer = Trainer((model, batch), options.runner, device, options.dtype == "bfloat16")
     figures = first_figures(trainer, counts_flops=options.runner == "fused")
+    if options.share is not None:
+        save_memory(trainer, options.runner, options.share)
     print(json.dumps(figures | {"warming": seconds_for(trainer, WARM_UP_STEPS)}), flush=True)
     for _ in sys.stdin:
         print(json.dumps({"step_ms": 1e3 * seconds_for(trainer, 1)}), flush=True)

@@ -28,16 +28,36 @@ void check_donation(const Invocation& invocation, const runtime::Executable& exe
 }  // namespace
 
 Engine::Engine(runtime::Device& device, std::string name, Setup setup)
-    : device_(device), name_(std::move(name)), executables_(device, counts_, std::move(setup)) {
+    : device_(device),
+      name_(std::move(name)),
+      most_room_(setup.most_room),
+      executables_(device, counts_, std::move(setup)) {
   if (device.capabilities().is_dry) dry_values_ = std::make_shared<DryValues>();
 }
 
 std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
-  const graph::Graph& graph = invocation.graph;
-  const graph::Hash hash = graph.hash();
+  const graph::Hash hash = invocation.graph.hash();
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<const runtime::Executable> executable = executables_.find(hash, graph);
-  if (!executable) executable = executables_.obtain(hash, graph, invocation.origin());
+  for (int64_t room = device_.allocator().room();;) {
+    const int64_t planned = std::min(room, most_room_);
+    auto executable = executables_.find(hash, invocation.graph, planned);
+    if (!executable)
+      executable = executables_.obtain(hash, invocation.graph, invocation.origin(), planned);
+    try {
+      return queue(invocation, hash, executable);
+    } catch (const runtime::OutOfMemory& error) {
+      // The allocator may have learned that another program holds some of the device.
+      const int64_t before = std::exchange(room, device_.allocator().room());
+      if (room < before) continue;
+      report_shortage(error, device_, invocation.graph, invocation.origin(), executable->message(),
+                      executable->workspace_bytes());
+    }
+  }
+}
+
+std::vector<runtime::BufferRef> Engine::queue(
+    const Invocation& invocation, const graph::Hash& hash,
+    const std::shared_ptr<const runtime::Executable>& executable) {
   if (guards().against_lost_buffers > 0) check_donation(invocation, *executable);
 
   Profiling profiling{.log = step_log()};
@@ -48,16 +68,12 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
     if (profiling.log) profiling.dry_origin = std::make_shared<proto::Origin>(invocation.origin());
   }
 
-  std::vector<runtime::BufferRef> outputs;
-  try {
-    outputs = device_.stream(invocation.stream)
-                  .run(executable, invocation.inputs, invocation.scalars, std::move(profiling));
-  } catch (const runtime::OutOfMemory& error) {
-    report_shortage(error, device_, graph, invocation.origin(), executable->message());
-  }
+  std::vector<runtime::BufferRef> outputs =
+      device_.stream(invocation.stream)
+          .run(executable, invocation.inputs, invocation.scalars, std::move(profiling));
   for (size_t i = 0; i < host_values.size(); ++i)
     outputs[i]->host_value = std::move(host_values[i]);
-  counts_.add_run(hash, graph.size(), *executable);
+  counts_.add_run(hash, invocation.graph.size(), *executable);
   if (const Card* card = device_.card()) counts_.estimate += executable->estimate(*card);
   return outputs;
 }

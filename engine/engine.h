@@ -51,9 +51,14 @@ class Engine {
   }
 
  private:
+  std::vector<runtime::BufferRef> queue(
+      const Invocation& invocation, const graph::Hash& hash,
+      const std::shared_ptr<const runtime::Executable>& executable);
+
   std::mutex mutex_;
   runtime::Device& device_;
   std::string name_;
+  int64_t most_room_;
   Counts counts_;
   Executables executables_;
   /// Null unless the device is dry.

@@ -9,6 +9,7 @@
 #include "engine/watchers.h"
 #include "graph/fail.h"
 #include "inspection/difference.h"
+#include "inspection/recomputation.h"
 #include "inspection/words.h"
 #include "runtime/declined_calls.h"
 #include "support/background.h"
@@ -22,6 +23,24 @@ constexpr int kCompilesBeforeWarning = 10;
 constexpr size_t kMaxCompared = 64;
 constexpr int64_t kMaxStructures = 1024;
 
+/// The place in memory of the plan for a graph that did not fit in that room as it was.
+graph::Hash fitted(graph::Hash hash, int64_t room) {
+  hash.low ^= static_cast<uint64_t>(budget_within(room));
+  return hash;
+}
+
+/// False only if no plan for it could have so large a footprint.
+bool may_exceed(const graph::Graph& graph, int64_t room) {
+  constexpr double kCopies = 4;
+  double bytes = 0;
+  for (graph::NodeId id = 0; id < graph.size(); ++id)
+    bytes += static_cast<double>(graph.type(id).bytes());
+  return kCopies * bytes > static_cast<double>(room);
+}
+
+/// If the line cannot be written, fmt::print would throw, and the step be dropped for it.
+void say(const std::string& line) { std::fputs(("tarry: " + line + "\n").c_str(), stderr); }
+
 }  // namespace
 
 Executables::Executables(runtime::Device& device, Counts& counts, Setup setup)
@@ -30,15 +49,18 @@ Executables::Executables(runtime::Device& device, Counts& counts, Setup setup)
       setup_(std::move(setup)),
       backend_(backend_of(device)),
       compiler_(backend_, setup_.disk, setup_.kernels),
-      specializer_(backend_, setup_.options, setup_.disk),
+      specializer_(backend_, setup_.disk),
       forecaster_(backend_, setup_.options, setup_.disk, setup_.kernels),
       structures_(kMaxStructures) {
   device.keep_plans_in(setup_.disk);
 }
 
 std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& hash,
-                                                             const graph::Graph& graph) {
+                                                             const graph::Graph& graph,
+                                                             int64_t room) {
   MemoryCache::Entry* known = memory_.find(hash, graph);
+  if (known == nullptr || !known->executable->fits_in(room))
+    known = memory_.find(fitted(hash, room), graph);
   if (known == nullptr) return nullptr;
   ++counts_.memory_hits;
   // Ever more seldom, and yet often enough that the disk sees which graphs are in use.
@@ -52,11 +74,11 @@ std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& 
 
 std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash& hash,
                                                                const graph::Graph& graph,
-                                                               proto::Origin origin) {
-  const auto shared = std::make_shared<const Request>(Request{
+                                                               proto::Origin origin, int64_t room) {
+  const auto shared = std::make_shared<Request>(Request{
       .graph = graph, .origin = std::move(origin), .recipe = backend_->recipe(setup_.options)});
-  const Request& request = *shared;
-  auto executable = guards().against_loading == 0 ? load(request) : nullptr;
+  Request& request = *shared;
+  auto executable = guards().against_loading == 0 ? load(request, room) : nullptr;
   if (!executable && guards().against_compiling > 0) {
     throw GuardTripped(fmt::format(
         "NoCompileGuard: {} cut a new graph: {}", inspection::cut_text(request.origin.cut()),
@@ -64,9 +86,12 @@ std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash
   }
   if (!executable) {
     explain(request);
-    executable = compile(shared);
+    executable = compile(shared, room);
   }
-  memory_.insert(hash, {.request = shared, .executable = executable});
+  const bool is_changed = request.recipe.memory_budget() > 0;
+  if (!is_changed) memory_.insert(hash, {.request = shared, .executable = executable});
+  if (is_changed || !executable->fits_in(room))
+    memory_.insert(fitted(hash, room), {.request = shared, .executable = executable});
   return executable;
 }
 
@@ -82,29 +107,43 @@ bool Executables::is_worth_looking_for(const Request& request) {
   return true;
 }
 
-std::shared_ptr<const runtime::Executable> Executables::load(const Request& request) {
-  if (!setup_.disk) return nullptr;
+std::shared_ptr<const runtime::Executable> Executables::load_if_fits(const Request& request,
+                                                                     int64_t room) {
   const double start = now();
   try {
-    if (auto stored = is_worth_looking_for(request) ? setup_.disk->find(request) : std::nullopt) {
-      auto executable = device_.load(std::move(*stored));
-      compiler_.learn(executable->message());
-      counts_.disk_loads.add(now() - start);
-      return executable;
-    }
+    std::optional<proto::Executable> stored = setup_.disk->find(request);
+    if (!stored || footprint_of(*stored) > room) return nullptr;
+    auto executable = device_.load(std::move(*stored));
+    if (!executable->fits_in(room)) return nullptr;
+    compiler_.learn(executable->message());
+    counts_.disk_loads.add(now() - start);
+    return executable;
   } catch (const Error&) {
     // It may have been stored where the libraries were others. If the fault is not the entry's, it
     // comes again after the compile.
-    ++counts_.disk_misses;
     return nullptr;
   }
-  ++counts_.disk_misses;
-  return nullptr;
 }
 
-proto::Executable Executables::lower(const graph::Graph& graph) {
+std::shared_ptr<const runtime::Executable> Executables::load(Request& request, int64_t room) {
+  if (!setup_.disk) return nullptr;
+  auto executable = is_worth_looking_for(request) ? load_if_fits(request, room) : nullptr;
+  if (!executable && may_exceed(request.graph, room)) {
+    request.recipe.set_memory_budget(budget_within(room));
+    executable = load_if_fits(request, room);
+    if (!executable) request.recipe.clear_memory_budget();
+  }
+  if (!executable) ++counts_.disk_misses;
+  return executable;
+}
+
+proto::Executable Executables::lower(const graph::Graph& graph, int64_t room) {
   std::optional<Forecaster::Compiled> foreseen = forecaster_.take(graph);
-  if (!foreseen) return compiler_.compile(graph, setup_.options, &counts_);
+  if (!foreseen || footprint_of(foreseen->executable) > room) {
+    lowering::Options options = setup_.options;
+    options.room = room;
+    return compiler_.compile(graph, options, &counts_);
+  }
   counts_.kernel_memory_hits += foreseen->counts.kernel_memory_hits;
   counts_.kernel_disk_hits += foreseen->counts.kernel_disk_hits;
   counts_.kernel_compiles += foreseen->counts.kernel_compiles;
@@ -113,12 +152,12 @@ proto::Executable Executables::lower(const graph::Graph& graph) {
 }
 
 std::shared_ptr<const runtime::Executable> Executables::compile(
-    const std::shared_ptr<const Request>& request) {
+    const std::shared_ptr<Request>& request, int64_t room) {
   const double start = now();
   const int64_t kernels_before = counts_.kernel_compiles;
   std::shared_ptr<const runtime::Executable> executable;
-  while (!executable) {
-    proto::Executable compiled = lower(request->graph);
+  for (int64_t left = room; !executable;) {
+    proto::Executable compiled = lower(request->graph, left);
     try {
       device_.check_could_fit(compiled);
     } catch (const runtime::OutOfMemory& error) {
@@ -129,6 +168,21 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
     } catch (const runtime::Declined&) {
       // The back end now does without those calls, and the other kernels are already made.
       continue;
+    }
+    // The libraries say what workspace they want only as a plan is loaded.
+    const int64_t beside = budget_within(room) - executable->workspace_bytes();
+    if (!executable->fits_in(room) && footprint_of(executable->message()) <= left &&
+        beside < left) {
+      left = beside;
+      executable = nullptr;
+    }
+  }
+  if (executable->message().unlimited_bytes() > 0) {
+    request->recipe.set_memory_budget(budget_within(room));
+    if (setup_.explain) {
+      say(fmt::format("it is {} under the memory limit: {}", inspection::short_hash(request->key()),
+                      inspection::recomputation_text(
+                          inspection::recomputation_of(request->origin, executable->message()))));
     }
   }
   forecaster_.observe(request->graph, executable->shared_message());
@@ -152,11 +206,8 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
 void Executables::explain(const Request& request) {
   const std::string place = inspection::cut_text(request.origin.cut());
   if (setup_.explain) {
-    // If the line cannot be written, fmt::print would throw, and the step be dropped for it.
-    const std::string line =
-        fmt::format("tarry: compiling {} for {}: {}\n", inspection::short_hash(request.key()),
-                    place, why_new(request, /*search_disk=*/true));
-    std::fputs(line.c_str(), stderr);
+    say(fmt::format("compiling {} for {}: {}", inspection::short_hash(request.key()), place,
+                    why_new(request, /*search_disk=*/true)));
   } else if (!warned_ && ++compiles_[place] == kCompilesBeforeWarning) {
     warned_ = true;
     warn("{} has compiled {} graphs. The last: {}. TARRY_EXPLAIN=1 explains each one.", place,
@@ -172,7 +223,8 @@ std::string Executables::why_new(const Request& request, bool search_disk) {
   const Request* nearest = inspection::nearest(known, request);
   if (nearest == nullptr) return "no known graph is like it";
   const std::optional<std::string> difference = inspection::first_difference(*nearest, request);
-  if (!difference) return "its entry in the cache could not be loaded";
+  if (!difference)
+    return "its entry in the cache could not be loaded, or needs more memory than is left";
   return fmt::format("{} (against {})", *difference, inspection::short_hash(nearest->key()));
 }
 

@@ -16,6 +16,8 @@ namespace tarry::engine {
 
 struct Setup {
   lowering::Options options;
+  /// Steps are planned for no more than this, whatever the device has.
+  int64_t most_room = kBoundlessRoom;
   /// Null for none.
   std::shared_ptr<cache::DiskCache> disk;
   /// Devices of one model can share their kernels.
@@ -30,20 +32,24 @@ class Executables {
  public:
   Executables(runtime::Device& device, Counts& counts, Setup setup);
 
-  /// Null unless it is in memory.
+  /// Null unless it is in memory. Each gives one that fits in `room`, or else the
+  /// least that the compiler can make it.
   std::shared_ptr<const runtime::Executable> find(const graph::Hash& hash,
-                                                  const graph::Graph& graph);
+                                                  const graph::Graph& graph, int64_t room);
   /// For a graph that is not. It throws GuardTripped if a guard forbids that.
   std::shared_ptr<const runtime::Executable> obtain(const graph::Hash& hash,
-                                                    const graph::Graph& graph,
-                                                    proto::Origin origin);
+                                                    const graph::Graph& graph, proto::Origin origin,
+                                                    int64_t room = kBoundlessRoom);
 
  private:
   using Request = cache::Request;
 
-  std::shared_ptr<const runtime::Executable> load(const Request& request);
-  std::shared_ptr<const runtime::Executable> compile(const std::shared_ptr<const Request>& request);
-  proto::Executable lower(const graph::Graph& graph);
+  /// These give the request a memory budget, if the executable was planned for one.
+  std::shared_ptr<const runtime::Executable> load(Request& request, int64_t room);
+  std::shared_ptr<const runtime::Executable> compile(const std::shared_ptr<Request>& request,
+                                                     int64_t room);
+  std::shared_ptr<const runtime::Executable> load_if_fits(const Request& request, int64_t room);
+  proto::Executable lower(const graph::Graph& graph, int64_t room);
   bool is_worth_looking_for(const Request& request);
   void explain(const Request& request);
   std::string why_new(const Request& request, bool search_disk);

@@ -6,15 +6,15 @@
 
 namespace tarry::engine {
 
-/// Throws `error` again. For a GPU or a dry device, further lines then say what is alive at the
-/// peak of the step that did not fit.
+/// Throws `error` again, with further lines that say what the step needs and what is then alive.
 [[noreturn]] inline void report_shortage(const runtime::OutOfMemory& error, runtime::Device& device,
                                          const graph::Graph& graph, const proto::Origin& origin,
-                                         const proto::Executable& executable) {
-  if (device.card() == nullptr) throw error;
+                                         const proto::Executable& executable,
+                                         int64_t workspace = 0) {
   const int64_t allocated = device.allocator().stats().allocated;
-  throw runtime::OutOfMemory(std::string(error.what()) + "\n" +
-                             inspection::peak_report(graph, origin, executable, allocated));
+  throw runtime::OutOfMemory(
+      std::string(error.what()) + "\n" +
+      inspection::peak_report(graph, origin, executable, allocated, workspace));
 }
 
 }  // namespace tarry::engine

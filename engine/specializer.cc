@@ -44,14 +44,19 @@ void Specializer::visit(MemoryCache::Entry& entry, runtime::Device& device, Coun
 void Specializer::start(const MemoryCache::Entry& entry) {
   auto job = std::make_shared<Job>();
   job->request = entry.request;
-  auto compile = [job, general = entry.executable->shared_message(), backend = backend_,
-                  options = options_, disk = disk_] {
+  lowering::Options options = lowering::options_of(entry.request->recipe);
+  // The rest of the budget is the libraries' workspace.
+  if (options.room != kBoundlessRoom) options.room -= entry.executable->workspace_bytes();
+  auto compile = [job, general = entry.executable->shared_message(), backend = backend_, options,
+                  disk = disk_] {
     try {
       const double start = now();
       lowering::Compiler compiler(backend, disk);
       compiler.learn(*general);
       job->result = compiler.specialize(job->request->graph, options, &job->counts);
-      if (disk) {
+      if (footprint_of(*job->result) > footprint_of(*general)) {
+        job->result.reset();
+      } else if (disk) {
         disk->store({.request = *job->request,
                      .executable = *job->result,
                      .compile_seconds = now() - start});

@@ -16,9 +16,9 @@ namespace tarry::engine {
 /// Compiles a graph again with its sizes as constants, in the background, once it keeps repeating.
 class Specializer {
  public:
-  Specializer(std::shared_ptr<const lowering::Backend> backend, lowering::Options options,
+  Specializer(std::shared_ptr<const lowering::Backend> backend,
               std::shared_ptr<cache::DiskCache> disk)
-      : backend_(std::move(backend)), options_(options), disk_(std::move(disk)) {}
+      : backend_(std::move(backend)), disk_(std::move(disk)) {}
 
   /// For each hit. It starts a compile that is due, or puts a finished one into `entry`.
   void visit(MemoryCache::Entry& entry, runtime::Device& device, Counts& counts);
@@ -35,7 +35,6 @@ class Specializer {
   void start(const MemoryCache::Entry& entry);
 
   std::shared_ptr<const lowering::Backend> backend_;
-  lowering::Options options_;
   std::shared_ptr<cache::DiskCache> disk_;
   /// The newest is last.
   std::vector<std::shared_ptr<Job>> jobs_;

@@ -64,10 +64,14 @@ double flops_of(const Call& call) {
   const std::optional<graph::Op> op = graph::op_named(call.name);
   if (op == graph::Op::Matmul) return matmul_flops(call);
   if (op == graph::Op::Convolve) return convolution_flops(call);
-  return call.name == graph::FlashAttention::kName ? attention_flops(call) : 0;
+  return op == graph::Op::Attention || call.name == graph::FlashAttention::kName
+             ? attention_flops(call)
+             : 0;
 }
 
-StepCost cost_of(const Call& call) {
+}  // namespace
+
+StepCost StepCost::of(const Call& call) {
   const Call computed = graph::as_computed(call);
   StepCost cost{.launches = 1, .flops = flops_of(computed), .tf32 = has_flag(call, "tf32")};
   if (cost.flops > 0) cost.dtype = graph::info(computed.operands[0].dtype).name;
@@ -77,10 +81,8 @@ StepCost cost_of(const Call& call) {
   return cost;
 }
 
-}  // namespace
-
 StepCost StepCost::of(const proto::Executable::Step& step) {
-  if (step.has_call()) return cost_of(call_of(step.call()));
+  if (step.has_call()) return of(call_of(step.call()));
   if (step.has_copy()) return {.launches = 1, .kernel_bytes = 2 * step.copy().bytes()};
   if (step.has_launch()) {
     return {.launches = step.launch().joins_previous() ? 0 : 1,

@@ -6,6 +6,7 @@
 
 #include "executable/card.h"
 #include "executable/step_log.h"
+#include "graph/call.h"
 #include "tarry/metrics.h"
 
 namespace tarry {
@@ -22,6 +23,7 @@ struct StepCost {
   std::string_view dtype;
   bool tf32 = false;
 
+  static StepCost of(const graph::Call& call);
   static StepCost of(const proto::Executable::Step& step);
 
   int64_t bytes() const { return kernel_bytes + library_bytes + collective_bytes; }

@@ -5,10 +5,12 @@
 
 #include <fmt/chrono.h>
 
+#include "executable/footprint.h"
 #include "executable/step_cost.h"
 #include "graph/fail.h"
 #include "inspection/breakdown.h"
 #include "inspection/peak_report.h"
+#include "inspection/recomputation.h"
 
 namespace tarry::inspection {
 namespace {
@@ -93,10 +95,9 @@ void add_steps(const Entry& entry, Json& description) {
 Json memory_of(const Entry& entry) {
   const Message& executable = entry.executable;
   int64_t inputs = 0;
-  int64_t new_outputs = 0;
+  const int64_t new_outputs = new_output_bytes(executable);
   for (const Message::Input& input : executable.inputs()) inputs += input.bytes();
-  for (const Message::Output& output : executable.outputs())
-    new_outputs += output.has_donor() ? 0 : output.bytes();
+
   Json temporaries = Json::array();
   for (const Message::Temporary& value : executable.temporaries()) {
     temporaries.push_back({{"offset", value.offset()},
@@ -148,6 +149,7 @@ Json describe(const cache::Listed& listed) {
           {"arena_bytes", summary.arena_bytes()},
           {"compile_seconds", summary.compile_seconds()},
           {"donation", summary.recipe().donate()},
+          {"memory_budget", summary.recipe().memory_budget()},
           {"this_build", summary.recipe().build() == cache::kBuildId},
           {"last_used", fmt::format("{:%FT%TZ}", fmt::gmtime(listed.used_at / 1'000'000'000))},
           {"cut", cut_text(summary.cut())}};
@@ -159,6 +161,8 @@ Json describe(const cache::Listed& listed, const Entry& entry, const std::option
   description["outputs"] = outputs_of(entry);
   add_steps(entry, description);
   description["memory"] = memory_of(entry);
+  if (entry.executable.unlimited_bytes() > 0)
+    description["recomputation"] = recomputation_of(entry.request.origin, entry.executable);
   if (card && has_byte_counts(entry.executable)) description["estimate"] = model_of(entry, *card);
   return description;
 }

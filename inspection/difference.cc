@@ -241,6 +241,8 @@ Finding changed_recipe(const Request& before, const Request& now) {
   if (was.features() != is.features()) return "the same graph, for a processor with other features";
   if (was.donate() != is.donate())
     return fmt::format("the same graph, with donation {}", is.donate() ? "on" : "off");
+  if (was.memory_budget() != is.memory_budget())
+    return "the same graph, with other room under the memory limit";
   if (was.build() != is.build()) return "the same graph, for another build of Tarry";
   if (was.SerializeAsString() != is.SerializeAsString())
     return "the same graph, with other options";

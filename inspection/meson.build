@@ -7,6 +7,7 @@ inspection_lib = static_library(
   'html_report.cc',
   'peak_report.cc',
   'profile_report.cc',
+  'recomputation.cc',
   'tables.cc',
   'user_lines.cc',
   'words.cc',

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "executable/footprint.h"
 #include "graph/fail.h"
 #include "inspection/user_lines.h"
 
@@ -116,18 +117,17 @@ std::vector<Row> alive_rows(const Json& alive) {
 }
 
 std::string peak_report(const graph::Graph& graph, const proto::Origin& origin,
-                        const Message& executable, int64_t allocated) {
+                        const Message& executable, int64_t allocated, int64_t workspace) {
   int64_t inputs = 0;
-  int64_t new_outputs = 0;
   for (const Message::Input& input : executable.inputs()) inputs += input.bytes();
-  for (const Message::Output& output : executable.outputs())
-    new_outputs += output.has_donor() ? 0 : output.bytes();
+  const int64_t least = allocated + footprint_of(executable) + workspace;
   return fmt::format(
       "The step needs {} at its peak: {} of inputs, {} of new outputs, an arena of {}, and {} of "
-      "tensors that it does not use. Of its own, these are then alive:\n{}",
-      bytes_text(allocated + new_outputs + executable.arena_bytes()), bytes_text(inputs),
-      bytes_text(new_outputs), bytes_text(executable.arena_bytes()),
-      bytes_text(std::max<int64_t>(allocated - inputs, 0)),
+      "tensors that it does not use. The least limit that it runs in is {} bytes. Of its own, "
+      "these are then alive:\n{}",
+      bytes_text(least), bytes_text(inputs), bytes_text(new_output_bytes(executable)),
+      bytes_text(executable.arena_bytes() + workspace),
+      bytes_text(std::max<int64_t>(allocated - inputs, 0)), least,
       table_text(alive_rows(alive_at_peak(graph, origin, executable)), "  "));
 }
 

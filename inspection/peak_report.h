@@ -18,8 +18,9 @@ Json alive_at_peak(const graph::Graph& graph, const proto::Origin& origin,
 /// The table of the largest of those groups, with its headings first.
 std::vector<Row> alive_rows(const Json& alive);
 
-/// Why a step does not fit, on a device whose tensors hold `allocated` bytes.
+/// Why a step does not fit even in its smallest plan, on a device whose tensors hold `allocated`
+/// bytes.
 std::string peak_report(const graph::Graph& graph, const proto::Origin& origin,
-                        const proto::Executable& executable, int64_t allocated);
+                        const proto::Executable& executable, int64_t allocated, int64_t workspace);
 
 }  // namespace tarry::inspection

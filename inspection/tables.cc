@@ -8,6 +8,7 @@
 
 #include "inspection/breakdown.h"
 #include "inspection/peak_report.h"
+#include "inspection/recomputation.h"
 
 namespace tarry::inspection {
 namespace {
@@ -52,7 +53,8 @@ std::vector<Row> listing_rows(const Json& entries) {
   std::vector<std::vector<const Json*>> groups;
   std::map<Json, size_t> places;
   for (const Json& entry : entries) {
-    const Json kind = {entry["outline"], entry["target"], entry["this_build"], entry["donation"]};
+    const Json kind = {entry["outline"], entry["target"], entry["this_build"], entry["donation"],
+                       entry["memory_budget"]};
     const auto [place, is_new] = places.try_emplace(kind, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(&entry);
@@ -87,6 +89,8 @@ std::vector<Row> overview_rows(const Json& entry) {
       {"Memory", fmt::format("{} at the peak: {} of inputs, {} of new outputs and an arena of {}",
                              size(memory["peak_bytes"]), size(memory["input_bytes"]),
                              size(memory["new_output_bytes"]), size(memory["arena_bytes"]))}};
+  if (entry.contains("recomputation"))
+    rows.push_back({"Under a limit", recomputation_text(entry["recomputation"])});
   if (entry.contains("estimate")) rows.push_back({"Time", estimate_text(entry["estimate"])});
   return rows;
 }
@@ -137,6 +141,10 @@ std::vector<Section> sections_of(const Json& entry) {
   const Section alive{.title = "Alive at the peak",
                       .rows = alive_rows(entry["memory"]["alive_at_peak"])};
   std::vector sections = {aliases, kept, outputs, copies, kernels, alive, plan};
+  if (entry.contains("recomputation")) {
+    sections.insert(sections.begin(),
+                    {.title = "Recomputed", .rows = recomputation_rows(entry["recomputation"])});
+  }
   if (entry.contains("estimate")) {
     sections.insert(sections.begin(), {.title = "Modelled time, by kernel",
                                        .rows = breakdown_rows(entry["estimate"]["breakdown"])});

@@ -36,6 +36,8 @@ class Exporter {
     out_.set_scalar_count(function_.getNumArguments() - inputs_);
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) add_output(output.get());
     out_.set_arena_bytes(function_->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt());
+    if (auto bytes = function_->getAttrOfType<mlir::IntegerAttr>(ir::kUnlimitedBytes))
+      out_.set_unlimited_bytes(bytes.getInt());
     for (mlir::Operation& step : function_.front()) {
       const int first = out_.steps_size();
       llvm::TypeSwitch<mlir::Operation*>(&step)
@@ -66,6 +68,7 @@ class Exporter {
   /// Adds what only reports read.
   void annotate(mlir::Operation& op, Message::Step& step) const {
     for_each_node(op.getLoc(), [&](graph::NodeId node) { step.add_nodes(node); });
+    step.set_recomputes(op.hasAttr(ir::kRecomputes));
     if (!step.has_launch()) return;
     Message::Launch& launch = *step.mutable_launch();
     const Traffic traffic =

@@ -42,7 +42,7 @@ mlir::LogicalResult TarryDialect::verifyOperationAttribute(mlir::Operation* op,
                        llvm::all_of(slots, llvm::IsaPred<SlotAttr>),
                    op, annotation, "needs one slot for each result");
   }
-  if (name == kArenaBytes) {
+  if (name == kArenaBytes || name == kUnlimitedBytes) {
     return require(is_at_least(annotation.getValue(), 0), op, annotation, "is a number of bytes");
   }
   if (name == kTiling) {
@@ -64,7 +64,8 @@ mlir::LogicalResult TarryDialect::verifyOperationAttribute(mlir::Operation* op,
     return require(launch && previous && launch.getKernel() == previous.getKernel(), op, annotation,
                    "belongs on a launch that follows one of the same kernel");
   }
-  return require(name == kDonationOff, op, annotation, "is not an annotation of an op");
+  return require(name == kDonationOff || name == kRecomputes, op, annotation,
+                 "is not an annotation of an op");
 }
 
 mlir::LogicalResult TarryDialect::verifyRegionArgAttribute(mlir::Operation* op, unsigned,

@@ -28,6 +28,10 @@ inline constexpr llvm::StringLiteral kVerdict = "tarry.verdict";
 inline constexpr llvm::StringLiteral kSlots = "tarry.slots";
 /// On the function, once buffers are assigned.
 inline constexpr llvm::StringLiteral kArenaBytes = "tarry.arena_bytes";
+/// On the function, if a memory limit has changed its plan: the footprint that it had before.
+inline constexpr llvm::StringLiteral kUnlimitedBytes = "tarry.unlimited_bytes";
+/// On a step that repeats an earlier one.
+inline constexpr llvm::StringLiteral kRecomputes = "tarry.recomputes";
 /// On a fusion, and then on its kernel, for a GPU.
 inline constexpr llvm::StringLiteral kTiling = "tarry.tiling";
 /// On a custom kernel, which has no body and an emitter of its own: its name, and its options.

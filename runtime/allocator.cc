@@ -24,6 +24,9 @@ int64_t size_class(int64_t bytes) {
   return (bytes + step - 1) / step * step;
 }
 
+/// The bytes that blocks of this much in all are sure to hold.
+int64_t without_rounding(int64_t block_bytes) { return block_bytes - block_bytes / 17; }
+
 /// Takes the lowest block that is accepted out of a heap.
 std::optional<Block> pop_lowest(std::vector<Block>& heap, const BlockFilter& accepts) {
   std::optional<Block> found;
@@ -51,6 +54,7 @@ Allocator::~Allocator() {
 Block Allocator::allocate(int64_t bytes, int stream, const BlockFilter& accepts) {
   if (bytes == 0) return {};
   const std::scoped_lock lock(mutex_);
+  check_room_for(bytes);
   Block block = take(pools_[stream], size_class(bytes), accepts);
   stats_.allocated += bytes;
   stats_.peak = std::max(stats_.peak, stats_.allocated);
@@ -66,6 +70,7 @@ void Allocator::deallocate(Block block, int64_t bytes, int stream) {
 
 Allocator::Loan Allocator::arena(int64_t bytes, int stream) {
   const std::scoped_lock lock(mutex_);
+  check_room_for(bytes);
   Pool& pool = pools_[stream];
   if (bytes > pool.arena_bytes) {
     retire_arena(pool);
@@ -83,8 +88,9 @@ Block Allocator::take(Pool& pool, int64_t block_bytes, const BlockFilter& accept
   }
   // Sizes that keep changing would otherwise leave a block of each behind.
   if (cached_bytes_ > most_in_use_ + kCacheSlack) empty_cache();
+  if (without_rounding(stats_.reserved + block_bytes) - kCacheSlack > limit_) empty_cache();
   const auto from_system = [&] {
-    return stats_.reserved + block_bytes <= limit_ ? memory_.allocate(block_bytes) : nullptr;
+    return stats_.reserved + block_bytes <= capacity_ ? memory_.allocate(block_bytes) : nullptr;
   };
   std::byte* block = from_system();
   if (block == nullptr) {
@@ -92,7 +98,10 @@ Block Allocator::take(Pool& pool, int64_t block_bytes, const BlockFilter& accept
     empty_cache();
     block = from_system();
   }
-  if (block == nullptr) refuse(block_bytes);
+  if (block == nullptr) {
+    if (const std::optional<int64_t> left = memory_.available()) ceiling_ = stats_.reserved + *left;
+    refuse(block_bytes);
+  }
   stats_.reserved += block_bytes;
   ++stats_.system_allocations;
   most_in_use_ = std::max(most_in_use_, stats_.reserved - cached_bytes_);
@@ -108,14 +117,18 @@ void Allocator::give_back(Pool& pool, Block block, int64_t block_bytes) {
 
 void Allocator::check_within_limit(int64_t bytes) const {
   const std::scoped_lock lock(mutex_);
-  if (bytes > limit_) refuse(bytes);
+  if (bytes > std::min(limit_, capacity_)) refuse(bytes);
+}
+
+void Allocator::check_room_for(int64_t bytes) const {
+  if (bytes > 0 && bytes > limit_ - stats_.allocated) refuse(bytes);
 }
 
 void Allocator::refuse(int64_t bytes) const {
   // Accelerate knows the error by the words " out of memory.", with the space and the full stop.
   throw OutOfMemory(fmt::format(
       "the device is out of memory. It was asked for {} bytes while tensors hold {} of {}", bytes,
-      stats_.allocated, limit_));
+      stats_.allocated, std::min(limit_, capacity_)));
 }
 
 void Allocator::retire_arena(Pool& pool) {
@@ -143,6 +156,7 @@ void Allocator::empty_cache() {
 
 void Allocator::release_cache() {
   const std::scoped_lock lock(mutex_);
+  ceiling_ = INT64_MAX;
   retire_arenas();
   empty_cache();
 }
@@ -157,9 +171,27 @@ void Allocator::reset_peak() {
   stats_.peak = stats_.allocated;
 }
 
+int64_t Allocator::capacity() const {
+  const std::scoped_lock lock(mutex_);
+  return capacity_;
+}
+
+void Allocator::set_capacity(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  capacity_ = bytes;
+}
+
 int64_t Allocator::limit() const {
   const std::scoped_lock lock(mutex_);
-  return limit_;
+  return std::min(limit_, capacity_);
+}
+
+int64_t Allocator::room() const {
+  const std::scoped_lock lock(mutex_);
+  int64_t in_tensors = stats_.reserved - cached_bytes_;
+  for (const auto& [stream, pool] : pools_) in_tensors -= pool.arena_bytes;
+  return std::min(limit_ - stats_.allocated,
+                  without_rounding(std::min(capacity_, ceiling_) - in_tensors));
 }
 
 void Allocator::set_limit(int64_t bytes) {

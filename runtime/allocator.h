@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Memory {
   /// Waits until no queued work can touch the blocks, then frees them.
   virtual void release(const std::vector<std::byte*>& blocks) = 0;
   virtual int64_t capacity() const = 0;
+  /// What it could still hand out, if it can tell. Other programs may hold some of its capacity.
+  virtual std::optional<int64_t> available() const { return std::nullopt; }
 };
 
 /// A piece of work, by its stream's number and its place there.
@@ -55,7 +58,7 @@ struct MemoryStats {
 /// soon gets the same blocks at every turn, which a captured step needs.
 class Allocator {
  public:
-  explicit Allocator(Memory& memory) : memory_(memory), limit_(memory.capacity()) {}
+  explicit Allocator(Memory& memory) : memory_(memory), capacity_(memory.capacity()) {}
   ~Allocator();
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
@@ -96,9 +99,14 @@ class Allocator {
   MemoryStats stats() const;
   void reset_peak();
 
-  /// The most that may be reserved. It starts at the memory's capacity.
+  /// The most that may be reserved. It starts at the memory's.
+  int64_t capacity() const;
+  void set_capacity(int64_t bytes);
+  /// The most that the peak may reach. It is never more than the capacity.
   int64_t limit() const;
   void set_limit(int64_t bytes);
+  /// What a step can count on for its new buffers and its arena.
+  int64_t room() const;
 
  private:
   /// One stream's free memory.
@@ -112,6 +120,7 @@ class Allocator {
 
   Block take(Pool& pool, int64_t block_bytes, const BlockFilter& accepts = {});
   void give_back(Pool& pool, Block block, int64_t block_bytes);
+  void check_room_for(int64_t bytes) const;
   [[noreturn]] void refuse(int64_t bytes) const;
   void retire_arena(Pool& pool);
   void retire_arenas();
@@ -122,7 +131,10 @@ class Allocator {
   std::map<int, Pool> pools_;
   int64_t cached_bytes_ = 0;
   int64_t most_in_use_ = 0;
-  int64_t limit_;
+  int64_t capacity_;
+  int64_t limit_ = INT64_MAX;
+  /// The most that could have been reserved when the memory last refused a block.
+  int64_t ceiling_ = INT64_MAX;
   MemoryStats stats_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executable/footprint.h"
 #include "executable/step_cost.h"
 #include "executable/upgrade.h"
 #include "graph/fail.h"
@@ -11,7 +12,8 @@ namespace tarry::runtime {
 
 Executable::Executable(proto::Executable message)
     : message_(std::make_shared<proto::Executable>(std::move(message))),
-      scratch_bytes_(message_->arena_bytes()) {
+      scratch_bytes_(message_->arena_bytes()),
+      footprint_(footprint_of(*message_)) {
   if (message_->format_version() != kExecutableFormatVersion) {
     fail("executable: format version {} is not supported; this build reads version {}",
          message_->format_version(), kExecutableFormatVersion);

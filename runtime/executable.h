@@ -45,6 +45,9 @@ class Executable {
   std::span<const Output> outputs() const { return outputs_; }
   /// The planned arena, and whatever workspace the device's libraries need after it.
   int64_t scratch_bytes() const { return scratch_bytes_; }
+  /// Whether its new outputs and its scratch memory fit in that many bytes.
+  bool fits_in(int64_t room) const { return footprint_ + workspace_bytes() <= room; }
+  int64_t workspace_bytes() const { return scratch_bytes_ - message_->arena_bytes(); }
   Buffers aliases() const { return aliases_; }
   Buffers copies() const { return copies_; }
   int64_t collective_count() const { return collective_count_; }
@@ -60,6 +63,7 @@ class Executable {
   std::vector<bool> overwrites_input_;
   std::vector<Output> outputs_;
   int64_t scratch_bytes_;
+  int64_t footprint_;
   Buffers aliases_;
   Buffers copies_;
   int64_t collective_count_ = 0;

@@ -75,6 +75,7 @@ runtime_lib = static_library(
   'frame.cc',
   'matmul_shape.cc',
   'stream.cc',
+  'workspaces.cc',
   with_cuda ? runtime_cuda : runtime_without_cuda,
   link_with: cudnn_libs,
   dependencies: [executable_dep, llvm, sleef, cuda_headers, dependency('dl')],

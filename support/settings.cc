@@ -96,10 +96,13 @@ Settings Settings::from_environment() {
   const Launch launch = Launch::from_environment();
   const std::optional<tarry::Device> device = read_device();
   const bool has_index = llvm::StringRef(variable("TARRY_DEVICE")).contains(':');
+  const std::string_view limit = variable("TARRY_MEMORY_LIMIT");
   return {.device = device,
           .any_gpu = device == Device::cuda() && !has_index,
           .launch = launch,
           .threads = read_number("TARRY_NUM_THREADS", 1, kMaxThreads, share_of_cores(launch)),
+          .memory_limit =
+              limit.empty() ? std::nullopt : std::optional(parse_size("TARRY_MEMORY_LIMIT", limit)),
           .donate = read_switch("TARRY_DONATE", true),
           .cuda_graphs = read_switch("TARRY_CUDA_GRAPHS", true),
           .explain = read_switch("TARRY_EXPLAIN", false),

@@ -40,6 +40,7 @@ struct Settings {
   bool any_gpu = false;
   Launch launch;
   int threads = 1;
+  std::optional<int64_t> memory_limit;
   bool donate = true;
   bool cuda_graphs = true;
   bool explain = false;

@@ -74,6 +74,8 @@ int run(int argc, char** argv) {
   const cl::opt<std::string> target("target", cl::init("cpu"),
                                     cl::desc("Whose stages to run: cpu or cuda"));
   const cl::opt<std::string> features("features", cl::desc("The target's, such as +cudnn"));
+  const cl::opt<int64_t> room("room", cl::init(kBoundlessRoom),
+                              cl::desc("The bytes for new outputs and the arena"));
   const auto backend_for = [&](std::string_view name) {
     if (name != "cpu" && name != "cuda") fail("a target is cpu or cuda, got '{}'", name);
     Target chosen = name == "cuda" ? Target::cuda("sm_80") : Target();
@@ -92,7 +94,7 @@ int run(int argc, char** argv) {
       const auto stage = std::ranges::find(backend->stages(), name, &lowering::Stage::name);
       if (stage == backend->stages().end())
         return module.emitError(name) << " needs --target=" << (target == "cpu" ? "cuda" : "cpu");
-      lowering::Job job{.backend = *backend};
+      lowering::Job job{.backend = *backend, .options = {.room = room}};
       if (dynamic_extents) {
         job.pattern_for = [](const lowering::Signature& kernel) {
           return lowering::Pattern(kernel.exact.size(), lowering::kArgument);

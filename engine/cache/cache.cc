@@ -260,6 +260,7 @@ std::string Cache::compile(const std::string& hash, const std::string& target) c
   const double start = now();
   entry.executable = lowering::Compiler(backend, disk).compile(entry.request.graph, options);
   entry.compile_seconds = now() - start;
+  if (entry.executable.unlimited_bytes() == 0) entry.request.recipe.clear_memory_budget();
   disk->store(entry);
   if (!disk->find(entry.request)) fail("compile: the result could not be kept in {}", folder_);
   return entry.request.key();

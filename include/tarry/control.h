@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <source_location>
 
 #include "tarry/devices.h"
@@ -23,5 +24,9 @@ TARRY_API int64_t memory_allocated(Device device = current_device());
 /// The most that tensors and a step's temporaries have held together.
 TARRY_API int64_t max_memory_allocated(Device device = current_device());
 TARRY_API void reset_peak_memory_stats(Device device = current_device());
+/// The most that max_memory_allocated() may reach. A step that needs more recomputes values in
+/// place of keeping them. `std::nullopt` restores the default: TARRY_MEMORY_LIMIT, or all of the
+/// device.
+TARRY_API void set_memory_limit(std::optional<int64_t> bytes, Device device = current_device());
 
 }  // namespace tarry

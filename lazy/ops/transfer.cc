@@ -39,7 +39,7 @@ class Reading {
       answer_ = lazy::answer_on_host(locked->recording(storage.stream), storage);
       if (answer_) return;
     }
-    if (was_pending_) locked->cut(call, storage.stream);
+    if (was_pending_) locked->cut(call, storage.stream, &storage);
     if (storage.has_unreported_failure()) {
       const lazy::FailureRef failure = storage.failure;
       locked->settle_doubts(call);

@@ -1,5 +1,6 @@
 #include "tarry/control.h"
 
+#include "graph/fail.h"
 #include "lazy/recording/sessions.h"
 #include "support/despite_errors.h"
 
@@ -36,5 +37,10 @@ void synchronize(std::source_location where) {
 int64_t memory_allocated(Device device) { return allocator_of(device).stats().allocated; }
 int64_t max_memory_allocated(Device device) { return allocator_of(device).stats().peak; }
 void reset_peak_memory_stats(Device device) { allocator_of(device).reset_peak(); }
+
+void set_memory_limit(std::optional<int64_t> bytes, Device device) {
+  if (bytes && *bytes < 0) fail("set_memory_limit: expected a number of bytes, got {}", *bytes);
+  lazy::session_of(device).lock()->set_memory_limit(bytes ? bytes : lazy::settings().memory_limit);
+}
 
 }  // namespace tarry

@@ -47,11 +47,17 @@ std::optional<OpLine> ForwardLines::backward_from(uint64_t number) const {
 }
 
 void remember_line_of_node(uint64_t sequence) {
-  if (last_noted.line != 0) lines_of_nodes().add(sequence, last_noted);
+  if (last_noted.line != 0 && OpLines::are_wanted()) lines_of_nodes().add(sequence, last_noted);
 }
 
 std::optional<OpLine> line_of_node(uint64_t sequence) {
-  return last_noted.line != 0 ? lines_of_nodes().backward_from(sequence) : std::nullopt;
+  return last_noted.line != 0 && OpLines::are_wanted() ? lines_of_nodes().backward_from(sequence)
+                                                       : std::nullopt;
+}
+
+std::atomic<int>& OpLines::count() {
+  static constinit std::atomic<int> alive = 0;
+  return alive;
 }
 
 void OpLines::note(Recording& recording) {

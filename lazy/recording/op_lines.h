@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -9,7 +10,8 @@
 #include "executable/entry.pb.h"
 #include "graph/graph.h"
 
-// Which line of the user's code recorded each node. Only a dry device keeps track of that.
+// Which line of the user's code recorded each node. Finding it takes longer than recording the op,
+// so only a dry device keeps track of that, and any other for a while when it is short of memory.
 
 namespace tarry::lazy {
 
@@ -55,19 +57,29 @@ class ForwardLines {
 };
 
 /// Tarry's own autograd calls these as it makes a node, and as it comes to it in a backward pass.
-/// They do nothing on a thread that has not recorded on a dry device.
+/// They do nothing on a thread that has noted no line.
 void remember_line_of_node(uint64_t sequence);
 std::optional<OpLine> line_of_node(uint64_t sequence);
 
 /// Those of one recording.
 class OpLines {
  public:
+  OpLines() { ++count(); }
+  ~OpLines() { --count(); }
+  OpLines(const OpLines&) = delete;
+  OpLines& operator=(const OpLines&) = delete;
+
+  /// Whether any recording keeps track of them.
+  static bool are_wanted() { return count().load(std::memory_order_relaxed) > 0; }
+
   /// The nodes that follow are the current line's.
   void note(Recording& recording);
   /// For the graph that the recording last flattened.
   void add_to(proto::Origin& origin, const Recording& recording) const;
 
  private:
+  static std::atomic<int>& count();
+
   uint64_t epoch_ = 0;
   /// Each line has the nodes from its own up to the next one's.
   std::vector<std::pair<graph::NodeId, OpLine>> starts_;

@@ -40,6 +40,8 @@ NodeId Recording::value_of(Storage& storage) {
     storage.check_value();
     storage.failure = nullptr;
   }
+  if (storage.is_deferred) [[unlikely]]
+    end_deferral(storage, /*is_used=*/true);
   return storage.is_pending() ? storage.node : input_node(storage);
 }
 
@@ -48,6 +50,8 @@ NodeId Recording::input_node(Storage& storage) {
     if (const auto known = let_go_.extract(storage.buffer.get())) {
       storage.input = known.mapped();
       inputs_[storage.input].storage = &storage;
+      inputs_[storage.input].is_carried = false;
+      if (storage.known) known_.assume(inputs_[storage.input].node, *storage.known);
     }
   }
   if (storage.input == kNone) {
@@ -60,6 +64,9 @@ NodeId Recording::input_node(Storage& storage) {
 }
 
 void Recording::assign(Storage& storage, NodeId node) {
+  // A failure may take it back to its deferred value.
+  if (storage.is_deferred) [[unlikely]]
+    end_deferral(storage, /*is_used=*/true);
   if (storage.input != kNone && node == inputs_[storage.input].node) {
     storage.ready_writes = storage.writes;
     if (storage.is_pending()) remove_pending(storage);
@@ -90,6 +97,7 @@ void Recording::add_segment() {
 }
 
 void Recording::remove_pending(Storage& storage) {
+  if (storage.is_deferred) end_deferral(storage, /*is_used=*/false);
   pending_[storage.pending] = pending_.back();
   pending_[storage.pending]->pending = storage.pending;
   pending_.pop_back();
@@ -170,11 +178,13 @@ void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Pr
   for (const NodeId value : flat.values) flat.graph.add_output(renumbered_[value], kNone);
 }
 
-void Recording::flatten(Flattened& flat) {
+void Recording::flatten(Flattened& flat, Deferral deferral) {
   flat.outputs = pending_;
   flat.checks = 0;
   flat.values.clear();
-  flatten(flat, collectives_, [](const Input&) { return false; });
+  const std::vector<NodeId> spared = choose_deferred(flat, deferral);
+  flatten(flat, collectives_,
+          [&](const Input& input) { return std::ranges::count(spared, input.node) > 0; });
 }
 
 void Recording::flatten_part(Flattened& flat, std::span<const NodeId> collectives,
@@ -227,12 +237,19 @@ void Recording::make_ready(Storage& storage, runtime::BufferRef buffer) {
 }
 
 void Recording::commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) make_ready(*flat.outputs[i], std::move(outputs[i]));
-  clear();
+  for (size_t i = 0; i < flat.outputs.size(); ++i)
+    make_ready(*flat.outputs[i], std::move(outputs[i]));
+  if (flat.deferred.empty()) return clear();
+  carry_over(flat.deferred, flat.values, std::span(outputs).subspan(flat.outputs.size()));
 }
 
 void Recording::clear() {
-  for (Storage* storage : pending_) storage->node = kNone;
+  for (Storage* storage : pending_) {
+    storage->node = kNone;
+    storage->is_deferred = false;
+  }
+  deferred_ = 0;
+  carried_nodes_ = 0;
   for (const Input& input : inputs_) {
     if (input.storage != nullptr) input.storage->input = kNone;
   }

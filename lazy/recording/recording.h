@@ -23,9 +23,23 @@ struct Flattened {
   graph::Graph graph;
   std::vector<graph::Word> scalars;
   std::vector<Storage*> outputs;
-  /// In a graph that decides checks: how many, and the nodes of the tape that are its last outputs.
+  /// In a graph that decides checks: how many.
   size_t checks = 0;
+  /// The nodes of the tape that are its last outputs.
   std::vector<graph::NodeId> values;
+  /// The storages that stay pending. The `values` are then what they are computed from.
+  std::vector<Storage*> deferred;
+};
+
+/// Which large values that nothing has read a cut may leave pending.
+enum class Deferral : uint8_t { None, AsBefore, Any };
+
+/// The memory for values that a graph in the middle of a step hands on to the rest of it.
+struct Allowance {
+  /// If they need no more than this, all are kept.
+  int64_t for_all = INT64_MAX;
+  /// Otherwise the latest are, up to this, and the others are computed again.
+  int64_t for_some = INT64_MAX;
 };
 
 /// An Offset on the tape. A Scalar there holds its value as a Constant does.
@@ -53,7 +67,9 @@ class Recording {
   /// Changes whenever the tape is emptied, and with it the meaning of every NodeId. No two streams
   /// have the same.
   uint64_t epoch() const { return epoch_; }
-  bool has_pending() const { return !pending_.empty() || has_collectives() || has_checks(); }
+  bool has_pending() const {
+    return pending_.size() > deferred_ || has_collectives() || has_checks();
+  }
   bool has_checks() const { return !checks_.empty(); }
   /// Whether it has a check to decide, or depends on an earlier failure.
   bool is_in_doubt() const;
@@ -90,8 +106,11 @@ class Recording {
   /// dropped, it has none.
   void forget_drafts(Storage& storage);
 
+  /// For a storage that the next cut must compute, even if an earlier one deferred it.
+  void demand(const Storage& storage);
+
   /// Writes the live part of the tape into `flat`, reusing its memory.
-  void flatten(Flattened& flat);
+  void flatten(Flattened& flat, Deferral deferral = Deferral::None);
   /// Calls `use` with the inputs of the step that was last flattened. They are lent and not shared,
   /// since counting references to them would be a good part of a small step's time.
   void lend_inputs(const std::function<void(std::span<const runtime::BufferRef>)>& use);
@@ -105,18 +124,24 @@ class Recording {
   /// Ends the recording once `flat` is queued, with a buffer for each of its outputs.
   void commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs);
   /// Writes into `flat` the part of the tape that decides the first checks.
-  void flatten_checks(Flattened& flat);
-  /// Once that is queued: drops what depends on a check that fails, and makes inputs of the other
-  /// values that it computed. `read` waits for an int64, and a check passes if that gives none.
-  void commit_checks(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
-                     const std::function<std::optional<int64_t>(const runtime::Buffer&)>& read);
+  void flatten_checks(Flattened& flat, Allowance allowance = {});
+  /// For a read in a forward pass, given the whole tape in `flat`. If its outputs are too large to
+  /// keep, this leaves there only the part that the storage needs, and returns true.
+  bool flatten_read(Flattened& flat, const Storage& storage, Allowance allowance);
+  /// Once either part is queued: drops what depends on a check that fails, and makes inputs of the
+  /// other values that it computed. `read` waits for an int64, and a check passes if that gives
+  /// none.
+  void commit_part(const Flattened& flat, std::vector<runtime::BufferRef> outputs,
+                   const std::function<std::optional<int64_t>(const runtime::Buffer&)>& read);
 
   /// Why a collective has been dropped, or null.
   const FailureRef& lost_collective() const { return lost_collective_; }
 
-  /// Ends the recording if nothing is pending any more.
+  /// Ends the recording if nothing is pending any more, but for what is deferred.
   void tidy() {
-    if (!has_pending()) clear();
+    if (has_pending()) return;
+    if (deferred_ == 0) return clear();
+    if (tape_.size() > carried_nodes_) carry_over(std::vector(pending_), {}, {});
   }
 
   /// Drops what depends on a failure of an earlier cut.
@@ -135,6 +160,8 @@ class Recording {
     Storage* storage;
     graph::NodeId node;
     bool superseded = false;
+    /// Only deferred storages have read it.
+    bool is_carried = false;
     /// Its storage's, once that is destroyed.
     Label label;
 
@@ -189,10 +216,21 @@ class Recording {
                     const std::vector<bool>& needed_later);
   void make_ready(Storage& storage, runtime::BufferRef buffer);
 
-  // These are in recording_checks.cc.
+  // These are in recording_parts.cc.
   std::vector<bool> needed_by_checks(const Flattened& flat) const;
-  std::vector<bool> needed_later(Flattened& flat, const std::vector<bool>& needed_now) const;
+  std::vector<bool> needed_later(Flattened& flat, const std::vector<bool>& needed_now,
+                                 int64_t bytes) const;
   void make_inputs(std::span<const graph::NodeId> nodes, std::span<runtime::BufferRef> buffers);
+
+  // These are in recording_deferral.cc.
+  /// Moves some of the outputs of `flat` to its deferred storages. Returns the inputs that they
+  /// read.
+  std::vector<graph::NodeId> choose_deferred(Flattened& flat, Deferral deferral);
+  /// Starts a new tape that has only what those storages are computed from. The `values` have
+  /// `buffers`.
+  void carry_over(std::span<Storage* const> storages, std::span<const graph::NodeId> values,
+                  std::span<runtime::BufferRef> buffers);
+  void end_deferral(Storage& storage, bool is_used);
 
   // These are in recording_rollback.cc.
   /// Returns an earlier failure that some of the same work depends on, or null.
@@ -211,6 +249,11 @@ class Recording {
   /// The places of those whose storages were let go.
   std::unordered_map<const runtime::Buffer*, uint32_t> let_go_;
   std::vector<Storage*> pending_;
+  /// How many of those are deferred, and how many nodes of the tape were carried for them.
+  size_t deferred_ = 0;
+  graph::NodeId carried_nodes_ = 0;
+  /// How many deferred storages in a row have been used after all.
+  int deferrals_regretted_ = 0;
   std::vector<graph::NodeId> collectives_;
   std::deque<Check> checks_;
   std::vector<StandIn> stand_ins_;

@@ -21,6 +21,9 @@ constexpr int64_t kPinnedShare = 16;
 /// Dead uploads of this size force a cut at the next upload, which is where a loop's turn begins.
 constexpr int64_t kMaxPinnedUploadBytes = int64_t{4} << 20;
 
+/// The graphs of a training loop have all come by then.
+constexpr int kCutsWithLines = 16;
+
 /// For the tensors that a failed cut leaves without a value.
 FailureRef failure_of_cut(const std::exception& cause) {
   return Failure::reported(std::make_exception_ptr(runtime::DeviceError(fmt::format(
@@ -36,9 +39,24 @@ Session::Session(Device place, std::unique_ptr<runtime::Device> device, engine::
 Session::Track& Session::add_track(int stream) {
   tracks_[stream] = std::make_unique<Track>(
       Track{.recording = Recording(stream),
-            .limit = {GrowthLimit::kDefaultNodes, device_->allocator().limit() / kPinnedShare}});
-  if (device_->capabilities().is_dry) tracks_[stream]->lines = std::make_shared<OpLines>();
+            .limit = {GrowthLimit::kDefaultNodes, device_->allocator().capacity() / kPinnedShare}});
+  want_lines(cuts_with_lines_);
   return *tracks_[stream];
+}
+
+void Session::want_lines(int cuts) {
+  cuts_with_lines_ = cuts;
+  const bool are_wanted = cuts > 0 || device_->capabilities().is_dry;
+  for (const auto& track : tracks_) {
+    if (track && are_wanted != (track->lines != nullptr))
+      track->lines = are_wanted ? std::make_shared<OpLines>() : nullptr;
+  }
+}
+
+void Session::set_memory_limit(std::optional<int64_t> bytes) {
+  device_->allocator().set_limit(bytes.value_or(INT64_MAX));
+  track(0);
+  want_lines(bytes ? kCutsWithLines : 0);
 }
 
 void Session::note_line(Track& track) { track.lines->note(track.recording); }
@@ -53,28 +71,31 @@ std::vector<int> Session::streams() const {
 
 void Session::move_storage(Storage& storage, int stream) {
   // This is in the middle of an op on another stream, whose tape must stay as it is.
-  if (storage.is_pending()) cut_alone({.cause = "a use on another stream"}, storage.stream);
+  if (storage.is_pending())
+    cut_alone({.cause = "a use on another stream"}, storage.stream, &storage);
   recording(storage.stream).let_go(storage);
   storage.stream = stream;
 }
 
-void Session::cut(const CutSite& cut, int stream) {
+void Session::cut(const CutSite& cut, int stream, const Storage* to_read) {
   if (stream != 0 && recording(0).has_collectives()) cut_alone(cut, 0);
-  cut_alone(cut, stream);
+  cut_alone(cut, stream, to_read);
 }
 
-void Session::cut_alone(const CutSite& cut, int stream) {
+void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
   Track& own = track(stream);
   Recording& recording = own.recording;
+  if (needed != nullptr) recording.demand(*needed);
   if (!recording.has_pending()) return recording.tidy();
+  if (!own.previous_cut.is_read) own.held_before_reads = device_->allocator().stats().allocated;
   const double recorded_for = now() - own.started;
   const auto others_sleep = mutex_.hold_long();
   std::optional<std::string> shortage;
   recording.drop_dependents();
   FailureRef lost_collective = recording.lost_collective();
-  while (recording.has_pending()) {
+  for (bool goes_on = true; goes_on && recording.has_pending();) {
     try {
-      run_next_graph(cut, own);
+      goes_on = run_next_graph(cut, own, needed);
       if (recording.lost_collective()) lost_collective = recording.lost_collective();
     } catch (const engine::GuardTripped&) {
       if (!shortage) throw;
@@ -89,6 +110,8 @@ void Session::cut_alone(const CutSite& cut, int stream) {
     }
   }
   recording.tidy();
+  if (shortage || cuts_with_lines_ > 0)
+    want_lines(shortage ? kCutsWithLines : cuts_with_lines_ - 1);
   if (shortage) {
     // Any further lines list what was alive.
     throw runtime::OutOfMemory(shortage->insert(std::min(shortage->find('\n'), shortage->size()),
@@ -100,11 +123,29 @@ void Session::cut_alone(const CutSite& cut, int stream) {
   own.previous_cut = cut;
 }
 
-void Session::run_next_graph(const CutSite& cut, Track& track) {
-  Recording& recording = track.recording;
+Allowance Session::allowance_of(const Track& track) {
+  const runtime::Allocator& allocator = device_->allocator();
+  // Backward must find room for the gradients, which are no larger than what the step began with.
+  const int64_t for_backward =
+      std::min(track.held_before_reads, (allocator.limit() - track.held_before_reads) / 2);
+  const int64_t room = std::max<int64_t>(allocator.room(), 0);
+  return {.for_all = room - for_backward, .for_some = room / 16};
+}
 
+bool Session::run_next_graph(const CutSite& cut, Track& track, const Storage* needed) {
+  Recording& recording = track.recording;
   const bool decides_checks = recording.has_checks();
-  decides_checks ? recording.flatten_checks(flattened_) : recording.flatten(flattened_);
+  bool is_part = decides_checks;
+  if (decides_checks) {
+    recording.flatten_checks(flattened_, allowance_of(track));
+  } else {
+    // What is deferred keeps a weight from being donated.
+    const Deferral wanted = needed != nullptr ? Deferral::AsBefore : Deferral::Any;
+    recording.flatten(flattened_,
+                      engine::guards().against_lost_buffers > 0 ? Deferral::None : wanted);
+    is_part = needed != nullptr && cut.is_read &&
+              recording.flatten_read(flattened_, *needed, allowance_of(track));
+  }
   std::vector<runtime::BufferRef> outputs;
   recording.lend_inputs([&](std::span<const runtime::BufferRef> inputs) {
     outputs = engine_.run({.graph = flattened_.graph,
@@ -113,9 +154,13 @@ void Session::run_next_graph(const CutSite& cut, Track& track) {
                            .stream = recording.stream(),
                            .origin = [&] { return origin_of(cut, track); }});
   });
-  if (!decides_checks) return recording.commit(flattened_, std::move(outputs));
-  recording.commit_checks(flattened_, std::move(outputs),
+  if (is_part) {
+    recording.commit_part(flattened_, std::move(outputs),
                           [&](const runtime::Buffer& buffer) { return read_extreme(buffer, cut); });
+  } else {
+    recording.commit(flattened_, std::move(outputs));
+  }
+  return decides_checks;
 }
 
 bool Session::drop_oversized(Recording& recording, const runtime::OutOfMemory& error) {

@@ -76,8 +76,12 @@ class Session {
 
   /// Queues all that is pending on a stream, but for what depends on a check that fails. It throws
   /// if it dropped anything for another reason, or if a guard forbids a graph, which drops nothing.
-  /// Collectives are on the default stream, and any stream's cut queues them.
-  void cut(const CutSite& cut, int stream);
+  /// Collectives are on the default stream, and any stream's cut queues them. A cut that is made to
+  /// read a storage may leave others pending, if memory is short.
+  void cut(const CutSite& cut, int stream, const Storage* to_read = nullptr);
+
+  /// Null for none.
+  void set_memory_limit(std::optional<int64_t> bytes);
 
   /// Whether a recording has a check to decide, or depends on a failure.
   bool is_in_doubt() const;
@@ -93,7 +97,9 @@ class Session {
     GrowthLimit limit;
     double started = 0;
     CutSite previous_cut;
-    /// Null unless the device is dry, since finding an op's line takes longer than recording it.
+    /// What tensors held before the first of the reads that have cut this step.
+    int64_t held_before_reads = 0;
+    /// Null unless they are wanted.
     std::shared_ptr<OpLines> lines;
   };
 
@@ -101,9 +107,13 @@ class Session {
   Track& add_track(int stream);
   static void note_line(Track& track);
   void move_storage(Storage& storage, int stream);
-  void cut_alone(const CutSite& cut, int stream);
-  /// Queues the rest of a recording, or the part that decides its first checks.
-  void run_next_graph(const CutSite& cut, Track& track);
+  /// For the next cuts, whose errors and explanations can then name the user's lines.
+  void want_lines(int cuts);
+  void cut_alone(const CutSite& cut, int stream, const Storage* needed = nullptr);
+  Allowance allowance_of(const Track& track);
+  /// Queues the rest of a recording, or the part that decides its first checks, or the part that a
+  /// read needs. Returns whether the cut is to go on with what is left.
+  bool run_next_graph(const CutSite& cut, Track& track, const Storage* needed);
   /// Returns whether what was dropped is this thread's, so that the cut must throw.
   bool drop_oversized(Recording& recording, const runtime::OutOfMemory& error);
   std::optional<int64_t> read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
@@ -117,6 +127,7 @@ class Session {
   std::array<std::unique_ptr<Track>, runtime::kMaxStreams> tracks_;
   Flattened flattened_;
   int side_stream_ = 0;
+  int cuts_with_lines_ = 0;
   bool warned_of_size_ = false;
 };
 

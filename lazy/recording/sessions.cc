@@ -56,8 +56,10 @@ Session& session_of(Device device) {
   static std::mutex starting;
   const std::scoped_lock lock(starting);
   if (find(device) == nullptr) {
-    newest = new Entry{.session = {device, engine::open_device(device, settings()), setup()},
-                       .next = newest};
+    auto* entry = new Entry{.session = {device, engine::open_device(device, settings()), setup()},
+                            .next = newest};
+    entry->session.lock()->set_memory_limit(settings().memory_limit);
+    newest = entry;
   }
   return *find(device);
 }

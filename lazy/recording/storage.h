@@ -86,6 +86,8 @@ struct Storage {
   bool inherits_varying_offsets = false;
   /// Whether its first value only stands for memory that has not been written.
   bool starts_empty = false;
+  /// Whether a cut has left it pending, and nothing has used it since.
+  bool is_deferred = false;
   /// Whether the buffer came from the host.
   bool is_upload = false;
   Label label;

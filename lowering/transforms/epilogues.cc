@@ -4,6 +4,7 @@
 
 #include "graph/rounded_call.h"
 #include "lowering/backend.h"
+#include "lowering/transforms/matching.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
@@ -59,15 +60,6 @@ Value with_bias(mlir::OpBuilder builder, ir::CustomCallOp matmul, const ir::Acce
   return ir::CustomCallOp::create(builder, matmul.getLoc(), mlir::TypeRange(sum.getType()), call,
                                   inputs, mlir::ValueRange())
       .getResult(0);
-}
-
-/// The one op that reads `value`, perhaps under another shape, if it is that primitive.
-ir::MapOp sole_reader(Value value, Op primitive) {
-  if (!value.hasOneUse()) return nullptr;
-  auto view = mlir::dyn_cast<ir::ViewOp>(*value.user_begin());
-  if (view && ir::access_to(view).is_whole()) return sole_reader(view, primitive);
-  auto map = mlir::dyn_cast<ir::MapOp>(*value.user_begin());
-  return map && map.getPrimitive() == primitive ? map : nullptr;
 }
 
 /// `value` as an access to what it was converted from, before or after any view.

@@ -2,8 +2,15 @@
 // loss would store every log-probability, to use one of each row. Instead:
 //
 //   gather(map(a, b), index)   ->   map(gather(a, index), gather(b, index))
+//
+// Where a kernel goes along each row anyway, that one picks the row's element as it passes. The row
+// then has no later reader, and the kernel can write its gradient over it:
+//
+//   gather(a, index)   ->   sum(where(iota == index, a, 0))
 
 #include "lowering/transforms/fusion/reads.h"
+#include "lowering/transforms/legalize/tensor_builder.h"
+#include "lowering/transforms/matching.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
 
@@ -15,15 +22,8 @@ using mlir::Value;
 /// A gather is moved if it picks no more than one element in this many.
 constexpr int64_t kLeastSparsity = 16;
 constexpr size_t kMostOpsPassed = 12;
-
-/// A library may add its bias and round, unless a gather reads the sums too.
-bool may_be_epilogue(ir::MapOp rounding) {
-  auto sum = ir::access_to(rounding.getInputs()[0]).tensor.getDefiningOp<ir::MapOp>();
-  return rounding.getPrimitive() == graph::Op::Convert && sum &&
-         sum.getPrimitive() == graph::Op::Add && llvm::any_of(sum.getInputs(), [](Value term) {
-           return ir::access_to(term).tensor.getDefiningOp<ir::LibraryOpInterface>() != nullptr;
-         });
-}
+/// Shorter rows take little memory, and a gather of them little time.
+constexpr int64_t kShortestSweptRow = 1024;
 
 class Picker {
  public:
@@ -35,6 +35,7 @@ class Picker {
 
   void run() {
     if (!passable(gather_.getSource())) return;
+    is_swept_ = follows_row_reduction();
     const Value picked = pick(gather_.getSource());
     // An index out of range still gives zero, whatever the ops make of zeros.
     const mlir::RankedTensorType flags = gather_.getSource().getType().clone(b_.getI1Type());
@@ -67,12 +68,47 @@ class Picker {
     if (const Value known = map ? picked_.lookup(map) : nullptr) return known;
     if (!map || passed_ == kMostOpsPassed) {
       const ir::Access read = ir::access_to(value);
-      return gather(
-          b_.createOrFold<ir::ViewOp>(read.tensor, *read.layout.reshaped(sizes_), read.offset));
+      graph::Layout layout = *read.layout.reshaped(sizes_);
+      const bool is_one_for_row = is_swept_ && layout.strides.back() == 0;
+      if (is_one_for_row) layout.sizes.back() = 1;
+      const Value source = b_.createOrFold<ir::ViewOp>(read.tensor, layout, read.offset);
+      if (is_one_for_row) return source;
+      return is_swept_ && read.is_whole() && !ir::is_generated(read.tensor) &&
+                     graph::is_float(ir::type_of(source).dtype)
+                 ? sum_of_picked(source)
+                 : gather(source);
     }
     ++passed_;
     const auto inputs = llvm::map_to_vector(map.getInputs(), [&](Value x) { return pick(x); });
     return picked_[map] = ir::MapOp::create(b_, type_for(map), map.getPrimitive(), inputs);
+  }
+
+  /// Whether it picks one element of each row, from what follows a reduction of each row.
+  bool follows_row_reduction() {
+    const auto axis = static_cast<int64_t>(gather_.getAxis());
+    const int64_t length = sizes_.back();
+    if (axis + 1 != std::ssize(sizes_) || length < kShortestSweptRow ||
+        gather_.getType().getNumElements() * length != graph::numel(sizes_))
+      return false;
+    llvm::SmallVector<Value> values = {gather_.getSource()};
+    for (size_t next = 0; next < std::min(values.size(), 2 * kMostOpsPassed); ++next) {
+      mlir::Operation* op = ir::access_to(values[next]).tensor.getDefiningOp();
+      if (auto reduce = mlir::dyn_cast_if_present<ir::ReduceOp>(op);
+          reduce && reduce.getSpace() == ir::Space{graph::numel(sizes_) / length, length, 1})
+        return true;
+      if (mlir::isa_and_present<ir::MapOp>(op)) llvm::append_range(values, op->getOperands());
+    }
+    return false;
+  }
+
+  Value sum_of_picked(Value source) {
+    TensorBuilder b(gather_);
+    const Dtype dtype = ir::type_of(source).dtype;
+    const Dtype sums = graph::widened(dtype);
+    const Value is_picked = b.map(graph::Op::Eq, {b.iota({sizes_.back()}), gather_.getIndex()});
+    const Value terms =
+        b.map(graph::Op::Where, {is_picked, b.convert(source, sums), b.constant(sums, 0, sizes_)});
+    return b.convert(b.reduce(graph::Op::Sum, terms, sizes_.size() - 1), dtype);
   }
 
   Value gather(Value source) {
@@ -90,6 +126,7 @@ class Picker {
   Dims sizes_;
   llvm::DenseMap<mlir::Operation*, Value> picked_;
   size_t passed_ = 0;
+  bool is_swept_ = false;
 };
 
 }  // namespace

@@ -28,6 +28,13 @@ using LongestRun = int64_t (*)(ir::Space space);
 /// Whether a scatter runs by sorting its index, and so can sum its values apart. Null for never.
 using SortsScatter = bool (*)(ir::Space space);
 
+/// The part of simplify() that only folds, and composes views.
+mlir::LogicalResult compose_views(mlir::func::FuncOp function);
+
+/// Runs the matmul of a language model's head, a loss over its rows and their gradients a block of
+/// rows at a time, so that the logits never exist whole. A block has at least `least_rows`.
+mlir::LogicalResult block_rows(mlir::func::FuncOp function, int64_t least_rows);
+
 /// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
 mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                              SortsScatter sorts_scatter);
@@ -71,5 +78,17 @@ mlir::LogicalResult fold_bias(mlir::func::FuncOp function, const Backend& backen
 /// Orders the steps so that memory stays low and readers come before whoever overwrites. A step
 /// leaves the user's order to free memory only if it frees `least_bytes_to_hurry`.
 mlir::LogicalResult schedule(mlir::func::FuncOp function, int64_t least_bytes_to_hurry);
+
+/// Roughly what a kind of device does while it moves one byte, and what a step costs it to start.
+struct Rates {
+  int operations_per_byte = 1;
+  int flops_per_byte = 1;
+  int half_flops_per_byte = 1;
+  int bytes_per_step = 0;
+};
+
+/// For a function whose buffers are assigned. If its footprint is more than `room`, it is scheduled
+/// again, and then repeats steps in place of keeping their results, until it fits or cannot shrink.
+mlir::LogicalResult fit_memory(mlir::func::FuncOp function, int64_t room, const Rates& rates);
 
 }  // namespace tarry::lowering

@@ -311,20 +311,15 @@ struct SplitLongReduction : mlir::OpRewritePattern<ir::ReduceOp> {
   LongestRun longest_run;
 };
 
-}  // namespace
-
-LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
-                       SortsScatter sorts_scatter) {
-  mlir::RewritePatternSet patterns(function.getContext());
+/// Applies those, with the patterns that only fold and compose.
+LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patterns) {
   ir::ViewOp::getCanonicalizationPatterns(patterns, function.getContext());
   patterns.add(transpose_of_matmul)
       .add(part_of_matmul)
       .add(narrowing_of_widened)
       .add(update_of_everything)
       .add(permuted_fill)
-      .add(covered_fill)
-      .add<SplitLongReduction>(function.getContext(), longest_run)
-      .add<AddInPlace>(function, sorts_scatter);
+      .add(covered_fill);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.
   return mlir::applyPatternsGreedily(
@@ -334,6 +329,20 @@ LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
           .enableConstantCSE(false)
           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit)
           .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled));
+}
+
+}  // namespace
+
+LogicalResult compose_views(mlir::func::FuncOp function) {
+  return rewrite(function, mlir::RewritePatternSet(function.getContext()));
+}
+
+LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
+                       SortsScatter sorts_scatter) {
+  mlir::RewritePatternSet patterns(function.getContext());
+  patterns.add<SplitLongReduction>(function.getContext(), longest_run)
+      .add<AddInPlace>(function, sorts_scatter);
+  return rewrite(function, std::move(patterns));
 }
 
 }  // namespace tarry::lowering

@@ -44,6 +44,10 @@ inline bool has_16_bit_calls(mlir::ModuleOp module) {
 template <int64_t block_queries>
 inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
                                   on_functions<expand, block_queries>};
+template <int64_t least_rows>
+inline constexpr Stage kBlockRows = {"tarry-block-rows",
+                                     "Take logits and their loss a block of rows at a time",
+                                     on_functions<block_rows, least_rows>};
 template <LongestRun longest_run, SortsScatter sorts_scatter = nullptr>
 inline constexpr Stage kSimplify = {"tarry-simplify",
                                     "Fold, compose views, and add matmuls in place",
@@ -82,9 +86,20 @@ inline constexpr Stage kSchedule = {"tarry-schedule", "Order the steps for low m
 inline constexpr Stage kInsertCopies = {"tarry-insert-copies",
                                         "Add the copies that cannot be avoided",
                                         on_functions<alias::insert_copies>};
-inline constexpr Stage kAssignBuffers = {"tarry-assign-buffers",
-                                         "Pair donors with outputs, and pack the arena",
-                                         on_functions<alias::assign_buffers>};
+inline constexpr Stage kAssignBuffers = {
+    "tarry-assign-buffers", "Pair donors with outputs, and pack the arena",
+    on_functions<alias::assign_buffers, alias::Packing::Quick>};
+template <Rates rates>
+mlir::LogicalResult fit_memory_for(mlir::ModuleOp module, Job& job) {
+  return mlir::success(
+      llvm::all_of(module.getOps<mlir::func::FuncOp>(), [&](mlir::func::FuncOp function) {
+        return mlir::succeeded(fit_memory(function, job.options.room, rates));
+      }));
+}
+
+template <Rates rates>
+inline constexpr Stage kFitMemory = {
+    "tarry-fit-memory", "Recompute what a memory limit has no room for", fit_memory_for<rates>};
 inline constexpr Stage kCheckPlan = {"tarry-check-plan", "Replay the buffer plan",
                                      on_functions<alias::check_plan>,
                                      [](mlir::ModuleOp) { return false; }};

@@ -181,7 +181,7 @@ void register_device() {
 }
 
 OnCurrentStream::OnCurrentStream() {
-  if (is_dry()) line_.emplace(line_of_op());
+  if (is_dry() || lazy::OpLines::are_wanted()) line_.emplace(line_of_op());
   if (current_stream_number == 0) return;
   scope_.emplace(lazy::changed_modes(
       [](lazy::Modes& modes) { modes.streams = {{current_device(), current_stream_number}}; }));

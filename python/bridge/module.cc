@@ -150,6 +150,12 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", is_forked);
+  module.def("parse_size", torch::wrap_pybind_function([](const std::string& text) {
+               return parse_size("set_memory_limit", text);
+             }));
+  module.def("set_memory_limit", torch::wrap_pybind_function([](std::optional<int64_t> bytes) {
+               set_memory_limit(bytes);
+             }));
   module.def("set_allow_tf32", cuda::set_allow_tf32);
   module.def("add_cuda_library_folder",
              [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });

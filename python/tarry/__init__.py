@@ -9,6 +9,7 @@ from tarry._device import (
     max_memory_allocated,
     memory_allocated,
     reset_peak_memory_stats,
+    set_memory_limit,
     synchronize,
 )
 from tarry._diagnostics import Profile, donation_guard, no_compile_guard, pending_graph
@@ -29,6 +30,7 @@ __all__ = [
     "reset_peak_memory_stats",
     "set_automatic_cuts",
     "set_fallback_allowed",
+    "set_memory_limit",
     "synchronize",
 ]
 

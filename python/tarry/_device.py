@@ -66,6 +66,16 @@ def reset_peak_memory_stats(device: _Device = None) -> None:
     torch.accelerator.reset_peak_memory_stats(device)
 
 
+def set_memory_limit(limit: float | str | None) -> None:
+    """The most that `max_memory_allocated()` may reach: bytes, or a size such as "20GiB".
+
+    A step that needs more recomputes values in place of keeping them. `None` restores the default.
+    """
+    if isinstance(limit, float) and 0 < limit <= 1:
+        raise ValueError(f"set_memory_limit: expected bytes, and not a fraction such as {limit}")
+    _bridge.set_memory_limit(None if limit is None else _bridge.parse_size(str(limit)))
+
+
 def empty_cache() -> None:
     torch.accelerator.empty_cache()
 

@@ -20,6 +20,14 @@ std::byte* DeviceMemory::allocate(int64_t bytes) {
   return std::bit_cast<std::byte*>(block);
 }
 
+std::optional<int64_t> DeviceMemory::available() const {
+  const Context::Current current(context_);
+  size_t free = 0;
+  size_t total = 0;
+  driver().cuMemGetInfo(&free, &total);
+  return static_cast<int64_t>(free);
+}
+
 void DeviceMemory::release(const std::vector<std::byte*>& blocks) {
   const Context::Current current(context_);
   const std::scoped_lock lock(mutex_);

@@ -16,6 +16,7 @@ class DeviceMemory final : public Memory {
   std::byte* allocate(int64_t bytes) override;
   void release(const std::vector<std::byte*>& blocks) override;
   int64_t capacity() const override { return static_cast<int64_t>(capacity_); }
+  std::optional<int64_t> available() const override;
 
  private:
   const Context& context_;

@@ -12,6 +12,7 @@
 #include "executable/custom_call.h"
 #include "executable/gpu_abi.h"
 #include "runtime/cuda/planner.h"
+#include "runtime/workspaces.h"
 #include "support/warning.h"
 
 namespace tarry::runtime::cuda {
@@ -35,12 +36,14 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
                  ThunkCache<Thunk, ThunkContext>& thunks)
     : Executable(std::move(message)), replays_(context) {
   std::vector<Thunk*> called;
-  for (const proto::Executable::Step& step : this->message().steps()) {
+  std::vector<int> numbers_of_calls;
+  for (const auto& [number, step] : llvm::enumerate(this->message().steps())) {
     if (step.has_launch()) {
       add(step.launch(), modules);
     } else if (step.has_call()) {
       std::shared_ptr<Thunk> thunk = thunks.prepare(call_of(step.call()));
       called.push_back(thunk.get());
+      numbers_of_calls.push_back(static_cast<int>(number));
       add(step.call(), std::move(thunk));
     } else if (step.has_copy()) {
       add(step.copy());
@@ -53,10 +56,15 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
     }
   }
   plan_all(called, context);
-  int64_t workspace = 0;
-  for (const Thunk* thunk : called) workspace = std::max(workspace, thunk->workspace_bytes());
-  workspace_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
-  add_workspace(static_cast<int64_t>(llvm::alignTo(workspace, gpu::kRowAlignment)));
+  Workspaces workspaces(this->message());
+  auto number = numbers_of_calls.begin();
+  for (auto& step : steps_) {
+    if (auto* call = std::get_if<Call>(&step)) {
+      call->workspace = {.word = kArenaWord,
+                         .plus = workspaces.place(*number++, call->thunk->workspace_bytes())};
+    }
+  }
+  add_workspace(workspaces.extra_bytes());
   tables_address_ = {.word = kArenaWord, .plus = scratch_bytes()};
   add_workspace(std::ssize(tables_) * int64_t{sizeof(Word)});
 }
@@ -174,7 +182,7 @@ void Program::launch(const Launch& step, const Frame& frame, CUstream stream) co
 void Program::launch(const Call& step, const Frame& frame, CUstream stream) const {
   llvm::SmallVector<std::byte*> addresses;
   for (const TensorBinding& tensor : step.tensors) addresses.push_back(tensor.in(frame));
-  step.thunk->launch(addresses, workspace_address_.pointer_in<std::byte>(frame), stream);
+  step.thunk->launch(addresses, step.workspace.pointer_in<std::byte>(frame), stream);
 }
 
 void Program::launch(const Copy& step, const Frame& frame, CUstream stream) const {

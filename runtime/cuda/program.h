@@ -55,6 +55,7 @@ class Program final : public Executable {
   struct Call {
     std::shared_ptr<Thunk> thunk;
     std::vector<TensorBinding> tensors;
+    Binding workspace;
   };
 
   struct Copy {
@@ -75,7 +76,6 @@ class Program final : public Executable {
 
   std::vector<std::variant<Launch, Call, Copy, StartStep, AwaitStep>> steps_;
   std::vector<Binding> tables_;
-  Binding workspace_address_;
   Binding tables_address_;
   std::set<uint32_t> fixed_words_ = {kArenaWord};
   mutable Replays replays_;

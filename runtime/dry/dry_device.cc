@@ -11,6 +11,7 @@
 #include "runtime/collectives/group.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/dry/dry_stream.h"
+#include "runtime/workspaces.h"
 
 namespace tarry::runtime::dry {
 namespace {
@@ -39,15 +40,16 @@ class AddressSpace final : public Memory {
 class Program final : public Executable {
  public:
   Program(proto::Executable message, const Target& target) : Executable(std::move(message)) {
-    int64_t workspace = 0;
-    for (const proto::Executable::Step& step : this->message().steps()) {
+    Workspaces workspaces(this->message());
+    for (int i = 0; i < this->message().steps_size(); ++i) {
+      const proto::Executable::Step& step = this->message().steps(i);
       if (step.has_call())
-        workspace = std::max(workspace, cuda::expected_workspace(target, call_of(step.call())));
+        workspaces.place(i, cuda::expected_workspace(target, call_of(step.call())));
       if (step.has_launch())
         add_workspace(gpu::row_words(step.launch().arguments_size()) *
                       int64_t{sizeof(graph::Word)});
     }
-    add_workspace(workspace);
+    add_workspace(workspaces.extra_bytes());
   }
 };
 

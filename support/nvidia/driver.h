@@ -24,6 +24,7 @@ struct Driver {
   TARRY_FUNCTION(cuDeviceGetName);
   TARRY_FUNCTION(cuDeviceGetAttribute);
   TARRY_FUNCTION(cuDeviceTotalMem);
+  TARRY_FUNCTION(cuMemGetInfo);
   TARRY_FUNCTION(cuDevicePrimaryCtxRetain);
   TARRY_FUNCTION(cuDevicePrimaryCtxRelease);
   TARRY_FUNCTION(cuCtxPushCurrent);

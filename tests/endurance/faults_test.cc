@@ -32,7 +32,7 @@ namespace {
 using Faults = FreshSession;
 
 TEST_F(Faults, EachAllocationOfAStepMayFailAndNothingIsLost) {
-  const int64_t capacity = allocator().limit();
+  const int64_t capacity = allocator().capacity();
   int failures = 0;
   const auto train = [&](bool starved) {
     manual_seed(1);
@@ -43,7 +43,7 @@ TEST_F(Faults, EachAllocationOfAStepMayFailAndNothingIsLost) {
       const auto before = trainer.weights();
       for (int64_t room = starved ? 0 : capacity / 2;; room += 64) {
         allocator().release_cache();
-        allocator().set_limit(allocator().stats().reserved + room);
+        allocator().set_capacity(allocator().stats().reserved + room);
         manual_seed(step);
         try {
           trainer.step(40);
@@ -54,7 +54,7 @@ TEST_F(Faults, EachAllocationOfAStepMayFailAndNothingIsLost) {
           EXPECT_EQ(trainer.weights(), before);
         }
       }
-      allocator().set_limit(capacity);
+      allocator().set_capacity(capacity);
     }
     return trainer.weights();
   };

@@ -6,6 +6,7 @@
 #include "support/background.h"
 #include "tests/inspection.h"
 #include "tests/oracle/estimates.h"
+#include "tests/programs/dice.h"
 #include "tests/programs/player.h"
 #include "tests/scratch_folder.h"
 
@@ -75,6 +76,11 @@ class Trial {
 
     set_donation(false);
     check_against_first(readings("without donation"));
+
+    constexpr int64_t kMostRoom = 4096;
+    restart_engine(
+        {.most_room = Dice(program_.empty() ? 0 : program_.back().seed).below(kMostRoom)});
+    check_against_first(readings("with little room"));
   }
 
   std::vector<oracle::Value> readings(const char* stage) {

@@ -8,9 +8,10 @@ namespace tarry::test {
 /// All that a Player records of the program. It has one output for each read.
 CapturedStep whole_graph_of(const Program& program);
 
-/// A Check of a Player's program. It runs four times: with no executable known, with all of them
-/// in memory, with all of them on disk, and without donation. The first run must agree with the
-/// interpreter's estimates of the whole graph, and the others with the first, to the bit.
+/// A Check of a Player's program. It runs five times: with no executable known, with all of them
+/// in memory, with all of them on disk, without donation, and under a random memory limit. The
+/// first run must agree with the interpreter's estimates of the whole graph, and the others with
+/// the first, to the bit.
 std::optional<std::string> check_against_interpreter(const Program& program);
 
 }  // namespace tarry::test

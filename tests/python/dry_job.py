@@ -41,6 +41,16 @@ def test_seven_billion_weights_plan_in_little_host_memory():
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**20, "kilobytes"
 
 
+def test_three_billion_weights_train_on_long_sequences_in_80_gb():
+    tarry.set_memory_limit("80GB")
+    try:
+        figures, _ = plan_published.plan(tarry, "llama3b", small=False)
+    finally:
+        tarry.set_memory_limit(None)
+    assert 70e9 < figures["peak_bytes"] <= 80e9
+    assert figures["flops"]["bfloat16"] < 1.35 * 6 * 8 * 4096 * 3.6e9
+
+
 @pytest.mark.parametrize("name", published.JOBS)
 def test_a_published_model_plans_with_no_fallback(name):
     figures, table = plan_published.plan(tarry, name, small=True)
@@ -109,18 +119,18 @@ def test_a_kernel_has_its_line_in_both_passes():
 
 def test_a_job_that_would_not_fit_says_what_is_alive():
     w = torch.randn(4096, 4096, device="tarry", requires_grad=True)
-    y = torch.randn(2**20, 4096, device="tarry")
+    y = torch.randn(2**21, 4096, device="tarry")
     tarry.mark_step()
     line = inspect.currentframe().f_lineno + 2
     for _ in range(8):
         y = (y @ w).tanh()
-    alive = rf"(?s)at its peak.*temporary +f32\[1048576,4096\] +dry_job.py:{line}"
+    alive = rf"(?s)at its peak.*temporary +f32\[2097152,4096\] +dry_job.py:{line}"
     with pytest.raises(torch.OutOfMemoryError, match=alive):
         y.sum().backward()
 
 
 # The bytes that kernels move, the bytes at the peak, and the modelled seconds.
-BUDGETS = {"gpt2": (32e9, 12e9, 36e-3), "resnet50": (75e9, 14e9, 40e-3)}
+BUDGETS = {"gpt2": (32e9, 8e9, 36e-3), "resnet50": (75e9, 14e9, 40e-3)}
 
 
 def spills_of(ptx):

@@ -100,7 +100,7 @@ TEST_F(CachingAllocator, ReleasesNoArenaWhoseStepIsStillToBeQueued) {
 }
 
 TEST_F(CachingAllocator, EmptiesItsCacheBeforeItGivesUp) {
-  allocator.set_limit(10 * kMiB);
+  allocator.set_capacity(10 * kMiB);
   {
     const Buffer cached(allocator, 6 * kMiB);
   }

@@ -17,7 +17,7 @@ TEST(Arena, NeverOverlapsWhatIsAliveTogether) {
       each.last = each.first + static_cast<int>(random() % 6);
       each.bytes = 1 + static_cast<int64_t>(random() % 5000);
     }
-    const int64_t size = pack_arena(all);
+    const int64_t size = pack_arena(all, seed % 2 == 0 ? Packing::Quick : Packing::Tight);
     for (const Reservation& a : all) {
       ASSERT_EQ(a.offset % kArenaAlignment, 0);
       ASSERT_LE(a.offset + a.bytes, size);
@@ -27,6 +27,14 @@ TEST(Arena, NeverOverlapsWhatIsAliveTogether) {
       }
     }
   }
+}
+
+TEST(Arena, PackedTightlyLeavesNoGapUnderALongLivedValue) {
+  std::vector<Reservation> all = {{.first = 0, .last = 1, .bytes = 1024},
+                                  {.first = 1, .last = 3, .bytes = 256},
+                                  {.first = 2, .last = 3, .bytes = 2048}};
+  EXPECT_EQ(pack_arena(all, Packing::Quick), 1024 + 256 + 2048);
+  EXPECT_EQ(pack_arena(all, Packing::Tight), 256 + 2048);
 }
 
 TEST(Arena, HoldsAChainInTheSpaceOfTwoLinks) {

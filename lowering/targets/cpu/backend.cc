@@ -13,8 +13,14 @@ namespace {
 constexpr FusionOptions kFusion = {
     .operations_per_byte = 6, .least_to_recompute = 1 << 15, .calls_waited = 8};
 
+constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
+                          .flops_per_byte = 10,
+                          .half_flops_per_byte = 20,
+                          .bytes_per_step = 1 << 16};
+
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128>,
+    kBlockRows</*least_rows=*/256>,
     kSimplify<longest_run>,
     kChooseLayouts<longest_run, /*every_dtype=*/true>,
     kShareMatmuls,
@@ -28,6 +34,7 @@ constexpr std::array kStages = {
     kSchedule</*least_bytes_to_hurry=*/1>,
     kInsertCopies,
     kAssignBuffers,
+    kFitMemory<kRates>,
     kCheckPlan,
     Stage{"tarry-order-axes", "Choose the axis that each fusion's vectors run along",
           on_functions<order_axes>},

@@ -17,6 +17,11 @@ constexpr int64_t kLeastBytesToHurry = int64_t{16} << 20;
 constexpr FusionOptions kFusion = {
     .operations_per_byte = 16, .prefers_rows = true, .calls_waited = 8};
 
+constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
+                          .flops_per_byte = 20,
+                          .half_flops_per_byte = 250,
+                          .bytes_per_step = 1 << 23};
+
 mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
   if (mlir::failed(kOutline.run(module, job))) return mlir::failure();
   outline_custom_kernels(module, job.kernels);
@@ -27,6 +32,7 @@ constexpr std::array kStages = {
     Stage{"tarry-call-attention", "Give attention to a library, with its statistics for backward",
           on_functions<call_attention>},
     kExpand</*block_queries=*/256>,
+    kBlockRows</*least_rows=*/2048>,
     kSimplify<longest_run, sorts_scatter>,
     kWiden,
     kChooseLayouts<longest_run>,
@@ -44,6 +50,7 @@ constexpr std::array kStages = {
     kSchedule<kLeastBytesToHurry>,
     kInsertCopies,
     kAssignBuffers,
+    kFitMemory<kRates>,
     kCheckPlan,
     Stage{"tarry-tile", "Map each fusion to a GPU's threads", on_functions<tile>},
     Stage{kOutline.name, kOutline.summary, outline},

@@ -7,6 +7,9 @@
 // The first graph overwrites nothing that a failed check would have to give back, and the second
 // never sees a bad value. Cheap values are computed in both, so a check of `labels + 1` leaves the
 // step's own graph as it would be without it.
+//
+// A read in the forward pass is split off in the same way if memory is short. Its graph would
+// otherwise have to hand on every activation, and backward could recompute none of them.
 
 #include <algorithm>
 #include <map>
@@ -35,6 +38,12 @@ std::vector<bool> costly_nodes(const graph::Graph& tape) {
   return costly;
 }
 
+int64_t bytes_of(const graph::Graph& tape, const auto& nodes) {
+  int64_t bytes = 0;
+  for (const NodeId node : nodes) bytes += tape.type(node).bytes();
+  return bytes;
+}
+
 }  // namespace
 
 std::vector<bool> Recording::needed_by_checks(const Flattened& flat) const {
@@ -50,10 +59,10 @@ std::vector<bool> Recording::needed_by_checks(const Flattened& flat) const {
   return needed;
 }
 
-/// What the rest of the tape will need. Those of them that the first graph is to keep are added to
-/// the values of `flat`.
-std::vector<bool> Recording::needed_later(Flattened& flat,
-                                          const std::vector<bool>& needed_now) const {
+/// What the rest of the tape will need. Those of them that the first graph is to keep, up to that
+/// many `bytes`, are added to the values of `flat`.
+std::vector<bool> Recording::needed_later(Flattened& flat, const std::vector<bool>& needed_now,
+                                          int64_t bytes) const {
   std::vector<bool> later(tape_.size());
   std::vector<bool> is_output(tape_.size());
   std::vector<bool> stays(pending_.size(), true);
@@ -74,11 +83,17 @@ std::vector<bool> Recording::needed_later(Flattened& flat,
     later[check.least] = later[check.greatest] = true;
 
   const std::vector<bool> costly = costly_nodes(tape_);
+  const auto is_kept = [&](NodeId id) {
+    const Op op = tape_.node(id).op;
+    if (!needed_now[id] || !costly[id] || op == Op::View) return false;
+    bytes -= bytes_of(tape_, tape_.results(id));
+    return bytes >= 0 || graph::info(op).kind == Kind::Collective;
+  };
   for (NodeId id = tape_.size(); id-- > 0;) {
     if (!later[id] || is_output[id]) continue;
     if (tape_.node(id).result > 0) {
       later[tape_.first_result(id)] = true;
-    } else if (needed_now[id] && costly[id] && tape_.node(id).op != Op::View) {
+    } else if (is_kept(id)) {
       std::ranges::copy(tape_.results(id), std::back_inserter(flat.values));
     } else {
       for (const NodeId operand : tape_.operands(id)) later[operand] = true;
@@ -87,7 +102,7 @@ std::vector<bool> Recording::needed_later(Flattened& flat,
   return later;
 }
 
-void Recording::flatten_checks(Flattened& flat) {
+void Recording::flatten_checks(Flattened& flat, Allowance allowance) {
   // No collective may send what has not been checked, so a check that follows one waits its turn.
   const auto next = std::ranges::upper_bound(collectives_, checks_.front().guarded);
   flat.checks = std::ranges::count_if(checks_, [&](const Check& check) {
@@ -110,10 +125,41 @@ void Recording::flatten_checks(Flattened& flat) {
   std::vector<NodeId> collectives;
   std::ranges::copy_if(collectives_, std::back_inserter(collectives),
                        [&](NodeId collective) { return needed[collective]; });
-  flatten_part(flat, collectives, needed_later(flat, needed));
+  std::vector<bool> later = needed_later(flat, needed, INT64_MAX);
+  if (bytes_of(tape_, flat.values) > std::max(allowance.for_all, allowance.for_some)) {
+    flat.values.resize(2 * flat.checks);
+    later = needed_later(flat, needed, allowance.for_some);
+  }
+  flatten_part(flat, collectives, later);
 }
 
-void Recording::commit_checks(
+bool Recording::flatten_read(Flattened& flat, const Storage& storage, Allowance allowance) {
+  int64_t bytes = 0;
+  int64_t largest = 0;
+  for (const Storage* output : flat.outputs) {
+    if (output->buffer) continue;
+    bytes += output->type.bytes();
+    largest = std::max(largest, output->type.bytes());
+  }
+  // Backward works on a few such values at a time.
+  if (bytes + 2 * largest <= allowance.for_all || bytes <= 2 * allowance.for_some) return false;
+  // After a backward pass or an update, the read may be the only cut that its loop has.
+  const bool is_forward = std::ranges::none_of(
+      segments_, [](const Segment& each) { return each.transaction != nullptr; });
+  if (!is_forward || has_collectives() || !storage.is_pending() ||
+      tape_.node(storage.node).op == Op::Input || tape_.results(storage.node).size() > 1)
+    return false;
+
+  std::vector<bool> needed(tape_.size());
+  needed[storage.node] = true;
+  mark_ancestors(tape_, needed, true);
+  flat.outputs = {pending_[storage.pending]};
+  flat.values.clear();
+  flatten_part(flat, {}, needed_later(flat, needed, allowance.for_some));
+  return true;
+}
+
+void Recording::commit_part(
     const Flattened& flat, std::vector<runtime::BufferRef> outputs,
     const std::function<std::optional<int64_t>(const runtime::Buffer&)>& read) {
   std::erase_if(collectives_, [&](NodeId collective) { return renumbered_[collective] != kNone; });
@@ -128,7 +174,7 @@ void Recording::commit_checks(
   for (size_t i = 0; i < flat.outputs.size(); ++i) {
     Storage& storage = *flat.outputs[i];
     nodes.push_back(storage.node);
-    inputs_[std::exchange(storage.input, kNone)].storage = nullptr;
+    if (storage.input != kNone) inputs_[std::exchange(storage.input, kNone)].storage = nullptr;
     make_ready(storage, outputs[i]);
     remove_pending(storage);
   }

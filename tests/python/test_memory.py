@@ -1,0 +1,201 @@
+"""A limit on memory, and losses that never store their logits."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from conftest import assert_close, start_counting
+from torch.nn import functional
+
+import tarry
+
+
+@pytest.fixture(autouse=True)
+def no_limit_afterwards():
+    yield
+    tarry.set_memory_limit(None)
+
+
+def gpt2():
+    config = transformers.GPT2Config(
+        n_layer=6, n_embd=32, n_head=2, vocab_size=101, use_cache=False
+    )
+    tokens = torch.randint(101, (8, 64))
+    return transformers.GPT2LMHeadModel(config), {"input_ids": tokens, "labels": tokens}
+
+
+def resnet():
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[32, 32], depths=[6, 4])
+    batch = {"pixel_values": torch.randn(8, 3, 64, 64), "labels": torch.randint(2, (8,))}
+    return transformers.ResNetForImageClassification(config), batch
+
+
+def train(job, room=None, reads=False):
+    """The state after two steps, and the second's peak beyond what is held between them."""
+    tarry.set_memory_limit(None)
+    torch.manual_seed(0)
+    model, batch = job()
+    model.to("tarry").train()
+    batch = {key: value.to("tarry") for key, value in batch.items()}
+    optimizer = torch.optim.AdamW(model.parameters())
+    for step in range(2):
+        if step == 1:
+            start_counting()
+            held = tarry.memory_allocated()
+            tarry.set_memory_limit(room and held + room)
+        loss = model(**batch).loss
+        assert not reads or loss.item() > 0
+        loss.backward()
+        del loss
+        optimizer.step()
+        optimizer.zero_grad()
+    peak = tarry.max_memory_allocated() - held
+    return {key: value.cpu() for key, value in model.state_dict().items()}, peak
+
+
+@pytest.mark.parametrize("job", [gpt2, resnet])
+def test_a_third_of_the_memory_gives_the_same_bits(job):
+    expected, peak = train(job)
+    state, limited = train(job, peak // 3)
+    assert limited <= peak // 3
+    assert_close(state, expected, rtol=0, atol=0)
+
+
+def test_reading_the_loss_before_backward_does_not_defeat_the_limit():
+    _, peak = train(gpt2)
+    expected, _ = train(gpt2, reads=True)
+    state, limited = train(gpt2, peak // 3, reads=True)
+    assert limited <= peak // 3
+    assert_close(state, expected)
+
+
+@pytest.mark.parametrize(
+    ("limit", "error"), [(-1, RuntimeError), ("lots", RuntimeError), (0.5, ValueError)]
+)
+def test_a_limit_that_makes_no_sense_is_refused(limit, error):
+    with pytest.raises(error, match="set_memory_limit"):
+        tarry.set_memory_limit(limit)
+
+
+SCRIPT = """
+import torch, tarry
+w = torch.eye(64).to("tarry").requires_grad_()
+x = torch.ones(1024, 64).to("tarry")
+for _ in range(24):
+    x = (x @ w).tanh()
+loss = x.sum()
+del x
+loss.backward()
+print(tarry.max_memory_allocated(), tarry.metrics.compile_count())
+"""
+
+
+def test_the_variable_is_explained_and_cached_only_where_it_changes_the_plan(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TARRY_CACHE", "on")
+    monkeypatch.setenv("TARRY_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TARRY_EXPLAIN", "1")
+    (tmp_path / "train.py").write_text(SCRIPT)
+
+    def under(limit):
+        monkeypatch.setenv("TARRY_MEMORY_LIMIT", limit)
+        return subprocess.run(
+            [sys.executable, tmp_path / "train.py"], check=False, capture_output=True, text=True
+        )
+
+    first = under("3MB")
+    peak, compiles = map(int, first.stdout.split())
+    assert (peak <= 3e6, compiles) == (True, 1)
+    assert "under the memory limit" in first.stderr
+    assert under("3MB").stdout.split() == [str(peak), "0"]
+    [entry] = json.loads(run("tarry", "cache", "list", "--json"))
+    shown = run("tarry", "cache", "show", entry["hash"]).split("Recomputed")[1]
+    assert "matmul [1024,64] by [64,64]" in shown.split("Aliases")[0]
+    assert "train.py:6" in shown.split("Aliases")[0]
+
+    assert under("1GB").stdout.split()[1] == "1"
+    assert under("2GB").stdout.split()[1] == "0"
+    refused = under("600kB").stderr
+    assert "OutOfMemoryError" in refused
+    assert "train.py:6" in refused.split("these are then alive")[1]
+
+
+def plain(z, labels, teacher):
+    return functional.cross_entropy(z.flatten(0, 1), labels.flatten())
+
+
+def shifted_and_capped(z, labels, teacher):
+    z = 30 * torch.tanh(z / 30)
+    return functional.cross_entropy(z[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
+
+
+def smoothed_and_ignored(z, labels, teacher):
+    labels = labels.masked_fill(labels % 3 == 0, -100)
+    return functional.cross_entropy(
+        (z.float() * 0.5).flatten(0, 1), labels.flatten(), label_smoothing=0.1
+    )
+
+
+def with_z_loss(z, labels, teacher):
+    return plain(z, labels, teacher) + 1e-2 * z.logsumexp(-1).square().mean()
+
+
+def distilled(z, labels, teacher):
+    return functional.kl_div(z.log_softmax(-1), teacher().softmax(-1), reduction="sum") / 2048
+
+
+def by_hand(z, labels, teacher):
+    picked = z.log_softmax(-1).gather(-1, labels[..., None])
+    return -(picked * (1 - picked.exp()) ** 2).mean()
+
+
+def of_the_whole_loss(z, labels, teacher):
+    return plain(z, labels, teacher).sqrt()
+
+
+LOSSES = [plain, shifted_and_capped, smoothed_and_ignored, with_z_loss, distilled, by_hand]
+WORDS = 8200
+
+
+def head_step(device, loss_of, shape):
+    """Two micro-batches through a head with a bias, whose weight is the embedding's."""
+    torch.manual_seed(0)
+    table, bias, other = (
+        torch.randn(size).div(4).to(device) for size in ([WORDS, 16], [WORDS], [WORDS, 16])
+    )
+    leaves = table.requires_grad_(), bias.requires_grad_()
+    tokens = torch.randint(WORDS, shape).to(device)
+    start_counting()
+    held = tarry.memory_allocated()
+    for _ in range(2):
+        x = functional.embedding(tokens, table).sin()
+        logits = functional.linear(x, table, bias)
+        loss = loss_of(logits, tokens, lambda x=x: x.detach() @ other.T)
+        loss.backward()
+    share = (tarry.max_memory_allocated() - held) / (tokens.numel() * WORDS * 4)
+    return [loss, *(leaf.grad for leaf in leaves), logits[-1, -1]], share
+
+
+@pytest.mark.parametrize("loss_of", LOSSES)
+def test_a_row_wise_loss_stores_no_logits(loss_of):
+    # A stream of its own has not seen the other tests read their logits.
+    with torch.tarry.stream(torch.tarry.Stream()):
+        ours, share = head_step("tarry", loss_of, (4, 512))
+        assert_close(ours, head_step("cpu", loss_of, (4, 512))[0])
+    assert share <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("loss_of", "shape"),
+    [
+        (shifted_and_capped, (37, 29)),
+        (shifted_and_capped, (1, 1031)),
+        (of_the_whole_loss, (2, 512)),
+    ],
+)
+def test_other_shapes_and_losses_are_right(loss_of, shape):
+    assert_close(head_step("tarry", loss_of, shape)[0], head_step("cpu", loss_of, shape)[0])
