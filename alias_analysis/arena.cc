@@ -93,24 +93,32 @@ int64_t pack_by_size(std::span<Reservation> reservations) {
   std::ranges::sort(order, {}, [](const Reservation* each) {
     return std::tuple(-each->bytes, each->first - each->last, each);
   });
-  std::vector<Reservation> by_offset;
+  Region arena;
   int64_t size = 0;
   for (Reservation* next : order) {
-    const int64_t bytes = aligned(next->bytes);
-    next->offset = 0;
-    for (const Reservation& other : by_offset) {
-      if (other.offset >= next->offset + bytes) break;
-      if (other.first <= next->last && next->first <= other.last)
-        next->offset = std::max(next->offset, other.offset + aligned(other.bytes));
-    }
-    by_offset.insert(std::ranges::upper_bound(by_offset, next->offset, {}, &Reservation::offset),
-                     *next);
-    size = std::max(size, next->offset + bytes);
+    next->offset = arena.lowest_offset_for(*next);
+    arena.add(*next);
+    size = std::max(size, next->offset + aligned(next->bytes));
   }
   return size;
 }
 
 }  // namespace
+
+int64_t Region::lowest_offset_for(const Reservation& next) const {
+  int64_t offset = 0;
+  for (const Reservation& other : by_offset_) {
+    if (other.offset >= offset + next.bytes) break;
+    if (other.first <= next.last && next.first <= other.last)
+      offset = std::max(offset, other.offset + aligned(other.bytes));
+  }
+  return offset;
+}
+
+void Region::add(const Reservation& placed) {
+  by_offset_.insert(std::ranges::upper_bound(by_offset_, placed.offset, {}, &Reservation::offset),
+                    placed);
+}
 
 int64_t pack_arena(std::span<Reservation> reservations, Packing packing) {
   // Packing by size is quadratic, though at only a nanosecond or so for each pair.

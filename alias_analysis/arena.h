@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace tarry::alias {
 
@@ -17,6 +18,16 @@ struct Reservation {
   int last = 0;
   int64_t bytes = 0;
   int64_t offset = 0;
+};
+
+/// Memory in which reservations are placed one by one, in any order of time.
+class Region {
+ public:
+  int64_t lowest_offset_for(const Reservation& next) const;
+  void add(const Reservation& placed);
+
+ private:
+  std::vector<Reservation> by_offset_;
 };
 
 enum class Packing : uint8_t {

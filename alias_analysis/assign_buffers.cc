@@ -41,7 +41,7 @@ class Assignment {
     pair_by_size();
     for (const mlir::OpOperand& output : ir::outputs_of(function_)) extend_backward(output.get());
     place_temporaries();
-    overlay_temporaries();
+    overlay_temporaries(packing);
     annotate(pack(packing));
     return mlir::success();
   }
@@ -205,13 +205,14 @@ class Assignment {
     return reservations;
   }
 
-  void overlay_temporaries() {
+  void overlay_temporaries(Packing packing) {
     const std::vector<Allocation*> temporaries = allocations_in(ir::Pool::Arena);
     const std::vector<Allocation*> outputs = allocations_in(ir::Pool::Output);
     const auto idle = llvm::map_to_vector(outputs, [](const Allocation* allocation) {
       return IdleOutput{.first = allocation->chains.begin()->first, .bytes = allocation->bytes};
     });
-    for (const Overlay& overlay : overlay_peak(reservations_of(temporaries), idle)) {
+    const auto choose = packing == Packing::Tight ? overlay_all : overlay_peak;
+    for (const Overlay& overlay : choose(reservations_of(temporaries), idle)) {
       Allocation& allocation = *temporaries[overlay.reservation];
       allocation.pool = ir::Pool::Output;
       allocation.index = outputs[overlay.output]->index;

@@ -24,7 +24,7 @@ int busiest_step(std::span<const Reservation> reservations) {
 }
 
 template <typename Key>
-std::vector<size_t> latest_first(size_t count, Key key) {
+std::vector<size_t> greatest_first(size_t count, Key key) {
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-key(i), i); });
@@ -38,12 +38,12 @@ std::vector<size_t> latest_first(size_t count, Key key) {
 std::vector<Overlay> overlay_peak(std::span<const Reservation> reservations,
                                   std::span<const IdleOutput> idle) {
   const int peak = busiest_step(reservations);
-  const auto outputs = latest_first(idle.size(), [&](size_t i) { return idle[i].first; });
+  const auto outputs = greatest_first(idle.size(), [&](size_t i) { return idle[i].first; });
   auto next = outputs.begin();
   std::multimap<int64_t, size_t> by_room;
   std::vector<Overlay> overlays;
   for (const size_t number :
-       latest_first(reservations.size(), [&](size_t i) { return reservations[i].last; })) {
+       greatest_first(reservations.size(), [&](size_t i) { return reservations[i].last; })) {
     const Reservation& each = reservations[number];
     if (each.first > peak || each.last < peak) continue;
     for (; next != outputs.end() && idle[*next].first > each.last; ++next)
@@ -56,6 +56,35 @@ std::vector<Overlay> overlay_peak(std::span<const Reservation> reservations,
                         .offset = idle[output.mapped()].bytes - output.key()});
     output.key() -= aligned(each.bytes);
     by_room.insert(std::move(output));
+  }
+  return overlays;
+}
+
+// Each takes the output that is written soonest after it, and leaves the later ones to those that
+// live longer.
+std::vector<Overlay> overlay_all(std::span<const Reservation> reservations,
+                                 std::span<const IdleOutput> idle) {
+  constexpr int kMostOutputsTried = 64;
+  std::multimap<int, size_t> by_first_write;
+  for (size_t i = 0; i < idle.size(); ++i) by_first_write.emplace(idle[i].first, i);
+  const auto area = [&](size_t i) {
+    return static_cast<double>(reservations[i].bytes) *
+           (reservations[i].last - reservations[i].first + 1);
+  };
+  std::vector<Region> regions(idle.size());
+  std::vector<Overlay> overlays;
+  for (const size_t number : greatest_first(reservations.size(), area)) {
+    Reservation each = reservations[number];
+    auto output = by_first_write.upper_bound(each.last);
+    for (int tried = 0; output != by_first_write.end() && tried < kMostOutputsTried; ++output) {
+      if (idle[output->second].bytes < each.bytes) continue;
+      ++tried;
+      each.offset = regions[output->second].lowest_offset_for(each);
+      if (each.offset + each.bytes > idle[output->second].bytes) continue;
+      regions[output->second].add(each);
+      overlays.push_back({.reservation = number, .output = output->second, .offset = each.offset});
+      break;
+    }
   }
   return overlays;
 }

@@ -25,4 +25,8 @@ struct Overlay {
 std::vector<Overlay> overlay_peak(std::span<const Reservation> reservations,
                                   std::span<const IdleOutput> idle);
 
+/// Moves there all that it can, at any step. A plan that recomputes has many peaks.
+std::vector<Overlay> overlay_all(std::span<const Reservation> reservations,
+                                 std::span<const IdleOutput> idle);
+
 }  // namespace tarry::alias

@@ -171,8 +171,9 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
     }
     // The libraries say what workspace they want only as a plan is loaded.
     const int64_t beside = budget_within(room) - executable->workspace_bytes();
-    if (!executable->fits_in(room) && footprint_of(executable->message()) <= left &&
-        beside < left) {
+    const bool is_changed = executable->message().unlimited_bytes() > 0;
+    if (!executable->fits_in(is_changed ? budget_within(room) : room) &&
+        footprint_of(executable->message()) <= left && beside < left) {
       left = beside;
       executable = nullptr;
     }

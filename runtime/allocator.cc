@@ -99,7 +99,7 @@ Block Allocator::take(Pool& pool, int64_t block_bytes, const BlockFilter& accept
     block = from_system();
   }
   if (block == nullptr) {
-    if (const std::optional<int64_t> left = memory_.available()) ceiling_ = stats_.reserved + *left;
+    find_ceiling();
     refuse(block_bytes);
   }
   stats_.reserved += block_bytes;
@@ -186,8 +186,14 @@ int64_t Allocator::limit() const {
   return std::min(limit_, capacity_);
 }
 
-int64_t Allocator::room() const {
+void Allocator::find_ceiling() {
+  if (const std::optional<int64_t> left = memory_.available()) ceiling_ = stats_.reserved + *left;
+}
+
+int64_t Allocator::room() {
+  constexpr int kCallsToAskAgain = 64;
   const std::scoped_lock lock(mutex_);
+  if (ceiling_ < capacity_ && ++calls_under_ceiling_ % kCallsToAskAgain == 0) find_ceiling();
   int64_t in_tensors = stats_.reserved - cached_bytes_;
   for (const auto& [stream, pool] : pools_) in_tensors -= pool.arena_bytes;
   return std::min(limit_ - stats_.allocated,

@@ -106,7 +106,7 @@ class Allocator {
   int64_t limit() const;
   void set_limit(int64_t bytes);
   /// What a step can count on for its new buffers and its arena.
-  int64_t room() const;
+  int64_t room();
 
  private:
   /// One stream's free memory.
@@ -120,6 +120,7 @@ class Allocator {
 
   Block take(Pool& pool, int64_t block_bytes, const BlockFilter& accepts = {});
   void give_back(Pool& pool, Block block, int64_t block_bytes);
+  void find_ceiling();
   void check_room_for(int64_t bytes) const;
   [[noreturn]] void refuse(int64_t bytes) const;
   void retire_arena(Pool& pool);
@@ -133,8 +134,9 @@ class Allocator {
   int64_t most_in_use_ = 0;
   int64_t capacity_;
   int64_t limit_ = INT64_MAX;
-  /// The most that could have been reserved when the memory last refused a block.
+  /// The most that other programs let it reserve. It is asked for once a block has been refused.
   int64_t ceiling_ = INT64_MAX;
+  int64_t calls_under_ceiling_ = 0;
   MemoryStats stats_;
 };
 

@@ -40,6 +40,15 @@ class Reading {
       if (answer_) return;
     }
     if (was_pending_) locked->cut(call, storage.stream, &storage);
+    // The borrower may write to the buffer, so nothing that the cut left pending may yet read it.
+    if (needs == Needs::Buffer) {
+      CutSite whole = call;
+      whole.is_read = false;
+      for (const int stream : locked->streams()) {
+        if (locked->recording(stream).demand_all() || (was_pending_ && stream == storage.stream))
+          locked->cut(whole, stream, &storage);
+      }
+    }
     if (storage.has_unreported_failure()) {
       const lazy::FailureRef failure = storage.failure;
       locked->settle_doubts(call);

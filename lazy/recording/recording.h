@@ -108,6 +108,8 @@ class Recording {
 
   /// For a storage that the next cut must compute, even if an earlier one deferred it.
   void demand(const Storage& storage);
+  /// The same for all that are deferred. Returns whether there were any.
+  bool demand_all();
 
   /// Writes the live part of the tape into `flat`, reusing its memory.
   void flatten(Flattened& flat, Deferral deferral = Deferral::None);
@@ -150,7 +152,7 @@ class Recording {
   std::thread::id thread_of_flattened(graph::NodeId node) const;
   /// Drops what depends on some nodes of the graph that was last flattened.
   void drop_flattened(std::span<const graph::NodeId> nodes, const FailureRef& failure);
-  /// Ends the recording and takes every storage back to its last ready value.
+  /// Ends the recording and takes every storage back to its last ready or deferred value.
   void abandon(const FailureRef& failure);
 
  private:
@@ -221,6 +223,8 @@ class Recording {
   std::vector<bool> needed_later(Flattened& flat, const std::vector<bool>& needed_now,
                                  int64_t bytes) const;
   void make_inputs(std::span<const graph::NodeId> nodes, std::span<runtime::BufferRef> buffers);
+
+  void release_dead_inputs();
 
   // These are in recording_deferral.cc.
   /// Moves some of the outputs of `flat` to its deferred storages. Returns the inputs that they

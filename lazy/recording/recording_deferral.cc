@@ -70,14 +70,26 @@ std::vector<NodeId> Recording::choose_deferred(Flattened& flat, Deferral deferra
   flat.deferred.clear();
   if (deferral == Deferral::None) return {};
   const bool takes_more = deferral == Deferral::Any && deferrals_regretted_ < kMostRegrets;
+  // A buffer that is lent may be written to.
+  const auto is_lent = [&](NodeId node) {
+    const auto input = std::ranges::lower_bound(inputs_, node, {}, &Input::node);
+    return input != inputs_.end() && input->node == node &&
+           input->buffer.use_count() > (input->storage != nullptr ? 2 : 1);
+  };
+  const auto pays = [&](const Storage& storage, const Recipe& recipe) {
+    int64_t bytes = 0;
+    for (const NodeId source : recipe.sources) bytes += tape_.type(source).bytes();
+    return bytes < storage.type.bytes() && std::ranges::none_of(recipe.sources, is_lent);
+  };
   std::vector<std::pair<Storage*, Recipe>> candidates;
   std::erase_if(flat.outputs, [&](Storage* storage) {
     if (!storage->is_deferred &&
-        (!takes_more || storage->buffer || storage->numel < kLeastElements))
+        (!takes_more || storage->buffer || storage->failure || storage->numel < kLeastElements))
       return false;
     std::optional<Recipe> recipe = recipe_of(tape_, storage->node);
-    if (recipe) candidates.emplace_back(storage, std::move(*recipe));
-    return recipe.has_value();
+    if (!recipe || (!storage->is_deferred && !pays(*storage, *recipe))) return false;
+    candidates.emplace_back(storage, std::move(*recipe));
+    return true;
   });
   if (candidates.empty()) return {};
 
@@ -143,6 +155,12 @@ void Recording::carry_over(std::span<Storage* const> storages, std::span<const N
 
 void Recording::demand(const Storage& storage) {
   if (storage.is_deferred) end_deferral(*pending_[storage.pending], /*is_used=*/true);
+}
+
+bool Recording::demand_all() {
+  if (deferred_ == 0) return false;
+  for (const Storage* storage : pending_) demand(*storage);
+  return true;
 }
 
 void Recording::end_deferral(Storage& storage, bool is_used) {

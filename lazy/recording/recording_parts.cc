@@ -196,6 +196,18 @@ void Recording::commit_part(
     failure->join(met ? *met : *first);
   }
   make_inputs(nodes, outputs);
+  release_dead_inputs();
+}
+
+/// A loop that only reads may go on for long with one tape.
+void Recording::release_dead_inputs() {
+  const std::vector<bool> none(tape_.size());
+  Flattened nothing;
+  const std::vector<bool> is_needed = needed_later(nothing, none, /*bytes=*/0);
+  for (Input& input : inputs_) {
+    if (input.storage == nullptr && !is_needed[input.node] && !let_go_.contains(input.buffer.get()))
+      input.buffer = nullptr;
+  }
 }
 
 void Recording::make_inputs(std::span<const NodeId> nodes, std::span<runtime::BufferRef> buffers) {

@@ -51,7 +51,12 @@ void Recording::drop_flattened(std::span<const NodeId> nodes, const FailureRef& 
 }
 
 void Recording::abandon(const FailureRef& failure) {
+  std::vector<Storage*> deferred;
   for (Storage* storage : pending_) {
+    if (storage->is_deferred) {
+      deferred.push_back(storage);
+      continue;
+    }
     storage->writes = storage->ready_writes;
     ++storage->version;
     if (!storage->failure) storage->failure = failure;
@@ -59,7 +64,7 @@ void Recording::abandon(const FailureRef& failure) {
   for (const Segment& segment : segments_) {
     if (segment.transaction) segment.transaction->drop(failure);
   }
-  clear();
+  deferred.empty() ? clear() : carry_over(deferred, {}, {});
 }
 
 FailureRef Recording::drop(std::span<const NodeId> nodes, Stop stop, const FailureRef& failure) {

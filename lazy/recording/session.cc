@@ -124,7 +124,7 @@ void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
 }
 
 Allowance Session::allowance_of(const Track& track) {
-  const runtime::Allocator& allocator = device_->allocator();
+  runtime::Allocator& allocator = device_->allocator();
   // Backward must find room for the gradients, which are no larger than what the step began with.
   const int64_t for_backward =
       std::min(track.held_before_reads, (allocator.limit() - track.held_before_reads) / 2);

@@ -153,6 +153,10 @@ def by_hand(z, labels, teacher):
     return -(picked * (1 - picked.exp()) ** 2).mean()
 
 
+def with_one_more_class(z, labels, teacher):
+    return plain(torch.cat([z, z[..., :1] * 2], -1), labels, teacher)
+
+
 def of_the_whole_loss(z, labels, teacher):
     return plain(z, labels, teacher).sqrt()
 
@@ -194,6 +198,7 @@ def test_a_row_wise_loss_stores_no_logits(loss_of):
     [
         (shifted_and_capped, (37, 29)),
         (shifted_and_capped, (1, 1031)),
+        (with_one_more_class, (2, 512)),
         (of_the_whole_loss, (2, 512)),
     ],
 )

@@ -1,3 +1,4 @@
+#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 
 #include "tests/inspection.h"
@@ -68,6 +69,28 @@ TEST_F(Logits, LetGoOfTheOldWeightAsTheyDie) {
   EXPECT_EQ(memory_allocated() - held, kWidth * kWords * 4);
   logits = Tensor();
   EXPECT_LE(memory_allocated(), held);
+}
+
+TEST_F(Logits, OutliveAFailedCut) {
+  const StreamGuard own_recording{Stream()};
+  const std::vector<float> row = floats(matmul(x_.slice(0, 0, 1), weight_));
+  const Tensor logits = forward();
+  loss_of(logits).backward();
+  mark_step();
+  session().lock()->recording().abandon(
+      lazy::Failure::reported(std::make_exception_ptr(Error("a failed cut"))));
+  EXPECT_THAT(floats(logits.slice(0, 0, 1).clone()), Pointwise(FloatNear(1e-5), row));
+}
+
+TEST_F(Logits, AreComputedBeforeTheirWeightIsLent) {
+  const StreamGuard own_recording{Stream()};
+  const Tensor logits = forward();
+  loss_of(logits).backward();
+  mark_step();
+  const int64_t held = memory_allocated();
+  DLManagedTensor* loan = to_dlpack(weight_.detach());
+  EXPECT_GT(memory_allocated() - held, kBytes * 0.9);
+  loan->deleter(loan);
 }
 
 TEST_F(Logits, AreOutputsAgainOnceAScriptKeepsUsingThem) {

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/inspection.h"
+#include "tests/scenarios/library_workspace.h"
 
 namespace tarry::test {
 namespace {
@@ -176,6 +177,20 @@ TEST_F(MemoryLimit, ReadsAndChecksInTheForwardPassDoNotDefeatIt) {
       EXPECT_THAT(limited.values[i], testing::Pointwise(testing::FloatNear(1e-5), free.values[i]));
   }
   EXPECT_THAT(seen, testing::Pointwise(testing::FloatNear(1e-2), expected));
+}
+
+TEST_F(MemoryLimit, ALoopThatOnlyReadsKeepsNothingOfItsEarlierTurns) {
+  Net net(2);
+  Tensor loss = net.loss();
+  const int64_t held = memory_allocated();
+  set_memory_limit(held + int64_t{32} * 128 * 32 * 4 + library_workspace());
+  std::vector<int64_t> bytes;
+  for (int turn = 0; turn < 12; ++turn) {
+    loss = net.loss();
+    EXPECT_GT(loss.item<float>(), 0);
+    bytes.push_back(memory_allocated() - held);
+  }
+  EXPECT_LE(bytes.back(), bytes[2] + 1024);
 }
 
 TEST_F(MemoryLimit, HoldsForUploadsAndRefusesANegativeNumber) {

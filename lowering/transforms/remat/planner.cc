@@ -135,10 +135,11 @@ class Player {
 
   /// An eviction may give an operand another use, and so add to the bytes that are `needed`.
   bool make_room(const std::function<int64_t()>& needed) {
-    while (needed() > limit_ - bytes_) {
+    const int64_t idle = graph_.steps[now_].idle_bytes;
+    while (bytes_ + needed() - idle > limit_) {
       if (!evict_best()) return false;
     }
-    plan_.peak = std::max(plan_.peak, bytes_ + needed());
+    plan_.peak = std::max(plan_.peak, bytes_ + needed() - idle);
     return true;
   }
 

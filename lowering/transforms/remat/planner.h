@@ -33,6 +33,8 @@ struct StepGraph {
     /// Its time, in any unit.
     double cost = 0;
     bool can_repeat = true;
+    /// What temporaries can have of the outputs that are not yet written. The limit is on the rest.
+    int64_t idle_bytes = 0;
   };
 
   std::vector<Value> values;
@@ -45,7 +47,7 @@ struct Plan {
   std::vector<int> order;
   /// Of the repeats.
   double cost = 0;
-  /// The most bytes of temporaries that are alive at once.
+  /// The most bytes of temporaries that are alive at once, beyond the idle ones.
   int64_t peak = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "lowering/transforms/remat/steps.h"
 
+#include <map>
+
 #include <mlir/IR/IRMapping.h>
 
 #include "alias_analysis/chain.h"
@@ -50,6 +52,7 @@ class Describer {
       if (const Value previous = ir::previous_of(output); ir::is_donor(previous))
         note_overwritten(alias::Chain::through(previous).tail);
     }
+    count_idle_bytes(function);
   }
 
   StepGraph graph;
@@ -94,6 +97,38 @@ class Describer {
       if (next) note_overwritten(value);
       value = next;
     }
+  }
+
+  /// The size that half of the temporaries' memory is in, where each counts for as long as it
+  /// lives.
+  int64_t usual_bytes() const {
+    std::map<int64_t, double> areas;
+    double total = 0;
+    for (const StepGraph::Value& value : graph.values) {
+      if (!value.is_temporary || value.readers.empty()) continue;
+      const double area =
+          static_cast<double>(value.bytes) * (value.readers.back() - value.producer);
+      areas[value.bytes] += area;
+      total += area;
+    }
+    for (double below = 0; const auto& [bytes, area] : areas) {
+      below += area;
+      if (2 * below >= total) return bytes;
+    }
+    return 1;
+  }
+
+  /// Each output is a buffer of its own, and holds only whole temporaries.
+  void count_idle_bytes(mlir::func::FuncOp function) {
+    const int64_t unit = usual_bytes();
+    for (const mlir::OpOperand& output : ir::outputs_of(function)) {
+      if (ir::slot_of(output.get()).getPool() != ir::Pool::Output) continue;
+      const StepGraph::Value& head =
+          graph.values[numbers_.at(alias::Chain::through(output.get()).head)];
+      if (head.producer > 0) graph.steps[head.producer - 1].idle_bytes += head.bytes / unit * unit;
+    }
+    for (size_t step = graph.steps.size(); step-- > 1;)
+      graph.steps[step - 1].idle_bytes += graph.steps[step].idle_bytes;
   }
 
   void note_overwritten(Value value) {

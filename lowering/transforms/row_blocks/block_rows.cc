@@ -209,6 +209,8 @@ class BlockWriter {
 
   Value new_piece(Value value, Span span) {
     if (is_computed_in_parts(value)) return rows_of(value.getDefiningOp(), Role::Rows, span);
+    if (value.getDefiningOp<ir::EmptyOp>())
+      return b_.constant(ir::type_of(value).dtype, 0, box(value, span).sizes);
     auto view = value.getDefiningOp<ir::ViewOp>();
     if (view && !view.getOffset()) return rows_of(view, Role::Rows, span);
     return view_of_part(value, box(value, span));
