@@ -64,6 +64,26 @@ std::optional<Recipe> recipe_of(const graph::Graph& tape, NodeId value) {
   return recipe.matmul != kNone ? std::optional(std::move(recipe)) : std::nullopt;
 }
 
+/// Whether a needed node reduces each row of what follows from the matmul, as a loss does. A
+/// weight's gradient may have the shape of logits, but it is never used in that way.
+bool feeds_loss(const graph::Graph& tape, NodeId matmul, const std::vector<bool>& is_needed) {
+  std::vector<bool> follows(tape.size());
+  follows[matmul] = true;
+  for (NodeId id = matmul + 1; id < tape.size(); ++id) {
+    const auto operands = tape.operands(id);
+    if (!is_needed[id] ||
+        std::ranges::none_of(operands, [&](NodeId each) { return follows[each]; }))
+      continue;
+    const Op op = tape.node(id).op;
+    follows[id] = graph::info(op).kind == Kind::Strided || graph::is_elementwise(op);
+    if (graph::info(op).kind != Kind::Reduction) continue;
+    const int64_t rows = tape.type(id).numel();
+    if (rows > 1 && rows * tape.sizes(operands[0]).back() == tape.type(operands[0]).numel())
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<NodeId> Recording::choose_deferred(Flattened& flat, Deferral deferral) {
@@ -93,13 +113,13 @@ std::vector<NodeId> Recording::choose_deferred(Flattened& flat, Deferral deferra
   });
   if (candidates.empty()) return {};
 
-  // A matmul that nothing else needs is what the script is after.
+  // Logits that no loss needs are what the script is after.
   std::vector<bool> is_needed(tape_.size());
   for (const Storage* output : flat.outputs) is_needed[output->node] = true;
   mark_ancestors(tape_, is_needed, true);
   std::set<NodeId> sources;
   for (const auto& [storage, recipe] : candidates) {
-    const bool stays = storage->is_deferred || is_needed[recipe.matmul];
+    const bool stays = storage->is_deferred || feeds_loss(tape_, recipe.matmul, is_needed);
     (stays ? flat.deferred : flat.outputs).push_back(storage);
     if (stays) sources.insert(recipe.sources.begin(), recipe.sources.end());
   }

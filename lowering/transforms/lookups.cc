@@ -34,8 +34,8 @@ class Picker {
         sizes_(ir::type_of(gather.getSource()).sizes) {}
 
   void run() {
-    if (!passable(gather_.getSource())) return;
-    is_swept_ = follows_row_reduction();
+    is_swept_ = is_near_row_reduction();
+    if (!is_swept_ && !passable(gather_.getSource())) return;
     const Value picked = pick(gather_.getSource());
     // An index out of range still gives zero, whatever the ops make of zeros.
     const mlir::RankedTensorType flags = gather_.getSource().getType().clone(b_.getI1Type());
@@ -83,20 +83,26 @@ class Picker {
     return picked_[map] = ir::MapOp::create(b_, type_for(map), map.getPrimitive(), inputs);
   }
 
-  /// Whether it picks one element of each row, from what follows a reduction of each row.
-  bool follows_row_reduction() {
+  /// Whether it picks one element of each row, from what a reduction of each row reads or leads to.
+  bool is_near_row_reduction() {
     const auto axis = static_cast<int64_t>(gather_.getAxis());
     const int64_t length = sizes_.back();
     if (axis + 1 != std::ssize(sizes_) || length < kShortestSweptRow ||
         gather_.getType().getNumElements() * length != graph::numel(sizes_))
       return false;
+    const auto reduces_rows = [&](mlir::Operation* op) {
+      auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
+      return reduce && reduce.getSpace() == ir::Space{graph::numel(sizes_) / length, length, 1};
+    };
     llvm::SmallVector<Value> values = {gather_.getSource()};
     for (size_t next = 0; next < std::min(values.size(), 2 * kMostOpsPassed); ++next) {
-      mlir::Operation* op = ir::access_to(values[next]).tensor.getDefiningOp();
-      if (auto reduce = mlir::dyn_cast_if_present<ir::ReduceOp>(op);
-          reduce && reduce.getSpace() == ir::Space{graph::numel(sizes_) / length, length, 1})
+      const Value tensor = ir::access_to(values[next]).tensor;
+      mlir::Operation* op = tensor.getDefiningOp();
+      if (op == nullptr) continue;
+      if (reduces_rows(op) ||
+          any_read(tensor, [&](mlir::OpOperand& read) { return reduces_rows(read.getOwner()); }))
         return true;
-      if (mlir::isa_and_present<ir::MapOp>(op)) llvm::append_range(values, op->getOperands());
+      if (mlir::isa<ir::MapOp>(op)) llvm::append_range(values, op->getOperands());
     }
     return false;
   }

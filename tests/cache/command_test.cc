@@ -135,8 +135,8 @@ TEST_F(Command, PrintsEveryStage) {
   EXPECT_THAT(text("cache show " + adding_ + " --stage import"),
               Not(HasSubstr("tarry.custom_call")));
   EXPECT_THAT(text("cache show " + adding_ + " --stage nothing", 2),
-              HasSubstr(on_gpu ? "It has import, call-attention, expand, simplify,"
-                               : "It has import, expand, simplify,"));
+              HasSubstr(on_gpu ? "It has import, call-attention, expand, block-rows,"
+                               : "It has import, expand, block-rows,"));
 }
 
 TEST_F(Command, DrawsAGraphThatGraphvizTakes) {

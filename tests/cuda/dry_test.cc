@@ -214,7 +214,7 @@ TEST_F(Dry, AStepThatWouldNotFitSaysWhatIsAlive) {
   const DeviceGuard guard(card_from(R"({"processor": "sm_90", "memory": "1GB"})"));
   const nn::Linear layer(1024, 1024, {.bias = false});
   // The first needs more than the card has, and the second only more than is left.
-  for (const int64_t rows : {100'000, 50'000}) {
+  for (const int64_t rows : {100'000, 70'000}) {
     Tensor y = rand({rows, 1024});
     mark_step();
     const int line = __LINE__ + 1;

@@ -59,6 +59,16 @@ TEST_F(Logits, AreNeverWholeAndAreRightIfReadAfterTheUpdate) {
   EXPECT_THAT(of_x, Pointwise(FloatNear(1e-8), floats(old_x.grad())));
 }
 
+TEST_F(Logits, AreNotMistakenForTheGradientOfAWideWeight) {
+  const Tensor weight = randn({1024, 4096}).requires_grad_();
+  mark_step();
+  const int64_t held = memory_allocated();
+  matmul(randn({2, 1024}), weight).sum().backward();
+  const Tensor norm = (weight.grad() * weight.grad()).sum();
+  mark_step();
+  EXPECT_GE(memory_allocated() - held, weight.numel() * 4);
+}
+
 TEST_F(Logits, LetGoOfTheOldWeightAsTheyDie) {
   Tensor logits = forward();
   loss_of(logits).backward();
