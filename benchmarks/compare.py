@@ -29,6 +29,7 @@ def is_available(runner: str, options: argparse.Namespace) -> bool:
         return False
     source = {
         "tarry": "from tarry import mark_step",
+        "replay": "from tarry import mark_step",
         "jax": f"import jax; jax.devices({options.device!r})",
         "xla": "import torch_xla",
     }.get(runner, f"import torch; torch.ones(1, device={options.device!r})")

@@ -12,6 +12,7 @@ from method import Figures
 TITLES = {
     "cpp": "Tarry, C++",
     "tarry": "Tarry, PyTorch",
+    "replay": "Tarry, torch.compile",
     "eager": "Eager",
     "fused": "Eager, fused optimizer",
     "compile": "torch.compile",
@@ -24,7 +25,7 @@ STYLE = {"svg.fonttype": "none", "svg.hashsalt": "tarry", "font.size": 9}
 COLOURS = dict(
     zip(
         TITLES,
-        ["#08519c", "#6baed6", "#d9d9d9", "#969696", "#fd8d3c", "#74c476", "#9e9ac8"],
+        ["#08519c", "#6baed6", "#2b8cbe", "#d9d9d9", "#969696", "#fd8d3c", "#74c476", "#9e9ac8"],
         strict=True,
     )
 )
@@ -98,11 +99,14 @@ def tables(results: list[Results], runners: list[str]) -> str:
     summary: Columns = {
         "C++, over the fastest peer": lambda r: spread(r.speed_ups("cpp", PEERS)),
         "PyTorch device, over the best PyTorch": lambda r: spread(r.speed_ups("tarry", PYTORCH)),
+        "The same under torch.compile": lambda r: spread(r.speed_ups("replay", PYTORCH)),
         "Floor, ms": lambda r: number(r.machine["floor_ms"]) if r.machine else "-",
         "Tarry over the floor": over_floor,
     }
     if "cpp" not in runners:
         del summary["C++, over the fastest peer"]
+    if "replay" not in runners:
+        del summary["The same under torch.compile"]
     steady: Columns = {
         "Host, ns per node": lambda r: median(r.values("cpp", "host_ns_per_node")),
         "Allocations": lambda r: str(max(r.values("cpp", "allocations"), default="-")),

@@ -47,7 +47,8 @@ class Trainer:
             self.optimizer = torch.optim.AdamW(
                 self.parameters, lr=1e-3, fused=fused, capturable=runner == "xla"
             )
-        self.loss = torch.compile(self.workload.loss) if runner == "compile" else self.workload.loss
+        is_compiled = runner in ("compile", "replay")
+        self.loss = torch.compile(self.workload.loss) if is_compiled else self.workload.loss
         self.cut = importlib.import_module("torch_xla").sync if runner == "xla" else lambda: None
 
     def step(self) -> Tensor:
@@ -67,10 +68,10 @@ class Trainer:
 
 def main() -> None:
     parser = method.runner_options(__doc__)
-    parser.add_argument("--runner", choices=["eager", "fused", "compile", "xla", "tarry"])
+    parser.add_argument("--runner", choices=["eager", "fused", "compile", "xla", "tarry", "replay"])
     parser.add_argument("--cache", help="PyTorch/XLA's folder of compiled graphs")
     options = parser.parse_args()
-    device = options.runner if options.runner in ("xla", "tarry") else options.device
+    device = {"xla": "xla", "tarry": "tarry", "replay": "tarry"}.get(options.runner, options.device)
     if device == "tarry":
         tarry = importlib.import_module("tarry")
     if device == "xla":

@@ -6,6 +6,7 @@
 #include "engine/shortage.h"
 #include "engine/watchers.h"
 #include "graph/fail.h"
+#include "inspection/peak_report.h"
 #include "inspection/words.h"
 
 namespace tarry::engine {
@@ -55,24 +56,42 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
   }
 }
 
+std::string Engine::peak_table() {
+  const std::scoped_lock lock(mutex_);
+  if (!peak_ || peak_->bytes != device_.allocator().stats().peak) return "";
+  const inspection::Json alive =
+      inspection::alive_at_peak(peak_->graph, peak_->origin, *peak_->executable);
+  return fmt::format("The step that was cut by {} then had:\n{}",
+                     inspection::cut_text(peak_->origin.cut()),
+                     inspection::table_text(inspection::alive_rows(alive), "  "));
+}
+
 std::vector<runtime::BufferRef> Engine::queue(
     const Invocation& invocation, const graph::Hash& hash,
     const std::shared_ptr<const runtime::Executable>& executable) {
   if (guards().against_lost_buffers > 0) check_donation(invocation, *executable);
 
   Profiling profiling{.log = step_log()};
-  if (profiling.log) profiling.device = name_;
-  std::vector<DryValues::ValueRef> host_values;
-  if (dry_values_) {
-    host_values = dry_values_->of_outputs(invocation, hash);
-    if (profiling.log) profiling.dry_origin = std::make_shared<proto::Origin>(invocation.origin());
+  if (profiling.log) {
+    profiling.device = name_;
+    profiling.origin = std::make_shared<proto::Origin>(invocation.origin());
+    profiling.is_modelled = dry_values_ != nullptr;
   }
+  std::vector<DryValues::ValueRef> host_values;
+  if (dry_values_) host_values = dry_values_->of_outputs(invocation, hash);
+  const runtime::MemoryStats before = device_.allocator().stats();
 
   std::vector<runtime::BufferRef> outputs =
       device_.stream(invocation.stream)
           .run(executable, invocation.inputs, invocation.scalars, std::move(profiling));
   for (size_t i = 0; i < host_values.size(); ++i)
     outputs[i]->host_value = std::move(host_values[i]);
+  if (const int64_t bytes = device_.allocator().stats().peak; bytes > before.peak) {
+    peak_ = {.bytes = bytes,
+             .graph = invocation.graph,
+             .origin = invocation.origin(),
+             .executable = executable->shared_message()};
+  }
   counts_.add_run(hash, invocation.graph.size(), *executable);
   if (const Card* card = device_.card()) counts_.estimate += executable->estimate(*card);
   return outputs;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,6 +38,9 @@ class Engine {
   /// input has changed. It throws GuardTripped if one of this thread's guards forbids the graph.
   std::vector<runtime::BufferRef> run(const Invocation& invocation);
 
+  /// What was alive at the allocator's peak. Empty if no run made that peak.
+  std::string peak_table();
+
   /// For other work that is queued on a stream, such as an upload.
   template <typename Action>
   auto with_stream(int number, const Action& action) {
@@ -51,6 +55,14 @@ class Engine {
   }
 
  private:
+  /// The last run to raise the allocator's peak.
+  struct Peak {
+    int64_t bytes;
+    graph::Graph graph;
+    proto::Origin origin;
+    std::shared_ptr<const proto::Executable> executable;
+  };
+
   std::vector<runtime::BufferRef> queue(
       const Invocation& invocation, const graph::Hash& hash,
       const std::shared_ptr<const runtime::Executable>& executable);
@@ -61,6 +73,7 @@ class Engine {
   int64_t most_room_;
   Counts counts_;
   Executables executables_;
+  std::optional<Peak> peak_;
   /// Null unless the device is dry.
   std::shared_ptr<DryValues> dry_values_;
 };

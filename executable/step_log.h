@@ -27,8 +27,8 @@ class StepLog {
     std::shared_ptr<const proto::Executable> executable;
     std::string device;
     std::vector<StepTime> steps;
-    /// Null unless the device is dry. Its times are then a model's.
-    std::shared_ptr<const proto::Origin> dry_origin;
+    std::shared_ptr<const proto::Origin> origin;
+    bool is_modelled = false;
   };
 
   /// A run that comes after this many steps is counted, and not kept.
@@ -65,14 +65,16 @@ struct Profiling {
   /// Null for a run that is not profiled.
   std::shared_ptr<StepLog> log;
   std::string device;
-  std::shared_ptr<const proto::Origin> dry_origin;
+  std::shared_ptr<const proto::Origin> origin;
+  bool is_modelled = false;
 
   void add(std::shared_ptr<const proto::Executable> executable, std::vector<StepTime> steps) const {
     if (!log) return;
     log->add({.executable = std::move(executable),
               .device = device,
               .steps = std::move(steps),
-              .dry_origin = dry_origin});
+              .origin = origin,
+              .is_modelled = is_modelled});
   }
 };
 

@@ -28,7 +28,7 @@ void Breakdown::add(const StepLog::Run& run) {
       const StepCost cost = StepCost::of(step);
       totals.bytes += cost.bytes();
       totals.flops += cost.flops;
-      if (run.dry_origin) totals.lines.add(*run.dry_origin, step);
+      if (run.origin) totals.lines.add(*run.origin, step);
     }
   }
 }

@@ -126,7 +126,7 @@ Json model_of(const Entry& entry, const Card& card) {
   breakdown.add({.executable = std::make_shared<Message>(entry.executable),
                  .device = printable(card.name),
                  .steps = modelled_times(entry.executable, card),
-                 .dry_origin = std::make_shared<proto::Origin>(entry.request.origin)});
+                 .origin = std::make_shared<proto::Origin>(entry.request.origin)});
   Json model = describe(estimate_of(entry.executable, card));
   model["card"] = printable(card.name);
   model["breakdown"] = breakdown.json();

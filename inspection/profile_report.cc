@@ -5,6 +5,7 @@
 
 #include "graph/fail.h"
 #include "inspection/breakdown.h"
+#include "inspection/user_lines.h"
 
 namespace tarry::inspection {
 
@@ -13,7 +14,7 @@ std::string profile_table(const StepLog& log, Format format) {
   bool is_modelled = false;
   for (const StepLog::Run& run : log.runs()) {
     breakdown.add(run);
-    is_modelled |= run.dry_origin != nullptr;
+    is_modelled |= run.is_modelled;
   }
   const Json steps = breakdown.json();
   const int64_t dropped = log.dropped_runs();
@@ -43,15 +44,19 @@ std::string chrome_trace(const StepLog& log) {
                         {"args", {{"name", run.device}}}});
     }
     for (const StepTime& step : run.steps) {
+      UserLines lines;
+      for (int i = 0; run.origin && i < step.step_count; ++i)
+        lines.add(*run.origin, run.executable->steps(step.first_step + i));
       events.push_back({{"name", work_text(*run.executable, step)},
                         {"ph", "X"},
                         {"pid", 1},
                         {"tid", track->second},
                         {"ts", 1e6 * (step.start - origin)},
-                        {"dur", 1e6 * step.seconds}});
+                        {"dur", 1e6 * step.seconds},
+                        {"args", {{"lines", lines.all()}}}});
     }
   }
-  return json_text({{"traceEvents", events}});
+  return json_text({{"traceEvents", events}, {"otherData", {{"monotonic_seconds", origin}}}});
 }
 
 }  // namespace tarry::inspection

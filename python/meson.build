@@ -55,6 +55,7 @@ python.extension_module(
   'bridge/pinned_memory.cc',
   'bridge/process_group.cc',
   'bridge/register_lowerings.cc',
+  'bridge/replay.cc',
   'bridge/restriding.cc',
   'bridge/storage.cc',
   'bridge/stride_rules.cc',

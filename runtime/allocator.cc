@@ -103,6 +103,7 @@ Block Allocator::take(Pool& pool, int64_t block_bytes, const BlockFilter& accept
     refuse(block_bytes);
   }
   stats_.reserved += block_bytes;
+  stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
   ++stats_.system_allocations;
   most_in_use_ = std::max(most_in_use_, stats_.reserved - cached_bytes_);
   return {.data = block};
@@ -169,6 +170,7 @@ MemoryStats Allocator::stats() const {
 void Allocator::reset_peak() {
   const std::scoped_lock lock(mutex_);
   stats_.peak = stats_.allocated;
+  stats_.peak_reserved = stats_.reserved;
 }
 
 int64_t Allocator::capacity() const {

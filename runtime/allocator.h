@@ -48,6 +48,7 @@ struct MemoryStats {
   int64_t peak = 0;
   /// Taken from the system: allocated, cached or kept for the arena.
   int64_t reserved = 0;
+  int64_t peak_reserved = 0;
   int64_t system_allocations = 0;
 };
 

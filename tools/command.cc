@@ -25,6 +25,8 @@ class Command {
  public:
   Command() {
     app_.footer(
+        "The Python package's `tarry run SCRIPT` runs a script with \"cuda\" meaning Tarry's "
+        "device.\n"
         "Exit status: 0, or 1 if verify finds damage or diff a difference, or 2 after an error.");
     app_.require_subcommand(1);
     add(app_, "info", "Devices, library versions, the cache's place, and what is missing",

@@ -15,6 +15,10 @@ const StepLog& finished_steps() {
   return *engine::step_log();
 }
 
+void reconsider_lines() {
+  lazy::for_each_session([](lazy::Session& session) { session.lock()->want_lines_for(0); });
+}
+
 }  // namespace
 
 std::string pending_graph(const Tensor& tensor) {
@@ -50,8 +54,15 @@ NoCompileGuard::~NoCompileGuard() {
 DonationGuard::DonationGuard() { ++engine::guards().against_lost_buffers; }
 DonationGuard::~DonationGuard() { --engine::guards().against_lost_buffers; }
 
-Profile::Profile() { engine::start_step_log(); }
-Profile::~Profile() { engine::stop_step_log(); }
+Profile::Profile() {
+  engine::start_step_log();
+  reconsider_lines();
+}
+
+Profile::~Profile() {
+  engine::stop_step_log();
+  reconsider_lines();
+}
 
 std::string Profile::table(Format format) const {
   return inspection::profile_table(finished_steps(), format);

@@ -1,5 +1,7 @@
 #include "lazy/recording/check.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "runtime/device_error.h"
@@ -15,6 +17,14 @@ std::exception_ptr Rule::error_for(std::string_view caller, int64_t value,
           : fmt::format("{}{}{}{}", caller, caller.empty() ? "" : ": ", complaint, more);
   return raises_index_error ? std::make_exception_ptr(runtime::IndexError(message))
                             : std::make_exception_ptr(runtime::DataError(message));
+}
+
+bool Rule::is_known_to_hold(std::string_view caller, const Elements& elements) const {
+  if (!elements) return false;
+  const auto wrong = std::ranges::find_if(
+      *elements, [&](int64_t value) { return !allowed.contains(value) && value != ignored; });
+  if (wrong != elements->end()) std::rethrow_exception(error_for(caller, *wrong, ""));
+  return true;
 }
 
 FailureRef Check::verdict(Bounds found) const {

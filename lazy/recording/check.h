@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <exception>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include "lazy/recording/bounds.h"
 #include "lazy/recording/cut_site.h"
 #include "lazy/recording/failure.h"
+#include "lazy/recording/known_values.h"
 
 namespace tarry::lazy {
 
@@ -22,11 +24,15 @@ struct Rule {
   bool raises_index_error = false;
 
   std::exception_ptr error_for(std::string_view caller, int64_t value, std::string_view more) const;
+  /// False if the `elements` are null. It throws if one of them breaks the rule.
+  bool is_known_to_hold(std::string_view caller, const Elements& elements) const;
 };
 
 /// A rule that the host could neither prove nor refute, so that the cut must ask the device.
 struct Check {
-  /// The value that is checked, under its views and conversions.
+  /// The value that is checked.
+  graph::NodeId tested = 0;
+  /// The same, under its views and conversions.
   graph::NodeId source = 0;
   /// Its least and its greatest element, in int64.
   graph::NodeId least = 0;
@@ -38,6 +44,7 @@ struct Check {
   CutSite site;
   std::thread::id thread = std::this_thread::get_id();
 
+  std::array<graph::NodeId*, 5> nodes() { return {&tested, &source, &least, &greatest, &guarded}; }
   /// Null if elements within those bounds keep the rule.
   FailureRef verdict(Bounds found) const;
 };

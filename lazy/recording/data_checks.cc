@@ -25,13 +25,7 @@ TensorImpl distinct_elements(const Tensor& tensor) {
 bool is_proven(std::string_view caller, TensorImpl& values, const Rule& rule) {
   Recorder r(caller, values.session(), Op::Identity, values.layout.numel());
   if (rule.allowed.contains(r.known().bounds(r.tape(), r.value_of(*values.storage)))) return true;
-  const Elements elements = r.known().elements(r.tape(), r.read(values));
-  if (!elements) return false;
-  const auto wrong = std::ranges::find_if(*elements, [&](int64_t value) {
-    return !rule.allowed.contains(value) && value != rule.ignored;
-  });
-  if (wrong != elements->end()) std::rethrow_exception(rule.error_for(caller, *wrong, ""));
-  return true;
+  return rule.is_known_to_hold(caller, r.known().elements(r.tape(), r.read(values)));
 }
 
 NodeId source_of(const graph::Graph& tape, NodeId node) {
@@ -54,7 +48,8 @@ Tensor deferred(const Caller& caller, const Tensor& x, TensorImpl& values, const
                             graph::Layout::dense(sizes));
   };
   const graph::Type list{.dtype = kInt64, .sizes = values.layout.numel()};
-  NodeId all = r.converted(reshaped(r.read(values), list.sizes), list);
+  check.tested = r.read(values);
+  NodeId all = r.converted(reshaped(check.tested, list.sizes), list);
 
   check.source = source_of(tape, all);
   if (rule.ignored) {

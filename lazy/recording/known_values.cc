@@ -63,7 +63,13 @@ std::shared_ptr<const Known> Known::of(Dtype dtype, std::span<const std::byte> d
 }
 
 void KnownValues::assume(NodeId node, const Known& known) {
-  facts_[node] = {known, known.elements ? 0 : -1};
+  facts_[node] = {known, known.elements ? 0 : -1, /*is_assumed=*/true};
+}
+
+std::optional<Bounds> KnownValues::assumed_bounds(NodeId node) const {
+  const auto found = facts_.find(node);
+  if (found == facts_.end() || !found->second.is_assumed) return std::nullopt;
+  return found->second.bounds;
 }
 
 const KnownValues::Facts& KnownValues::facts(const graph::Graph& tape, NodeId node, int depth) {

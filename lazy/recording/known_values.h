@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -30,6 +31,9 @@ class KnownValues {
   /// For an input, or for a result whose op knows more than its primitives show.
   void assume(graph::NodeId node, const Known& known);
 
+  /// Those that `assume` was given for the node, if any.
+  std::optional<Bounds> assumed_bounds(graph::NodeId node) const;
+
   Bounds bounds(const graph::Graph& tape, graph::NodeId node) { return facts(tape, node).bounds; }
   /// Null if they are not known.
   Elements elements(const graph::Graph& tape, graph::NodeId node);
@@ -46,6 +50,7 @@ class KnownValues {
   struct Facts : Known {
     /// How many elements the host would compute to have its own. Negative if it cannot.
     int64_t work = -1;
+    bool is_assumed = false;
   };
   using Computed = std::unordered_map<graph::NodeId, Elements>;
 

@@ -11,7 +11,8 @@
 #include "graph/graph.h"
 
 // Which line of the user's code recorded each node. Finding it takes longer than recording the op,
-// so only a dry device keeps track of that, and any other for a while when it is short of memory.
+// so only a dry device always keeps track of that. Any other does in a profile, and for a few cuts
+// when a model is new or memory is short.
 
 namespace tarry::lazy {
 

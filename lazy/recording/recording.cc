@@ -227,6 +227,11 @@ std::string Recording::name_of(NodeId node) const {
   return found != inputs_.end() && found->node == node ? found->name() : "";
 }
 
+runtime::BufferRef Recording::buffer_of(NodeId node) const {
+  const auto found = std::ranges::lower_bound(inputs_, node, {}, &Input::node);
+  return found != inputs_.end() && found->node == node ? found->buffer : nullptr;
+}
+
 void Recording::make_ready(Storage& storage, runtime::BufferRef buffer) {
   storage.known = known_.summary(tape_, storage.node, /*is_update=*/storage.buffer != nullptr);
   if (const Transaction* writer = transaction_of(storage.assignment); writer && storage.buffer)
@@ -269,7 +274,7 @@ void Recording::clear() {
   pinned_uploads_ = {};
   assignments_ = 0;
   if (!let_go_.empty()) let_go_.clear();
-  epoch_ += runtime::kMaxStreams;
+  epoch_ += kRecordings;
 }
 
 }  // namespace tarry::lazy

@@ -18,6 +18,10 @@
 
 namespace tarry::lazy {
 
+/// Each stream has a recording, and captures have one more, which never runs.
+inline constexpr int kCaptureStream = runtime::kMaxStreams;
+inline constexpr int kRecordings = kCaptureStream + 1;
+
 /// What a cut hands on: a canonical graph, and what its scalars and outputs stand for.
 struct Flattened {
   graph::Graph graph;
@@ -60,7 +64,7 @@ struct PendingOffset {
 /// a Scalar or an Offset holds its value as one more attribute, which the cut takes off.
 class Recording {
  public:
-  explicit Recording(int stream) : stream_(stream), epoch_(stream + runtime::kMaxStreams) {}
+  explicit Recording(int stream) : stream_(stream), epoch_(stream + kRecordings) {}
 
   int stream() const { return stream_; }
   graph::Graph& tape() { return tape_; }
@@ -71,6 +75,7 @@ class Recording {
     return pending_.size() > deferred_ || has_collectives() || has_checks();
   }
   bool has_checks() const { return !checks_.empty(); }
+  const std::deque<Check>& checks() const { return checks_; }
   /// Whether it has a check to decide, or depends on an earlier failure.
   bool is_in_doubt() const;
   bool has_collectives() const { return !collectives_.empty(); }
@@ -122,6 +127,8 @@ class Recording {
   std::span<const graph::NodeId> flattened_nodes() const { return renumbered_; }
   /// Of an input on the tape.
   std::string name_of(graph::NodeId node) const;
+  /// Null if it has none.
+  runtime::BufferRef buffer_of(graph::NodeId node) const;
 
   /// Ends the recording once `flat` is queued, with a buffer for each of its outputs.
   void commit(const Flattened& flat, std::vector<runtime::BufferRef> outputs);

@@ -131,7 +131,7 @@ std::vector<NodeId> Recording::choose_deferred(Flattened& flat, Deferral deferra
 
 void Recording::carry_over(std::span<Storage* const> storages, std::span<const NodeId> values,
                            std::span<runtime::BufferRef> buffers) {
-  const auto buffer_of = [&](NodeId node) -> runtime::BufferRef* {
+  const auto held_for = [&](NodeId node) -> runtime::BufferRef* {
     if (const auto value = std::ranges::find(values, node); value != values.end())
       return &buffers[value - values.begin()];
     if (tape_.node(node).op != Op::Input) return nullptr;
@@ -140,7 +140,7 @@ void Recording::carry_over(std::span<Storage* const> storages, std::span<const N
   std::vector<bool> is_carried(tape_.size());
   for (const Storage* storage : storages) is_carried[storage->node] = true;
   for (NodeId id = tape_.size(); id-- > 0;) {
-    if (!is_carried[id] || buffer_of(id) != nullptr) continue;
+    if (!is_carried[id] || held_for(id) != nullptr) continue;
     for (const NodeId operand : tape_.operands(id)) is_carried[operand] = true;
   }
 
@@ -149,7 +149,7 @@ void Recording::carry_over(std::span<Storage* const> storages, std::span<const N
   std::vector<NodeId> renumbered(tape_.size(), kNone);
   for (NodeId id = 0; id < tape_.size(); ++id) {
     if (!is_carried[id]) continue;
-    runtime::BufferRef* buffer = buffer_of(id);
+    runtime::BufferRef* buffer = held_for(id);
     renumbered[id] = buffer != nullptr ? next.add(Op::Input, tape_.node(id).dtype, tape_.sizes(id))
                                        : next.add_copy(tape_, id, renumbered, /*dropped=*/0);
     if (buffer != nullptr) {

@@ -46,11 +46,16 @@ Session::Track& Session::add_track(int stream) {
 
 void Session::want_lines(int cuts) {
   cuts_with_lines_ = cuts;
-  const bool are_wanted = cuts > 0 || device_->capabilities().is_dry;
+  const bool are_wanted = cuts > 0 || device_->capabilities().is_dry || engine::step_log();
   for (const auto& track : tracks_) {
     if (track && are_wanted != (track->lines != nullptr))
       track->lines = are_wanted ? std::make_shared<OpLines>() : nullptr;
   }
+}
+
+void Session::want_lines_for(int cuts) {
+  track(0);
+  want_lines(std::max(cuts, cuts_with_lines_));
 }
 
 void Session::set_memory_limit(std::optional<int64_t> bytes) {
@@ -64,7 +69,8 @@ void Session::note_line(Track& track) { track.lines->note(track.recording); }
 std::vector<int> Session::streams() const {
   std::vector<int> numbers;
   for (const auto& track : tracks_) {
-    if (track) numbers.push_back(track->recording.stream());
+    if (track && track->recording.stream() != kCaptureStream)
+      numbers.push_back(track->recording.stream());
   }
   return numbers;
 }
@@ -83,6 +89,9 @@ void Session::cut(const CutSite& cut, int stream, const Storage* to_read) {
 }
 
 void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
+  if (is_capturing()) fail("{} needs a cut, so it cannot be replayed", cut.cause);
+  // What has outlived its capture is not pending.
+  if (stream == kCaptureStream) return;
   Track& own = track(stream);
   Recording& recording = own.recording;
   if (needed != nullptr) recording.demand(*needed);
@@ -195,8 +204,9 @@ std::optional<int64_t> Session::read_extreme(const runtime::Buffer& buffer, cons
 }
 
 bool Session::is_in_doubt() const {
-  return std::ranges::any_of(
-      tracks_, [](const auto& track) { return track && track->recording.is_in_doubt(); });
+  return std::ranges::any_of(std::span(tracks_).first(kCaptureStream), [](const auto& track) {
+    return track && track->recording.is_in_doubt();
+  });
 }
 
 void Session::settle_doubts(const CutSite& call) {

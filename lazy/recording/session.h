@@ -48,13 +48,13 @@ class Session {
   Locked lock() { return Locked(*this); }
 
   /// By default, that of this thread's current stream.
-  Recording& recording() { return recording(stream_number(place_)); }
+  Recording& recording() { return recording(own_stream()); }
   Recording& recording(int stream) { return track(stream).recording; }
   int next_side_stream() { return side_stream_ = side_stream_ % (runtime::kMaxStreams - 1) + 1; }
 
   /// The recording for an op, which is first cut if it has grown too large.
   Recording& make_room(graph::Op op, int64_t numel) {
-    Track& current = track(stream_number(place_));
+    Track& current = track(own_stream());
     Recording& recording = current.recording;
     const uint64_t signature = static_cast<uint64_t>(numel) << 8 | static_cast<uint8_t>(op);
     if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
@@ -80,6 +80,9 @@ class Session {
   /// read a storage may leave others pending, if memory is short.
   void cut(const CutSite& cut, int stream, const Storage* to_read = nullptr);
 
+  /// Keeps track of the user's lines for at least so many cuts, and while there is a profile.
+  void want_lines_for(int cuts);
+
   /// Null for none.
   void set_memory_limit(std::optional<int64_t> bytes);
 
@@ -103,6 +106,7 @@ class Session {
     std::shared_ptr<OpLines> lines;
   };
 
+  int own_stream() const { return is_capturing() ? kCaptureStream : stream_number(place_); }
   Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
   Track& add_track(int stream);
   static void note_line(Track& track);
@@ -124,7 +128,7 @@ class Session {
   QuietLock mutex_;
   std::unique_ptr<runtime::Device> device_;
   engine::Engine engine_;
-  std::array<std::unique_ptr<Track>, runtime::kMaxStreams> tracks_;
+  std::array<std::unique_ptr<Track>, kRecordings> tracks_;
   Flattened flattened_;
   int side_stream_ = 0;
   int cuts_with_lines_ = 0;

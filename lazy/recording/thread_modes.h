@@ -28,6 +28,8 @@ struct Modes : std::enable_shared_from_this<Modes> {
   /// Under an observer: the op that is being recorded, or differentiated.
   std::string op;
   bool in_backward = false;
+  /// Its ops go to a capture, whatever its streams are.
+  bool is_capturing = false;
 };
 
 /// Puts modes in force on this thread, while it lives.
@@ -73,6 +75,8 @@ std::shared_ptr<const Modes> changed_modes(const Change& change) {
 }
 
 inline std::optional<Dtype> autocast_dtype() { return modes() ? modes()->autocast : std::nullopt; }
+
+inline bool is_capturing() { return modes() != nullptr && modes()->is_capturing; }
 
 inline int stream_number(Device device) {
   if (const Modes* all = modes()) {

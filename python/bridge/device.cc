@@ -60,6 +60,8 @@ class Allocator final : public c10::DeviceAllocator {
     stats.allocated_bytes[0].current = own.allocated;
     stats.allocated_bytes[0].peak = own.peak;
     stats.reserved_bytes[0].current = own.reserved;
+    stats.reserved_bytes[0].peak = own.peak_reserved;
+    stats.active_bytes = stats.requested_bytes = stats.allocated_bytes;
     return stats;
   }
 

@@ -50,7 +50,15 @@ class Philox final : public c10::GeneratorImpl {
   lazy::RandomState state_;
 };
 
+constinit thread_local const at::Generator* substitute = nullptr;
+
+lazy::RandomState state_of(const at::Generator& generator) {
+  return {.seed = generator.current_seed(), .counter = generator.get_offset()};
+}
+
 at::Generator checked(at::Generator generator) {
+  TORCH_CHECK(substitute == nullptr || generator == *substitute,
+              "tarry: a draw from a generator of the user's cannot be replayed");
   TORCH_CHECK(generator.device().type() == kDeviceType,
               "Expected a 'tarry' device type for generator but found '", generator.device().type(),
               "'");
@@ -65,13 +73,27 @@ at::Generator new_generator() {
 
 const at::Generator& default_generator() {
   static const at::Generator& generator = *new at::Generator(new_generator());
-  return generator;
+  return substitute != nullptr ? *substitute : generator;
 }
+
+lazy::RandomState take_draws(uint64_t count) {
+  at::Generator generator = default_generator();
+  const std::scoped_lock lock(generator.mutex());
+  const lazy::RandomState state = state_of(generator);
+  generator.set_offset(state.counter + count);
+  return state;
+}
+
+SubstituteGenerator::SubstituteGenerator(lazy::RandomState state)
+    : generator_(at::make_generator<Philox>(state)),
+      outer_(std::exchange(substitute, &generator_)) {}
+SubstituteGenerator::~SubstituteGenerator() { substitute = outer_; }
+lazy::RandomState SubstituteGenerator::state() const { return state_of(generator_); }
 
 Drawing::Drawing(at::Generator generator)
     : generator_(checked(std::move(generator))),
       lock_(generator_.mutex()),
-      randomness_({.seed = generator_.current_seed(), .counter = generator_.get_offset()}) {}
+      randomness_(state_of(generator_)) {}
 
 Drawing::~Drawing() { generator_.set_offset(lazy::random_state().counter); }
 

@@ -10,6 +10,7 @@
 #include "inspection/description.h"
 #include "inspection/profile_report.h"
 #include "lazy/recording/sessions.h"
+#include "lazy/recording/storage_state.h"
 #include "lazy/recording/tensor_impl.h"
 #include "python/bridge/adam.h"
 #include "python/bridge/device.h"
@@ -22,6 +23,7 @@
 #include "python/bridge/other_accelerator.h"
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
+#include "python/bridge/replay.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transactions.h"
 #include "support/nvidia/library_folders.h"
@@ -122,6 +124,20 @@ void define_inspection(py::module_& module) {
     const runtime::BufferRef& buffer = lazy::impl(view).storage->buffer;
     return std::bit_cast<uintptr_t>(buffer ? buffer->data() : nullptr);
   });
+  module.def("set_name", [](const at::Tensor& tensor, std::string name) {
+    if (const Cell* cell = find_cell(tensor); cell != nullptr && cell->elements.defined())
+      lazy::set_name(cell->elements, std::move(name));
+  });
+  module.def("bytes_held_by", [](const at::Tensor& tensor) -> int64_t {
+    const Cell* cell = find_cell(tensor);
+    if (cell == nullptr || !cell->elements.defined()) return 0;
+    const lazy::Storage& storage = *lazy::impl(cell->elements).storage;
+    const lazy::Session::Locked session = storage.session.lock();
+    return storage.buffer ? storage.buffer->bytes() : 0;
+  });
+  module.def("want_lines",
+             [](int cuts) { lazy::session_of(current_device()).lock()->want_lines_for(cuts); });
+  module.def("peak_table", [] { return lazy::session_of(current_device()).engine().peak_table(); });
   py::class_<NoCompileGuard>(module, "NoCompileGuard").def(py::init([](bool allow_disk) {
     return std::make_unique<NoCompileGuard>(NoCompileOptions{allow_disk});
   }));
@@ -159,6 +175,8 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("set_allow_tf32", cuda::set_allow_tf32);
   module.def("add_cuda_library_folder",
              [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });
+  module.def("processor",
+             [] { return lazy::session_of(current_device()).device().target().processor; });
   module.def("device_name", [] { return current_device().str(); });
   module.def("is_dry", is_dry);
   module.def("device_count", torch_device_count);
@@ -167,6 +185,7 @@ PYBIND11_MODULE(_bridge, module) {
   define_failures(module);
   define_inspection(module);
   define_process_group(module);
+  define_replay(module);
   define_transactions(module);
 }
 

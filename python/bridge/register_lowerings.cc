@@ -7,6 +7,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
+#include <torch/csrc/autograd/forward_grad.h>
 
 #include "python/bridge/lowered_kernel.h"
 #include "python/bridge/registration.h"
@@ -101,7 +102,7 @@ class Registrar {
 };
 
 /// Chooses Tarry's attention primitive for the calls that it takes. PyTorch composes the others
-/// from simpler ops.
+/// from simpler ops. Under torch.compile the sizes may be symbols.
 int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                          const std::optional<at::Tensor>& mask, double rate, bool causal,
                          std::optional<double>, bool grouped) {
@@ -109,16 +110,26 @@ int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const a
       !query.is_nested() && !key.is_nested() && !value.is_nested(),
       "scaled_dot_product_attention: tarry has no attention on nested tensors");
   const auto suits = [&](const at::Tensor& x) {
-    return x.dim() == 4 && x.numel() > 0 && x.size(0) == query.size(0) && is_computable(x) &&
-           x.is_floating_point();
+    return x.dim() == 4 && x.sym_numel() > 0 && x.sym_size(0) == query.sym_size(0) &&
+           is_computable(x) && x.is_floating_point();
   };
+  // The primitive stands for each of PyTorch's fused kernels. Its gradient has no rule for a
+  // transform or a forward derivative.
+  const at::Context& context = at::globalContext();
+  const bool is_wanted =
+      (context.userEnabledFlashSDP() || context.userEnabledMemEfficientSDP() ||
+       context.userEnabledCuDNNSDP() || context.userEnabledOverrideableSDP()) &&
+      !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode) &&
+      !torch::autograd::ForwardADLevel::try_get_by_idx(0);
   const bool fits =
-      suits(query) && suits(key) && suits(value) && key.size(3) == query.size(3) &&
-      key.sizes().slice(0, 3) == value.sizes().slice(0, 3) &&
-      (grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1)) &&
+      is_wanted && suits(query) && suits(key) && suits(value) &&
+      key.sym_size(3) == query.sym_size(3) &&
+      key.sym_sizes().slice(0, 3) == value.sym_sizes().slice(0, 3) &&
+      (grouped ? query.sym_size(1) % key.sym_size(1) == 0 : query.sym_size(1) == key.sym_size(1)) &&
       (!mask || !mask->defined() ||
-       (!causal && at::is_expandable_to(
-                       mask->sizes(), {query.size(0), query.size(1), query.size(2), key.size(2)})));
+       (!causal && at::is_expandable_to(mask->sym_sizes(),
+                                        c10::SymIntArrayRef{query.sym_size(0), query.sym_size(1),
+                                                            query.sym_size(2), key.sym_size(2)})));
   TORCH_CHECK(!fits || (rate >= 0 && rate <= 1),
               "dropout probability has to be between 0 and 1, but got ", rate);
   return static_cast<int64_t>(fits ? at::SDPBackend::overrideable : at::SDPBackend::math);

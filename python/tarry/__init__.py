@@ -14,6 +14,7 @@ from tarry._device import (
 )
 from tarry._diagnostics import Profile, donation_guard, no_compile_guard, pending_graph
 from tarry._fallback import FallbackError, FallbackWarning, set_fallback_allowed
+from tarry._memory_report import memory_report
 
 __all__ = [
     "FallbackError",
@@ -24,6 +25,7 @@ __all__ = [
     "mark_step",
     "max_memory_allocated",
     "memory_allocated",
+    "memory_report",
     "metrics",
     "no_compile_guard",
     "pending_graph",

@@ -2,10 +2,13 @@
 
 import sys
 
-from tarry import _bridge
+from tarry import _bridge, _run
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["run"]:
+        _run.main(sys.argv[2:])
+        return 0
     return _bridge.command(["tarry", *sys.argv[1:]])
 
 

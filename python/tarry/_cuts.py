@@ -9,11 +9,13 @@ import torch
 from torch.autograd import Variable
 from torch.optim import Optimizer
 
-from tarry import _bridge, _recovery
+from tarry import _bridge, _names, _recovery
+from tarry._untraced import untraced
 
 _automatic = True
 
 
+@untraced
 def mark_step() -> None:
     """Compiles what the current stream has recorded, unless its graph is known, and queues it."""
     _bridge.cut("mark_step()")
@@ -48,6 +50,7 @@ def _blame_another_accelerator(roots: list[torch.Tensor], error: RuntimeError) -
 def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any]:
     """If a loss is dropped, so are all its gradients, even those that are not computed from it."""
 
+    @untraced
     @functools.wraps(run_engine)
     def wrapped(roots: object, *args: Any, **kwargs: Any) -> Any:
         tensors, transaction = _tensors_among(roots), _bridge.Transaction()
@@ -70,6 +73,7 @@ def _depending_on_its_roots(run_engine: Callable[..., Any]) -> Callable[..., Any
 
 
 def _backward_with_a_cut(backward: Callable[..., None]) -> Callable[..., None]:
+    @untraced
     @functools.wraps(backward)
     def wrapped(tensors: Any, *args: Any, **kwargs: Any) -> None:
         if _bridge.has_failures():
@@ -104,14 +108,14 @@ def _outside_the_step(closure: Callable[[], object]) -> Callable[[], object]:
 
 
 def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(step)
-    def wrapped(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return step(optimizer, *args, **kwargs)
+    # A step is recorded in less time than a compiled one takes to check its guards.
+    @untraced
+    def with_a_cut(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):
             args = (_outside_the_step(args[0]), *args[1:])
         elif callable(kwargs.get("closure")):
             kwargs["closure"] = _outside_the_step(kwargs["closure"])
+        _names.before_step(optimizer)
         transaction = _bridge.Transaction()
         try:
             with transaction:
@@ -122,11 +126,16 @@ def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             transaction.settle()
 
+    @functools.wraps(step)
+    def wrapped(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        is_traced = torch.compiler.is_compiling() and not any(
+            each.device.type == "tarry"
+            for group in optimizer.param_groups
+            for each in group["params"]
+        )
+        return (step if is_traced else with_a_cut)(optimizer, *args, **kwargs)
+
     return wrapped
-
-
-def _subclasses_of(base: Any) -> set[Any]:
-    return {base}.union(*map(_subclasses_of, base.__subclasses__()))
 
 
 def _wrap_steps() -> None:
@@ -134,7 +143,7 @@ def _wrap_steps() -> None:
     with_hooks = Optimizer.profile_hook_step
     wrappers: Any = Optimizer
     wrappers.profile_hook_step = staticmethod(lambda step: _step_with_a_cut(with_hooks(step)))
-    for kind in _subclasses_of(Optimizer):
+    for kind in _names.subclasses_of(Optimizer):
         if "step" in vars(kind) and getattr(kind.step, "hooked", False):
             kind.step = _step_with_a_cut(kind.step)
 

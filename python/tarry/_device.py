@@ -1,11 +1,15 @@
 """This is `torch.tarry`. A name that `torch.cuda` has too means the same here."""
 
+import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import torch
 
 from tarry import _bridge
+from tarry._devices_named import translated
 
 _Device: TypeAlias = torch.device | str | int | None
 
@@ -39,9 +43,10 @@ def set_device(device: _Device) -> None:
     torch.accelerator.set_device_index(index or 0)
 
 
-def device(device: _Device) -> AbstractContextManager[None]:
-    set_device(device)
-    return nullcontext()
+class device(nullcontext[None]):
+    def __init__(self, device: _Device) -> None:
+        super().__init__()
+        set_device(device)
 
 
 def get_device_name(device: _Device = None) -> str:
@@ -49,21 +54,68 @@ def get_device_name(device: _Device = None) -> str:
     return _bridge.device_name()
 
 
+def get_device_capability(device: _Device = None) -> tuple[int, int]:
+    """A CPU has an A100's, since scripts ask in order to learn whether they may use bfloat16."""
+    version = re.match(r"sm_(\d+)(\d)", _bridge.processor())
+    return (int(version[1]), int(version[2])) if version else (8, 0)
+
+
+def get_device_properties(device: _Device = None) -> SimpleNamespace:
+    major, minor = get_device_capability()
+    total = mem_get_info()[1]
+    return SimpleNamespace(name=get_device_name(), major=major, minor=minor, total_memory=total)
+
+
+def is_current_stream_capturing() -> bool:
+    return False
+
+
 def synchronize(device: _Device = None) -> None:
     """Cuts every stream, and waits."""
-    torch.accelerator.synchronize(device)
+    torch.accelerator.synchronize(translated(device))
+
+
+def memory_stats(device: _Device = None) -> dict[str, Any]:
+    return dict(torch.accelerator.memory_stats(translated(device)))
 
 
 def memory_allocated(device: _Device = None) -> int:
-    return int(torch.accelerator.memory_allocated(device))
+    return int(torch.accelerator.memory_allocated(translated(device)))
 
 
 def max_memory_allocated(device: _Device = None) -> int:
-    return int(torch.accelerator.max_memory_allocated(device))
+    return int(torch.accelerator.max_memory_allocated(translated(device)))
+
+
+def memory_reserved(device: _Device = None) -> int:
+    return int(torch.accelerator.memory_reserved(translated(device)))
+
+
+def max_memory_reserved(device: _Device = None) -> int:
+    return int(torch.accelerator.max_memory_reserved(translated(device)))
+
+
+def mem_get_info(device: _Device = None) -> tuple[int, int]:
+    free, total = torch.accelerator.get_memory_info(translated(device))
+    return free, total
 
 
 def reset_peak_memory_stats(device: _Device = None) -> None:
-    torch.accelerator.reset_peak_memory_stats(device)
+    torch.accelerator.reset_peak_memory_stats(translated(device))
+
+
+reset_max_memory_allocated = reset_peak_memory_stats
+
+
+def reset_accumulated_memory_stats(device: _Device = None) -> None:
+    torch.accelerator.reset_accumulated_memory_stats(translated(device))
+
+
+def set_per_process_memory_fraction(fraction: float, device: _Device = None) -> None:
+    if not 0 < fraction <= 1:
+        raise ValueError(f"the fraction must be above 0 and at most 1, got {fraction}")
+    set_memory_limit(None)
+    set_memory_limit(int(fraction * mem_get_info(device)[1]))
 
 
 def set_memory_limit(limit: float | str | None) -> None:
@@ -91,6 +143,9 @@ def seed_all() -> None:
     _bridge.default_generator().seed()
 
 
+seed = seed_all
+
+
 def initial_seed() -> int:
     return int(_bridge.default_generator().initial_seed())
 
@@ -103,11 +158,19 @@ def set_rng_state(new_state: torch.Tensor, device: _Device = None) -> None:
     _bridge.default_generator().set_state(new_state)
 
 
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state()]
+
+
+def set_rng_state_all(new_states: Sequence[torch.Tensor]) -> None:
+    set_rng_state(new_states[0])
+
+
 def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.bfloat16, torch.float16]
 
 
-def is_bf16_supported() -> bool:
+def is_bf16_supported(including_emulation: bool = True) -> bool:
     return True
 
 
@@ -116,16 +179,24 @@ def set_allow_tf32(allow: bool) -> None:
     _bridge.set_allow_tf32(allow)
 
 
-def Stream(device: _Device = None, priority: int = 0) -> torch.Stream:
-    return torch.Stream("tarry")
+# Dynamo needs these to be classes, and PyTorch's methods refuse an instance of a subclass.
+class Stream(torch.Stream):
+    def __new__(cls, device: _Device = None, priority: int = 0) -> torch.Stream:
+        return torch.Stream("tarry")
 
 
-def Event(enable_timing: bool = False, **options: Any) -> torch.Event:
-    return torch.Event("tarry", enable_timing=enable_timing, **options)
+class Event(torch.Event):
+    def __new__(cls, enable_timing: bool = False, **options: Any) -> torch.Event:
+        return torch.Event("tarry", enable_timing=enable_timing, **options)
 
 
 def current_stream(device: _Device = None) -> torch.Stream:
-    return torch.accelerator.current_stream(device)
+    return torch.accelerator.current_stream(translated(device))
+
+
+def default_stream(device: _Device = None) -> torch.Stream:
+    own = current_stream()
+    return torch.Stream(0, own.device_index, own.device_type)
 
 
 def set_stream(stream: torch.Stream) -> None:

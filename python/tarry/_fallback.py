@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from tarry import _bridge, _decompositions, _eager_checks
 from tarry._decompositions.table import DeclinedError
+from tarry._untraced import untraced
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -165,12 +166,14 @@ def _operator(name: str, overload: str) -> OpOverload:
     return op
 
 
+@untraced
 def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
     """Raises PyTorch's own error if its CPU kernel refuses a call. It works on copies."""
     op = _operator(name, overload)
     _eager_checks.check_call(op, _eager_checks.named(op, args, kwargs))
 
 
+@untraced
 def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
     """The result, and whether it is a decomposition's, whose strides the bridge then corrects."""
     op = _operator(name, overload)

@@ -7,28 +7,14 @@ is made to them, and docs/pytorch.md lists the same.
 import functools
 import inspect
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from tarry import _device
+from tarry import _device, _devices_named
 from tarry._import_hooks import after_import
-
-
-def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replaces a function of a class or a module by one that is given the original first."""
-    original = getattr(owner, name)
-
-    def replace(wrapper: Callable[..., Any]) -> None:
-        @functools.wraps(original)
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
-
-        setattr(owner, name, wrapped)
-
-    return replace
+from tarry._patching import wraps
 
 
 def _own_device() -> torch.device:
@@ -51,7 +37,7 @@ def _adapt_accelerate(module: Any) -> None:
         # At this point the state has a device only if ACCELERATE_TORCH_DEVICE names one.
         return not state._cpu and (state.device is None or state.device.type == "tarry")
 
-    @_wraps(module.PartialState, "_prepare_backend")
+    @wraps(module.PartialState, "_prepare_backend")
     def join_the_job(original: Any, state: Any, *args: Any, **kwargs: Any) -> Any:
         if is_ours(state) and not _has_local_rank():
             _export_as_torchrun(module.get_cpu_distributed_information())
@@ -60,7 +46,7 @@ def _adapt_accelerate(module: Any) -> None:
             return "tarry", module.DistributedType.MULTI_GPU
         return original(state, *args, **kwargs)
 
-    @_wraps(module.PartialState, "set_device")
+    @wraps(module.PartialState, "set_device")
     def choose_the_device(original: Any, state: Any) -> None:
         if is_ours(state):
             state.device = _own_device()
@@ -88,13 +74,13 @@ def _adapt_trainer(module: Any) -> None:
     def file_in(checkpoint: str, trainer: Any) -> Path:
         return Path(checkpoint) / f"tarry_rng_state_{trainer.args.process_index}.pth"
 
-    @_wraps(module.Trainer, "_save_rng_state")
+    @wraps(module.Trainer, "_save_rng_state")
     def save(original: Any, trainer: Any, output_dir: str) -> None:
         original(trainer, output_dir)
         if trainer.args.device.type == "tarry":
             torch.save(_device.get_rng_state(), file_in(output_dir, trainer))
 
-    @_wraps(module.Trainer, "_load_rng_state")
+    @wraps(module.Trainer, "_load_rng_state")
     def load(original: Any, trainer: Any, checkpoint: str | None) -> None:
         original(trainer, checkpoint)
         # A checkpoint from another device, or from a job with fewer ranks, has no such file.
@@ -103,7 +89,7 @@ def _adapt_trainer(module: Any) -> None:
 
 
 def _adapt_pipelines(module: Any) -> None:
-    @_wraps(module.Pipeline, "__init__")
+    @wraps(module.Pipeline, "__init__")
     def keep_the_device(original: Any, *args: Any, **kwargs: Any) -> None:
         call = inspect.signature(original).bind(*args, **kwargs)
         model, device = call.arguments["model"], call.arguments.get("device")
@@ -112,6 +98,18 @@ def _adapt_pipelines(module: Any) -> None:
         elif device is None and getattr(model, "hf_device_map", None) is None:
             call.arguments["device"] = model.device if model.device.type == "tarry" else None
         original(*call.args, **call.kwargs)
+
+
+class _SliceForDevice:
+    def __init__(self, tensor: Any, device: str) -> None:
+        self._tensor = tensor
+        self._device = device
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tensor, name)
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        return self._tensor[index].to(self._device)
 
 
 class _FileForDevice:
@@ -134,19 +132,25 @@ class _FileForDevice:
     def get_tensor(self, name: str) -> torch.Tensor:
         return self._file.get_tensor(name).to(self._device)
 
+    def get_slice(self, name: str) -> "_SliceForDevice":
+        return _SliceForDevice(self._file.get_slice(name), self._device)
+
     def get_tensors(self) -> dict[str, torch.Tensor]:
         return {name: self.get_tensor(name) for name in self._file.offset_keys()}
 
 
 def _adapt_safetensors(module: Any) -> None:
-    # PEFT and Accelerate hold `load_file` under names of their own, so the change is inside it.
-    @_wraps(module, "safe_open")
-    def by_way_of_the_cpu(
-        original: Any, filename: Any, framework: str, device: Any = "cpu", **options: Any
-    ) -> Any:
-        if str(device).partition(":")[0] != "tarry":
-            return original(filename, framework, device, **options)
-        return _FileForDevice(original(filename, framework, **options), device)
+    opens = module.safe_open
+
+    def safe_open(filename: Any, framework: str, device: Any = "cpu", **options: Any) -> Any:
+        # A number is that of an accelerator.
+        device = f"tarry:{device}" if isinstance(device, int) else device
+        if not _devices_named.is_ours(device):
+            return opens(filename, framework, device, **options)
+        file = opens(filename, framework, **options)
+        return _FileForDevice(file, _devices_named.translated(device))
+
+    module.safe_open = safe_open
 
 
 def install() -> None:
@@ -155,6 +159,7 @@ def install() -> None:
     after_import(
         {
             "accelerate.state": _adapt_accelerate,
+            "safetensors": _adapt_safetensors,
             "safetensors.torch": _adapt_safetensors,
             "transformers.pipelines.base": _adapt_pipelines,
             "transformers.trainer": _adapt_trainer,

@@ -100,7 +100,7 @@ def _noting_the_swap(swap: Callable[[Any, Any], None]) -> Callable[[Any, Any], N
 
 
 def install() -> None:
-    torch.utils.swap_tensors = _noting_the_swap(torch.utils.swap_tensors)  # type: ignore[assignment]
+    torch.utils.swap_tensors = _noting_the_swap(torch.utils.swap_tensors)
     # A scaler that is interrupted by an error would take the next gradients to be unscaled.
     for name in ("unscale_", "step"):
         method = getattr(torch.amp.GradScaler, name)

@@ -4,6 +4,8 @@ import torch
 
 from tarry import (
     _adam,
+    _attention,
+    _compile,
     _cpu_copies,
     _cuts,
     _decompositions,
@@ -12,8 +14,12 @@ from tarry import (
     _dry,
     _fallback,
     _hugging_face,
+    _memory_report,
+    _names,
+    _profiler,
     _recovery,
     _saving,
+    _sparse,
 )
 
 
@@ -23,6 +29,7 @@ def _claim_the_backend() -> None:
         raise ImportError(f"tarry needs PyTorch's one slot for an added device, and {taken} has it")
     torch.utils.rename_privateuse1_backend("tarry")
     torch._register_device_module("tarry", _device)
+    vars(_device)["memory_summary"] = lambda *_, **__: _memory_report.memory_report()
 
 
 def register() -> None:
@@ -31,12 +38,17 @@ def register() -> None:
     _decompositions.register()
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _adam.install()
+    _attention.install()
+    _compile.install()
     _cpu_copies.install()
     _cuts.install()
     _distributed.install()
     _dry.install()
     _hugging_face.install()
+    _names.install()
+    _profiler.install()
     _recovery.install()
     _saving.install()
+    _sparse.install()
     # This path of nn.Transformer is one fused op on nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)

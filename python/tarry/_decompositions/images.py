@@ -145,8 +145,8 @@ def _add_padding_gradient(name: str, rank: int) -> None:
         pairs = [tuple(amounts[i : i + 2]) for i in reversed(range(0, 2 * rank, 2))]
         if min(amounts) >= 0 and g.is_floating_point():
             total = g.to(torch.promote_types(g.dtype, torch.float32))
-            for dim, pair in enumerate(pairs, -rank):
-                total = _with_borders_added(total, dim, *pair, reflects=name == "reflection_pad")
+            for dim, (before, after) in enumerate(pairs, -rank):
+                total = _with_borders_added(total, dim, before, after, name == "reflection_pad")
             return total.to(g.dtype)
         maps = [(op, 1, 0, n, (pair,)) for n, pair in zip(x.shape[-rank:], pairs, strict=True)]
         return _apply(g, maps, transposed=True)

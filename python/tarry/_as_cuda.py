@@ -1,0 +1,161 @@
+"""Makes "cuda" mean this device, in the whole process. Only `tarry run` does that.
+
+A `torch.device("cuda")` stays what it is, so that a script's tests of it come out as on a GPU. It
+is translated where it is used. A torch function mode could do so too, but would slow every op.
+"""
+
+import contextlib
+import functools
+import multiprocessing.spawn
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils import _device as default_devices
+
+from tarry import _device, _devices_named
+from tarry._devices_named import translated
+from tarry._patching import wraps
+
+# These are not operators, and take a device too.
+_MAKERS = ("as_tensor", "asarray", "tensor")
+_BEFORE_PYTORCHS_AND_OURS = 13
+
+
+def _translating(function: Callable[..., Any], positional: bool = False) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        if "device" in kwargs:
+            kwargs["device"] = translated(kwargs["device"])
+        return function(*(map(translated, args) if positional else args), **kwargs)
+
+    return wrapped
+
+
+def _translate_arguments() -> None:
+    # PyTorch knows its factories by identity, and works that out once.
+    default_devices._device_constructors()
+    operators = {
+        schema.name.removeprefix("aten::")
+        for schema in torch._C._jit_get_all_schemas()
+        if any(each.name == "device" and each.kwarg_only for each in schema.arguments)
+    }
+    for owner, prefix in ((torch, ""), (torch.fft, "fft_"), (torch.Tensor, "")):
+        for name in sorted({*operators, *_MAKERS, "new_tensor"} - {"Generator", "to"}):
+            short = name.removeprefix(prefix)
+            if name.startswith(prefix) and short[0] != "_" and short in dir(owner):
+                setattr(owner, short, _translating(getattr(owner, short)))
+    for owner, name in (
+        (torch, "get_device_module"),
+        (torch.Tensor, "to"),
+        (torch.UntypedStorage, "to"),
+        (default_devices.DeviceContext, "__init__"),
+        (torch.amp.GradScaler, "__init__"),
+    ):
+        setattr(owner, name, _translating(getattr(owner, name), positional=True))
+
+    def cuda(x: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+        device = "tarry" if device is None else translated(device)
+        return x.to(device=torch.device(device), non_blocking=non_blocking, **options)
+
+    torch.Tensor.cuda = torch.UntypedStorage.cuda = torch.TypedStorage.cuda = cuda
+
+
+def _translate_generators() -> None:
+    stock = torch.Generator
+
+    class Maker(type(stock)):  # type: ignore[misc]
+        def __call__(cls, device: Any = "cpu") -> Any:
+            return stock(translated(device))
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, stock)
+
+    torch.Generator = Maker("Generator", (stock,), {"__module__": "torch"})
+
+
+def _translate_autocast() -> None:
+    @wraps(torch.autocast, "__init__")
+    def init(original: Any, context: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+        original(context, translated(device_type), *args, **kwargs)
+
+    def of_device_type(original: Any, *args: Any, device_type: str, **kwargs: Any) -> Any:
+        return original(*args, device_type=translated(device_type), **kwargs)
+
+    for name in ("custom_fwd", "custom_bwd"):
+        wraps(torch.amp, name)(of_device_type)
+
+
+def _follow_tf32_switches() -> None:
+    def switch(original: Any, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        _device.set_allow_tf32(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+    for name in ("cublas_allow_tf32", "float32_matmul_precision", "fp32_precision_setter"):
+        wraps(torch._C, f"_set_{name}")(switch)
+
+
+def _replace_torch_cuda() -> None:
+    cuda: Any = torch.cuda
+    for name, value in vars(_device).items():
+        if getattr(value, "__module__", None) == _device.__name__ and hasattr(cuda, name):
+            setattr(cuda, name, value)
+    cuda.memory_summary = torch.tarry.memory_summary
+    cuda.init = cuda.ipc_collect = lambda: None
+    # These mark a range for NVIDIA's profilers, where no work of the range would lie.
+    cuda.nvtx.range_push = cuda.nvtx.range_pop = cuda.nvtx.mark = lambda *_, **__: 0
+    cuda.nvtx.range = lambda *_, **__: contextlib.nullcontext()
+
+
+def _translate_files() -> None:
+    """A checkpoint says "cuda:0", so that it loads wherever the script's own would."""
+
+    def location_of(storage: torch.UntypedStorage) -> str | None:
+        return "cuda:0" if storage.device.type == "tarry" else None
+
+    def restore(storage: torch.UntypedStorage, location: str) -> Any:
+        return storage.to(device=torch.device("tarry")) if location.startswith("cuda") else None
+
+    torch.serialization.register_package(_BEFORE_PYTORCHS_AND_OURS, location_of, restore)
+
+
+def _translate_nccl() -> None:
+    def ours(value: object) -> object:
+        return "tarry" if isinstance(value, str) and "nccl" in value.lower() else value
+
+    def with_our_backend(original: Any, *args: Any, **kwargs: Any) -> Any:
+        # A process has one device, so there is none to bind.
+        kwargs.pop("device_id", None)
+        if "backend" in kwargs:
+            kwargs["backend"] = ours(kwargs["backend"])
+        return original(*(ours(x) if "://" not in str(x) else x for x in args), **kwargs)
+
+    for name in ("init_process_group", "new_group"):
+        wraps(dist, name)(with_our_backend)
+    dist.is_nccl_available = _device.is_available
+
+
+class _InChild:
+    """Unpickling it installs this module."""
+
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        return install, ()
+
+
+def _follow_into_children() -> None:
+    @wraps(multiprocessing.spawn, "get_preparation_data")
+    def prepare(original: Any, name: str) -> Any:
+        return original(name) | {"tarry": _InChild()}
+
+
+def install() -> None:
+    _devices_named.NAMES.add("cuda")
+    _translate_arguments()
+    _translate_generators()
+    _translate_autocast()
+    _follow_tf32_switches()
+    _replace_torch_cuda()
+    _translate_files()
+    _translate_nccl()
+    _follow_into_children()

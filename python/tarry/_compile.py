@@ -1,0 +1,106 @@
+"""Tarry as the back end of `torch.compile`, for the graphs that have tensors on its device."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
+
+from tarry import _device
+from tarry._import_hooks import after_import
+from tarry._replay import Replayed
+
+# These do nothing but run their subgraphs, which are looked at too.
+_PURE_HIGHER_ORDER_OPS = {
+    "autograd_function_apply",
+    "flex_attention",
+    "invoke_subgraph",
+    "wrap_with_autocast",
+    "wrap_with_set_grad_enabled",
+}
+# What these give depends on where a tensor lies, or they act on more than their arguments.
+_IMPURE_NAMES = ("as_strided", "data_ptr", "hook", "print", "profiler", "storage", "stream")
+_PURE_PACKAGES = {"_operator", "builtins", "einops", "math", "tarry", "torch"}
+
+
+def _nodes(graph: GraphModule) -> Iterator[tuple[GraphModule, Node]]:
+    for module in graph.modules():
+        if isinstance(module, GraphModule):
+            yield from ((module, node) for node in module.graph.nodes)
+
+
+def _is_ours(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == "tarry"
+
+
+def _is_pure(owner: GraphModule, node: Node) -> bool:
+    """Whether a node does no more than to record ops, so that a replay can stand for it."""
+    target = node.target
+    if node.op in ("placeholder", "output"):
+        return True
+    if node.op in ("get_attr", "call_module"):
+        return isinstance(operator.attrgetter(str(target))(owner), GraphModule)
+    name = str(getattr(target, "__name__", target))
+    if any(part in name for part in _IMPURE_NAMES):
+        return False
+    if isinstance(target, HigherOrderOperator):
+        return name in _PURE_HIGHER_ORDER_OPS
+    if isinstance(target, (OpOverload, OpOverloadPacket)):
+        return str(target).partition(".")[0] in ("aten", "prims")
+    module = getattr(target, "__module__", None) or "torch"
+    return module.partition(".")[0] in _PURE_PACKAGES and not module.startswith("torch.distributed")
+
+
+def _checkpoint(function: GraphModule, *args: object, **options: Any) -> Any:
+    return checkpoint(function, *args, **options | {"use_reentrant": False})
+
+
+def _restore_checkpoints(graph: GraphModule) -> None:
+    """Dynamo's stand-in for a checkpoint is only a mark for Inductor. If it ran, it would draw
+    other random numbers in the backward pass than in the forward pass."""
+    for owner, node in _nodes(graph):
+        if node.target is torch.ops.higher_order.tag_activation_checkpoint:
+            node.target = _checkpoint
+            owner.recompile()
+
+
+def backend(
+    graph: GraphModule, example_inputs: Sequence[object], **_: object
+) -> Callable[..., Any]:
+    """Inductor's modes and options mean nothing here."""
+    _restore_checkpoints(graph)
+    if not all(_is_pure(owner, node) for owner, node in _nodes(graph)):
+        return graph
+    places = [i for i, each in enumerate(example_inputs) if _is_ours(each)]
+    return Replayed(graph.forward, places).__call__
+
+
+def _taking_our_graphs(to_inductor: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(to_inductor)
+    def wrapped(compiler: object, graph: GraphModule, inputs: Sequence[object], **more: Any) -> Any:
+        values = [node.meta.get("example_value") for _, node in _nodes(graph)]
+        if any(map(_is_ours, tree_leaves((inputs, values)))):
+            return backend(graph, inputs)
+        return to_inductor(compiler, graph, inputs, **more)
+
+    return wrapped
+
+
+def _describe_the_device(module: Any) -> None:
+    functions = ("current_device", "set_device", "device_count", "is_available", "synchronize")
+    functions += ("stream", "current_stream", "set_stream", "memory_allocated", "is_bf16_supported")
+    members = {name: staticmethod(getattr(_device, name)) for name in functions}
+    classes = {"device": _device.device, "Event": _device.Event, "Stream": _device.Stream}
+    interface = type("TarryInterface", (module.DeviceInterface,), members | classes)
+    module.device_interfaces["tarry"] = interface
+
+
+def install() -> None:
+    wrapper: Any = torch._TorchCompileInductorWrapper
+    wrapper.__call__ = _taking_our_graphs(wrapper.__call__)
+    after_import({"torch._dynamo.device_interface": _describe_the_device})

@@ -1,0 +1,94 @@
+"""Gives the device's tensors the names that their modules have for them, for its reports."""
+
+import functools
+import gc
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.optim import Optimizer
+
+from tarry import _bridge
+
+Kind = TypeVar("Kind")
+
+# By then a loop has met its graphs, and its peak.
+_NAMED_STEPS = 3
+_CUTS_WITH_LINES = 8
+# A program that makes optimizers all the time is not to be searched each time.
+_searches_left = 16
+# The optimizers that are still to name their gradients and state: how often, and after what.
+_naming: "weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[int, str]]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def subclasses_of(base: Any) -> set[Any]:
+    return {base}.union(*map(subclasses_of, base.__subclasses__()))
+
+
+def instances_of(base: type[Kind]) -> list[Kind]:
+    objects, kinds = gc.get_objects(), subclasses_of(base)
+    return list(itertools.compress(objects, map(kinds.__contains__, map(type, objects))))
+
+
+def named_tensors() -> Iterator[tuple[str, Tensor]]:
+    """The parameters and buffers on the device of every module, by their outermost one's names."""
+    modules = [each for each in instances_of(Module) if "_modules" in vars(each)]
+    inner = {id(child) for module in modules for child in module.children()}
+    for root in (each for each in modules if id(each) not in inner):
+        named = itertools.chain(Module.named_parameters(root), Module.named_buffers(root))
+        yield from ((name, each) for name, each in named if each.device.type == "tarry")
+
+
+def derived_from(
+    parameter: Tensor, optimizers: Iterable[Optimizer]
+) -> Iterator[tuple[str, Tensor]]:
+    """Its gradient and its state, each with its role."""
+    if parameter.is_leaf and parameter.grad is not None:
+        yield "grad", parameter.grad
+    for optimizer in optimizers:
+        state = optimizer.state.get(parameter, {})
+        yield from ((str(role), x) for role, x in state.items() if isinstance(x, Tensor))
+
+
+def before_step(optimizer: Optimizer) -> None:
+    if not _naming or optimizer not in _naming:
+        return
+    steps, names = _naming.pop(optimizer)
+    for parameter in (each for group in optimizer.param_groups for each in group["params"]):
+        if name := names.get(id(parameter)):
+            for role, tensor in derived_from(parameter, [optimizer]):
+                _bridge.set_name(tensor, f"{name}.{role}")
+    if steps > 1:
+        _naming[optimizer] = steps - 1, names
+
+
+def _name_model_of(optimizer: Optimizer) -> None:
+    global _searches_left
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    if _searches_left == 0 or not any(each.device.type == "tarry" for each in parameters):
+        return
+    _searches_left -= 1
+    names = {}
+    for name, tensor in named_tensors():
+        names[id(tensor)] = name
+        _bridge.set_name(tensor, name)
+    _naming[optimizer] = _NAMED_STEPS, names
+    _bridge.want_lines(_CUTS_WITH_LINES)
+
+
+def install() -> None:
+    init = Optimizer.__init__
+
+    @functools.wraps(init)
+    def init_and_name(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        init(optimizer, *args, **kwargs)
+        if not torch.compiler.is_compiling():
+            _name_model_of(optimizer)
+
+    Optimizer.__init__ = init_and_name
