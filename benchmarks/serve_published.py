@@ -53,8 +53,7 @@ def save_memory(trainer: Trainer, runner: str, share: float) -> None:
     else:
         tarry = importlib.import_module("tarry")
         seconds_for(trainer, 2)
-        gradients = sum(each.nbytes for each in trainer.model.parameters())
-        state = tarry.memory_allocated() + gradients
+        state = tarry.memory_allocated()
         tarry.set_memory_limit(int(state + share * (tarry.max_memory_allocated() - state)))
         tarry.reset_peak_memory_stats()
 

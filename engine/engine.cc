@@ -50,6 +50,8 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
       // The allocator may have learned that another program holds some of the device.
       const int64_t before = std::exchange(room, device_.allocator().room());
       if (room < before) continue;
+      if (guards().against_large_outputs > 0 && executable->scratch_bytes() <= room)
+        throw OutputsTooLarge(error.what());
       report_shortage(error, device_, invocation.graph, invocation.origin(), executable->message(),
                       executable->workspace_bytes());
     }

@@ -15,6 +15,8 @@ struct Guards {
   int against_compiling = 0;
   int against_loading = 0;
   int against_lost_buffers = 0;
+  /// Against a step that would fit, but for its new outputs.
+  int against_large_outputs = 0;
 };
 
 Guards& guards();
@@ -23,6 +25,11 @@ Guards& guards();
 class GuardTripped : public runtime::DeviceError {
  public:
   using DeviceError::DeviceError;
+};
+
+class OutputsTooLarge : public GuardTripped {
+ public:
+  using GuardTripped::GuardTripped;
 };
 
 /// Throws if there is one already.

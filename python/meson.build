@@ -71,21 +71,13 @@ python.extension_module(
   link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions'],
   dependencies: [internal_dep, torch, python.dependency(), cli11, json],
   install: true,
-  subdir: 'tarry',
+  subdir: 'tarry/_bridges' / torch_facts[1].split('+')[0],
   install_tag: 'python-runtime',
 )
 
-configure_file(
-  input: 'tarry/_built_for.py.in',
-  output: '_built_for.py',
-  configuration: {'TORCH': torch_facts[1]},
-  install_dir: python.get_install_dir() / 'tarry',
-  install_tag: 'python-runtime',
-)
 install_subdir(
   'tarry',
   install_dir: python.get_install_dir(),
-  exclude_files: '_built_for.py.in',
   exclude_directories: '__pycache__',
   install_tag: 'python-runtime',
 )

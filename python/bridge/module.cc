@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <c10/util/ScopeExit.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -68,11 +69,30 @@ void register_all(const py::function& serve, const py::function& check) {
   register_lowerings(aten);
 }
 
-void cut(const std::string& cause) {
+void cut_by(const std::string& cause, const std::function<void()>& action) {
   static auto& causes = *new std::set<std::string>();
   end_era();
   const OnCurrentStream on_stream;
-  waiting(causes.insert(cause).first->c_str(), [] { mark_step(); }, /*is_read=*/false);
+  waiting(causes.insert(cause).first->c_str(), action, /*is_read=*/false);
+}
+
+void cut(const std::string& cause) {
+  cut_by(cause, [] { mark_step(); });
+}
+
+/// Returns false, with all of it still pending, if there is room for all but the step's results.
+bool cut_if_results_fit(const std::string& cause) {
+  bool has_cut = true;
+  cut_by(cause, [&] {
+    ++engine::guards().against_large_outputs;
+    const auto leave = c10::make_scope_exit([] { --engine::guards().against_large_outputs; });
+    try {
+      mark_step();
+    } catch (const engine::OutputsTooLarge&) {
+      has_cut = false;
+    }
+  });
+  return has_cut;
 }
 
 int command(std::vector<std::string> words) {
@@ -162,6 +182,7 @@ PYBIND11_MODULE(_bridge, module) {
     for (const std::string& name : names) aten.impl(name.c_str(), unlowered());
   });
   module.def("cut", torch::wrap_pybind_function(cut));
+  module.def("cut_if_results_fit", torch::wrap_pybind_function(cut_if_results_fit));
   module.def("list_for_adam", torch::wrap_pybind_function(list_for_adam));
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("default_generator", [] { return default_generator(); });
@@ -177,6 +198,7 @@ PYBIND11_MODULE(_bridge, module) {
              [](const std::string& folder) { nvidia::library_folders().emplace_back(folder); });
   module.def("processor",
              [] { return lazy::session_of(current_device()).device().target().processor; });
+
   module.def("device_name", [] { return current_device().str(); });
   module.def("is_dry", is_dry);
   module.def("device_count", torch_device_count);

@@ -335,6 +335,7 @@ std::unordered_map<std::string, Rule> make_table() {
        "softshrink softshrink_backward threshold",
        elementwise},
       {"addr", elementwise_over({0})},
+      {"nonzero", [](const Result& result) -> Strides { return in_order(result.sizes, {1, 0}); }},
       {"soft_margin_loss_backward", like<2>},
       {"leaky_relu_backward rsub threshold_backward", elementwise_over({1, 0})},
       {"_prelu_kernel_backward huber_loss_backward.out mse_loss_backward.grad_input "

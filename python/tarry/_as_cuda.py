@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.utils import _device as default_devices
+from torch.utils._pytree import tree_map_only
 
 from tarry import _device, _devices_named
 from tarry._devices_named import translated
@@ -99,13 +100,51 @@ def _follow_tf32_switches() -> None:
 def _replace_torch_cuda() -> None:
     cuda: Any = torch.cuda
     for name, value in vars(_device).items():
-        if getattr(value, "__module__", None) == _device.__name__ and hasattr(cuda, name):
-            setattr(cuda, name, value)
+        for module in (cuda, cuda.memory, cuda.random):
+            if getattr(value, "__module__", None) == _device.__name__ and hasattr(module, name):
+                setattr(module, name, value)
     cuda.memory_summary = torch.tarry.memory_summary
     cuda.init = cuda.ipc_collect = lambda: None
     # These mark a range for NVIDIA's profilers, where no work of the range would lie.
     cuda.nvtx.range_push = cuda.nvtx.range_pop = cuda.nvtx.mark = lambda *_, **__: 0
     cuda.nvtx.range = lambda *_, **__: contextlib.nullcontext()
+
+
+def _translate_tensor_types() -> None:
+    """For older scripts, which name a device and a dtype at once, as `torch.cuda.FloatTensor`."""
+    dtypes: dict[object, torch.dtype] = {}
+    for kind in (
+        "BFloat16",
+        "Bool",
+        "Byte",
+        "Char",
+        "Double",
+        "Float",
+        "Half",
+        "Int",
+        "Long",
+        "Short",
+    ):
+        on_host = getattr(torch, f"{kind}Tensor")
+        make = functools.partial(lambda host, *args: host(*args).to("tarry"), on_host)
+        setattr(torch.cuda, f"{kind}Tensor", make)
+        dtypes[make] = dtypes[f"torch.cuda.{kind}Tensor"] = on_host.dtype
+
+    @wraps(torch.Tensor, "type")
+    def convert(original: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if args and args[0] in dtypes:
+            return x.to("tarry", dtypes[args[0]])
+        return original(x, *args, **kwargs)
+
+
+def _run_data_parallel_here() -> None:
+    """PyTorch would scatter even to a single device by CUDA's own calls."""
+
+    def forward(parallel: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cuda, (args, kwargs))
+        return parallel.module(*args, **kwargs)
+
+    torch.nn.DataParallel.forward = forward
 
 
 def _translate_files() -> None:
@@ -156,6 +195,8 @@ def install() -> None:
     _translate_autocast()
     _follow_tf32_switches()
     _replace_torch_cuda()
+    _translate_tensor_types()
+    _run_data_parallel_here()
     _translate_files()
     _translate_nccl()
     _follow_into_children()

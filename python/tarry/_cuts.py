@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,16 @@ import torch
 from torch.autograd import Variable
 from torch.optim import Optimizer
 
-from tarry import _bridge, _names, _recovery
+from tarry import _bridge, _device, _names, _recovery
+from tarry._patching import wraps
 from tarry._untraced import untraced
 
 _automatic = True
+# If there is no room for all of the gradients, the cut after backward is put off, and then the one
+# after the update. Once the gradients are dropped, the graph frees each as soon as it is used.
+_cuts_put_off = 0
+# The optimizers that have yet to make their state.
+_fresh: "weakref.WeakSet[Optimizer]" = weakref.WeakSet()
 
 
 @untraced
@@ -27,10 +34,25 @@ def set_automatic_cuts(enabled: bool) -> None:
     _automatic = enabled
 
 
-def _cut_by_itself(cause: str) -> None:
+def _is_state_crowded_out() -> bool:
+    """Whether the first gradients would leave no room for two moments, as Adam has."""
+    groups = (group for optimizer in _fresh for group in optimizer.param_groups)
+    trained = (x for group in groups for x in group["params"] if x.requires_grad)
+    needed = 3 * sum(x.nbytes for x in trained if x.device.type == "tarry" and not x.is_sparse)
+    return needed > 0 and needed > _device.mem_get_info()[0]
+
+
+def _cut_by_itself(cause: str, may_wait_after: int | None = None) -> None:
+    """It may be put off if just so many have been."""
+    global _cuts_put_off
     # A checkpoint's backward, or an optimizer in a hook, is only a part of the pass around it.
-    if _automatic and torch._C._current_graph_task_id() == -1 and not _bridge.is_forked():
+    if not _automatic or torch._C._current_graph_task_id() != -1 or _bridge.is_forked():
+        return
+    put_off, _cuts_put_off = _cuts_put_off, 0
+    if put_off != may_wait_after:
         _bridge.cut(cause)
+    elif (_fresh and _is_state_crowded_out()) or not _bridge.cut_if_results_fit(cause):
+        _cuts_put_off = put_off + 1
 
 
 def _tensors_among(given: object) -> list[torch.Tensor]:
@@ -80,7 +102,7 @@ def _backward_with_a_cut(backward: Callable[..., None]) -> Callable[..., None]:
             _recovery.forget_lost_gradients(_recovery.leaves_of(_tensors_among(tensors)))
         try:
             backward(tensors, *args, **kwargs)
-            _cut_by_itself("the end of backward()")
+            _cut_by_itself("the end of backward()", may_wait_after=0)
         finally:
             if _bridge.has_failures():
                 _recovery.forget_lost_gradients(_recovery.leaves_of(_tensors_among(tensors)))
@@ -116,12 +138,14 @@ def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
         elif callable(kwargs.get("closure")):
             kwargs["closure"] = _outside_the_step(kwargs["closure"])
         _names.before_step(optimizer)
+        if _fresh:
+            _fresh.discard(optimizer)
         transaction = _bridge.Transaction()
         try:
             with transaction:
                 _recovery.enlist(optimizer, transaction)
                 result = step(optimizer, *args, **kwargs)
-            _cut_by_itself("the end of step()")
+            _cut_by_itself("the end of step()", may_wait_after=1)
             return result
         finally:
             transaction.settle()
@@ -148,7 +172,25 @@ def _wrap_steps() -> None:
             kind.step = _step_with_a_cut(kind.step)
 
 
+def _cut_after_zero_grad(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    original(*args, **kwargs)
+    if _cuts_put_off > 0:
+        _cut_by_itself("zero_grad()")
+
+
+def _note_new_optimizer(
+    init: Callable[..., None], optimizer: Optimizer, *args: Any, **kwargs: Any
+) -> None:
+    init(optimizer, *args, **kwargs)
+    if not torch.compiler.is_compiling():
+        _fresh.add(optimizer)
+        _names.name_model_of(optimizer)
+
+
 def install() -> None:
+    wraps(Optimizer, "__init__")(_note_new_optimizer)
+    for owner in (Optimizer, torch.nn.Module):
+        wraps(owner, "zero_grad")(_cut_after_zero_grad)
     autograd = torch.autograd
     autograd.backward = _backward_with_a_cut(autograd.backward)
     # Both `backward` and `grad` end here.

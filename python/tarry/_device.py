@@ -61,9 +61,15 @@ def get_device_capability(device: _Device = None) -> tuple[int, int]:
 
 
 def get_device_properties(device: _Device = None) -> SimpleNamespace:
+    """The device counts as one multiprocessor, since a script launches no kernel on it."""
     major, minor = get_device_capability()
-    total = mem_get_info()[1]
-    return SimpleNamespace(name=get_device_name(), major=major, minor=minor, total_memory=total)
+    return SimpleNamespace(
+        name=get_device_name(),
+        major=major,
+        minor=minor,
+        total_memory=mem_get_info()[1],
+        multi_processor_count=1,
+    )
 
 
 def is_current_stream_capturing() -> bool:

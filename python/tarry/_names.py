@@ -1,13 +1,11 @@
 """Gives the device's tensors the names that their modules have for them, for its reports."""
 
-import functools
 import gc
 import itertools
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
@@ -68,7 +66,7 @@ def before_step(optimizer: Optimizer) -> None:
         _naming[optimizer] = steps - 1, names
 
 
-def _name_model_of(optimizer: Optimizer) -> None:
+def name_model_of(optimizer: Optimizer) -> None:
     global _searches_left
     parameters = (each for group in optimizer.param_groups for each in group["params"])
     if _searches_left == 0 or not any(each.device.type == "tarry" for each in parameters):
@@ -80,15 +78,3 @@ def _name_model_of(optimizer: Optimizer) -> None:
         _bridge.set_name(tensor, name)
     _naming[optimizer] = _NAMED_STEPS, names
     _bridge.want_lines(_CUTS_WITH_LINES)
-
-
-def install() -> None:
-    init = Optimizer.__init__
-
-    @functools.wraps(init)
-    def init_and_name(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
-        init(optimizer, *args, **kwargs)
-        if not torch.compiler.is_compiling():
-            _name_model_of(optimizer)
-
-    Optimizer.__init__ = init_and_name

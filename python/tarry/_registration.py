@@ -14,12 +14,13 @@ from tarry import (
     _dry,
     _fallback,
     _hugging_face,
+    _lightning,
     _memory_report,
-    _names,
     _profiler,
     _recovery,
     _saving,
     _sparse,
+    _sync_batch_norm,
 )
 
 
@@ -45,10 +46,11 @@ def register() -> None:
     _distributed.install()
     _dry.install()
     _hugging_face.install()
-    _names.install()
+    _lightning.install()
     _profiler.install()
     _recovery.install()
     _saving.install()
     _sparse.install()
+    _sync_batch_norm.install()
     # This path of nn.Transformer is one fused op on nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)

@@ -26,6 +26,9 @@ def places():
     check(torch.ones(1).cuda(0), torch.ones(1).new_zeros(1, device="cuda"), torch.ones(1).to(0))
     check(torch.nn.Linear(1, 1).cuda().weight, torch.nn.Linear(1, 1, device="cuda").bias)
     check(torch.compile(lambda y: y + torch.arange(2, device="cuda"), fullgraph=True)(x))
+    check(torch.cuda.LongTensor([1]), torch.ones(1).type(torch.cuda.HalfTensor))
+    check(torch.nn.DataParallel(torch.nn.Linear(2, 1).cuda())(torch.ones(1, 2)))
+    torch.cuda.random.set_rng_state(torch.cuda.random.get_rng_state())
     with torch.device("cuda"):
         check(torch.eye(2))
     generator = torch.Generator(device="cuda").manual_seed(1)

@@ -182,6 +182,26 @@ def check_the_graphs_of_a_step():
         assert tarry.metrics.graph_count() == graphs
 
 
+def check_sync_batch_norm(rank, size):
+    """Rank r has r samples, so the first has none."""
+    torch.manual_seed(0)
+    count = size * (size - 1) // 2
+    x, g = torch.randn(2, count, 3, 4).unbind()
+    own = slice(rank * (rank - 1) // 2, rank * (rank + 1) // 2)
+    whole, shared = nn.BatchNorm1d(3), nn.SyncBatchNorm(3).to("tarry")
+    part = x[own].to("tarry").requires_grad_()
+    expected, graphs = whole(x.requires_grad_()), tarry.metrics.graph_count()
+    y = shared(part)
+    assert tarry.metrics.graph_count() == graphs
+    expected.backward(g)
+    y.backward(g[own].to("tarry"))
+    dist.all_reduce(shared.weight.grad)
+    assert_close(
+        (y, part.grad, shared.weight.grad), (expected[own], x.grad[own], whole.weight.grad)
+    )
+    assert_close(shared.state_dict(), whole.state_dict())
+
+
 def everything():
     own = torch.device("tarry", int(os.environ["LOCAL_RANK"]))
     torch.tarry.set_device(own)
@@ -192,6 +212,7 @@ def everything():
         check_collectives(rank, size, device)
     check_objects_and_groups(rank, size)
     check_the_devices_names(rank, size)
+    check_sync_batch_norm(rank, size)
     check_that_waiting_frees_the_other_ranks(rank, size)
     check_training(rank, size, device_ids=[rank])
     if size == 2:

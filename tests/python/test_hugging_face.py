@@ -99,3 +99,5 @@ def test_safetensors_loads_a_file_onto_the_device(tmp_path):
     for device in ("tarry", "tarry:0", "cpu"):
         x = safetensors.torch.load_file(tmp_path / "file", device)["x"]
         assert (x.device.type, x.tolist()) == (torch.device(device).type, [0, 1, 2])
+        with safetensors.safe_open(tmp_path / "file", "pt", device=device) as file:
+            assert file.get_slice("x")[1:].equal(x[1:])

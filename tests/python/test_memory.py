@@ -64,6 +64,31 @@ def test_a_third_of_the_memory_gives_the_same_bits(job):
     assert_close(state, expected, rtol=0, atol=0)
 
 
+def test_gradients_need_not_all_exist_at_once():
+    def run(limit):
+        torch.manual_seed(0)
+        start_counting()
+        before = tarry.memory_allocated()
+        tarry.set_memory_limit(limit and before + limit)
+        layers = [torch.nn.Linear(256, 256, bias=False) for _ in range(16)]
+        model = torch.nn.Sequential(*layers).to("tarry")
+        optimizer = torch.optim.AdamW(model.parameters())
+        for _ in range(3):
+            model(torch.randn(4, 256).to("tarry")).square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return [
+            each.weight.detach().cpu() for each in layers
+        ], tarry.max_memory_allocated() - before
+
+    weights = 16 * 256 * 256 * 4
+    expected, peak = run(None)
+    assert peak > 4 * weights
+    found, peak = run(int(3.25 * weights))
+    assert peak <= 3.25 * weights
+    assert_close(found, expected, rtol=0, atol=0)
+
+
 def test_reading_the_loss_before_backward_does_not_defeat_the_limit():
     _, peak = train(gpt2)
     expected, _ = train(gpt2, reads=True)

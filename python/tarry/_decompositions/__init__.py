@@ -9,6 +9,9 @@ from torch._ops import OpOverload
 
 from tarry import _bridge
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
+    bags,
+    counting,
+    ctc,
     images,
     losses,
     order_statistics,
