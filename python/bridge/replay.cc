@@ -13,6 +13,7 @@
 #include <ATen/SavedTensorHooks.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_strided.h>
+#include <c10/util/hash.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -51,6 +52,11 @@ at::Tensor slab_of(const at::Tensor& tensor) {
 
 int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
+}
+
+/// It changes with a write to the tensor, and if its `data` is rebound to another layout.
+size_t stamp_of(const at::Tensor& tensor) {
+  return c10::get_hash(version_of(tensor), tensor.scalar_type(), tensor.sizes(), tensor.strides());
 }
 
 /// How a tensor sees its storage.
@@ -115,7 +121,7 @@ struct Pass {
 /// What a forward pass leaves for its backward pass.
 struct Saved {
   TorchTensors arguments;
-  std::vector<int64_t> versions;
+  std::vector<size_t> stamps;
   /// The first are the earlier values of the arguments that were written to.
   std::vector<Tensor> values;
   std::vector<size_t> written;
@@ -123,11 +129,10 @@ struct Saved {
 
   const at::Tensor& argument(size_t i) const {
     const at::Tensor& tensor = arguments[i];
-    TORCH_CHECK(version_of(tensor) == versions[i],
+    TORCH_CHECK(stamp_of(tensor) == stamps[i],
                 "one of the variables needed for gradient computation has been modified by an "
                 "inplace operation: an argument of a compiled graph, of shape ",
-                tensor.sizes(), ", is at version ", version_of(tensor), "; expected version ",
-                versions[i], " instead");
+                tensor.sizes());
     return tensor;
   }
 
@@ -162,7 +167,7 @@ struct Forward : Pass {
     Saved saved{.arguments = std::move(arguments), .random = take_draws(draws)};
     saved.values = fragment.replay(session(), slabs, {&saved.random, 1});
     MaybeTensors tensors = finish(saved.values, saved.arguments);
-    for (const at::Tensor& each : saved.arguments) saved.versions.push_back(version_of(each));
+    for (const at::Tensor& each : saved.arguments) saved.stamps.push_back(stamp_of(each));
     for (const Write& write : writes) saved.written.push_back(write.argument);
     return {std::move(tensors), std::move(saved)};
   } catch (const Error& error) {

@@ -59,7 +59,9 @@ Restrider::Restrider(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> a
 void Restrider::correct(std::span<c10::IValue> results) const {
   const StrideRule rule(op_);
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!results[i].isTensor() || !results[i].toTensor().defined()) continue;
+    if (!results[i].isTensor() || !results[i].toTensor().defined() ||
+        results[i].toTensor().is_sparse())
+      continue;
     const at::Tensor result = results[i].toTensor();
     const bool is_new = op_.schema().returns()[i].alias_info() == nullptr;
     const bool is_resized =

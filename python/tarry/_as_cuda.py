@@ -8,6 +8,7 @@ import contextlib
 import functools
 import multiprocessing.spawn
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ import torch.distributed as dist
 from torch.utils import _device as default_devices
 from torch.utils._pytree import tree_map_only
 
-from tarry import _device, _devices_named
+from tarry import _bridge, _device, _devices_named
 from tarry._devices_named import translated
 from tarry._patching import wraps
 
@@ -24,14 +25,19 @@ _MAKERS = ("as_tensor", "asarray", "tensor")
 _BEFORE_PYTORCHS_AND_OURS = 13
 
 
-def _translating(function: Callable[..., Any], positional: bool = False) -> Callable[..., Any]:
+def _translate_device_of(owner: Any, name: str, positional: bool = False) -> None:
+    function = getattr(owner, name)
+
     @functools.wraps(function)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         if "device" in kwargs:
             kwargs["device"] = translated(kwargs["device"])
         return function(*(map(translated, args) if positional else args), **kwargs)
 
-    return wrapped
+    if isinstance(owner, ModuleType):
+        # Pickle finds a function by these.
+        wrapped.__module__, wrapped.__qualname__ = owner.__name__, name
+    setattr(owner, name, wrapped)
 
 
 def _translate_arguments() -> None:
@@ -46,15 +52,16 @@ def _translate_arguments() -> None:
         for name in sorted({*operators, *_MAKERS, "new_tensor"} - {"Generator", "to"}):
             short = name.removeprefix(prefix)
             if name.startswith(prefix) and short[0] != "_" and short in dir(owner):
-                setattr(owner, short, _translating(getattr(owner, short)))
+                _translate_device_of(owner, short)
     for owner, name in (
         (torch, "get_device_module"),
+        (torch.accelerator, "synchronize"),
         (torch.Tensor, "to"),
         (torch.UntypedStorage, "to"),
         (default_devices.DeviceContext, "__init__"),
         (torch.amp.GradScaler, "__init__"),
     ):
-        setattr(owner, name, _translating(getattr(owner, name), positional=True))
+        _translate_device_of(owner, name, positional=True)
 
     def cuda(x: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
         device = "tarry" if device is None else translated(device)
@@ -87,6 +94,15 @@ def _translate_autocast() -> None:
     for name in ("custom_fwd", "custom_bwd"):
         wraps(torch.amp, name)(of_device_type)
 
+    def of_cuda_by_default(count: int, original: Any, *args: Any) -> Any:
+        return original(*map(translated, args)) if len(args) == count else original("tarry", *args)
+
+    wraps(torch, "is_autocast_enabled")(functools.partial(of_cuda_by_default, 1))
+    wraps(torch, "set_autocast_enabled")(functools.partial(of_cuda_by_default, 2))
+    for name in ("get_autocast_dtype", "set_autocast_dtype"):
+        _translate_device_of(torch, name, positional=True)
+    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype("tarry")
+
 
 def _follow_tf32_switches() -> None:
     def switch(original: Any, *args: Any, **kwargs: Any) -> None:
@@ -103,6 +119,7 @@ def _replace_torch_cuda() -> None:
         for module in (cuda, cuda.memory, cuda.random):
             if getattr(value, "__module__", None) == _device.__name__ and hasattr(module, name):
                 setattr(module, name, value)
+    cuda.default_generators = (_bridge.default_generator(),)
     cuda.memory_summary = torch.tarry.memory_summary
     cuda.init = cuda.ipc_collect = lambda: None
     # These mark a range for NVIDIA's profilers, where no work of the range would lie.
@@ -110,31 +127,40 @@ def _replace_torch_cuda() -> None:
     cuda.nvtx.range = lambda *_, **__: contextlib.nullcontext()
 
 
+class _TensorType(type):
+    """Older scripts name a device and a dtype at once, as `torch.cuda.FloatTensor`."""
+
+    on_host: Any
+    dtype: torch.dtype
+
+    def __call__(cls, *args: Any, device: object = None) -> Any:
+        is_tensor = len(args) == 1 and isinstance(args[0], torch.Tensor)
+        return (args[0] if is_tensor else cls.on_host(*args)).to("tarry", cls.dtype)
+
+    def __instancecheck__(cls, x: object) -> bool:
+        return isinstance(x, torch.Tensor) and (x.device.type, x.dtype) == ("tarry", cls.dtype)
+
+
 def _translate_tensor_types() -> None:
-    """For older scripts, which name a device and a dtype at once, as `torch.cuda.FloatTensor`."""
     dtypes: dict[object, torch.dtype] = {}
-    for kind in (
-        "BFloat16",
-        "Bool",
-        "Byte",
-        "Char",
-        "Double",
-        "Float",
-        "Half",
-        "Int",
-        "Long",
-        "Short",
-    ):
-        on_host = getattr(torch, f"{kind}Tensor")
-        make = functools.partial(lambda host, *args: host(*args).to("tarry"), on_host)
-        setattr(torch.cuda, f"{kind}Tensor", make)
-        dtypes[make] = dtypes[f"torch.cuda.{kind}Tensor"] = on_host.dtype
+    for on_host in [each for each in torch._tensor_classes if each.__module__ == "torch"]:
+        name = on_host.__name__
+        ours = _TensorType(name, (), {"on_host": on_host, "dtype": on_host.dtype})
+        setattr(torch.cuda, name, ours)
+        dtypes[ours] = dtypes[f"torch.cuda.{name}"] = on_host.dtype
 
     @wraps(torch.Tensor, "type")
-    def convert(original: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        if args and args[0] in dtypes:
-            return x.to("tarry", dtypes[args[0]])
-        return original(x, *args, **kwargs)
+    def convert(
+        original: Any, x: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        return (
+            x.to("tarry", dtypes[dtype]) if dtype in dtypes else original(x, dtype, *args, **kwargs)
+        )
+
+    @wraps(torch, "set_default_tensor_type")
+    def set_default(original: Any, kind: object) -> None:
+        torch.set_default_device("tarry" if kind in dtypes else None)
+        torch.set_default_dtype(dtypes[kind]) if kind in dtypes else original(kind)
 
 
 def _run_data_parallel_here() -> None:

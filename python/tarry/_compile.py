@@ -57,7 +57,15 @@ def _is_pure(owner: GraphModule, node: Node) -> bool:
 
 
 def _checkpoint(function: GraphModule, *args: object, **options: Any) -> Any:
-    return checkpoint(function, *args, **options | {"use_reentrant": False})
+    """A checkpoint forbids writes to what it is given, and Dynamo has made buffers arguments too.
+    It keeps the random state of the devices that it is given tensors of."""
+    watched = [x for x in args if isinstance(x, torch.Tensor) and x.requires_grad]
+    return checkpoint(
+        lambda *_: function(*args),
+        torch.empty(0, device="tarry"),
+        *watched,
+        **options | {"use_reentrant": False},
+    )
 
 
 def _restore_checkpoints(graph: GraphModule) -> None:

@@ -192,7 +192,7 @@ class Stream(torch.Stream):
 
 
 class Event(torch.Event):
-    def __new__(cls, enable_timing: bool = False, **options: Any) -> torch.Event:
+    def __new__(cls, enable_timing: bool = False, *_: bool, **options: Any) -> torch.Event:
         return torch.Event("tarry", enable_timing=enable_timing, **options)
 
 

@@ -86,7 +86,8 @@ class _Trace:
             )
         self._backwards = {self.tracked: backward}
         for i in self.forward.written:
-            if sum(torch._C._is_alias_of(tensors[i], each) for each in tensors) > 1:
+            is_shared = sum(torch._C._is_alias_of(tensors[i], each) for each in tensors) > 1
+            if is_shared or (tensors[i].requires_grad and any(self.tracked)):
                 raise NotReplayableError
 
     @contextlib.contextmanager
@@ -100,6 +101,9 @@ class _Trace:
                 arguments = [tracer.argument(x).requires_grad_(needs) for x, needs in pairs]
                 results = self._function(*arguments)
                 if _modes() != self._modes or not torch.get_rng_state().equal(on_host):
+                    raise NotReplayableError
+                # A replayed write has no history to give its target.
+                if [x.requires_grad for x in arguments] != self._needs_grad:
                     raise NotReplayableError
                 tracer.end_forward([x if isinstance(x, Tensor) else None for x in results])
                 yield tracer, arguments, results

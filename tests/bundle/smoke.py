@@ -10,13 +10,14 @@ WORKLOAD = Workload(lambda: gpt(61, 8, 16, 2, 1), [2, 8], 1, words=61)
 STEPS = 6
 
 
-def losses_on(device: str) -> torch.Tensor:
+def losses_on(device: str, is_compiled: bool = False) -> torch.Tensor:
     torch.manual_seed(0)
     model = WORKLOAD.model().to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    loss_of = torch.compile(WORKLOAD.loss) if is_compiled else WORKLOAD.loss
     losses = []
     for _ in range(STEPS):
-        loss = WORKLOAD.loss(model, *(x.to(device) for x in WORKLOAD.batch()))
+        loss = loss_of(model, *(x.to(device) for x in WORKLOAD.batch()))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -27,5 +28,7 @@ def losses_on(device: str) -> torch.Tensor:
 
 if __name__ == "__main__":
     tarry.set_fallback_allowed(False)
-    torch.testing.assert_close(losses_on("tarry"), losses_on("cpu"), rtol=1.3e-5, atol=1.5e-5)
+    expected = losses_on("cpu")
+    for losses in (losses_on("tarry"), losses_on("tarry", is_compiled=True)):
+        torch.testing.assert_close(losses, expected, rtol=1.3e-5, atol=1.5e-5)
     assert torch.tarry.get_device_name() == "cuda:0"

@@ -151,7 +151,9 @@ def workloads(stage: Stage, options: Options) -> None:
     command = [sys.executable, HERE / "benchmarks" / "compare.py", "--train", HERE / "bin/train"]
     command += ["--device", options.torch_device, "--rounds", "1"]
     for name in ["deep"] if options.small else STEPS:
-        outcome = stage.execute(name, [*command, name, "--runners", "cpp", "tarry", "fused"])
+        outcome = stage.execute(
+            name, [*command, name, "--runners", "cpp", "tarry", "replay", "fused"]
+        )
         # The log has the tables. The summary has the lines before them, one for each run.
         times = [line for line in outcome.output.splitlines() if not line.startswith("|") and line]
         stage.record(name, outcome, times if outcome.verdict == Verdict.PASSED else None)

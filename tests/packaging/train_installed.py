@@ -35,7 +35,7 @@ def main() -> None:
     assert tarry.metrics.kernel_compile_count() > 0
 
     mapped = {Path(name) for name in re.findall(r"/.*", Path("/proc/self/maps").read_text())}
-    (extension,) = (file for file in mapped if file.match("tarry/_bridge*.so"))
+    (extension,) = (file for file in mapped if file.match("tarry/_bridges/*/_bridge*.so"))
     for file in (extension, Path(tarry.__file__)):
         assert file.resolve().is_relative_to(Path(sys.prefix).resolve()), file
     from_llvm = [file for file in mapped if re.match("lib(llvm|mlir|clang)", file.name.lower())]

@@ -1,6 +1,7 @@
 """What scripts ask of "cuda". test_run.py runs this under `tarry run`."""
 
 import io
+import pickle
 import sys
 
 import safetensors.torch
@@ -29,6 +30,8 @@ def places():
     check(torch.cuda.LongTensor([1]), torch.ones(1).type(torch.cuda.HalfTensor))
     check(torch.nn.DataParallel(torch.nn.Linear(2, 1).cuda())(torch.ones(1, 2)))
     torch.cuda.random.set_rng_state(torch.cuda.random.get_rng_state())
+    assert isinstance(x, torch.cuda.FloatTensor)
+    assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros
     with torch.device("cuda"):
         check(torch.eye(2))
     generator = torch.Generator(device="cuda").manual_seed(1)
@@ -52,6 +55,10 @@ def mixed_precision():
     optimizer, scaler = torch.optim.SGD(layer.parameters(), lr=1), torch.amp.GradScaler()
     with torch.cuda.amp.autocast():
         y = layer(torch.ones(2, device="cuda"))
+        assert torch.is_autocast_enabled()
+    with torch.autocast("cuda", torch.bfloat16):
+        assert torch.get_autocast_dtype("cuda") == torch.bfloat16
+        assert torch.compile(layer, fullgraph=True)(torch.ones(2).cuda()).dtype == torch.bfloat16
     assert y.dtype == torch.float16
     scaler.scale(y.float().sum()).backward()
     scaler.step(optimizer)

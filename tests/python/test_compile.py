@@ -60,7 +60,7 @@ class Convolutional(nn.Module):
 class Checkpointed(Convolutional):
     def forward(self, ids):
         x = ids[:, None, None].expand(-1, 1, 4, -1).float()
-        y = checkpoint(lambda t: F.dropout(self.layers[0](t), 0.5).tanh(), x, use_reentrant=False)
+        y = checkpoint(lambda t: F.dropout(self.layers(t), 0.5).tanh(), x, use_reentrant=False)
         return None, F.dropout(y, 0.5).mean()
 
 
@@ -179,6 +179,35 @@ def test_writes_to_arguments_and_aliases():
         return results, base, base._version
 
     assert_close(program("tarry", torch.compile), program("cpu", lambda f: f))
+
+
+def test_a_write_gives_its_target_a_history():
+    def f(total, w):
+        total.add_(w * 2)
+        return w.sin()
+
+    total, w = on_device(3), on_device(3, grad=True)
+    (torch.compile(f)(total, w) + total).sum().backward()
+    assert_close(w.grad, w.detach().cos() + 2)
+
+
+def test_a_weight_that_is_clamped_keeps_its_second_derivative():
+    def f(w):
+        with torch.no_grad():
+            w.clamp_(-0.5, 0.5)
+        return w.sin().sum()
+
+    w = on_device(3, grad=True)
+    torch.autograd.grad(torch.compile(f)(w), w, create_graph=True)[0].sum().backward()
+    assert_close(w.grad, -w.detach().sin())
+
+
+def test_a_weight_may_not_change_its_layout_before_backward():
+    w, x = on_device(2, 2), on_device(2, 2, grad=True)
+    y = torch.compile(torch.mul)(w, x).sum()
+    w.data = w.T.contiguous().T
+    with pytest.raises(RuntimeError, match="has been modified"):
+        y.backward()
 
 
 def test_a_bad_index_from_the_host_raises_at_the_call_and_waits_for_nothing(graph_runs):

@@ -33,6 +33,15 @@ def test_an_embedding_with_sparse_gradients_trains(make):
     assert_as_eager(program)
 
 
+def test_an_embedding_bag_has_sparse_gradients():
+    def program(device):
+        bag = nn.EmbeddingBag(5, 2, sparse=True, padding_idx=0).to(device)
+        bag(*(torch.tensor(each).to(device) for each in ([1, 2, 2, 0], [0, 2]))).sum().backward()
+        return bag.weight.grad.is_sparse, bag.weight.grad.to_dense()
+
+    assert_as_eager(program)
+
+
 def matrix(device):
     indices = torch.tensor([[2, 0, 2, 1], [3, 1, 3, 0]])
     return torch.sparse_coo_tensor(indices, torch.randn(4), (3, 5), check_invariants=True).to(
