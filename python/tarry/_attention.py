@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tarry._import_hooks import after_import
+from tarry._patching import wraps
 
 aten = torch.ops.aten
 _FORWARD = aten._scaled_dot_product_fused_attention_overrideable.default
@@ -126,8 +127,20 @@ def _count_flops(module: Any) -> None:
     formulas[_BACKWARD.overloadpacket] = formulas[aten._scaled_dot_product_flash_attention_backward]
 
 
+def _admit_to_flex_attention(module: Any) -> None:
+    @wraps(module, "_validate_device")
+    def validate(original: Any, query: Tensor, *others: Tensor) -> None:
+        if query.device.type != "tarry":
+            original(query, *others)
+
+
 def install() -> None:
     _library.impl(_FORWARD, _fake_forward, "Meta", allow_override=True)
     _library.impl(_BACKWARD, _fake_backward, "Meta", allow_override=True)
     _library.impl(_BACKWARD, _differentiable_backward, "AutogradPrivateUse1")
-    after_import({"torch.utils.flop_counter": _count_flops})
+    after_import(
+        {
+            "torch.nn.attention.flex_attention": _admit_to_flex_attention,
+            "torch.utils.flop_counter": _count_flops,
+        }
+    )
