@@ -11,7 +11,7 @@ from in_turns import DTYPES, MODELS, Runner
 
 # None saves nothing. Eager has one setting, which checkpoints every layer.
 SHARES: dict[str, list[float | None]] = {
-    "tarry": [None, 0.6, 1 / 3, 0.25],
+    "tarry": [None, 0.75, 0.6, 1 / 3],
     "fused": [None, 0],
     "compile": [None, 0.5, 0.2],
 }

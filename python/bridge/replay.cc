@@ -98,6 +98,12 @@ struct Pass {
   std::vector<Write> writes;
   uint64_t draws = 0;
 
+  std::vector<size_t> written() const {
+    std::vector<size_t> places(writes.size());
+    std::ranges::transform(writes, places.begin(), &Write::argument);
+    return places;
+  }
+
   /// Returns the outputs, and leaves in `results` what it saves.
   MaybeTensors finish(std::vector<Tensor>& results, const TorchTensors& arguments) const {
     MaybeTensors tensors(outputs.size());
@@ -168,7 +174,7 @@ struct Forward : Pass {
     saved.values = fragment.replay(session(), slabs, {&saved.random, 1});
     MaybeTensors tensors = finish(saved.values, saved.arguments);
     for (const at::Tensor& each : saved.arguments) saved.stamps.push_back(stamp_of(each));
-    for (const Write& write : writes) saved.written.push_back(write.argument);
+    saved.written = written();
     return {std::move(tensors), std::move(saved)};
   } catch (const Error& error) {
     raise(error);
@@ -287,6 +293,7 @@ class Tracer {
 
   std::vector<NodeId> argument_nodes() const {
     std::vector<NodeId> nodes;
+    nodes.reserve(arguments_.size());
     for (const Argument& each : arguments_) nodes.push_back(each.first);
     return nodes;
   }
@@ -383,11 +390,7 @@ void define_replay(py::module_& module) {
       .def("__call__", torch::wrap_pybind_function([](const Forward& pass, TorchTensors arguments) {
              return pass(std::move(arguments));
            }))
-      .def_property_readonly("written", [](const Forward& pass) {
-        std::vector<size_t> written;
-        for (const Pass::Write& write : pass.writes) written.push_back(write.argument);
-        return written;
-      });
+      .def_property_readonly("written", &Forward::written);
   py::class_<Backward>(module, "Backward")
       .def("__call__", torch::wrap_pybind_function(
                            [](const Backward& pass, const Saved& saved,

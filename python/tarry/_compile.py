@@ -82,10 +82,11 @@ def backend(
 ) -> Callable[..., Any]:
     """Inductor's modes and options mean nothing here."""
     _restore_checkpoints(graph)
+    by_ops: Callable[..., Any] = graph.forward
     if not all(_is_pure(owner, node) for owner, node in _nodes(graph)):
-        return graph
+        return by_ops
     places = [i for i, each in enumerate(example_inputs) if _is_ours(each)]
-    return Replayed(graph.forward, places).__call__
+    return Replayed(by_ops, places).__call__
 
 
 def _taking_our_graphs(to_inductor: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,8 +101,8 @@ def _taking_our_graphs(to_inductor: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _describe_the_device(module: Any) -> None:
-    functions = ("current_device", "set_device", "device_count", "is_available", "synchronize")
-    functions += ("stream", "current_stream", "set_stream", "memory_allocated", "is_bf16_supported")
+    functions = ["current_device", "set_device", "device_count", "is_available", "synchronize"]
+    functions += ["stream", "current_stream", "set_stream", "memory_allocated", "is_bf16_supported"]
     members = {name: staticmethod(getattr(_device, name)) for name in functions}
     classes = {"device": _device.device, "Event": _device.Event, "Stream": _device.Stream}
     interface = type("TarryInterface", (module.DeviceInterface,), members | classes)

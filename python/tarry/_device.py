@@ -186,12 +186,12 @@ def set_allow_tf32(allow: bool) -> None:
 
 
 # Dynamo needs these to be classes, and PyTorch's methods refuse an instance of a subclass.
-class Stream(torch.Stream):
+class Stream(torch.Stream):  # type: ignore[misc]
     def __new__(cls, device: _Device = None, priority: int = 0) -> torch.Stream:
         return torch.Stream("tarry")
 
 
-class Event(torch.Event):
+class Event(torch.Event):  # type: ignore[misc]
     def __new__(cls, enable_timing: bool = False, *_: bool, **options: Any) -> torch.Event:
         return torch.Event("tarry", enable_timing=enable_timing, **options)
 

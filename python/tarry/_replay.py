@@ -155,7 +155,7 @@ class _Trace:
         return _gradients(outputs, gradients, arguments, torch.is_grad_enabled())
 
 
-class Replay(torch.autograd.Function):
+class Replay(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, trace: _Trace, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         ctx.trace = trace

@@ -11,7 +11,7 @@ from torch.nn.modules import batchnorm
 from tarry._untraced import untraced
 
 
-class SumOverRanks(torch.autograd.Function):
+class SumOverRanks(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: Tensor, group: Any) -> Tensor:
         ctx.group, total = group, x.clone(memory_format=torch.contiguous_format)

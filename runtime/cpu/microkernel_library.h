@@ -28,7 +28,7 @@ class MicrokernelLibrary {
 
   template <typename Microkernel>
   Linked<Microkernel> get(const Microkernel& kernel) {
-    return std::bit_cast<Linked<Microkernel>>(link(kernel, kernel.name()));
+    return reinterpret_cast<Linked<Microkernel>>(link(kernel, kernel.name()));
   }
 
  private:

@@ -25,8 +25,8 @@ class Steps {
   /// Adds a step for each of these, from the last, which reads it and the step before.
   void go_back_over(const std::vector<int>& saved) {
     int gradient = saved.back();
-    for (auto value = saved.rbegin(); value != saved.rend(); ++value)
-      gradient = add({gradient, *value}, 1, 1);
+    for (const int value : std::vector(saved.rbegin(), saved.rend()))
+      gradient = add({gradient, value}, 1, 1);
   }
 
   /// The peak of an order, where each copy of a value lives until its last read.
@@ -38,12 +38,12 @@ class Steps {
       if (!is_alive[value]) bytes += graph.values[value].bytes;
       is_alive[value] = true;
     };
-    for (auto step = order.rbegin(); step != order.rend(); ++step) {
-      revive(*step + 1);
-      std::ranges::for_each(graph.steps[*step].operands, revive);
+    for (const int step : std::vector(order.rbegin(), order.rend())) {
+      revive(step + 1);
+      std::ranges::for_each(graph.steps[step].operands, revive);
       peak = std::max(peak, bytes);
-      is_alive[*step + 1] = false;
-      bytes -= graph.values[*step + 1].bytes;
+      is_alive[step + 1] = false;
+      bytes -= graph.values[step + 1].bytes;
     }
     return peak;
   }

@@ -53,8 +53,8 @@ class Finder {
       if (region_.is_wide(op->getResult(0))) found.insert(op->getResult(0));
     };
     found.insert(matmul_->getResult(0));
-    for (size_t next = 0; next < found.size(); ++next) {
-      const Value value = found[next];
+    for (size_t next = 0; next < found.size();) {
+      const Value value = found[next++];
       add_from(value.getDefiningOp());
       llvm::for_each(value.getUsers(), add_from);
     }

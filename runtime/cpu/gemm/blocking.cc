@@ -96,7 +96,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
       is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
-  packs_rhs = !is_read_once && !(is_panel && (is_small || c.rows <= 2 * kStreamedRows));
+  const bool is_streamed = is_panel && (is_small || c.rows <= 2 * kStreamedRows);
+  packs_rhs = !is_read_once && !is_streamed;
 
   if (streams && !packs_rhs && c.rows > tile_rows && tile_vectors > 3) {
     // Memory is then idle for no second strip.

@@ -217,7 +217,8 @@ class TiledGemm final : public Plan {
   }
 
   Block after(Block block) const {
-    if (++block.number == blocks_ || block.number % blocking_.blocks_in_part == 0)
+    ++block.number;
+    if (block.number == blocks_ || block.number % blocking_.blocks_in_part == 0)
       return first_of(block.piece + 1);
     block.depth = block_of(block.number, blocking_.depth, c_.depth);
     return block;
