@@ -1,9 +1,8 @@
 """Writes the weights and batches that every runner starts from, and prints the workload's floor."""
 
 import argparse
-import functools
 import json
-import operator
+import subprocess
 import time
 from collections.abc import Callable
 from typing import Any
@@ -27,13 +26,13 @@ def least_seconds(action: Callable[[], object], device: str) -> float:
     return min(times)
 
 
-def peak_flops(device: str, dtype: torch.dtype) -> float:
-    """Of a large product, by the better of the two libraries that are at hand."""
-    side = 2048 if device == "cpu" else 8192
-    square = torch.ones(side, side, device=device, dtype=dtype)
-    operands = [square, square.numpy()] if (device, dtype) == ("cpu", torch.float32) else [square]
-    times = [least_seconds(functools.partial(operator.matmul, x, x), device) for x in operands]
-    return 2 * side**3 / min(times)
+def peak_flops(device: str, dtype: torch.dtype, matmul: str) -> float:
+    """A CPU's is that of multiplying in registers, and a GPU's that of a large matmul."""
+    if device == "cpu":
+        name = str(dtype).removeprefix("torch.")
+        return float(subprocess.check_output([matmul, "--peak", "--dtypes", name]))
+    square = torch.ones(8192, 8192, device=device, dtype=dtype)
+    return 2 * len(square) ** 3 / least_seconds(lambda: square @ square, device)
 
 
 def peak_bandwidth(device: str) -> float:
@@ -75,6 +74,7 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("start", help="the file to write")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--matmul", help="the program that measures a CPU's peak")
     options = parser.parse_args()
     workload = WORKLOADS[options.workload]
     torch.manual_seed(0)
@@ -84,7 +84,8 @@ def main() -> None:
         start[f"input{i}"], start[f"target{i}"] = workload.batch()
     save_file(start, options.start)
 
-    rate = peak_flops(options.device, torch.bfloat16 if workload.autocast else torch.float32)
+    dtype = torch.bfloat16 if workload.autocast else torch.float32
+    rate = peak_flops(options.device, dtype, options.matmul)
     bandwidth = peak_bandwidth(options.device)
     moved = bytes_of_step(workload, sum(x.nbytes for x in weights))
     floor = max(flops_of_step(workload) / rate, moved / bandwidth)

@@ -97,7 +97,8 @@ def measure(name: str, runners: list[str], options: argparse.Namespace) -> repor
         machine = {}
         if runners != ["cpp"]:
             start = folder / "start.safetensors"
-            script = [sys.executable, HERE / "baseline.py"]
+            matmul = Path(options.train).with_name("matmul")
+            script = [sys.executable, HERE / "baseline.py", "--matmul", matmul]
             machine = figures_of([*script, name, start, "--device", options.device], {})
 
         def one_round() -> dict[str, Figures]:

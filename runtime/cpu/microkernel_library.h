@@ -28,7 +28,8 @@ class MicrokernelLibrary {
 
   template <typename Microkernel>
   Linked<Microkernel> get(const Microkernel& kernel) {
-    return reinterpret_cast<Linked<Microkernel>>(link(kernel, kernel.name()));
+    const auto untyped = reinterpret_cast<void (*)()>(link(kernel, kernel.name()));
+    return reinterpret_cast<Linked<Microkernel>>(untyped);
   }
 
  private:
