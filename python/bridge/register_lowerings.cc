@@ -11,6 +11,7 @@
 
 #include "python/bridge/lowered_kernel.h"
 #include "python/bridge/registration.h"
+#include "python/bridge/shortcut.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/unboxed.h"
 
@@ -113,12 +114,9 @@ int64_t choose_attention(const at::Tensor& query, const at::Tensor& key, const a
     return x.dim() == 4 && x.sym_numel() > 0 && x.sym_size(0) == query.sym_size(0) &&
            is_computable(x) && x.is_floating_point();
   };
-  // The primitive stands for each of PyTorch's fused kernels. Its gradient has no rule for a
-  // transform or a forward derivative.
-  const at::Context& context = at::globalContext();
+  // The primitive's gradient has no rule for a transform or a forward derivative.
   const bool is_wanted =
-      (context.userEnabledFlashSDP() || context.userEnabledMemEfficientSDP() ||
-       context.userEnabledCuDNNSDP() || context.userEnabledOverrideableSDP()) &&
+      allows_fused_attention() &&
       !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode) &&
       !torch::autograd::ForwardADLevel::try_get_by_idx(0);
   const bool fits =

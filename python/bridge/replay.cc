@@ -9,7 +9,6 @@
 
 #include <set>
 
-#include <ATen/Context.h>
 #include <ATen/SavedTensorHooks.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_strided.h>
@@ -35,18 +34,11 @@ using MaybeTensors = std::vector<std::optional<at::Tensor>>;
 
 lazy::Session& session() { return lazy::session_of(current_device()); }
 
-int64_t slab_size(const at::Tensor& tensor) {
-  int64_t size = 1;
-  for (int64_t axis = 0; axis < tensor.dim(); ++axis)
-    size += (tensor.size(axis) - 1) * tensor.stride(axis);
-  return size;
-}
-
 at::Tensor slab_of(const at::Tensor& tensor) {
   if (tensor.is_contiguous()) return tensor;
   at::Tensor slab = tensor.tensor_data();
   slab.unsafeGetTensorImpl()->set_allow_tensor_metadata_change(true);
-  slab.unsafeGetTensorImpl()->set_sizes_contiguous({slab_size(tensor)});
+  slab.unsafeGetTensorImpl()->set_sizes_contiguous({reach_of(tensor)});
   return slab;
 }
 
@@ -210,7 +202,7 @@ class Tracer {
   at::Tensor argument(const at::Tensor& like) {
     Geometry geometry(like);
     geometry.offset = 0;
-    const at::Tensor tensor = placeholder(geometry, like.is_contiguous() ? 0 : slab_size(like));
+    const at::Tensor tensor = placeholder(geometry, like.is_contiguous() ? 0 : reach_of(like));
     const NodeId node = node_of(tensor);
     arguments_.push_back({.tensor = tensor, .geometry = geometry, .first = node, .latest = node});
     return tensor;
@@ -356,10 +348,9 @@ bool is_ordinary(py::handle value) {
 /// cannot be replayed with.
 py::object signature(const py::sequence& tensors) {
   if (!may_replay()) return py::none();
-  const at::Context& context = at::globalContext();
+
   std::vector<int64_t> words = {c10::GradMode::is_enabled(), cuda::allow_tf32(),
-                                context.userEnabledFlashSDP(),
-                                context.userEnabledOverrideableSDP()};
+                                allows_fused_attention()};
   ska::flat_hash_map<const Cell*, size_t> first_with;
   for (const py::handle value : tensors) {
     if (!is_ordinary(value)) return py::none();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -15,6 +16,13 @@ namespace tarry::python {
 inline bool is_unobserved() {
   return c10::impl::tls_local_dispatch_key_set().included_ == c10::default_included_set &&
          !torch::autograd::ForwardADLevel::try_get_by_idx(0);
+}
+
+/// By `sdpa_kernel`. Tarry's attention stands for each of PyTorch's fused kernels.
+inline bool allows_fused_attention() {
+  const at::Context& context = at::globalContext();
+  return context.userEnabledFlashSDP() || context.userEnabledMemEfficientSDP() ||
+         context.userEnabledCuDNNSDP() || context.userEnabledOverrideableSDP();
 }
 
 /// An ordinary tensor of that dtype, on this device and not empty.

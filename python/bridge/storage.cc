@@ -112,6 +112,13 @@ bool covers_storage(const at::Tensor& tensor) {
          tensor.is_non_overlapping_and_dense();
 }
 
+int64_t reach_of(const at::Tensor& tensor) {
+  int64_t reach = 1;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis)
+    reach += (tensor.size(axis) - 1) * tensor.stride(axis);
+  return reach;
+}
+
 Tensor lazy_view(const at::Tensor& tensor) {
   if (!is_computable(tensor))
     fail("a tensor of {} with {} axes is not computed on this device",

@@ -65,6 +65,9 @@ inline bool is_computable(const at::Tensor& tensor) {
 /// Whether its elements are those of its storage, each once, in any order.
 bool covers_storage(const at::Tensor& tensor);
 
+/// How many elements of its storage lie from its first to its last. It must not be empty.
+int64_t reach_of(const at::Tensor& tensor);
+
 /// The same elements, so that a write to either shows in both. Throws an Error unless computable.
 Tensor lazy_view(const at::Tensor& tensor);
 /// A new contiguous tensor of the same value.

@@ -62,9 +62,7 @@ at::Tensor seen_as(const at::Tensor& bytes, const at::Tensor& like, int64_t firs
 
 at::Tensor to_host(const at::Tensor& tensor, const char* call) {
   if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.scalar_type());
-  int64_t reach = 1;
-  for (int64_t axis = 0; axis < tensor.dim(); ++axis)
-    reach += (tensor.size(axis) - 1) * tensor.stride(axis);
+  const int64_t reach = reach_of(tensor);
   const auto width = static_cast<int64_t>(tensor.itemsize());
   TORCH_CHECK(
       std::cmp_less_equal((tensor.storage_offset() + reach) * width, tensor.storage().nbytes()),

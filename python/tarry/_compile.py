@@ -1,6 +1,5 @@
 """Tarry as the back end of `torch.compile`, for the graphs that have tensors on its device."""
 
-import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,7 +11,9 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from tarry import _device
+from tarry._devices_named import is_on_device
 from tarry._import_hooks import after_import
+from tarry._patching import wraps
 from tarry._replay import Replayed
 
 # These do nothing but run their subgraphs, which are looked at too.
@@ -32,10 +33,6 @@ def _nodes(graph: GraphModule) -> Iterator[tuple[GraphModule, Node]]:
     for module in graph.modules():
         if isinstance(module, GraphModule):
             yield from ((module, node) for node in module.graph.nodes)
-
-
-def _is_ours(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.device.type == "tarry"
 
 
 def _is_pure(owner: GraphModule, node: Node) -> bool:
@@ -85,19 +82,21 @@ def backend(
     by_ops: Callable[..., Any] = graph.forward
     if not all(_is_pure(owner, node) for owner, node in _nodes(graph)):
         return by_ops
-    places = [i for i, each in enumerate(example_inputs) if _is_ours(each)]
+    places = [i for i, each in enumerate(example_inputs) if is_on_device(each)]
     return Replayed(by_ops, places).__call__
 
 
-def _taking_our_graphs(to_inductor: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(to_inductor)
-    def wrapped(compiler: object, graph: GraphModule, inputs: Sequence[object], **more: Any) -> Any:
-        values = [node.meta.get("example_value") for _, node in _nodes(graph)]
-        if any(map(_is_ours, tree_leaves((inputs, values)))):
-            return backend(graph, inputs)
-        return to_inductor(compiler, graph, inputs, **more)
-
-    return wrapped
+def _take_our_graphs(
+    to_inductor: Callable[..., Any],
+    compiler: object,
+    graph: GraphModule,
+    inputs: Sequence[object],
+    **more: Any,
+) -> Any:
+    values = [node.meta.get("example_value") for _, node in _nodes(graph)]
+    if any(map(is_on_device, tree_leaves((inputs, values)))):
+        return backend(graph, inputs)
+    return to_inductor(compiler, graph, inputs, **more)
 
 
 def _describe_the_device(module: Any) -> None:
@@ -110,6 +109,5 @@ def _describe_the_device(module: Any) -> None:
 
 
 def install() -> None:
-    wrapper: Any = torch._TorchCompileInductorWrapper
-    wrapper.__call__ = _taking_our_graphs(wrapper.__call__)
+    wraps(torch._TorchCompileInductorWrapper, "__call__")(_take_our_graphs)
     after_import({"torch._dynamo.device_interface": _describe_the_device})

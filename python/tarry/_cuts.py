@@ -36,9 +36,8 @@ def set_automatic_cuts(enabled: bool) -> None:
 
 def _is_state_crowded_out() -> bool:
     """Whether the first gradients would leave no room for two moments, as Adam has."""
-    groups = (group for optimizer in _fresh for group in optimizer.param_groups)
-    trained = (x for group in groups for x in group["params"] if x.requires_grad)
-    needed = 3 * sum(x.nbytes for x in trained if x.device.type == "tarry" and not x.is_sparse)
+    weights = (x for optimizer in _fresh for x in _recovery.parameters_of(optimizer))
+    needed = 3 * sum(x.nbytes for x in weights if x.requires_grad and not x.is_sparse)
     return needed > 0 and needed > _device.mem_get_info()[0]
 
 
@@ -152,11 +151,7 @@ def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(step)
     def wrapped(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        is_traced = torch.compiler.is_compiling() and not any(
-            each.device.type == "tarry"
-            for group in optimizer.param_groups
-            for each in group["params"]
-        )
+        is_traced = torch.compiler.is_compiling() and not list(_recovery.parameters_of(optimizer))
         return (step if is_traced else with_a_cut)(optimizer, *args, **kwargs)
 
     return wrapped

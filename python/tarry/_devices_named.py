@@ -12,6 +12,10 @@ def is_ours(device: object) -> bool:
     return isinstance(device, (str, torch.device)) and str(device).partition(":")[0] in NAMES
 
 
+def is_on_device(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == "tarry"
+
+
 def translated(device: Any) -> Any:
     """Anything that names no device, or another one, is left as it is."""
     if not is_ours(device):

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from tarry import _bridge, _decompositions, _eager_checks
 from tarry._decompositions.table import DeclinedError
+from tarry._devices_named import is_on_device
 from tarry._untraced import untraced
 
 Args = tuple[Any, ...]
@@ -64,10 +65,6 @@ def set_fallback_allowed(allowed: bool) -> None:
     _allowed = allowed
 
 
-def _is_ours(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.device.type == "tarry"
-
-
 def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
     """A decomposition may give an input or an expanded view, where a new tensor is promised."""
     if any(returned.alias_info for returned in op._schema.returns):
@@ -103,7 +100,7 @@ def _to_cpu(value: Any) -> Any:
     if isinstance(value, torch.Generator) and value.device.type == "tarry":
         seed = torch.randint(2**62, (), generator=value, device="tarry")
         return torch.Generator().manual_seed(int(seed))
-    return _moved(value, "cpu") if _is_ours(value) else value
+    return _moved(value, "cpu") if is_on_device(value) else value
 
 
 def _note(name: str) -> None:
@@ -134,7 +131,7 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
             continue
         originals, changed = (tree_leaves(each.get(argument.name)) for each in (given, copies))
         for original, copy in zip(originals, changed, strict=True):
-            if _is_ours(original):
+            if is_on_device(original):
                 if original.shape != copy.shape:
                     original.resize_(_reach(copy)).as_strided_(copy.shape, copy.stride())
                 written[id(copy)] = original.copy_(copy)
@@ -152,7 +149,7 @@ def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
 def _check_devices(op: OpOverload, args: Args) -> None:
     """Some ops take lengths or indices from the host, but none takes a second float operand."""
     for value in args:
-        is_foreign = isinstance(value, torch.Tensor) and not _is_ours(value) and value.dim() > 0
+        is_foreign = isinstance(value, torch.Tensor) and not is_on_device(value) and value.dim() > 0
         if is_foreign and value.is_floating_point():
             raise RuntimeError(
                 f"{op._schema.name}: Expected all tensors to be on the same device, but found at "
@@ -177,7 +174,7 @@ def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
 def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
     """The result, and whether it is a decomposition's, whose strides the bridge then corrects."""
     op = _operator(name, overload)
-    inputs = [value for value in tree_leaves((args, kwargs)) if _is_ours(value)]
+    inputs = [value for value in tree_leaves((args, kwargs)) if is_on_device(value)]
     _check_devices(op, args)
     decomposition = _decompositions.find(op)
     if decomposition and op not in _thread.decomposing and not any(map(torch.is_complex, inputs)):

@@ -11,6 +11,7 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from tarry import _bridge
+from tarry._recovery import parameters_of
 
 Kind = TypeVar("Kind")
 
@@ -58,7 +59,7 @@ def before_step(optimizer: Optimizer) -> None:
     if not _naming or optimizer not in _naming:
         return
     steps, names = _naming.pop(optimizer)
-    for parameter in (each for group in optimizer.param_groups for each in group["params"]):
+    for parameter in parameters_of(optimizer):
         if name := names.get(id(parameter)):
             for role, tensor in derived_from(parameter, [optimizer]):
                 _bridge.set_name(tensor, f"{name}.{role}")
@@ -68,8 +69,7 @@ def before_step(optimizer: Optimizer) -> None:
 
 def name_model_of(optimizer: Optimizer) -> None:
     global _searches_left
-    parameters = (each for group in optimizer.param_groups for each in group["params"])
-    if _searches_left == 0 or not any(each.device.type == "tarry" for each in parameters):
+    if _searches_left == 0 or not list(parameters_of(optimizer)):
         return
     _searches_left -= 1
     names = {}

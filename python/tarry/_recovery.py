@@ -39,13 +39,13 @@ def forget_lost_gradients(leaves: Iterable[torch.Tensor]) -> None:
             leaf.grad = None
 
 
-def _parameters(optimizer: Optimizer) -> Iterator[torch.Tensor]:
+def parameters_of(optimizer: Optimizer) -> Iterator[torch.Tensor]:
     for group in optimizer.param_groups:
         yield from (each for each in group["params"] if each.device.type == "tarry")
 
 
 def _forget_lost_state(optimizer: Optimizer) -> None:
-    for parameter in _parameters(optimizer):
+    for parameter in parameters_of(optimizer):
         if any(map(_is_lost, optimizer.state.get(parameter, {}).values())):
             del optimizer.state[parameter]
 
@@ -53,11 +53,11 @@ def _forget_lost_state(optimizer: Optimizer) -> None:
 def enlist(optimizer: Optimizer, transaction: _bridge.Transaction) -> None:
     """Makes the optimizer go back to how it is now, if the transaction is dropped."""
     if _bridge.has_failures():
-        forget_lost_gradients(_parameters(optimizer))
+        forget_lost_gradients(parameters_of(optimizer))
         _forget_lost_state(optimizer)
     if transaction.watch(optimizer):
         # A step that reads is cut on its way, and its first part must not run either.
-        for parameter in _parameters(optimizer):
+        for parameter in parameters_of(optimizer):
             if parameter.grad is not None:
                 _bridge.depend_on(parameter.grad)
 

@@ -184,7 +184,7 @@ class Replayed:
     def __init__(self, function: Function, places: Sequence[int]) -> None:
         self._function = function
         self._places = places
-        self._others: list[int] | None = None
+        self._on_device = frozenset(places)
         self._traces: dict[Hashable, _Trace | None] = {}
         self._unrepaid = 0
 
@@ -196,13 +196,14 @@ class Replayed:
         results = Replay.apply(trace, *tensors) if any(trace.tracked) else trace.forward(tensors)[0]
         return tuple(trace.constants.get(i, result) for i, result in enumerate(results))
 
+    def _keys_of_others(self, args: Sequence[Any]) -> list[Hashable]:
+        return [_key_of(x) for i, x in enumerate(args) if i not in self._on_device]
+
     def _trace_for(self, args: Sequence[Any], tensors: list[Tensor]) -> _Trace | None:
-        if self._others is None:
-            self._others = sorted(set(range(len(args))) - set(self._places))
         if (signature := _bridge.signature(tensors)) is None:
             return None
         try:
-            key = (signature, *(_key_of(args[i]) for i in self._others))
+            key = (signature, *self._keys_of_others(args))
         except NotReplayableError:
             return None
         if key in self._traces:
@@ -218,14 +219,14 @@ class Replayed:
         return trace
 
     def _new_trace(self, args: Sequence[Any], tensors: list[Tensor]) -> _Trace | None:
-        on_device = set(self._places)
+        on_device = self._on_device
         others = [None if i in on_device else _copy_of(x) for i, x in enumerate(args)]
 
         def of_tensors(*given: Tensor) -> Sequence[Any]:
             rest = iter(given)
             full = [next(rest) if i in on_device else _copy_of(x) for i, x in enumerate(others)]
             results = self._function(*full)
-            if any(_key_of(full[i]) != _key_of(others[i]) for i in self._others or ()):
+            if self._keys_of_others(full) != self._keys_of_others(others):
                 raise NotReplayableError
             return results
 

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn.modules import batchnorm
 
+from tarry._decompositions.table import widened
 from tarry._untraced import untraced
 
 
@@ -26,7 +27,7 @@ class SumOverRanks(torch.autograd.Function):  # type: ignore[misc]
 
 def _normalize(x: Tensor, *rest: Any) -> Tensor:
     weight, bias, running_mean, running_var, eps, momentum, group, _ = rest
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = widened(x)
     axes, shape = [0, *range(2, x.dim())], [-1, *[1] * (x.dim() - 2)]
     own_count = wide.new_full([1], x.numel() // x.shape[1])
     sums, count = SumOverRanks.apply(torch.cat([wide.sum(axes), own_count]), group).split(

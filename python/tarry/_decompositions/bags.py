@@ -3,13 +3,16 @@
 import torch
 from torch import Tensor
 
-from tarry._decompositions.table import aten, checked, decomposes, require, with_trusted_indices
+from tarry._decompositions.table import (
+    aten,
+    checked,
+    decomposes,
+    require,
+    widened,
+    with_trusted_indices,
+)
 
 _SUM, _MEAN, _MAX = range(3)
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 @with_trusted_indices
@@ -64,7 +67,7 @@ def embedding_bag(
     places = checked(places, places < len(table), "embedding_bag: an index is out of range")
 
     bags = _bags_of(places, starts, count, padding)
-    rows = _widened(with_trusted_indices(table.index_select)(0, places))
+    rows = widened(with_trusted_indices(table.index_select)(0, places))
     totals, sizes, greatest = _reduced(
         rows if weights is None else rows * weights[:, None], places, bags, count, mode
     )
@@ -94,7 +97,7 @@ def embedding_bag_gradient(
 ) -> Tensor:
     # A forward pass that ran on the CPU may have left its bags out.
     require(len(places) and g.numel() and bags.shape == places.shape and len(sizes) == len(g))
-    places, bags, wide = places.long(), bags.long(), _widened(g)
+    places, bags, wide = places.long(), bags.long(), widened(g)
     zeros = wide.new_zeros(height, g.shape[1])
     if mode == _MAX:
         return zeros.scatter_add(0, greatest.long(), wide * (sizes > 0)[:, None]).to(g.dtype)
@@ -117,5 +120,5 @@ def gradient_of_weights(
     g: Tensor, table: Tensor, places: Tensor, starts: Tensor, bags: Tensor, *_: int
 ) -> Tensor:
     require(len(places) and g.numel() and bags.shape == places.shape)
-    terms = _for_each_place(_widened(g), bags.long()) * table.index_select(0, places)
+    terms = _for_each_place(widened(g), bags.long()) * table.index_select(0, places)
     return terms.sum(1).to(g.dtype)

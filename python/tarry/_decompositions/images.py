@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, require
+from tarry._decompositions.table import aten, decomposes, require, widened
 
 # An op, its rank, an axis, that axis's length, and the op's arguments for that axis alone.
 AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
@@ -81,7 +81,7 @@ def _repeated(x: Tensor, dim: int, count: int) -> Tensor:
 def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) -> Tensor:
     require(x.is_floating_point() and x.dim() > len(axis_maps) and all(x.shape[1:]))
     dtype = x.dtype
-    x = x.to(torch.promote_types(dtype, torch.float32))
+    x = widened(x)
     for dim, axis_map in enumerate(axis_maps, x.dim() - len(axis_maps)):
         if count := _repeats(axis_map):
             x = (
@@ -144,7 +144,7 @@ def _add_padding_gradient(name: str, rank: int) -> None:
         op = getattr(aten, f"{name}1d").default
         pairs = [tuple(amounts[i : i + 2]) for i in reversed(range(0, 2 * rank, 2))]
         if min(amounts) >= 0 and g.is_floating_point():
-            total = g.to(torch.promote_types(g.dtype, torch.float32))
+            total = widened(g)
             for dim, (before, after) in enumerate(pairs, -rank):
                 total = _with_borders_added(total, dim, before, after, name == "reflection_pad")
             return total.to(g.dtype)

@@ -64,6 +64,11 @@ def floating(*tensors: Tensor) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
 
 
+def widened(x: Tensor) -> Tensor:
+    """In float32 if it is a 16-bit float."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def positions(x: Tensor, dim: int) -> Tensor:
     """Each element's index along an axis, in a shape that broadcasts against `x`."""
     shape = [-1 if axis == dim % x.dim() else 1 for axis in range(x.dim())]
