@@ -54,15 +54,19 @@ def _is_pure(owner: GraphModule, node: Node) -> bool:
 
 
 def _checkpoint(function: GraphModule, *args: object, **options: Any) -> Any:
-    """A checkpoint forbids writes to what it is given, and Dynamo has made buffers arguments too.
-    It keeps the random state of the devices that it is given tensors of."""
-    watched = [x for x in args if isinstance(x, torch.Tensor) and x.requires_grad]
-    return checkpoint(
-        lambda *_: function(*args),
-        torch.empty(0, device="tarry"),
-        *watched,
-        **options | {"use_reentrant": False},
-    )
+    """Dynamo has made buffers arguments too, and a checkpoint would forbid any write to those. So
+    this one is given only a tensor that says whose random state to keep."""
+    tensors = [x for x in args if isinstance(x, torch.Tensor) and not x.is_inference()]
+    versions = [(x, x._version) for x in tensors]
+
+    def run(_: torch.Tensor) -> Any:
+        if any(x._version != version for x, version in versions):
+            raise RuntimeError("an input of a checkpoint has been modified by an inplace operation")
+        return function(*args)
+
+    results = checkpoint(run, torch.empty(0, device="tarry"), **options | {"use_reentrant": False})
+    versions = [(x, version) for x, version in versions if x._version == version]
+    return results
 
 
 def _restore_checkpoints(graph: GraphModule) -> None:

@@ -249,6 +249,17 @@ def test_autograd_keeps_its_errors():
         y.backward()
 
 
+@pytest.mark.parametrize("is_replayed", [True, False])
+def test_the_input_of_a_checkpoint_may_not_change(is_replayed):
+    x, w = on_device(3), on_device(3, grad=True)
+    f = torch.compile(lambda: checkpoint(lambda t: (t.exp() * w).sum(), x, use_reentrant=False))
+    with torch.autograd.set_detect_anomaly(not is_replayed, check_nan=False):
+        y = f()
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
 def test_an_unused_output_leaves_its_weights_without_gradients():
     a, b = on_device(2, grad=True), on_device(2, grad=True)
     torch.compile(lambda: (a.exp(), b.log()))()[0].sum().backward()
