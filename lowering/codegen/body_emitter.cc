@@ -129,6 +129,17 @@ std::optional<Elements> BodyEmitter::run_along(mlir::Operation& op, size_t axis,
       .Default(std::nullopt);
 }
 
+std::optional<Elements> BodyEmitter::indexed_run(mlir::Operation& op, Point& at) {
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<Elements>>(&op)
+      .Case<ir::LoadOp, ir::StoreOp>([&](auto access) -> std::optional<Elements> {
+        if (!access.getGuard() || plan_.varies(access.getGuard())[at.lane_axis] ||
+            access.getStaticStrides()[at.lane_axis] != 1)
+          return std::nullopt;
+        return elements_of(access, at);
+      })
+      .Default(std::nullopt);
+}
+
 void BodyEmitter::walk_needs(llvm::ArrayRef<mlir::Operation*> users, const Point& at,
                              llvm::function_ref<bool(Value)> take) {
   llvm::SmallSetVector<Value, 32> needed;

@@ -67,7 +67,8 @@ class BodyEmitter {
 
   /// What a load or a store touches, if that is a plain run of lanes which moves along `axis`.
   std::optional<Elements> run_along(mlir::Operation& op, size_t axis, Point& at);
-
+  /// The same for a gather or a scatter, whose place an index gives.
+  std::optional<Elements> indexed_run(mlir::Operation& op, Point& at);
   /// Emits every load that the stores need, and only then the stores.
   void store(llvm::ArrayRef<ir::StoreOp> stores, Point& at);
 

@@ -168,6 +168,7 @@ class LoopEmitter {
     if (!plan_.iteration_stores.empty() && !sweeps_.stores_in_last_pass) {
       over_sequential(0, operations(plan_.iteration_stores), at, Accumulators(b_), {},
                       [&](Point& each, Carried none) {
+                        if (plan_.passes.empty()) prefetch(each);
                         body_.store(plan_.iteration_stores, each);
                         return none;
                       });
@@ -183,10 +184,10 @@ class LoopEmitter {
     const Accumulators accumulators(b_, pass, tiling_.lanes, is_short());
     Carried totals = over_sequential(
         0, users, at, accumulators, accumulators.start(), [&](Point& each, Carried sums) {
+          if (!along_rows) prefetch(each);
           sums = body_.accumulate(pass, std::move(sums), each, along_rows ? each.mask : Value());
           keep(each);
           if (stores) body_.store(plan_.iteration_stores, each);
-          if (!along_rows) prefetch(each);
           return sums;
         });
     totals = accumulators.finish(std::move(totals));
@@ -235,17 +236,23 @@ class LoopEmitter {
     }
   }
 
-  /// A column is one short run in each row, which the processor does not see coming.
-  void prefetch(Point& at) {
+  /// A column is one short run in each row, which the processor does not see coming. Nothing of
+  /// the present row may have been emitted at the point yet.
+  void prefetch(const Point& at) {
     constexpr int64_t kRowsAhead = 6;
     constexpr int64_t kLeastElements = 1 << 16;
     const bool is_static = llvm::none_of(plan_.extents, mlir::ShapedType::isDynamic);
-    if (at.mask || (is_static && llvm::product_of(plan_.extents) < kLeastElements)) return;
+    if (at.mask || at.lanes == 0 || tiling_.block == 0 || plan_.sequential.none()) return;
+    if (is_static && llvm::product_of(plan_.extents) < kLeastElements) return;
     const size_t axis = innermost_sequential();
     Point ahead = at;
-    ahead.indices[axis] = b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)});
+    // The index of a gather or a scatter is really loaded, so it must exist.
+    ahead.indices[axis] =
+        b_.apply(Op::Minimum, {b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)}),
+                               b_.apply(Op::Sub, {body_.extent(axis), b_.integer(1)})});
     for (mlir::Operation& op : plan_.body) {
-      const std::optional<Elements> run = body_.run_along(op, axis, ahead);
+      std::optional<Elements> run = body_.run_along(op, axis, ahead);
+      if (!run && plan_.passes.empty()) run = body_.indexed_run(op, ahead);
       if (!run) continue;
       const int64_t bytes = ir::element_bytes(run->type);
       for (int64_t lane = 0; lane < run->consecutive; lane += kLineBytes / bytes)

@@ -19,7 +19,7 @@ constexpr int64_t kTransposedBlock = 256;
 /// as the body leaves room for. A column also reads longer runs of each row that way. A polynomial
 /// is such a chain too.
 int registers_per_value(const KernelPlan& plan) {
-  if (plan.passes.empty()) return plan.cost > kCostOfFunction ? 2 : 1;
+  if (plan.sequential.none()) return plan.cost > kCostOfFunction ? 2 : 1;
   return plan.cost <= 24 ? 4 : 2;
 }
 
@@ -56,7 +56,7 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }
   if (lanes <= 1 || (along_rows && plan.scatters)) lanes = 0;
-  if (!along_rows) block = plan.passes.empty() ? kElementwiseBlock : std::max(lanes, 1);
+  if (!along_rows) block = plan.sequential.none() ? kElementwiseBlock : std::max(lanes, 1);
 
   const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
   if (loads.empty() || lanes == 0 || !plan.passes.empty()) return;
