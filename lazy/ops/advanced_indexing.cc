@@ -1,6 +1,8 @@
 // Indexing by several tensors is one gather or scatter: the indexed axes are moved next to each
 // other, and flattened into one.
 
+#include <bitset>
+
 #include "graph/unsupported.h"
 #include "lazy/autograd/node.h"
 #include "lazy/ops/arithmetic.h"
@@ -58,8 +60,9 @@ class Selection {
       // As in PyTorch, an index that broadcasts to nothing may be out of range.
       if (graph::numel(shape_) == 0)
         return lazy::spread(caller_, indices_[i].expand(shape_).flatten(), table.sizes(), 1);
-      const Tensor given =
-          lazy::checked_indices({caller_, where_}, indices_[i], size, {.wraps = true});
+      const Tensor given = is_from_mask_[i] ? indices_[i]
+                                            : lazy::checked_indices({caller_, where_}, indices_[i],
+                                                                    size, {.wraps = true});
       const Tensor wraps = compare(caller_, Op::Lt, given, Literal(0));
       const Tensor index = where(wraps, given + Literal(size), given).expand(shape_).flatten();
       place = i == 0 ? index : place * Literal(size) + index;
@@ -95,7 +98,10 @@ class Selection {
         fail("{}: a mask of {} does not fit {} from axis {} on", caller_, index.sizes(), sizes_,
              axis);
       }
-      for (const Tensor& column : index.nonzero(where_).unbind(1)) add(column, axis++);
+      for (const Tensor& column : index.nonzero(where_).unbind(1)) {
+        is_from_mask_.set(indices_.size());
+        add(column, axis++);
+      }
     } else if (index.defined()) {
       if (index.dtype() != kInt64)
         fail("{}: an index must be int64 or bool, got {}", caller_, index.dtype());
@@ -110,6 +116,8 @@ class Selection {
   std::source_location where_;
   Dims sizes_;
   std::vector<Tensor> indices_;
+  /// Those of the indices that need no check.
+  std::bitset<Dims::kMaxRank> is_from_mask_;
   Dims axes_;
   /// What the indices broadcast to.
   Dims shape_;
@@ -158,16 +166,21 @@ const Tensor& Tensor::index_put_(const std::vector<Tensor>& indices, const Tenso
 Tensor Tensor::nonzero(std::source_location where) const {
   return lazy::observed("nonzero", {*this}, [&] {
     const Dims shape = impl(*this, "nonzero").layout.sizes;
-    const auto truths = lazy::TensorImpl::read_as<int64_t>(dtype() == kBool ? *this : to(kBool),
-                                                           "nonzero()", where);
-    const graph::Layout dense = graph::Layout::dense(shape);
-    std::vector<int64_t> rows;
-    for (int64_t position = 0; position < std::ssize(truths); ++position) {
-      for (size_t axis = 0; truths[position] != 0 && axis < shape.size(); ++axis)
-        rows.push_back(position / dense.strides[axis] % shape[axis]);
-    }
+    const Tensor truths = (dtype() == kBool ? *this : to(kBool)).flatten();
+    const int64_t count = lazy::TensorImpl::read_as<int64_t>(truths.sum(), "nonzero()", where)[0];
     const DeviceGuard beside_it(device());
-    return tensor(rows, {std::ranges::count(truths, 1), dim()});
+    if (count == 0 || shape.empty()) return zeros({count, dim()}, kInt64);
+
+    // The sort is stable, so the true elements come first in their own order.
+    Tensor places = lazy::record::sort("nonzero", {.descending = true}, truths, count);
+    std::vector<Tensor> columns(shape.size());
+    for (size_t axis = shape.size() - 1; axis > 0; --axis) {
+      columns[axis] =
+          lazy::record::map("nonzero", Op::Modulo, kInt64, {places, Literal(shape[axis])});
+      places = lazy::record::map("nonzero", Op::Quotient, kInt64, {places, Literal(shape[axis])});
+    }
+    columns[0] = places;
+    return shape.size() == 1 ? places.unsqueeze(1) : stack(columns, 1);
   });
 }
 

@@ -165,6 +165,7 @@ Lowerings indexing_lowerings() {
          const lazy::TrustedIndices unsafe;
          return x.index(index_list(indices));
        }},
+      {"nonzero", [](const Tensor& x) { return x.nonzero(); }},
       {"index_put _index_put_impl_", index_put, {.may_read = true}},
       {"_unsafe_index_put",
        [](const Tensor& x, const Tensors& indices, const Tensor& values, bool accumulate) {

@@ -132,6 +132,16 @@ TEST(Sorts, OrderEveryDtype) {
   });
 }
 
+TEST(Sorts, OrderALineThatTheThreadsShare) {
+  if (current_device().is_cuda()) GTEST_SKIP() << "a GPU has no such lines";
+  constexpr int64_t kLength = 66000;
+  expect_right([] {
+    return Tensors{order(keys({kLength}), 0, kLength),
+                   order(keys({kLength}, kBool), 0, 30000, /*descending=*/true),
+                   order(integers({kLength}, 0, 1LL << 31) * 1000003, 0, kLength)};
+  });
+}
+
 TEST(Sorts, TakeAnyAxisAndStrides) {
   expect_right([] {
     const Tensor x = keys({6, 40, 35});

@@ -3,16 +3,7 @@
 import torch
 from torch import Tensor
 
-from tarry._decompositions.selection import nonzero_static
 from tarry._decompositions.table import aten, decomposes, require
-
-
-@decomposes(aten.nonzero.default)
-def nonzero(x: Tensor) -> Tensor:
-    count = int(x.count_nonzero())
-    if count == 0 or x.dim() == 0:
-        return x.new_zeros(count, x.dim(), dtype=torch.long)
-    return nonzero_static(x, count)
 
 
 @decomposes(aten.masked_select.default)

@@ -82,7 +82,11 @@ def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) ->
     require(x.is_floating_point() and x.dim() > len(axis_maps) and all(x.shape[1:]))
     dtype = x.dtype
     x = widened(x)
-    for dim, axis_map in enumerate(axis_maps, x.dim() - len(axis_maps)):
+    order = list(enumerate(axis_maps, x.dim() - len(axis_maps)))
+    # Only the last axis is gathered element by element, so it goes when the tensor is smallest.
+    if _taps(axis_maps[-1], x.dtype, transposed)[0].shape[1] > x.shape[-1]:
+        order.reverse()
+    for dim, axis_map in order:
         if count := _repeats(axis_map):
             x = (
                 x.unflatten(dim, (-1, count)).sum(dim + 1)

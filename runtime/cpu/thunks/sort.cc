@@ -1,13 +1,16 @@
-// Sorts and top-k, a line to a thread. Each key becomes the upper half of an unsigned *entry*,
-// whose lower half is its position. No two entries are equal, so any sort of them is stable.
+// Sorts and top-k, a line to a thread unless it is long. Each key becomes the upper half of an
+// unsigned *entry*, whose lower half is its position. No two entries are equal, so any sort of them
+// is stable.
 
 #include "graph/sort.h"
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include <llvm/ADT/SmallVector.h>
 
@@ -33,6 +36,8 @@ class KeyOrder {
   }
 
   uint64_t operator()(uint64_t bits) const { return ascending(bits) ^ flipped_; }
+
+  bool is_of_floats() const { return infinity_ != 0; }
 
   /// False only if none of some keys comes before `bound`. It has no branch, and so is vectorised.
   template <typename Bits, size_t kCount>
@@ -82,7 +87,9 @@ class Sort final : public Thunk {
         count_(positions_.sizes[kAlong]),
         lines_(keys_.numel() / length_),
         threads_(threads_for(cost(), threads)),
-        pieces_(std::min<int64_t>(threads_, lines_)) {}
+        uses_buckets_(length_ >= kLeastForBuckets && count_ > length_ / kSelectedFraction &&
+                      lines_ < 2 * threads_),
+        pieces_(uses_buckets_ ? 1 : std::min<int64_t>(threads_, lines_)) {}
 
   int64_t workspace_bytes() const override {
     return pieces_ * piece_entries() * int64_t{sizeof(Entry)};
@@ -93,9 +100,12 @@ class Sort final : public Thunk {
     pool.share(pieces_, threads_, [&](int64_t begin, int64_t end, int) {
       Entry* entries = reinterpret_cast<Entry*>(workspace) + begin * piece_entries();
       for (int64_t line = lines_ * begin / pieces_; line < lines_ * end / pieces_; ++line) {
-        sort_line(reinterpret_cast<const Bits*>(tensors[0]) + graph::line_start(keys_, line),
-                  reinterpret_cast<int64_t*>(tensors[1]) + graph::line_start(positions_, line),
-                  entries);
+        const Bits* keys =
+            reinterpret_cast<const Bits*>(tensors[0]) + graph::line_start(keys_, line);
+        int64_t* positions =
+            reinterpret_cast<int64_t*>(tensors[1]) + graph::line_start(positions_, line);
+        uses_buckets_ ? sort_in_buckets(keys, positions, entries, pool)
+                      : sort_line(keys, positions, entries);
       }
     });
   }
@@ -108,6 +118,7 @@ class Sort final : public Thunk {
   /// Picking out the first keys pays if they are at most this fraction of the line.
   static constexpr int64_t kSelectedFraction = 16;
   static constexpr int64_t kMostComparisons = 256;
+  static constexpr int64_t kLeastForBuckets = 1 << 16;
 
   /// A radix sort needs a second array, and no two threads share a cache line.
   int64_t piece_entries() const { return (2 * length_ + 7) / 8 * 8; }
@@ -164,43 +175,94 @@ class Sort final : public Thunk {
       select_first(keys, entries);
     } else {
       for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at(keys, i);
-      if (length_ < kLeastForRadix) {
-        std::sort(entries, entries + length_);
-      } else {
-        entries = radix_sorted(entries, entries + length_);
-      }
+      entries = sorted(entries, entries + length_, length_);
     }
-    constexpr Entry kLowerHalf = (Entry{1} << kHalfBits) - 1;
-    for (int64_t i = 0; i < count_; ++i)
-      positions[i * positions_.strides[kAlong]] = static_cast<int64_t>(entries[i] & kLowerHalf);
+    write_positions(entries, {0, count_}, positions);
   }
 
-  /// By the highest four bytes in which some keys differ, and then each run of entries that those
+  /// `entries` starts with the one that has the first of those ranks.
+  void write_positions(const Entry* entries, graph::Span ranks, int64_t* positions) const {
+    constexpr Entry kLowerHalf = (Entry{1} << kHalfBits) - 1;
+    for (int64_t i = ranks.begin; i < ranks.end; ++i)
+      positions[i * positions_.strides[kAlong]] = static_cast<int64_t>(*entries++ & kLowerHalf);
+  }
+
+  /// The threads deal the entries into buckets, by the highest bits in which keys differ. Each
+  /// bucket is then a short line of its own.
+  void sort_in_buckets(const Bits* keys, int64_t* positions, Entry* entries,
+                       ThreadPool& pool) const {
+    constexpr int64_t kParts = 16;
+    constexpr int64_t kBuckets = 256;
+    const auto in_parts = [&](auto visit) {
+      pool.share(kParts, threads_, [&](int64_t begin, int64_t end, int) {
+        for (int64_t part = begin; part < end; ++part)
+          visit(part, std::span(entries + length_ * part / kParts,
+                                entries + length_ * (part + 1) / kParts));
+      });
+    };
+    std::atomic<uint64_t> differing = 0;
+    in_parts([&, first = entry_at(keys, 0)](int64_t, std::span<Entry> part) {
+      Entry bits = 0;
+      for (Entry& entry : part) bits |= (entry = entry_at(keys, &entry - entries)) ^ first;
+      differing |= static_cast<uint64_t>(bits >> kHalfBits);
+    });
+    const int shift =
+        kHalfBits + std::max(static_cast<int>(std::bit_width(differing.load())) - 8, 0);
+    std::vector<std::array<int64_t, kBuckets>> places(kParts);
+    in_parts([&, shift](int64_t number, std::span<Entry> part) {
+      for (const Entry entry : part) ++places[number][static_cast<uint8_t>(entry >> shift)];
+    });
+    std::array<int64_t, kBuckets + 1> starts{};
+    for (int64_t bucket = 0, next = 0; bucket < kBuckets; starts[++bucket] = next) {
+      for (auto& own : places) own[bucket] = std::exchange(next, next + own[bucket]);
+    }
+    Entry* const dealt = entries + length_;
+    in_parts([&, shift](int64_t number, std::span<Entry> part) {
+      for (const Entry entry : part)
+        dealt[places[number][static_cast<uint8_t>(entry >> shift)]++] = entry;
+    });
+    pool.share(kBuckets, threads_, [&](int64_t begin, int64_t end, int) {
+      for (int64_t bucket = begin; bucket < end && starts[bucket] < count_; ++bucket) {
+        const int64_t first = starts[bucket];
+        const int64_t last = starts[bucket + 1];
+        write_positions(sorted(dealt + first, entries + first, last - first),
+                        {first, std::min(last, count_)}, positions);
+      }
+    });
+  }
+
+  /// By the highest few bytes in which some keys differ, and then each run of entries that those
   /// leave tied. Returns the array that it ended in.
-  Entry* radix_sorted(Entry* entries, Entry* spare) const {
-    constexpr size_t kMostPasses = 4;
+  Entry* sorted(Entry* entries, Entry* spare, int64_t length) const {
+    if (length < kLeastForRadix) {
+      std::sort(entries, entries + length);
+      return entries;
+    }
+    // A float's highest bytes tell few keys apart.
+    const size_t most_passes =
+        order_.is_of_floats() ? 4 : (std::bit_width<uint64_t>(length) + 11) / 8;
     Entry differing = 0;
-    for (const Entry entry : std::span(entries, length_)) differing |= entry ^ entries[0];
+    for (const Entry entry : std::span(entries, length)) differing |= entry ^ entries[0];
     llvm::SmallVector<int, sizeof(Entry)> shifts;
     for (int shift = kHalfBits; shift < 2 * kHalfBits; shift += 8) {
       if (static_cast<uint8_t>(differing >> shift) != 0) shifts.push_back(shift);
     }
-    const auto highest = std::span(shifts).last(std::min(shifts.size(), kMostPasses));
+    const auto highest = std::span(shifts).last(std::min(shifts.size(), most_passes));
     for (const int shift : highest) {
       const size_t byte = shift / 8;
       const auto digit = [byte](const Entry& entry) {
         return reinterpret_cast<const uint8_t*>(&entry)[byte];
       };
-      const std::span all(entries, length_);
+      const std::span all(entries, length);
       std::array<size_t, 256> starts{};
       for (const Entry& entry : all) ++starts[digit(entry)];
       std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
       for (const Entry& entry : all) spare[starts[digit(entry)]++] = entry;
       std::swap(entries, spare);
     }
-    for (int64_t first = 0, last = 1; highest.size() < shifts.size() && first < length_;
+    for (int64_t first = 0, last = 1; highest.size() < shifts.size() && first < length;
          first = last++) {
-      while (last < length_ && (entries[first] ^ entries[last]) >> highest.front() == 0) ++last;
+      while (last < length && (entries[first] ^ entries[last]) >> highest.front() == 0) ++last;
       if (last > first + 1) std::sort(entries + first, entries + last);
     }
     return entries;
@@ -214,6 +276,7 @@ class Sort final : public Thunk {
   int64_t count_;
   int64_t lines_;
   int threads_;
+  bool uses_buckets_;
   int64_t pieces_;
 };
 
