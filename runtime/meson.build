@@ -47,6 +47,7 @@ runtime_lib = static_library(
   'cpu/convolution/direct.cc',
   'cpu/convolution/non_finite.cc',
   'cpu/convolution/shape.cc',
+  'cpu/convolution/small_groups.cc',
   'cpu/convolution/winograd.cc',
   'cpu/cpu_device.cc',
   'cpu/cpu_stream.cc',

@@ -149,6 +149,27 @@ TEST_P(Convolvers, GiveTheInfinitiesAndNansOfTheDefinition) {
   }
 }
 
+TEST_P(Convolvers, MergedGroupsKeepTheirInfinitiesApart) {
+  for (int64_t i = 0; i < RandomConvolutions::count(12); ++i) {
+    const WindowAxis axis{.image = 7, .taps = 3, .stride = 1 + i % 2, .padding = i % 3};
+    const Convolution form = convolution_of(2, 12, 1 + i % 4, 2 + i % 3, {axis, axis});
+    ASSERT_GT(groups_to_merge(ConvolutionShape(call_of(form, {}))), 1);
+    expect_exact(form, non_finite_operands(form), {.dtype = kFloats[i / 3 % 4]});
+  }
+}
+
+TEST_P(Convolvers, WinogradSumsAWideWeightInOneChunkOrSeveral) {
+  for (const int64_t rows : {8, 1030}) {
+    Convolution form = convolution_of(
+        1, 1, 129, 128,
+        {{.image = rows, .taps = 3, .padding = 1}, {.image = 1, .taps = 3, .padding = 1}});
+    form.computed = Convolution::kWeight;
+    const Operands operands = random_.operands(form);
+    EXPECT_TRUE(convolve(form, operands, {.by_winograd = true}) ==
+                convolve(form, operands, {.dtype = kFloat64}));
+  }
+}
+
 TEST_P(Convolvers, WinogradDoesNotOverflowWhereTheDefinitionDoesNot) {
   const WindowAxis axis{.image = 10, .taps = 3};
   const Convolution form = convolution_of(1, 1, 1, 1, {axis, axis});

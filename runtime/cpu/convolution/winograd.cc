@@ -40,6 +40,9 @@ constexpr int64_t kLeastSharedChunk = 36;
 constexpr int64_t kMostChannels = 1024;
 /// For a weight's gradient the chunks come in *parts*, each with sums of its own.
 constexpr int64_t kMostParts = 8;
+/// A weight with more pairs of channel and filter has one part, and the threads share each chunk.
+constexpr int64_t kMostPairsInPart = 128 * 128;
+constexpr int64_t kMostSharedChunk = 512;
 /// Its points partly cancel, so their sums must be more exact than its own would.
 constexpr int64_t kLongestChain = 32;
 
@@ -118,9 +121,12 @@ class WinogradPlan final : public Plan {
       : shape_(shape),
         threads_(threads),
         sums_taps_(shape.form.computed == Convolution::kWeight),
+        shares_chunks_(sums_taps_ && shape.channels * shape.filters > kMostPairsInPart),
         count_(square_count(sweep.windows)),
-        chunk_(chunk_for(shape, count_, sums_taps_ ? 1 : threads)),
-        chunks_in_part_(sums_taps_ ? count_of(count_of(count_, chunk_), kMostParts) : 1),
+        chunk_(shares_chunks_ ? even_block(count_, kMostSharedChunk)
+                              : chunk_for(shape, count_, sums_taps_ ? 1 : threads)),
+        chunks_in_part_(
+            sums_taps_ ? count_of(count_of(count_, chunk_), shares_chunks_ ? 1 : kMostParts) : 1),
         parts_(count_of(count_, chunk_ * chunks_in_part_)),
         source_points_(chunk_, sweep.windows.channels),
         place_points_(chunk_,
@@ -130,7 +136,7 @@ class WinogradPlan final : public Plan {
         of_places_(library.get(Winograd{Winograd::kOutputs, /*to_points=*/sums_taps_})),
         of_taps_(library.get(Winograd{Winograd::kTaps, /*to_points=*/!sums_taps_})),
         add_(sums_taps_ ? library.get(microkernels::Epilogue{.accumulates = true}) : nullptr),
-        gemm_(plan_gemm(library, contraction(), 1)) {
+        gemm_(plan_gemm(library, contraction(), threads_in_chunk())) {
     const auto in_twos = [&](size_t axis, Windows::Axis window) {
       window.places = count_of(sweep.windows.axes[axis].places, 2);
       window.stride = 2;
@@ -154,7 +160,9 @@ class WinogradPlan final : public Plan {
     own_gemm_ = own_.add(gemm_->workspace_bytes());
   }
 
-  int64_t workspace_bytes() const override { return shared_.bytes() + threads_ * own_.bytes(); }
+  int64_t workspace_bytes() const override {
+    return shared_.bytes() + threads_ / threads_in_chunk() * own_.bytes();
+  }
 
   void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
     const std::byte* const zeros =
@@ -176,13 +184,20 @@ class WinogradPlan final : public Plan {
       for (int64_t chunk = begin * chunks_in_part_;
            chunk < end * chunks_in_part_ && chunk * chunk_ < count_; ++chunk) {
         const Span squares{chunk * chunk_, (chunk + 1) * chunk_};
-        transform(from_source_, source_, tensors.first, squares, count_, source_points_, own, zeros,
-                  zeros);
+        const auto to_points = [&](Linked<Winograd> kernel, const auto& pixels,
+                                   const std::byte* tensor, const Points& points,
+                                   std::byte* first) {
+          pool.share(chunk_, threads_in_chunk(), [&](int64_t from, int64_t to, int) {
+            transform(kernel, pixels, tensor, {squares.begin + from, squares.begin + to}, count_,
+                      points, first + from * points.row_step, zeros, zeros);
+          });
+        };
+        to_points(from_source_, source_, tensors.first, source_points_, own);
         if (sums_taps_) {
           std::byte* const sums = workspace + chunk / chunks_in_part_ * tap_points_.bytes();
-          if (chunk % chunks_in_part_ == 0) std::memset(sums, 0, tap_points_.bytes());
-          transform(of_places_, places_, tensors.second, squares, count_, place_points_, places,
-                    zeros, zeros);
+          if (chunks_in_part_ > 1 && chunk % chunks_in_part_ == 0)
+            std::memset(sums, 0, tap_points_.bytes());
+          to_points(of_places_, places_, tensors.second, place_points_, places);
           gemm_->run({places, own, nullptr, sums}, own + own_gemm_, pool);
         } else {
           gemm_->run({own, workspace, nullptr, places}, own + own_gemm_, pool);
@@ -204,6 +219,7 @@ class WinogradPlan final : public Plan {
                     std::min(count, kLeastSharedChunk));
   }
 
+  int threads_in_chunk() const { return shares_chunks_ ? threads_ : 1; }
   int64_t pixel_bytes() const { return std::max(source_points_.row_step, place_points_.row_step); }
 
   Contraction contraction() const {
@@ -214,7 +230,7 @@ class WinogradPlan final : public Plan {
               .rows = shape_.filters,
               .columns = shape_.channels,
               .depth = chunk_,
-              .accumulates = true,
+              .accumulates = chunks_in_part_ > 1,
               .longest_chain = kLongestChain};
     }
     return {.lhs = source_points_.matrices(true),
@@ -255,6 +271,7 @@ class WinogradPlan final : public Plan {
   int threads_;
   /// Whether it computes the weight.
   bool sums_taps_;
+  bool shares_chunks_;
   /// Of the squares: all of them, and those of a chunk.
   int64_t count_;
   int64_t chunk_;
@@ -285,10 +302,9 @@ class WinogradPlan final : public Plan {
 }  // namespace
 
 bool pays_for_winograd(const ConvolutionShape& shape) {
-  // Each transform must be shared by enough multiplications, and a part's sums must be few.
+  // Each transform must be shared by enough multiplications.
   constexpr int64_t kLeastWidth = 16;
-  constexpr int64_t kLeastSquares = 256;
-  constexpr int64_t kMostPairsInPart = 128 * 128;
+  constexpr int64_t kLeastSquares = 128;
   const Convolution& form = shape.form;
   const Dims ones = {1, 1};
   const Dims& weight = form.sizes[Convolution::kWeight];
@@ -299,9 +315,7 @@ bool pays_for_winograd(const ConvolutionShape& shape) {
   return std::min(shape.channels, shape.filters) >= kLeastWidth &&
          std::max(shape.channels, shape.filters) <= kMostChannels &&
          square_count(shape.sweeps().front().windows) >=
-             std::max({kLeastSquares, shape.channels, shape.filters}) &&
-         (form.computed != Convolution::kWeight ||
-          shape.channels * shape.filters <= kMostPairsInPart);
+             std::max(kLeastSquares, std::max(shape.channels, shape.filters) / 4);
 }
 
 std::unique_ptr<Plan> plan_winograd(MicrokernelLibrary& library, const ConvolutionShape& shape,

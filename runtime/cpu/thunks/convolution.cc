@@ -83,12 +83,25 @@ class Convolution final : public Thunk {
           {tensor, order, graph::info(buffer.dtype).bytes, workspace_.add(buffer.type().bytes())});
   }
 
+  /// The first channel of each merged group, in those pixels of the result.
+  Layout first_of_each_group(Layout pixels, int64_t merged) const {
+    const int64_t groups = shape_.form.groups / merged;
+    pixels.sizes.push_back(groups);
+    pixels.strides.push_back(shape_.form.sizes[shape_.form.computed][1] / groups);
+    return pixels.coalesced();
+  }
+
   void plan_sweeps(MicrokernelLibrary& library) {
     const Dims& sizes = shape_.form.sizes[shape_.form.computed];
     const bool is_weight = shape_.form.computed == Part::kWeight;
+    const int64_t merged = groups_to_merge(shape_);
     int64_t pixels = 0;
     for (const Sweep& sweep : shape_.sweeps()) {
       std::unique_ptr<Plan> plan = plan_depthwise(library, shape_, sweep, threads_);
+      if (!plan && merged > 1) {
+        plan = plan_in_merged_groups(library, shape_, sweep, threads_);
+        if (!is_weight) witnesses_.push_back(first_of_each_group(sweep.places, merged));
+      }
       plans_.push_back(plan ? std::move(plan) : plan_directly(library, shape_, sweep, threads_));
       pixels += sweep.places.numel();
       if (!sweep.windows.is_padded()) continue;
@@ -125,7 +138,7 @@ class Convolution final : public Thunk {
   int threads_;
   std::vector<Copy> copies_;
   std::vector<std::unique_ptr<Plan>> plans_;
-  /// If these elements of the result are finite, multiplying by padding has done no harm.
+  /// If these elements of the result are finite, multiplying by stored zeros has done no harm.
   std::vector<Layout> witnesses_;
   /// Whether no tap meets some of the image.
   bool has_gaps_ = false;
