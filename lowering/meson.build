@@ -92,6 +92,7 @@ lowering_lib = static_library(
   'transforms/remat/steps.cc',
   'transforms/repeated_matmuls.cc',
   'transforms/row_blocks/block_rows.cc',
+  'transforms/row_blocks/block_updates.cc',
   'transforms/row_blocks/bounds.cc',
   'transforms/row_blocks/region.cc',
   'transforms/schedule.cc',

@@ -35,6 +35,10 @@ mlir::LogicalResult compose_views(mlir::func::FuncOp function);
 /// rows at a time, so that the logits never exist whole. A block has at least `least_rows`.
 mlir::LogicalResult block_rows(mlir::func::FuncOp function, int64_t least_rows);
 
+/// Makes and applies the gradient of an outsized weight a block of rows at a time, where only the
+/// weight's update reads it.
+mlir::LogicalResult block_updates(mlir::func::FuncOp function);
+
 /// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
 mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                              SortsScatter sorts_scatter);

@@ -48,6 +48,9 @@ template <int64_t least_rows>
 inline constexpr Stage kBlockRows = {"tarry-block-rows",
                                      "Take logits and their loss a block of rows at a time",
                                      on_functions<block_rows, least_rows>};
+inline constexpr Stage kBlockUpdates = {
+    "tarry-block-updates", "Take a large gradient and its update a block of rows at a time",
+    on_functions<block_updates>};
 template <LongestRun longest_run, SortsScatter sorts_scatter = nullptr>
 inline constexpr Stage kSimplify = {"tarry-simplify",
                                     "Fold, compose views, and add matmuls in place",

@@ -159,6 +159,37 @@ TEST_F(MemoryLimit, AStepThatFitsIsNotCompiledAgainAndOneThatDoesNotIsOnce) {
   EXPECT_EQ(metrics::compile_count(), 0);
 }
 
+TEST_F(MemoryLimit, AnEmbeddingsGradientIsNeverWholeIfOnlyItsUpdateReadsIt) {
+  if (current_device().is_cuda()) GTEST_SKIP() << "it is too large for the simulator";
+  constexpr int64_t kWords = 8200;
+  constexpr int64_t kWide = 512;
+  const auto train = [&](bool is_tied, bool cuts_between) {
+    manual_seed(0);
+    const Tensor table = randn({kWords, kWide}).requires_grad_();
+    const Tensor words = tensor<int64_t>({0, 1087, 1088, 5000, 1088, kWords - 1});
+    optim::AdamW optimizer({table}, {.lr = 0.1});
+    int64_t room = 0;
+    for (int step = 0; step < 2; ++step) {
+      synchronize();
+      reset_peak_memory_stats();
+      const Tensor x = embedding(table, words).tanh();
+      (is_tied ? cross_entropy(matmul(x, table.transpose(0, 1)) / 99, words) : x.sum()).backward();
+      if (cuts_between) mark_step();
+      optimizer.step();
+      optimizer.zero_grad();
+      mark_step();
+      room = max_memory_allocated() - memory_allocated();
+    }
+    return std::pair(floats(table), room);
+  };
+  for (const bool is_tied : {false, true}) {
+    const auto [whole, most] = train(is_tied, /*cuts_between=*/true);
+    const auto [blocked, least] = train(is_tied, /*cuts_between=*/false);
+    EXPECT_TRUE(blocked == whole) << is_tied;
+    EXPECT_LT(least, most / 3) << is_tied;
+  }
+}
+
 TEST_F(MemoryLimit, ReadsAndChecksInTheForwardPassDoNotDefeatIt) {
   std::vector<float> seen;
   const auto read = [&](int layer, const Tensor& x) {

@@ -21,6 +21,7 @@ constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128>,
     kBlockRows</*least_rows=*/256>,
+    kBlockUpdates,
     kSimplify<longest_run>,
     kChooseLayouts<longest_run, /*every_dtype=*/true>,
     kShareMatmuls,

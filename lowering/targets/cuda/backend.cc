@@ -33,6 +33,7 @@ constexpr std::array kStages = {
           on_functions<call_attention>},
     kExpand</*block_queries=*/256>,
     kBlockRows</*least_rows=*/2048>,
+    kBlockUpdates,
     kSimplify<longest_run, sorts_scatter>,
     kWiden,
     kChooseLayouts<longest_run>,

@@ -39,6 +39,17 @@ struct Read {
   ir::Access access;
 };
 
+/// Whether it scatters into a large tensor that has more elements than it writes. Two such groups
+/// stay apart, since together they would hold both tensors to save a smaller read.
+bool fills_table(const Group& group) {
+  static constexpr int64_t kLeastElements = 1 << 17;
+  return llvm::any_of(group.ops, [](mlir::Operation* op) {
+    auto scatter = mlir::dyn_cast<ir::ScatterOp>(op);
+    return scatter && scatter.getType().getNumElements() >
+                          std::max(kLeastElements, scatter.getSpace().count());
+  });
+}
+
 class Grouping {
  public:
   Grouping(llvm::ArrayRef<mlir::Operation*> ops, FusionOptions options)
@@ -182,6 +193,7 @@ class Grouping {
     }
     if (segments_[a] != segments_[b] && !may_wait && !moves_freely(early, late)) return false;
 
+    if (fills_table(first) && fills_table(second)) return false;
     std::optional<Domain> domain = first.domain->merged(*second.domain);
     if (!domain) return false;
     for (const int edge : graph_.edges_into(late)) {

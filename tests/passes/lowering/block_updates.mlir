@@ -1,0 +1,25 @@
+// RUN: tarry-opt %s --tarry-block-updates | FileCheck %s
+
+!w = tensor<8192x512xf32>
+!rows = tensor<4x512xf32>
+!index = tensor<4x512xi64>
+
+// CHECK-LABEL: @eight_blocks
+// CHECK-COUNT-8: tarry.scatter add {{.*}} : tensor<1024x512xf32>
+// CHECK-NOT: tarry.scatter
+func.func @eight_blocks(%w: !w {tarry.donor}, %index: !index, %rows: !rows) -> (!w {tarry.previous = 0}) {
+  %zeros = tarry.constant dense<0.0> : !w
+  %g = tarry.scatter add %zeros[%index] along 0 with %rows : !w, !index, !rows
+  %next = tarry.map sub %w, %g : (!w, !w) -> !w
+  return %next : !w
+}
+
+// CHECK-LABEL: @a_gradient_that_is_kept_is_whole
+// CHECK-NOT: 1024x512
+// CHECK: return
+func.func @a_gradient_that_is_kept_is_whole(%w: !w {tarry.donor}, %index: !index, %rows: !rows) -> (!w {tarry.previous = 0}, !w) {
+  %zeros = tarry.constant dense<0.0> : !w
+  %g = tarry.scatter add %zeros[%index] along 0 with %rows : !w, !index, !rows
+  %next = tarry.map sub %w, %g : (!w, !w) -> !w
+  return %next, %g : !w, !w
+}
