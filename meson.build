@@ -23,6 +23,7 @@ add_project_arguments(
   cpp.get_supported_arguments(
     '-ffunction-sections',
     '-fdata-sections',
+    '-fvisibility-inlines-hidden',
     '-Wno-missing-field-initializers',
     '-Wno-unused-parameter',
   ),
@@ -38,11 +39,11 @@ if get_option('b_sanitize') != 'none'
 endif
 add_project_link_arguments('-fuse-ld=lld', '-Wl,--gc-sections', language: 'cpp')
 
-# What every layer's static library is built with.
+# What every layer's static library is built with. Each shared library's version script says what it exports.
 layer = {
   'include_directories': root,
   'implicit_include_directories': false,
-  'gnu_symbol_visibility': 'inlineshidden',
+  'gnu_symbol_visibility': 'default',
   'pic': true,
 }
 

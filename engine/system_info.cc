@@ -5,6 +5,7 @@
 #include <llvm/Config/llvm-config.h>
 
 #include "engine/cache/folder.h"
+#include "engine/front_end.h"
 #include "executable/entry.h"
 #include "graph/fail.h"
 #include "inspection/words.h"
@@ -34,6 +35,8 @@ Json gather() {
       {"LLVM", LLVM_VERSION_STRING},
       {"protobuf", google::protobuf::internal::VersionString(GOOGLE_PROTOBUF_VERSION)}};
   for (const auto& [library, version] : cuda.versions) libraries[library] = version;
+
+  for (const auto& [library, version] : engine::front_end_versions) libraries[library] = version;
 
   std::vector<std::string> missing = cuda.missing;
   const CacheSettings& cache = settings.cache;

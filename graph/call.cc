@@ -8,6 +8,7 @@
 #include "graph/fail.h"
 #include "graph/flash_attention.h"
 #include "graph/rounded_call.h"
+#include "graph/routine.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 
@@ -65,6 +66,13 @@ void check_scan(const Call& call) {
          call.get<Scan>().result_type(call.name, operand_types(call)));
 }
 
+void check_routine(Op op, const Call& call) {
+  const std::vector<Type> results = call.get<Routine>().result_types(op, operand_types(call));
+  expect_counts(call, 1, 2, results.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    expect("a result", call.results[i].type(), results[i]);
+}
+
 void check_attention(const Call& call) {
   const std::vector<Type> operands = operand_types(call);
   std::vector<Type> results = call.get<Attention>().result_types(call.name, operands);
@@ -93,6 +101,12 @@ void Call::check() const {
   if (name == FlashAttention::kName) FlashAttention::of(*this);
   if (name == info(Op::Sort).name) check_sort(*this);
   if (name == info(Op::Scan).name) check_scan(*this);
+  if (const std::optional<Op> op = routine_named(name)) check_routine(*op, *this);
+}
+
+bool Call::is_dense() const {
+  return std::ranges::all_of(operands, &Buffer::is_dense) &&
+         std::ranges::all_of(results, &Buffer::is_dense);
 }
 
 Call Call::widened() const {

@@ -51,6 +51,7 @@ struct Call {
 
   /// Throws if it has the name of a primitive, and breaks that one's shape rule.
   void check() const;
+  bool is_dense() const;
   /// The same call, with float32 in place of each 16-bit float.
   Call widened() const;
   Hash hash() const;

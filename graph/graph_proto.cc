@@ -26,7 +26,8 @@ class NodeReader {
       if (numel(sizes) == 0) fail("{}: the shape {} is empty", name(), sizes);
       results_.push_back({.dtype = stored_dtype(result.dtype()), .sizes = sizes});
     }
-    if (results_.empty() || (results_.size() > 1 && op_ != Op::Attention))
+    if (results_.empty() ||
+        (results_.size() > 1 && op_ != Op::Attention && info(op_).kind != Kind::Routine))
       fail("{}: it cannot have {} results", name(), results_.size());
     read_operands(stored);
   }
@@ -119,6 +120,10 @@ class NodeReader {
       fail("{}: the results do not fit the operands", name());
   }
 
+  void check(const Routine& form) const {
+    if (form.result_types(op_, types_) != results_)
+      fail("{}: the results do not fit the operands", name());
+  }
   void check(Sort form) const { form.check(name(), types_[0], result()); }
   void check(Scan form) const { expect_type(form.result_type(name(), types_)); }
 
@@ -232,8 +237,8 @@ proto::Graph to_proto(const Graph& graph) {
 Graph from_proto(const proto::Graph& stored) {
   if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
   if (stored.format_version() == 2) return from_proto(upgrade_from_version_2(stored));
-  // Version 4 only added ops.
-  if (stored.format_version() != 3 && stored.format_version() != kGraphFormatVersion) {
+  // Versions 4 and 5 only added ops.
+  if (stored.format_version() < 3 || stored.format_version() > kGraphFormatVersion) {
     fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);
   }

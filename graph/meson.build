@@ -20,6 +20,7 @@ graph_lib = static_library(
   'hash.cc',
   'layout.cc',
   'rounded_call.cc',
+  'routine.cc',
   'scan.cc',
   'shape_rules.cc',
   'sort.cc',

@@ -5,6 +5,7 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/op_table.h"
+#include "graph/routine.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 
@@ -24,6 +25,7 @@ auto with_attributes_of(Op op, Visit visit) {
     case Kind::Attention:   return visit(Attention());
     case Kind::Sort:        return visit(Sort());
     case Kind::Scan:        return visit(Scan());
+    case Kind::Routine:     return visit(Routine());
     case Kind::Collective:  return visit(Collective());
     case Kind::Reduction:   return visit(ReductionAttributes());
     default:                return visit(NoAttributes());

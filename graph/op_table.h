@@ -43,6 +43,15 @@ namespace tarry::graph {
   ROW(Sort,       "sort",        Sort,       1, Any)                                               \
   /* (terms [, starts]): running results, as scan.h defines them. */                               \
   ROW(Scan,       "scan",        Scan,       1, Any)                                               \
+  /* Library routines, as routine.h defines them. */                                               \
+  ROW(Fft,                "fft",                 Routine, 1, Float)                                \
+  ROW(Cholesky,           "cholesky",            Routine, 1, Float)                                \
+  ROW(Lu,                 "lu",                  Routine, 1, Float)                                \
+  ROW(TriangularSolve,    "triangular_solve",    Routine, 2, Float)                                \
+  ROW(Qr,                 "qr",                  Routine, 1, Float)                                \
+  ROW(HouseholderProduct, "householder_product", Routine, 2, Float)                                \
+  ROW(Eigh,               "eigh",                Routine, 1, Float)                                \
+  ROW(Svd,                "svd",                 Routine, 1, Float)                                \
   /* (buffer, tag). Each is run, used or not. See collective.h. */                                 \
   ROW(AllReduce,     "all_reduce",     Collective, 2, Number)                                      \
   ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \
@@ -59,6 +68,7 @@ namespace tarry::graph {
   ROW(Neg,        "neg",         Arithmetic, 1, Number)                                            \
   ROW(Abs,        "abs",         Arithmetic, 1, Number)                                            \
   ROW(Exp,        "exp",         Arithmetic, 1, Float)                                             \
+  ROW(Exp2,       "exp2",        Arithmetic, 1, Float)                                             \
   ROW(Log,        "log",         Arithmetic, 1, Float)                                             \
   ROW(Sqrt,       "sqrt",        Arithmetic, 1, Float)                                             \
   ROW(Tanh,       "tanh",        Arithmetic, 1, Float)                                             \
@@ -125,6 +135,7 @@ enum class Kind : uint8_t {
   Attention,
   Sort,
   Scan,
+  Routine,
   Collective,
   Reduction,
   Conversion,

@@ -8,6 +8,7 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/fail.h"
+#include "graph/routine.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "inspection/words.h"
@@ -52,6 +53,7 @@ std::string dot_string(std::string_view label) {
 std::string attributes_text(const graph::Graph& graph, NodeId id) {
   const graph::Node& node = graph.node(id);
 
+  if (node.result > 0) return fmt::format("result {} of %{}", node.result, graph.first_result(id));
   switch (graph::info(node.op).kind) {
     case graph::Kind::Strided:
       return fmt::format("with strides [{}] at {}", fmt::join(graph.layout(id).strides, ","),
@@ -68,8 +70,6 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
     case graph::Kind::Convolution:
       return convolution_text(graph.convolution(id));
     case graph::Kind::Attention: {
-      if (node.result > 0)
-        return fmt::format("result {} of %{}", node.result, graph.first_result(id));
       const auto form = graph.attributes<graph::Attention>(id);
       return fmt::format("{}{}{}{}", form.backward ? "backward" : "forward",
                          form.causal ? ", causal" : "", form.drops ? ", with dropout" : "",
@@ -82,6 +82,11 @@ std::string attributes_text(const graph::Graph& graph, NodeId id) {
     case graph::Kind::Scan: {
       const auto [combiner, axis] = graph.attributes<graph::Scan>(id);
       return fmt::format("by {} along axis {}", enumerator_names(combiner)[combiner], axis);
+    }
+    case graph::Kind::Routine: {
+      const auto form = graph.attributes<graph::Routine>(id);
+      if (node.op == Op::Fft) return std::string(enumerator_names(form.transform)[form.transform]);
+      return form.is_complex ? "of complex numbers" : "";
     }
     case graph::Kind::Collective:
       return graph.collective(id).parameter_text();

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/attention.h"
+#include "graph/routine.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "lowering/locations.h"
@@ -75,6 +76,23 @@ class Importer {
         .getResult(0);
   }
 
+  /// Every target calls a library for it, and no pass looks into it.
+  mlir::Value import_routine(NodeId id, mlir::ValueRange inputs) {
+    graph::Call call{.name = std::string(graph::info(graph_.node(id).op).name),
+                     .attributes = graph::to_named(graph_.attributes<graph::Routine>(id))};
+    llvm::SmallVector<mlir::Type> types;
+    for (const NodeId result : graph_.results(id)) {
+      types.push_back(type_of(result));
+      call.results.push_back(graph::Call::Buffer::dense(graph_.type(result)));
+    }
+    const auto whole = [](mlir::Value input) {
+      return ir::Access{.tensor = input, .layout = graph::Layout::dense(ir::type_of(input).sizes)};
+    };
+    return ir::CustomCallOp::create(builder_, types, call, llvm::map_to_vector(inputs, whole),
+                                    mlir::ValueRange())
+        .getResult(0);
+  }
+
   mlir::Value import_indexed(NodeId id, mlir::ValueRange in) {
     const Op op = graph_.node(id).op;
     const int64_t axis = graph_.attributes<graph::IndexedAttributes>(id).axis;
@@ -93,6 +111,7 @@ class Importer {
         llvm::map_to_vector<3>(graph_.operands(id), [&](NodeId each) { return values_[each]; });
     if (graph::is_elementwise(node.op)) return ir::MapOp::create(builder_, type, node.op, in);
     if (op.kind == Kind::Indexed) return import_indexed(id, in);
+    if (op.kind == Kind::Routine) return import_routine(id, in);
     if (op.kind == Kind::Reduction) {
       const auto [first, last] = graph_.attributes<graph::ReductionAttributes>(id);
       return ir::ReduceOp::create(builder_, type, op.name, in[0], first, last);

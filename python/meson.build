@@ -32,11 +32,27 @@ lowerings_lib = static_library(
   kwargs: layer,
 )
 
+# All that depends on no version of PyTorch, which a wheel therefore holds once.
+core = shared_library(
+  'tarry_core',
+  '../tools/command.cc',
+  include_directories: root,
+  implicit_include_directories: false,
+  link_whole: [lowerings_lib, lazy_lib, engine_lib, runtime_lib, inspection_lib, executable_lib, support_lib, graph_lib],
+  dependencies: [internal_dep, cli11, json],
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'core.map', '-Wl,-Bsymbolic-functions'],
+  link_depends: 'core.map',
+  install: true,
+  install_dir: python.get_install_dir() / 'tarry',
+  install_tag: 'python-runtime',
+)
+
 python.extension_module(
   '_bridge',
   'bridge/adam.cc',
   'bridge/arguments.cc',
   'bridge/autocast.cc',
+  'bridge/complex.cc',
   'bridge/device.cc',
   'bridge/drafts.cc',
   'bridge/eager_checks.cc',
@@ -57,20 +73,24 @@ python.extension_module(
   'bridge/register_lowerings.cc',
   'bridge/replay.cc',
   'bridge/restriding.cc',
+  'bridge/routines.cc',
   'bridge/storage.cc',
   'bridge/stride_rules.cc',
   'bridge/transactions.cc',
   'bridge/transfers.cc',
   'bridge/unboxed.cc',
-  '../tools/command.cc',
   cpp_pch: 'bridge/pch/bridge.h',
   include_directories: root,
   implicit_include_directories: false,
-  link_with: lowerings_lib,
-  # Its LLVM stays hidden, so that it meets no other in the process.
+  link_with: core,
+  gnu_symbol_visibility: 'default',
   link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions'],
-  dependencies: [internal_dep, torch, python.dependency(), cli11, json],
+  dependencies: [
+    internal_dep.partial_dependency(compile_args: true, includes: true, sources: true),
+    [fmt, json, llvm, protobuf, torch, python.dependency()],
+  ],
   install: true,
+  install_rpath: '$ORIGIN/../..',
   subdir: 'tarry/_bridges' / torch_facts[1].split('+')[0],
   install_tag: 'python-runtime',
 )

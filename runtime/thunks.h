@@ -22,7 +22,7 @@ using Addresses = std::span<std::byte* const>;
 /// use.
 template <typename Thunk, typename Context>
 struct ThunkKind {
-  /// The name of the calls that it is offered.
+  /// The name of the calls that it is offered, or empty for all.
   std::string_view call;
   /// The compiler asks this too, perhaps with no device, so it may not call the library.
   bool (*accepts)(const Target& target, const graph::Call& call);
@@ -37,7 +37,7 @@ template <typename Kind>
 const Kind* find_thunk(std::span<const Kind* const> table, const Target& target,
                        const graph::Call& call) {
   for (const Kind* kind : table) {
-    if (kind->call == call.name && kind->accepts(target, call)) return kind;
+    if ((kind->call.empty() || kind->call == call.name) && kind->accepts(target, call)) return kind;
   }
   return nullptr;
 }

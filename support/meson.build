@@ -5,6 +5,7 @@ support_cuda = files(
   'nvidia/driver.cc',
   'nvidia/nccl.cc',
   'nvidia/shared_library.cc',
+  'nvidia/solver.cc',
 )
 
 support_lib = static_library(

@@ -55,7 +55,11 @@ class TARRY_API Module {
   }
 
  private:
+  friend class Replayed;
   struct State;
+
+  /// Its own `is_training()`, and then its submodules'.
+  std::vector<bool> training_flags() const;
 
   void add_child(const std::string& name, const Module& child);
 

@@ -25,6 +25,7 @@
 #include "tarry/nn.h"
 #include "tarry/operators.h"
 #include "tarry/optim.h"
+#include "tarry/replay.h"
 #include "tarry/scalar.h"
 #include "tarry/stream.h"
 #include "tarry/system_info.h"

@@ -129,6 +129,7 @@ class TARRY_API Tensor {
   Tensor log1p() const;
   Tensor log2() const;
   Tensor log10() const;
+  Tensor exp2() const;
   Tensor expm1() const;
   Tensor tan() const;
   Tensor asin() const;

@@ -45,6 +45,11 @@ struct Module::State {
            });
   }
 
+  void list_training(std::vector<bool>& flags) const {
+    flags.push_back(training);
+    for (const auto& [name, child] : children) child->list_training(flags);
+  }
+
   void set_training(bool on) {
     training = on;
     for (const auto& [name, child] : children) child->set_training(on);
@@ -125,6 +130,12 @@ void Module::load_state_dict(const TensorMap& state) {
 }
 
 void Module::train(bool on) { state_->set_training(on); }
+std::vector<bool> Module::training_flags() const {
+  std::vector<bool> flags;
+  state_->list_training(flags);
+  return flags;
+}
+
 bool Module::is_training() const { return state_->training; }
 
 std::vector<Tensor> Module::parameters() const {

@@ -48,7 +48,7 @@ Tensors record_primitive(const AttentionCall& call, const Tensors& inputs,
 
 /// The next numbers of the generator, if dropout needs any, on the device of `neighbour`.
 AttentionCall::Draws draws_beside(const Tensor& neighbour, bool drops) {
-  const lazy::RandomState random = drops ? lazy::next_random_state() : lazy::RandomState();
+  const lazy::RandomState random = drops ? lazy::take_random_states() : lazy::RandomState();
   const auto word = [&](Scalar value) {
     return lazy::record::fill(kName, impl(neighbour).session(), value, {.dtype = kInt64});
   };

@@ -28,7 +28,7 @@ class Draw {
  public:
   Draw(std::string_view caller, const Dims& shape) : caller_(caller) {
     graph::check_sizes(caller, shape);
-    state_ = lazy::next_random_state();
+    state_ = lazy::take_random_states();
     positions_ = record::iota(lazy::session_of(current_device()), shape);
   }
 

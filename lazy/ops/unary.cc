@@ -185,6 +185,12 @@ Tensor Tensor::log10() const {
       [](const Tensor& g, const Tensor& x) { return g / (x * Literal(std::numbers::ln10)); });
 }
 
+Tensor Tensor::exp2() const {
+  return primitive(Op::Exp2, *this, Keeps::Output, [](const Tensor& g, const Tensor& y) {
+    return g * y * Literal(std::numbers::ln2);
+  });
+}
+
 Tensor Tensor::expm1() const {
   return primitive(Op::Expm1, lazy::cast_up(*this), Keeps::Input,
                    [](const Tensor& g, const Tensor& x) { return g * x.exp(); });

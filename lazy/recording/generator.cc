@@ -24,9 +24,11 @@ void set_random_state(RandomState state) {
   current() = state;
 }
 
-RandomState next_random_state() {
+RandomState take_random_states(uint64_t count) {
   const std::scoped_lock lock(mutex);
-  return {.seed = current().seed, .counter = current().counter++};
+  const RandomState first = current();
+  current().counter += count;
+  return first;
 }
 
 ReplayedRandomness::ReplayedRandomness(RandomState state)

@@ -14,8 +14,8 @@ struct RandomState {
 /// What this thread's next random op would take.
 RandomState random_state();
 void set_random_state(RandomState state);
-/// Takes it.
-RandomState next_random_state();
+/// Takes it, and so many in all.
+RandomState take_random_states(uint64_t count = 1);
 
 /// While it lives, this thread draws again from an earlier state, and the process's does not move.
 class ReplayedRandomness {

@@ -32,6 +32,27 @@ Tensor make(std::string_view caller, Session& session, Op op, const graph::Type&
   return result;
 }
 
+/// The same for an op with several results, none of them empty. `add` records the first.
+template <typename AddNode>
+std::vector<Tensor> make_several(std::string_view caller, Op op, std::span<const graph::Type> types,
+                                 const std::vector<Tensor>& inputs, AddNode add) {
+  Session& session = impl(inputs[0]).session();
+  std::vector<Tensor> results;
+  results.reserve(types.size());
+  for (const graph::Type& type : types) results.push_back(TensorImpl::blank(session, type));
+  {
+    Recorder r(caller, session, op, types[0].numel());
+    const NodeId first = add(r);
+    for (const graph::Type& type : types.subspan(1)) r.tape().add_result(type.dtype, type.sizes);
+    for (const NodeId result : r.tape().results(first))
+      r.assign(*impl(results[result - first]).storage, result);
+  }
+  if (is_observed())
+    report_primitive(caller, graph::info(op).name,
+                     std::vector<Operand>(inputs.begin(), inputs.end()), results);
+  return results;
+}
+
 graph::Precision precision_of(Session& session, Dtype dtype) {
   const bool is_allowed = modes() != nullptr && modes()->precision
                               ? modes()->precision == MatmulPrecision::High
@@ -220,11 +241,7 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
     return {};
   const bool is_planned =
       graph::is_half(types[0].dtype) && session.device().capabilities().plans_attention;
-  std::vector<Tensor> results;
-  results.reserve(result_types.size());
-  for (const graph::Type& type : result_types) results.push_back(TensorImpl::blank(session, type));
-  {
-    Recorder r(caller, session, Op::Attention, result_types[0].numel());
+  return make_several(caller, Op::Attention, result_types, tensors, [&](Recorder& r) {
     const auto number = [&](double value, Attention::Operand operand) {
       return r.number(is_planned ? Operand(Literal(value)) : Operand(Scalar(value)),
                       types[operand]);
@@ -240,17 +257,24 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
       form.causal = mask.causal;
       nodes.back() = mask.node;
     }
-    const NodeId first =
-        r.tape().add(Op::Attention, result_types[0].dtype, result_types[0].sizes, nodes, form);
-    for (const graph::Type& type : std::span(result_types).subspan(1))
-      r.tape().add_result(type.dtype, type.sizes);
-    for (const NodeId result : r.tape().results(first))
-      r.assign(*impl(results[result - first]).storage, result);
-  }
-  if (is_observed())
-    report_primitive(caller, graph::info(Op::Attention).name,
-                     std::vector<Operand>(tensors.begin(), tensors.end()), results);
-  return results;
+    return r.tape().add(Op::Attention, result_types[0].dtype, result_types[0].sizes, nodes, form);
+  });
+}
+
+std::vector<Tensor> routine(Op op, const graph::Routine& form,
+                            const std::vector<Tensor>& operands) {
+  std::vector<graph::Type> types(operands.size());
+  std::ranges::transform(operands, types.begin(), [](const Tensor& x) { return impl(x).type(); });
+  const std::vector<graph::Type> results = form.result_types(op, types);
+  const std::string_view name = graph::info(op).name;
+  if (std::ranges::any_of(operands, [](const Tensor& x) { return x.numel() == 0; }))
+    fail("{}: an operand is empty", name);
+  return make_several(name, op, results, operands, [&](Recorder& r) {
+    std::vector<NodeId> nodes(operands.size());
+    std::ranges::transform(operands, nodes.begin(),
+                           [&](const Tensor& x) { return r.read(impl(x)); });
+    return r.tape().add(op, results[0].dtype, results[0].sizes, nodes, form);
+  });
 }
 
 Tensor collective(const graph::Collective& form, const Tensor& buffer,

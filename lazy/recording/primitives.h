@@ -8,6 +8,7 @@
 #include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/op_table.h"
+#include "graph/routine.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "lazy/recording/operand.h"
@@ -68,6 +69,9 @@ Tensor convolve(std::string_view caller, graph::Convolution form, const Tensor& 
 /// this only checks their shapes, and returns nothing.
 std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
                               const std::vector<Tensor>& tensors, double scale, double rate);
+
+std::vector<Tensor> routine(graph::Op op, const graph::Routine& form,
+                            const std::vector<Tensor>& operands);
 
 /// The buffer after it. The current stream must be the default one. `tag` is called as the node
 /// goes on the tape, so that tags are in the tape's order.

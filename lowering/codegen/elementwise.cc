@@ -141,6 +141,8 @@ Value emit_elementwise(LaneBuilder& b, Op op, mlir::Type type, llvm::ArrayRef<Va
       return by_category<math::AbsFOp, math::AbsIOp>(b, in[0]);
     case Op::Exp:
       return math::ExpOp::create(b, in[0]);
+    case Op::Exp2:
+      return math::Exp2Op::create(b, in[0]);
     case Op::Log:
       return math::LogOp::create(b, in[0]);
     case Op::Sqrt:

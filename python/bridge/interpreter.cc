@@ -155,14 +155,14 @@ void call_unlowered(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const py::gil_scoped_acquire gil;
   const InsideCall inside(given);
   const Restrider restrider(op, given);
-  const auto [result, is_decomposed] =
+  const auto [result, needs_strides] =
       call_handler(unlowered_handler, schema, given).cast<std::pair<py::object, bool>>();
   const std::vector<c10::Argument>& returns = schema.returns();
   for (size_t i = 0; i < returns.size(); ++i) {
     stack->push_back(torch::jit::toIValue(
         returns.size() == 1 ? result : py::object(result[py::int_(i)]), returns[i].real_type()));
   }
-  if (is_decomposed) restrider.correct(std::span(*stack).last(returns.size()));
+  if (needs_strides) restrider.correct(std::span(*stack).last(returns.size()));
 }
 
 }  // namespace tarry::python

@@ -12,6 +12,7 @@
 #include <c10/util/strides.h>
 
 #include "lazy/recording/tensor_impl.h"
+#include "python/bridge/complex.h"
 #include "python/bridge/device.h"
 #include "python/bridge/drafts.h"
 #include "python/bridge/interpreter.h"
@@ -101,7 +102,7 @@ void copy_on_device(const at::Tensor& source, const at::Tensor& target) {
     to = from.clone();
   } else if (is_computable(source) && is_computable(target)) {
     overwrite(target, lazy_view(source));
-  } else {
+  } else if (!copy_by_parts(source, target)) {
     copy_from_host(target, to_host(source, "copy_()"));
   }
 }

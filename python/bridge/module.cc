@@ -6,7 +6,9 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
+#include <torch/version.h>
 
+#include "engine/front_end.h"
 #include "engine/watchers.h"
 #include "inspection/description.h"
 #include "inspection/profile_report.h"
@@ -25,6 +27,7 @@
 #include "python/bridge/process_group.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/replay.h"
+#include "python/bridge/routines.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transactions.h"
 #include "support/nvidia/library_folders.h"
@@ -208,7 +211,9 @@ PYBIND11_MODULE(_bridge, module) {
   define_inspection(module);
   define_process_group(module);
   define_replay(module);
+  define_routines(module);
   define_transactions(module);
+  engine::front_end_versions = {{"PyTorch", TORCH_VERSION}, {"Python", PY_VERSION}};
 }
 
 }  // namespace tarry::python

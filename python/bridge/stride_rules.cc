@@ -334,6 +334,7 @@ std::unordered_map<std::string, Rule> make_table() {
        "huber_loss.out leaky_relu mish mse_loss smooth_l1_loss softplus softplus_backward "
        "softshrink softshrink_backward threshold",
        elementwise},
+      {"complex polar", elementwise},
       {"addr", elementwise_over({0})},
       {"nonzero", [](const Result& result) -> Strides { return in_order(result.sizes, {1, 0}); }},
       {"soft_margin_loss_backward", like<2>},

@@ -6,6 +6,7 @@
 
 #include "lazy/ops/transfer.h"
 #include "lazy/recording/storage_state.h"
+#include "python/bridge/complex.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/pinned_memory.h"
 #include "python/bridge/storage.h"
@@ -96,6 +97,12 @@ Tensor uploaded(const at::Tensor& source) {
 }
 
 void copy_from_host(const at::Tensor& target, const at::Tensor& source, bool non_blocking) {
+  if (target.is_complex()) {
+    const at::Tensor numbers = at::empty(source.sizes(), target.scalar_type());
+    numbers._set_conj(target.is_conj());
+    numbers._set_neg(target.is_neg());
+    return copy_from_host(stored_numbers(target), stored_numbers(numbers.copy_(source)));
+  }
   const bool computable = is_computable(target);
   if (computable && (!covers_storage(target) || target.numel() == 0)) {
     return overwrite(target,

@@ -175,7 +175,7 @@ Lowerings elementwise_lowerings() {
 
       {"sign sgn", method<&Tensor::sign>},
       {"neg", [](const Tensor& x) { return -x; }},
-      {"exp2", [](const Tensor& x) { return power({.number = 2.0}, {x}); }},
+      {"exp2", method<&Tensor::exp2>},
       {"frac",
        [](const Tensor& x) {
          require(graph::is_float(x.dtype()));

@@ -41,7 +41,7 @@ Tensor multiply_and_add(const Tensor& x, const Tensor& a, const Tensor& b, Scala
 
 auto attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
             double rate, bool causal, Unused, std::optional<double> scale) {
-  const lazy::RandomState random = rate > 0 ? lazy::next_random_state() : lazy::RandomState();
+  const lazy::RandomState random = rate > 0 ? lazy::take_random_states() : lazy::RandomState();
   const Tensor seed = full({}, random.seed);
   const Tensor counter = full({}, random.counter);
   const lazy::AttentionCall call{.causal = causal, .scale = scale, .dropout_rate = rate};

@@ -38,12 +38,17 @@ _NOT_TRIED = {
     aten._assert_async,
     aten.repeat_interleave,
     # They ask something of products of sizes, which a miniature does not keep.
+    aten._fft_c2r,
     aten.channel_shuffle,
     aten.col2im,
     aten.pixel_shuffle,
     aten.pixel_unshuffle,
     aten.put_,
 }
+
+
+# No pivot is zero, and nor is a factor's diagonal.
+_TRIED_ON_ONES = {aten.cholesky_inverse, aten.linalg_lu_solve, aten.lu_unpack}
 
 
 class _Zeros(NamedTuple):
@@ -167,7 +172,8 @@ def _on_zeros(op: OpOverload, arguments: Named, small: dict[int, int]) -> Trial:
 def _takes(op: OpOverload, trial: Trial) -> bool:
     def made(value: Any) -> Any:
         if isinstance(value, _Zeros):
-            return torch.zeros(value.shape, dtype=value.dtype, device="cpu")
+            fill = op.overloadpacket in _TRIED_ON_ONES
+            return torch.full(value.shape, fill, dtype=value.dtype, device="cpu")
         return [made(each) for each in value] if isinstance(value, tuple) else value
 
     try:

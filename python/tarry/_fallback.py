@@ -50,7 +50,7 @@ class FallbackError(NotImplementedError):
 class _Thread(threading.local):
     def __init__(self) -> None:
         # An op that is called again from within its own decomposition goes to the CPU.
-        self.decomposing: set[OpOverload] = set()
+        self.decomposing: set[tuple[OpOverload, bool]] = set()
 
 
 counts: Counter[str] = Counter()
@@ -150,11 +150,16 @@ def _check_devices(op: OpOverload, args: Args) -> None:
     """Some ops take lengths or indices from the host, but none takes a second float operand."""
     for value in args:
         is_foreign = isinstance(value, torch.Tensor) and not is_on_device(value) and value.dim() > 0
-        if is_foreign and value.is_floating_point():
+        if is_foreign and (value.is_floating_point() or value.is_complex()):
             raise RuntimeError(
                 f"{op._schema.name}: Expected all tensors to be on the same device, but found at "
                 f"least two devices, tarry:{torch.tarry.current_device()} and {value.device}!"
             )
+
+
+def _is_complex(value: object) -> bool:
+    dtype = value.dtype if isinstance(value, torch.Tensor) else value
+    return isinstance(value, complex) or (isinstance(dtype, torch.dtype) and dtype.is_complex)
 
 
 def _operator(name: str, overload: str) -> OpOverload:
@@ -172,15 +177,17 @@ def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
 
 @untraced
 def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
-    """The result, and whether it is a decomposition's, whose strides the bridge then corrects."""
+    """The result, and whether the bridge is to correct its strides."""
     op = _operator(name, overload)
-    inputs = [value for value in tree_leaves((args, kwargs)) if is_on_device(value)]
+    leaves = tree_leaves((args, kwargs))
+    inputs = [value for value in leaves if is_on_device(value)]
     _check_devices(op, args)
-    decomposition = _decompositions.find(op)
-    if decomposition and op not in _thread.decomposing and not any(map(torch.is_complex, inputs)):
+    kind = op, any(map(_is_complex, leaves))
+    decomposition = _decompositions.find(*kind)
+    if decomposition and kind not in _thread.decomposing:
         if not _thread.decomposing:
             _eager_checks.check_before_decomposing(op, _eager_checks.named(op, args, kwargs))
-        _thread.decomposing.add(op)
+        _thread.decomposing.add(kind)
         try:
             result = decomposition(*args, **kwargs)
         except (DeclinedError, NotImplementedError):
@@ -192,9 +199,9 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bo
             check_on_cpu(name, overload, args, kwargs)
             raise
         finally:
-            _thread.decomposing.remove(op)
+            _thread.decomposing.remove(kind)
         if result is not NotImplemented:
-            return _unaliased(op, result, inputs), True
+            return _unaliased(op, result, inputs), not _decompositions.lays_out(op)
     return _run_on_cpu(op, args, kwargs), False
 
 

@@ -14,6 +14,7 @@ from tarry import (
     _dry,
     _fallback,
     _hugging_face,
+    _jagged,
     _lightning,
     _memory_report,
     _profiler,
@@ -46,6 +47,7 @@ def register() -> None:
     _distributed.install()
     _dry.install()
     _hugging_face.install()
+    _jagged.install()
     _lightning.install()
     _profiler.install()
     _recovery.install()

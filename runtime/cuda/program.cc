@@ -43,6 +43,7 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
     } else if (step.has_call()) {
       std::shared_ptr<Thunk> thunk = thunks.prepare(call_of(step.call()));
       called.push_back(thunk.get());
+      can_be_captured_ &= thunk->can_be_captured();
       numbers_of_calls.push_back(static_cast<int>(number));
       add(step.call(), std::move(thunk));
     } else if (step.has_copy()) {
@@ -109,7 +110,7 @@ void Program::rehearse(const Frame& frame, CUstream capture_stream) const {
   if (is_rehearsed_) return;
   for (const auto& step : steps_) {
     const auto* call = std::get_if<Call>(&step);
-    if (call == nullptr || call->thunk->is_rehearsed) continue;
+    if (call == nullptr || call->thunk->is_rehearsed || !call->thunk->can_be_captured()) continue;
     try {
       driver().cuStreamBeginCapture(capture_stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
       const llvm::scope_exit end([&] { discard_capture(capture_stream); });
@@ -134,7 +135,7 @@ void Program::upload_tables(const Frame& frame, Word* pinned, CUstream stream) c
 }
 
 CUgraphExec Program::replay(const Frame& frame, CUstream capture_stream) const {
-  if (steps_.empty() || collective_count() > 0) return nullptr;
+  if (steps_.empty() || !can_be_captured_ || collective_count() > 0) return nullptr;
   Started none;
   std::vector<Word> addresses;
   addresses.reserve(fixed_words_.size());

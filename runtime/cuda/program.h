@@ -78,6 +78,7 @@ class Program final : public Executable {
   std::vector<Binding> tables_;
   Binding tables_address_;
   std::set<uint32_t> fixed_words_ = {kArenaWord};
+  bool can_be_captured_ = true;
   mutable Replays replays_;
   mutable bool is_rehearsed_ = false;
 };

@@ -7,6 +7,8 @@
 #include "runtime/cuda/cudnn/plan.h"
 #include "support/nvidia/assembler.h"
 #include "support/nvidia/blas.h"
+#include "support/nvidia/fft.h"
+#include "support/nvidia/solver.h"
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -57,6 +59,11 @@ Survey survey() {
       look_for([&] { check_usable(index); });
     }
   });
+  // Only some ops need these.
+  if (has_libraries && !found.gpus.empty()) {
+    look_for(nvidia::fft);
+    look_for(nvidia::solver);
+  }
   return found;
 }
 

@@ -32,7 +32,9 @@ class Thunk {
   virtual void plan() {}
 
   virtual int64_t workspace_bytes() const = 0;
-  /// Queues the call, and may be captured. The workspace is aligned to 256 bytes.
+  /// False for a library that waits for the host. A step with such a call is never captured.
+  virtual bool can_be_captured() const { return true; }
+  /// Queues the call. The workspace is aligned to 256 bytes.
   virtual void launch(Addresses tensors, std::byte* workspace, CUstream stream) = 0;
 
   /// Whether the library has taken it once. See Program::rehearse.

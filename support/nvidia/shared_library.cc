@@ -16,8 +16,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Every library that Tarry opens.
-constexpr std::array kSonames = {"libcuda.so.1", "libcublasLt.so.13", "libnvJitLink.so.13",
-                                 "libnccl.so.2", "libcudnn.so.9"};
+constexpr std::array kSonames = {"libcuda.so.1",      "libcublasLt.so.13", "libnvJitLink.so.13",
+                                 "libnccl.so.2",      "libcudnn.so.9",     "libcublas.so.13",
+                                 "libcusolver.so.12", "libcufft.so.12"};
 
 void* open_library(const fs::path& file) { return dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL); }
 

@@ -26,6 +26,7 @@ api_test_sources = files(
   'promotion_test.cc',
   'random_test.cc',
   'reduction_test.cc',
+  'replay_test.cc',
   'resuming_test.cc',
   'selection_test.cc',
   'strided_view_test.cc',

@@ -7,7 +7,9 @@
 
 #include "support/nvidia/blas.h"
 #include "support/nvidia/driver.h"
+#include "support/nvidia/fft.h"
 #include "support/nvidia/nccl.h"
+#include "support/nvidia/solver.h"
 
 namespace tarry::nvidia {
 namespace {
@@ -24,6 +26,12 @@ TEST(EntryPoints, AreInTheDriversStub) {
 
 TEST(EntryPoints, AreInCublasLt) {
   expect_every_entry_point_in<Blas>(TARRY_CUDA_LIBRARIES "/libcublasLt.so.13");
+}
+
+TEST(EntryPoints, AreInCufftCusolverAndCublas) {
+  expect_every_entry_point_in<Fft>(TARRY_CUDA_LIBRARIES "/libcufft.so.12");
+  expect_every_entry_point_in<Solver>(TARRY_CUDA_LIBRARIES "/libcusolver.so.12");
+  expect_every_entry_point_in<SolverBlas>(TARRY_CUDA_LIBRARIES "/libcublas.so.13");
 }
 
 TEST(EntryPoints, AreInNccl) {

@@ -130,6 +130,7 @@ OPS = {
             [x.sinh(), x.cosh(), x.asinh(), (positive(x) + 1).acosh(), (x / 4).atanh()]
         ),
     ),
+    "exp2": (MATRIX, torch.exp2),
     "erfc": (MATRIX, torch.erfc),
     "atan2": (PAIR, torch.atan2),
     "copysign": (PAIR, torch.copysign),

@@ -102,6 +102,7 @@ const std::vector<OpCase>& op_table() {
       OP(hyperbolic, matrix,
          stack({x[0].sinh(), x[0].cosh(), x[0].asinh(), (positive(x[0]) + 1).acosh(),
                 (x[0] / 4).atanh()})),
+      OP(exp2, matrix, x[0].exp2()),
       OP(erfc, matrix, x[0].erfc()),
       OP(atan2, pair, atan2(x[0], x[1])),
       OP(copysign, pair, copysign(x[0], x[1])),

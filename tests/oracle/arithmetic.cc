@@ -54,6 +54,7 @@ double on_floats(Op op, double a, double b) {
     case Op::Log1p:   return std::log1p(a);
     case Op::Log2:    return std::log2(a);
     case Op::Log10:   return std::log10(a);
+    case Op::Exp2:    return std::exp2(a);
     case Op::Expm1:   return std::expm1(a);
     case Op::Floor:   return std::floor(a);
     case Op::Round:   return std::nearbyint(a);

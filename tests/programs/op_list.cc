@@ -36,6 +36,7 @@ std::span<const ListedOp> listed_ops() {
       ROW(Number, X.abs().log1p()),
       ROW(Number, (X.abs() + 0.5).log2()),
       ROW(Number, (X.abs() + 0.5).log10()),
+      ROW(Any, X.exp2()),
       ROW(Any, X.expm1()),
       ROW(Float, X.floor()),
       ROW(Float, X.round()),

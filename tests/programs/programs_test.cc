@@ -84,6 +84,8 @@ TEST_F(QuickBatch, ReadsResultsOfEveryPrimitiveAndDtype) {
   for (const graph::OpInfo& row : graph::kOps) {
     // Only the compiler makes an identity, and on a GPU the rank is on its own.
     if (row.op == graph::Op::Identity) continue;
+    // Only the PyTorch device records these, and its tests compare them with eager.
+    if (row.kind == graph::Kind::Routine) continue;
     if (row.kind == graph::Kind::Collective && current_device().is_cuda()) continue;
     EXPECT_TRUE(ops.contains(row.op)) << row.name;
   }

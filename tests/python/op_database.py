@@ -25,7 +25,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import tarry
 
-DTYPES = ["float32", "float64", "bfloat16", "float16", "int64", "bool"]
+DTYPES = ["float32", "float64", "bfloat16", "float16", "complex64", "int64", "bool"]
 SAMPLES_IN_A_GRAPH = 16
 VERDICTS = ["compiled", "fallback", "unsupported", "wrong"]
 # Relative and absolute. Those of float32 are PyTorch Inductor's, and the rest torch.testing's.
@@ -35,6 +35,7 @@ TOLERANCES = {
     torch.bfloat16: (1.6e-2, 1e-5),
     torch.float16: (1e-3, 1e-5),
     torch.complex64: (1.3e-5, 1.5e-5),
+    torch.complex128: (1e-7, 1e-7),
 }
 # Among equal elements these may pick any, so there only their first result is compared.
 PICK_AMONG_TIES = {"kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"}
@@ -48,12 +49,20 @@ KEEP_WIDE_STATISTICS = {
 }
 # PyTorch's formula for this gradient cancels most of 16 bits, so that one rounding decides it.
 GRADIENT_CANCELS = {"special.i1e"}
+# Another library's vectors may differ from eager's by a sign. The value is the place of the result
+# that has only one right value.
+UP_TO_SIGNS = {"linalg.eigh": 0, "linalg.svd": 1, "svd": 1}
 # Eager's kernel takes rows to be dense without checking, and reads and writes past any others.
 ONLY_AS_GIVEN = {"torch.ops.aten._scaled_dot_product_flash_attention_for_cpu"}
 
 
 def name_of(entry):
     return ".".join(filter(None, [entry.name, entry.variant_test_name]))
+
+
+def widest(dtype):
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    return torch.promote_types(dtype, torch.float64) if is_inexact else dtype
 
 
 def moved(value, device, widen):
@@ -63,11 +72,11 @@ def moved(value, device, widen):
             return value.detach().to(device).requires_grad_(value.requires_grad)
         count = value.untyped_storage().nbytes() // value.element_size()
         whole = value.detach().as_strided([count], [1], 0).to(device, copy=True)
-        whole = whole.double() if widen and whole.is_floating_point() else whole
+        whole = whole.to(widest(whole.dtype)) if widen else whole
         copy = whole.as_strided(value.shape, value.stride(), value.storage_offset())
         return copy.requires_grad_(value.requires_grad)
-    if isinstance(value, torch.dtype) and widen and value.is_floating_point:
-        return torch.float64
+    if isinstance(value, torch.dtype) and widen:
+        return widest(value)
     return device if isinstance(value, (str, torch.device)) and str(value) == "cpu" else value
 
 
@@ -124,6 +133,8 @@ class Trial:
         is_expanded = self.layout is operand_layouts.mixed and dice.random() < 0.25
         layout = operand_layouts.expanded if is_expanded else self.layout
         values = [torch.randn(y.shape, generator=draw).bfloat16().to(y.dtype) for y in outputs]
+        # A real gradient would hide a missing conjugate.
+        values = [x * (1 + 0.5j) if x.is_complex() else x for x in values]
         return [moved(layout(x, dice), outputs[0].device, widen=False) for x in values]
 
     def run(self, device, widen=False):
@@ -191,11 +202,13 @@ def difference_of_values(ours, eager, exact):
         torch.testing.assert_close(ours, eager, rtol=rtol, atol=atol, equal_nan=True)
     except AssertionError as error:
         # Ours may be up to three times as far from the float64 result as eager's own is.
-        truth = exact() if eager.is_floating_point() else None
+        truth = exact() if eager.is_floating_point() or eager.is_complex() else None
         if truth is None or truth.shape != eager.shape:
             return " ".join(str(error).split())
         slack = 3 * (eager - truth).abs().nan_to_num(0, 0, 0).max().item()
-        is_near = torch.isclose(ours.double(), truth.double(), rtol, atol + slack, equal_nan=True)
+        is_near = torch.isclose(
+            *(x.to(widest(x.dtype)) for x in (ours, truth)), rtol, atol + slack, equal_nan=True
+        )
         # Where 16 bits overflow, both are infinite and the float64 result is not.
         if not (is_near | (ours == eager)).all():
             return " ".join(str(error).split())
@@ -260,6 +273,8 @@ class Comparison:
         x = self.trial.sample.input
         if self.trial.entry.name in PICK_AMONG_TIES and len(x.unique()) < x.numel():
             return ["result 0"]
+        if self.trial.entry.name in UP_TO_SIGNS and torch.tarry.get_device_name() != "cpu":
+            return [f"result {UP_TO_SIGNS[self.trial.entry.name]}"]
         if self.trial.entry.name in GRADIENT_CANCELS and x.element_size() == 2:
             return ["result 0"]
         return [name for name, value in eager.items() if isinstance(value, torch.Tensor)]

@@ -86,3 +86,22 @@ def test_fake_tensors_have_the_real_strides(rate, heads):
     with FakeTensorMode():
         fake = strides()
     assert fake == strides()
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_jagged_sequences_attend_only_to_themselves(is_causal):
+    rows = torch.randn(9, 2, 8, requires_grad=True)
+    eager = torch.cat(
+        [
+            F.scaled_dot_product_attention(x, x, 2 * x, is_causal=is_causal).transpose(0, 1)
+            for x in rows.transpose(0, 1).split([3, 1, 5], 1)
+        ]
+    )
+    ours = rows.detach().to("tarry").requires_grad_()
+    offsets = torch.tensor([0, 3, 4, 9], device="tarry")
+    x = torch.nested.nested_tensor_from_jagged(ours, offsets).transpose(1, 2)
+    result = (F.scaled_dot_product_attention(x, x, 2 * x, is_causal=is_causal) + x).transpose(1, 2)
+    result.values().square().sum().backward()
+    (eager + rows).square().sum().backward()
+    assert_close((result.values(), ours.grad), (eager + rows, rows.grad))
+    assert tarry.metrics.executed_fallback_ops() == []

@@ -282,10 +282,11 @@ counted.register_fake(torch.empty_like)
     [
         lambda x: x + torch.rand(2, 2).to(x.device),
         lambda x: counted(x),
+        lambda x: torch.special.airy_ai(x),
         lambda x: torch.linalg.eigvalsh(x @ x.T),
         lambda x: x[:0] + 1,
     ],
-    ids=["host_randomness", "custom_op", "fallback", "empty"],
+    ids=["host_randomness", "custom_op", "fallback", "read", "empty"],
 )
 def test_what_a_replay_would_miss_is_run_each_time(function):
     def run(f):

@@ -46,7 +46,7 @@ def test_most_entries_are_compiled():
 
 
 def test_a_wrong_rule_is_caught(monkeypatch):
-    monkeypatch.setattr(tarry._decompositions, "find", lambda op: lambda x: x * 1)
+    monkeypatch.setattr(tarry._decompositions, "find", lambda *_: lambda x: x * 1)
     assert check_entry(entry_named("erfinv"), torch.float32)["verdict"] == "wrong"
 
 

@@ -132,14 +132,6 @@ def test_a_result_over_its_operand_is_asked_about_once():
     assert x.tolist() == [1, 3, 6]
 
 
-def test_attention_on_jagged_tensors_raises():
-    parts = [torch.ones(3, 2, 8), torch.ones(5, 2, 8)]
-    x = torch.nested.nested_tensor(parts, layout=torch.jagged, device="tarry", requires_grad=True)
-    q = x.transpose(1, 2)
-    with pytest.raises(NotImplementedError):
-        F.scaled_dot_product_attention(q, q, q)
-
-
 @pytest.mark.parametrize("shape", [(2**40, 2**22), (2**31,) * 3, (2**62,), (0, 2**62, 2**62)])
 def test_sizes_beyond_any_memory_raise(shape):
     with pytest.raises(RuntimeError):

@@ -329,10 +329,10 @@ def test_p4_an_op_with_no_lowering_runs_on_the_cpu_with_one_warning(recwarn, mon
     monkeypatch.setattr(tarry._fallback, "_warned", set())
     matrix = torch.tensor([[4.0, 1], [1, 3]])
     for _ in range(2):
-        assert_close(torch.geqrf(matrix.to("tarry") * 1), torch.geqrf(matrix))
-    assert metrics.executed_fallback_ops() == ["aten::geqrf"]
-    assert metrics.counter_value("aten::geqrf") == 2
-    assert len([each for each in recwarn if "aten::geqrf" in str(each.message)]) == 1
+        assert_close(torch.special.airy_ai(matrix.to("tarry") * 1), torch.special.airy_ai(matrix))
+    assert metrics.executed_fallback_ops() == ["aten::special_airy_ai"]
+    assert metrics.counter_value("aten::special_airy_ai") == 2
+    assert len([each for each in recwarn if "aten::special_airy_ai" in str(each.message)]) == 1
     tarry.set_fallback_allowed(False)
-    with pytest.raises(tarry.FallbackError, match="aten::geqrf"):
-        torch.geqrf(matrix.to("tarry"))
+    with pytest.raises(tarry.FallbackError, match="aten::special_airy_ai"):
+        torch.special.airy_ai(matrix.to("tarry"))

@@ -86,6 +86,17 @@ simulator_environment = {
   'SIMULATED_GPU_PTX_DIR': meson.current_build_dir() / 'filed_ptx',
 }
 simulator_libs = [simulated_driver, simulated_cublas, simulated_jitlink]
+foreach name, version : {'cublas': '13', 'cufft': '12', 'cusolver': '12'}
+  simulator_libs += shared_library(
+    name,
+    'routines' / name + '.cc',
+    link_with: simulated_driver,
+    soversion: version,
+    override_options: 'optimization=1',
+    kwargs: stand_in + {'dependencies': stand_in['dependencies'] + dependency('lapacke')},
+  )
+endforeach
+
 # It is built on NCCL's own header, which the toolkit does not bring.
 if cpp.has_header('nccl.h', dependencies: cuda_headers)
   simulator_libs += shared_library(

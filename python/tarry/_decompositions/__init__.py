@@ -10,11 +10,17 @@ from torch._ops import OpOverload
 from tarry import _bridge
 from tarry._decompositions import (  # noqa: F401  Each fills the table.
     bags,
+    bessel,
+    complex_functions,
+    complex_numbers,
     counting,
     ctc,
+    fft,
     images,
+    linalg,
     losses,
     order_statistics,
+    polynomials,
     ranges,
     rewrites,
     sampling,
@@ -22,7 +28,7 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     special,
     warping,
 )
-from tarry._decompositions.table import OWN, Decomposition, require
+from tarry._decompositions.table import COMPLEX, LAID_OUT, OWN, Decomposition, require
 
 _KEY = torch._C.DispatchKey
 # PyTorch's decompositions of these give other results than its kernels.
@@ -35,43 +41,68 @@ def _inputs_of(op: OpOverload) -> list[str]:
     return [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
 
 
-def _by_way_of_functional(op: OpOverload) -> Decomposition | None:
-    """For the in-place or `out=` form of an op that has a decomposition."""
-    outs = [argument.name for argument in op._schema.arguments if argument.is_out]
+def _is_lowered(op: OpOverload) -> bool:
+    return op.has_kernel_for_dispatch_key(_KEY.PrivateUse1) and op.name() not in _registered
+
+
+def _listed(op: OpOverload, is_complex: bool) -> Decomposition | None:
+    own = (COMPLEX if is_complex else OWN).get(op)
+    # A call that a lowering has declined is an unusual one, which PyTorch's decomposition of the
+    # same op often gets wrong. It also gets wrong the ops that have one of our own.
+    return own if own or op in OWN or _is_lowered(op) else decomposition_table.get(op)
+
+
+def _functional_form(op: OpOverload) -> OpOverload | None:
+    """Of an in-place or `out=` form."""
+    has_out = any(argument.is_out for argument in op._schema.arguments)
     packet = getattr(torch.ops.aten, op._opname.removesuffix("_"), None)
-    if op.namespace != "aten" or packet is None or not (outs or op._opname.endswith("_")):
+    if op.namespace != "aten" or packet is None or not (has_out or op._opname.endswith("_")):
         return None
     overloads = (getattr(packet, name) for name in packet.overloads())
-    alike = [each for each in overloads if each is not op and _inputs_of(each) == _inputs_of(op)]
-    functional = next((each for each in alike if each in OWN or each in decomposition_table), None)
-    if functional is None or functional._schema.is_mutable:
-        return None
+    alike = (each for each in overloads if _inputs_of(each) == _inputs_of(op))
+    return next((each for each in alike if not each._schema.is_mutable), None)
+
+
+def _writing(op: OpOverload, compute: Decomposition, keeps_strides: bool) -> Decomposition:
+    outs = [argument.name for argument in op._schema.arguments if argument.is_out]
 
     def compute_and_write(*args: Any, **kwargs: Any) -> Any:
         targets = [kwargs.pop(name) for name in outs] or [args[0]]
-        results = (OWN.get(functional) or decomposition_table[functional])(*args, **kwargs)
+        results = compute(*args, **kwargs)
         pairs = list(zip(targets, results if len(targets) > 1 else [results], strict=True))
         for target, result in pairs:
             fits = bool(outs) or target.shape == result.shape
             fits &= target.dtype == result.dtype or torch.Tag.pointwise in op.tags
             require(fits and torch.can_cast(result.dtype, target.dtype))
         for target, result in pairs:
-            (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+            if target.shape != result.shape:
+                target.resize_(result.shape)
+                if keeps_strides:
+                    target.as_strided_(result.shape, result.stride())
+            target.copy_(result)
         return tuple(targets) if len(targets) > 1 else targets[0]
 
     return compute_and_write
 
 
 @functools.cache
-def find(op: OpOverload) -> Decomposition | None:
+def lays_out(op: OpOverload) -> bool:
+    return (_functional_form(op) or op) in LAID_OUT
+
+
+@functools.cache
+def find(op: OpOverload, is_complex: bool) -> Decomposition | None:
     if op._opname in _UNFAITHFUL:
         return None
-    # A call that a lowering has declined is an unusual one, which PyTorch's decomposition of the
-    # same op often gets wrong.
-    is_lowered = op.has_kernel_for_dispatch_key(_KEY.PrivateUse1) and op.name() not in _registered
-    if is_lowered:
-        return OWN.get(op)
-    return OWN.get(op) or _by_way_of_functional(op) or decomposition_table.get(op)
+    own = (COMPLEX if is_complex else OWN).get(op)
+    if own or (_is_lowered(op) and not is_complex):
+        return own
+    functional = _functional_form(op)
+    if functional and (compute := _listed(functional, is_complex)):
+        # These resize an `out` in the ordinary way.
+        is_plain = torch.Tag.generated in op.tags or op._opname.startswith("_fft")
+        return _writing(op, compute, lays_out(op) and not is_plain)
+    return _listed(op, is_complex)
 
 
 def register() -> None:
@@ -82,8 +113,8 @@ def register() -> None:
             return False
         has = op.has_kernel_for_dispatch_key
         is_taken = has(_KEY.PrivateUse1) or has(_KEY.CompositeImplicitAutograd)
-        return not is_taken and (op in OWN or has(_KEY.CPU))
+        return not is_taken and (op in OWN or op in COMPLEX or has(_KEY.CPU))
 
-    candidates = (op for op in {*OWN, *decomposition_table} if isinstance(op, OpOverload))
+    candidates = (op for op in {*OWN, *COMPLEX, *decomposition_table} if isinstance(op, OpOverload))
     _registered.update(op.name() for op in candidates if is_wanted(op))
     _bridge.leave_to_python(list(_registered))

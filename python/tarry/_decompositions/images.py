@@ -200,6 +200,33 @@ def _add_adaptive_pooling(rank: int) -> None:
         return zeros.scatter_add(-1, rest[-1].flatten(-rank), g.flatten(-rank)).view(x.shape)
 
 
+def _add_fractional_pooling(rank: int) -> None:
+    @decomposes(getattr(aten, f"fractional_max_pool{rank}d").default)
+    def greatest(
+        x: Tensor, window: list[int], sizes: list[int], samples: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        require(x.dtype == samples.dtype and len(window) == len(sizes) == rank)
+        shape = (*x.shape[:-rank], *sizes)
+        if not x.numel():
+            return x.new_empty(shape), x.new_empty(shape, dtype=torch.long)
+        planes = x.reshape(-1, x.shape[-rank:].numel())
+        draws = samples[: len(planes) // samples.shape[1]].flatten(0, 1)
+        places = planes.new_zeros(len(planes), 1, 1, dtype=torch.long)
+        for axis, (length, taps, count) in enumerate(
+            zip(x.shape[-rank:], window, sizes, strict=True)
+        ):
+            # With two axes, the first draw is for the last of them.
+            draw = draws[:, rank - 1 - axis if rank == 2 else axis, None]
+            spacing = x.new_full((), length - taps) / max(count - 1, 1)
+            steps = torch.arange(count, device=x.device)
+            starts = ((steps + draw) * spacing).long() - (draw * spacing).long()
+            starts = torch.where(steps == count - 1, length - taps, starts)
+            met = starts[:, None, :, None, None] + torch.arange(taps, device=x.device)
+            places = (places[:, :, None, :, None] * length + met).flatten(3).flatten(1, 2)
+        values, winners = planes.gather(1, places.flatten(1)).view(places.shape).max(2, True)
+        return values.view(shape), places.gather(2, winners).view(shape)
+
+
 for _rank, _linear in enumerate(["linear", "bilinear", "trilinear"], 1):
     for _name in ["upsample_nearest", "_upsample_nearest_exact", f"upsample_{_linear}"]:
         _add_resizing(f"{_name}{_rank}d", _rank)
@@ -209,3 +236,5 @@ for _name in ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubi
     _add_resizing(_name, 2)
 _add_adaptive_pooling(2)
 _add_adaptive_pooling(3)
+_add_fractional_pooling(2)
+_add_fractional_pooling(3)

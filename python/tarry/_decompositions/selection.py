@@ -90,7 +90,9 @@ def _packed(values: Tensor, mask: Tensor, count: int, fill: float) -> Tensor:
 
 @decomposes(aten.nonzero_static.default)
 def nonzero_static(x: Tensor, size: int, fill_value: int = -1) -> Tensor:
-    require(x.dim() > 0 and size >= 0)
+    require(size >= 0)
+    if x.dim() == 0:
+        return x.new_empty(size, 0, dtype=torch.long)
     rows = torch.stack([positions(x, dim).expand(x.shape).flatten() for dim in range(x.dim())], 1)
     return _packed(rows, x.flatten() != 0, size, fill_value)
 

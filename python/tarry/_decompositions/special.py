@@ -19,7 +19,7 @@ GILES_FAR = [2.83297682, 1.00167406, 9.43887047e-3, -7.6224613e-3, 5.73950773e-3
 GILES_FAR += [-3.67342844e-3, 1.34934322e-3, 1.00950558e-4, -2.00214257e-4]
 
 
-def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def widened(*tensors: Tensor) -> Tensor:
         return function(*(x.double() for x in tensors)).to(floating(*tensors))
@@ -32,7 +32,7 @@ def _steps(x: Tensor) -> Tensor:
     return x + torch.arange(SHIFT, dtype=x.dtype, device=x.device).view(-1, *[1] * x.dim())
 
 
-def _polynomial(coefficients: list[float], x: Tensor) -> Tensor:
+def polynomial(coefficients: list[float], x: Tensor) -> Tensor:
     """They go from the lowest power up."""
     return functools.reduce(lambda total, c: total * x + c, coefficients[::-1], torch.zeros_like(x))
 
@@ -50,14 +50,14 @@ def _is_pole(x: Tensor) -> Tensor:
 
 
 @decomposes(aten.lgamma.default)
-@_in_float64
+@in_float64
 def lgamma(x: Tensor) -> Tensor:
     """Stirling's series, and the reflection formula below one half."""
     near = torch.where(x < 0.5, 1 - x, x)
     is_shifted = near < SHIFT
     far = torch.where(is_shifted, near + SHIFT, near)
     series = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
-    tail = _polynomial(series, 1 / (far * far)) / far
+    tail = polynomial(series, 1 / (far * far)) / far
     value = (far - 0.5) * far.log() - far + math.log(2 * math.pi) / 2 + tail
     value = value - torch.where(is_shifted, _rising(near)[0], 1).log()
     value = torch.where(
@@ -69,12 +69,12 @@ def lgamma(x: Tensor) -> Tensor:
 
 
 @decomposes(aten.digamma.default)
-@_in_float64
+@in_float64
 def digamma(x: Tensor) -> Tensor:
     near = torch.where(x < 0, 1 - x, x)
     is_shifted = near < SHIFT
     far = torch.where(is_shifted, near + SHIFT, near)
-    tail = _polynomial([0, *(b / (2 * k) for k, b in enumerate(BERNOULLI, 1))], 1 / (far * far))
+    tail = polynomial([0, *(b / (2 * k) for k, b in enumerate(BERNOULLI, 1))], 1 / (far * far))
     product, slope = _rising(near)
     value = far.log() - 0.5 / far - tail - torch.where(is_shifted, slope / product, 0)
     reflected = torch.where(
@@ -92,24 +92,40 @@ def _cotangent_derivative(order: int) -> list[int]:
     return coefficients
 
 
+def _hurwitz_zeta(s: Tensor | int, q: Tensor) -> Tensor:
+    """A few terms, and the rest summed after Euler and Maclaurin. `q` is not far below zero."""
+    far = q + SHIFT
+    total = (_steps(q) ** -s).sum(0) + far ** (1 - s) / (s - 1) + far**-s / 2
+    rising = s
+    for k, b in enumerate(BERNOULLI, 1):
+        total = total + b / math.factorial(2 * k) * rising * far ** (1 - s - 2 * k)
+        rising = rising * (s + 2 * k - 1) * (s + 2 * k)
+    return total
+
+
+@decomposes(aten.special_zeta.default)
+def zeta(s: Tensor | float, q: Tensor | float) -> Tensor:
+    dtype = floating(s, q)
+    s, q = torch.broadcast_tensors(
+        *(torch.as_tensor(x, dtype=torch.float64, device="tarry") for x in (s, q))
+    )
+    # Below zero, the terms up to zero are a difference of two such sums.
+    near = torch.where(q > 0, q, q - q.floor())
+    below = (_hurwitz_zeta(s, 1 - near) - _hurwitz_zeta(s, 1 - q)) * (1 - 2 * (s % 2))
+    value = _hurwitz_zeta(s, near) + torch.where(q > 0, 0, below)
+    value = torch.where((q <= 0) & (s != s.floor()), math.nan, value)
+    value = torch.where(s < 1, math.nan, torch.where((s == 1) | _is_pole(q), math.inf, value))
+    return value.to(dtype)
+
+
 @decomposes(aten.polygamma.default)
 def polygamma(order: int, x: Tensor) -> Tensor:
-    """By Hurwitz's zeta function, summed after Euler and Maclaurin."""
     require(0 <= order <= 8)
     if order == 0:
         return digamma(x)
     given = x.double()
     near = torch.where(given < 0, 1 - given, given)
-    far = near + SHIFT
-    zeta = (_steps(near) ** (-order - 1)).sum(0) + far**-order / order + far ** (-order - 1) / 2
-    for k, b in enumerate(BERNOULLI, 1):
-        zeta += (
-            b
-            * math.perm(2 * k + order - 1, 2 * k - 1)
-            / math.factorial(2 * k)
-            * far ** (-order - 2 * k)
-        )
-    value = (-1) ** (order + 1) * math.factorial(order) * zeta
+    value = (-1) ** (order + 1) * math.factorial(order) * _hurwitz_zeta(order + 1, near)
     cot = 1 / (math.pi * (given - given.round())).tan()
     slope = sum(c * cot**power for power, c in enumerate(_cotangent_derivative(order)) if c)
     reflected = (-1) ** order * value - math.pi ** (order + 1) * slope
@@ -133,9 +149,7 @@ def erfinv(x: Tensor) -> Tensor:
         return _erfinv_in_float64(x)
     given = x.float()
     w = -((1 - given) * (1 + given)).log()
-    ratio = torch.where(
-        w < 5, _polynomial(GILES_NEAR, w - 2.5), _polynomial(GILES_FAR, w.sqrt() - 3)
-    )
+    ratio = torch.where(w < 5, polynomial(GILES_NEAR, w - 2.5), polynomial(GILES_FAR, w.sqrt() - 3))
     return (torch.where(given.abs() == 1, math.inf, ratio) * given).to(floating(x))
 
 
@@ -145,42 +159,18 @@ def _erfinv_in_float64(x: Tensor) -> Tensor:
 
 
 @decomposes(aten.special_ndtri.default)
-@_in_float64
+@in_float64
 def ndtri(p: Tensor) -> Tensor:
     return (p - 0.5).sign() * math.sqrt(2) * _inverse_erfc(2 * torch.minimum(p, 1 - p))
 
 
 @decomposes(aten.special_erfcx.default)
-@_in_float64
+@in_float64
 def erfcx(x: Tensor) -> Tensor:
     fraction = x
     for k in reversed(range(1, 8)):
         fraction = x + k / 2 / fraction
     return torch.where(x > 20, 1 / math.sqrt(math.pi) / fraction, (x * x).exp() * x.erfc())
-
-
-def _scaled_bessel(x: Tensor, order: int) -> Tensor:
-    """I(order, x) / exp(|x|): by the midpoint rule, and far out by its asymptotic series."""
-    size = x.abs()
-    angles = (torch.arange(48, dtype=x.dtype, device=x.device) + 0.5) * (math.pi / 48)
-    terms = (size.unsqueeze(-1) * (angles.cos() - 1)).exp()
-    near = terms.mean(-1) if order == 0 else size * (terms * angles.sin().square()).mean(-1)
-    term = far = size.rsqrt() / math.sqrt(2 * math.pi)
-    for k in range(1, 8):
-        term = term * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size
-        far = far + term
-    value = torch.where(size > 100, far, near)
-    return value if order == 0 else value * x.sign()
-
-
-def _add_bessel(order: int, scaled: str, *plain: str) -> None:
-    decomposes(getattr(aten, scaled).default)(_in_float64(lambda x: _scaled_bessel(x, order)))
-    unscaled = _in_float64(lambda x: _scaled_bessel(x, order) * x.abs().exp())
-    decomposes(*(getattr(aten, name).default for name in plain))(unscaled)
-
-
-_add_bessel(0, "special_i0e", "i0", "special_modified_bessel_i0")
-_add_bessel(1, "special_i1e", "special_i1", "special_modified_bessel_i1")
 
 
 @decomposes(aten.hypot.default)
@@ -213,6 +203,24 @@ def nan_to_num(
     nan, high, low = torch.tensor(given, dtype=torch.float64, device="cpu").to(x.dtype).tolist()
     bounded = x.masked_fill(x == math.inf, high).masked_fill(x == -math.inf, low)
     return bounded.masked_fill(x.isnan(), nan)
+
+
+@decomposes(aten.nextafter.default)
+def nextafter(x: Tensor, target: Tensor) -> Tensor:
+    """A step of a little over half the spacing rounds to the neighbour."""
+    dtype = torch.result_type(x, target)
+    limits = torch.finfo(dtype)
+    x, target = (each.to("tarry", dtype).double() for each in (x, target))
+    direction = (target > x).double() - (target < x).double()
+    # The smallest numbers are scaled up, so that the step itself is not rounded.
+    scale = torch.where(x.abs() < 2.0**-900, x.new_full((), 2.0**100), 1)
+    moved = (
+        x * scale + direction * (x * scale).abs() * (limits.eps / 2 * (1 + limits.eps))
+    ) / scale
+    evenly = x + direction * (limits.tiny * limits.eps)
+    moved = torch.where(x.abs() < 2 * limits.tiny, evenly, moved)
+    moved = torch.where(x.isinf(), limits.max, moved).copysign(torch.where(x == 0, direction, x))
+    return torch.where(direction == 0, torch.where(x.isnan(), x, target), moved).to(dtype)
 
 
 @decomposes(aten.frexp.Tensor)

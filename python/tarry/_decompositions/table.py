@@ -14,17 +14,37 @@ Decomposition = Callable[..., Any]
 Function = TypeVar("Function", bound=Decomposition)
 
 aten = torch.ops.aten
-OWN: dict[OpOverload, Decomposition] = {}
+Table = dict[OpOverload, Decomposition]
+OWN: Table = {}
+# For calls that have a complex tensor, number or dtype.
+COMPLEX: Table = {}
+# Their decompositions give their results eager's strides, which no rule of the bridge's does.
+LAID_OUT: set[OpOverload] = set()
 # A tensor with more is computed on the CPU.
 _MAX_AXES = 8
 
 
-def decomposes(*ops: OpOverload) -> Callable[[Function], Function]:
+def decomposes(*ops: OpOverload, table: Table = OWN) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        OWN.update(dict.fromkeys(ops, function))
+        table.update(dict.fromkeys(ops, function))
         return function
 
     return register
+
+
+def decomposes_complex(*ops: OpOverload) -> Callable[[Function], Function]:
+    return decomposes(*ops, table=COMPLEX)
+
+
+def lays_out(*ops: OpOverload) -> Callable[[Function], Function]:
+    """For a decomposition of real and complex calls, which chooses its results' strides."""
+    LAID_OUT.update(ops)
+    return lambda function: decomposes(*ops)(decomposes_complex(*ops)(function))
+
+
+def defined(*names: str) -> list[OpOverload]:
+    """Those of some ops that this release of PyTorch has."""
+    return [getattr(aten, name).default for name in names if hasattr(aten, name)]
 
 
 class DeclinedError(Exception):

@@ -10,6 +10,7 @@ namespace tarry::runtime::cpu {
   ROW(kMatmul)            \
   ROW(kConvolution)       \
   ROW(kAttention)         \
+  ROW(kRoutine)           \
   ROW(kScan)              \
   ROW(kSort)
 

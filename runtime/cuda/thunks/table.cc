@@ -6,7 +6,18 @@
 namespace tarry::runtime::cuda {
 
 // A row names the ThunkKind that a file of this folder defines. The first to accept a call runs it.
-#define TARRY_THUNKS(ROW) ROW(kMatmul) ROW(kConvolution) ROW(kFlashAttention)
+#define TARRY_THUNKS(ROW)  \
+  ROW(kMatmul)             \
+  ROW(kConvolution)        \
+  ROW(kFlashAttention)     \
+  ROW(kFft)                \
+  ROW(kCholesky)           \
+  ROW(kLu)                 \
+  ROW(kTriangularSolve)    \
+  ROW(kQr)                 \
+  ROW(kHouseholderProduct) \
+  ROW(kEigh)               \
+  ROW(kSvd)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define TARRY_DECLARE(kind) extern const ThunkKind kind;
