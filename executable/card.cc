@@ -33,6 +33,8 @@ struct BuiltIn {
   double bytes_per_second;
   /// In TFLOP/s.
   double halves, tf32, float32, float64;
+  /// In GB/s.
+  double link, network;
 
   Card card() const {
     // Both are the SXM models of 80 GB, less what the driver keeps.
@@ -46,13 +48,15 @@ struct BuiltIn {
                                  {"tf32", 1e12 * tf32},
                                  {"float32", 1e12 * float32},
                                  {"float64", 1e12 * float64}},
-            .launch_seconds = 2e-6};
+            .launch_seconds = 2e-6,
+            .link_bytes_per_second = 1e9 * link,
+            .network_bytes_per_second = 1e9 * network};
   }
 };
 
 constexpr std::array kBuiltIn = {
-    BuiltIn{"a100", 80, {108, 2.03904e12}, 1.7e12, 220, 110, 18, 18},
-    BuiltIn{"h100", 90, {132, 3.35232e12}, 2.8e12, 600, 300, 50, 50},
+    BuiltIn{"a100", 80, {108, 2.03904e12}, 1.7e12, 220, 110, 18, 18, 230, 160},
+    BuiltIn{"h100", 90, {132, 3.35232e12}, 2.8e12, 600, 300, 50, 50, 360, 320},
 };
 
 /// 90 for sm_90.
@@ -126,10 +130,14 @@ Card described_by(const Json& file, const std::string& name) {
       read_flops(value, card);
     } else if (key == "launch_seconds") {
       card.launch_seconds = launch_seconds_in(value);
+    } else if (key == "link_bytes_per_second") {
+      card.link_bytes_per_second = rate_in(key, value);
+    } else if (key == "network_bytes_per_second") {
+      card.network_bytes_per_second = rate_in(key, value);
     } else if (key != "processor") {
       fail(
-          "a card has no \"{}\". It has processor, memory, bytes_per_second, flops_per_second and "
-          "launch_seconds",
+          "a card has no \"{}\". It has processor, memory, bytes_per_second, flops_per_second, "
+          "launch_seconds, link_bytes_per_second and network_bytes_per_second",
           key);
     }
   }

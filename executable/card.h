@@ -18,6 +18,9 @@ struct Card {
   /// Of the libraries, by their operands' dtype. It has "tf32" too.
   std::map<std::string, double, std::less<>> flops_per_second;
   double launch_seconds = 0;
+  /// What a ring of GPUs carries past each one: within a machine of eight, and across machines.
+  double link_bytes_per_second = 0;
+  double network_bytes_per_second = 0;
 
   /// A built-in card, or else the one that a file of that name describes.
   static Card named(const std::string& name);

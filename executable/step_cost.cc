@@ -1,8 +1,10 @@
 #include "executable/step_cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "executable/custom_call.h"
+#include "graph/collective.h"
 #include "graph/convolution.h"
 #include "graph/flash_attention.h"
 #include "graph/graph_proto.h"
@@ -90,7 +92,10 @@ StepCost StepCost::of(const proto::Executable::Step& step) {
   }
   if (!step.has_collective()) return {};
   const Dtype dtype = graph::stored_dtype(step.collective().dtype());
-  return {.launches = 1, .collective_bytes = step.collective().count() * graph::info(dtype).bytes};
+  return {
+      .launches = 1,
+      .collective_bytes = std::max(step.collective().count(), step.collective().received_count()) *
+                          graph::info(dtype).bytes};
 }
 
 double StepCost::seconds_on(const Card& card) const {
@@ -102,6 +107,62 @@ double StepCost::seconds_on(const Card& card) const {
   return static_cast<double>(launches) * card.launch_seconds + work;
 }
 
+namespace {
+
+/// By a ring, in which all but one piece passes each rank. An all-reduce goes round twice.
+double transfer_seconds(const proto::Executable::Collective& call, double bytes, const Card& card) {
+  constexpr int64_t kRanksInMachine = 8;
+  constexpr double kHopSeconds = 4e-6;
+  const graph::Collective form{.op = graph::op_named(call.op()).value_or(graph::Op::Broadcast)};
+  const auto ranks = static_cast<double>(std::max<int64_t>(call.ranks(), 1));
+  double rate =
+      call.ranks() <= kRanksInMachine ? card.link_bytes_per_second : card.network_bytes_per_second;
+  // These make no ring, so a GPU has only its own share of its machine's network.
+  if (call.ranks() > kRanksInMachine && (form.op == graph::Op::AllToAll || form.is_between_two()))
+    rate /= kRanksInMachine;
+  if (form.is_between_two()) return kHopSeconds + bytes / rate;
+  return (form.op == graph::Op::AllReduce ? 2 : 1) * (ranks - 1) *
+         (kHopSeconds + bytes / ranks / rate);
+}
+
+/// A run by the model. Collectives take turns beside the other steps, and an await lasts until its
+/// own has ended.
+struct Timeline {
+  Timeline(const proto::Executable& executable, const Card& card) {
+    struct Transfer {
+      double start;
+      double end;
+      double bytes;
+    };
+    std::vector<Transfer> transfers;
+    double now = 0;
+    for (const proto::Executable::Step& step : executable.steps()) {
+      const StepCost cost = StepCost::of(step);
+      seconds.push_back(cost.seconds_on(card));
+      if (step.has_collective()) {
+        const double start = std::max(now, transfers.empty() ? 0 : transfers.back().end);
+        const auto bytes = static_cast<double>(cost.collective_bytes);
+        transfers.push_back(
+            {start, start + transfer_seconds(step.collective(), bytes, card), bytes});
+      }
+      for (size_t i = step.has_await() ? step.await().collective() + 1 : 0;
+           i-- > 0 && transfers[i].end > now;) {
+        const auto [start, end, bytes] = transfers[i];
+        seconds.back() = std::max(seconds.back(), end - now);
+        if (end > start) exposed_bytes += bytes * (end - std::max(start, now)) / (end - start);
+      }
+      now += seconds.back();
+    }
+  }
+
+  /// Of each step.
+  std::vector<double> seconds;
+  /// What travels while the device waits.
+  double exposed_bytes = 0;
+};
+
+}  // namespace
+
 metrics::Estimate estimate_of(const proto::Executable& executable, const Card& card) {
   metrics::Estimate total;
   for (const proto::Executable::Step& step : executable.steps()) {
@@ -111,18 +172,21 @@ metrics::Estimate estimate_of(const proto::Executable& executable, const Card& c
     total.library_bytes += cost.library_bytes;
     total.collective_bytes += cost.collective_bytes;
     if (cost.flops > 0) total.flops[std::string(cost.dtype)] += cost.flops;
-    total.seconds += cost.seconds_on(card);
   }
+  const Timeline timeline(executable, card);
+  for (const double seconds : timeline.seconds) total.seconds += seconds;
+  total.hidden_collective_bytes = total.collective_bytes - std::llround(timeline.exposed_bytes);
   return total;
 }
 
 std::vector<StepTime> modelled_times(const proto::Executable& executable, const Card& card,
                                      double start) {
+  const Timeline timeline(executable, card);
   std::vector<StepTime> times;
   for (int i = 0; i < executable.steps_size(); ++i) {
     if (times.empty() || !executable.steps(i).launch().joins_previous())
       times.push_back({.first_step = i, .step_count = 0, .start = start});
-    const double seconds = StepCost::of(executable.steps(i)).seconds_on(card);
+    const double seconds = timeline.seconds[i];
     ++times.back().step_count;
     times.back().seconds += seconds;
     start += seconds;

@@ -28,7 +28,7 @@ struct StepCost {
 
   int64_t bytes() const { return kernel_bytes + library_bytes + collective_bytes; }
   /// The model: a launch, and then either FLOPs at the libraries' rate or bytes at the memory's. A
-  /// collective is taken to be hidden behind other work.
+  /// collective's transfer goes on beside the later steps, and is not in this.
   double seconds_on(const Card& card) const;
 };
 

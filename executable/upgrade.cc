@@ -1,6 +1,6 @@
 // In version 1 every kernel was named "kernel", and the library calls were two kinds of step, both
 // in float32. Up to version 2, a launch ended in a status word for each index that it tested.
-// Versions 4 and 5 only added fields. Their defaults hold for the earlier ones, which lack a
+// Versions 4 to 6 only added fields. Their defaults hold for the earlier ones, which lack a
 // launch's bytes.
 
 #include "executable/upgrade.h"
@@ -74,8 +74,8 @@ void upgrade_from_version_2(Message& executable) {
 void upgrade(Message& executable) {
   if (executable.format_version() == 1) upgrade_from_version_1(executable);
   if (executable.format_version() == 2) upgrade_from_version_2(executable);
-  if (executable.format_version() == 3 || executable.format_version() == 4)
-    executable.set_format_version(5);
+  if (executable.format_version() >= 3 && executable.format_version() <= 5)
+    executable.set_format_version(6);
 }
 
 }  // namespace tarry

@@ -6,7 +6,7 @@
 
 namespace tarry {
 
-inline constexpr uint32_t kExecutableFormatVersion = 5;
+inline constexpr uint32_t kExecutableFormatVersion = 6;
 
 /// Brings an executable of an earlier version to this one, and leaves any other as it is.
 void upgrade(proto::Executable& executable);

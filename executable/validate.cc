@@ -92,6 +92,7 @@ void check_steps(const Message& executable) {
 
       case Message::Step::kCollective:
         check_all(step.collective().buffer(), step.collective().tag());
+        if (step.collective().has_received()) check_all(step.collective().received());
         ++collectives;
         break;
       case Message::Step::kAwait:

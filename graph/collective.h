@@ -6,27 +6,40 @@
 
 namespace tarry::graph {
 
-/// What all the ranks of a group do together, each in place on one buffer. The last two see it as
-/// one equal piece for each rank.
+/// What the ranks of a group do together. These have a result of their own:
+///
+///   all_gather       every rank's operand, one after another
+///   reduce_scatter   on rank i, the reduction of the i-th piece of every rank's operand
+///   all_to_all       the same pieces, one after another. They may differ in size
+///
+/// These work in place:
 ///
 ///   all_reduce       each element becomes its reduction over the ranks
 ///   broadcast        it becomes the root's
-///   all_gather       this rank's value comes in every piece, and piece i becomes rank i's
-///   reduce_scatter   on rank i, the first piece becomes the reduction of every rank's piece i
+///   send, recv       a buffer goes from one rank to its peer, and the others take no part
 ///
 /// A run-time scalar, the *tag*, says which group it is for and its place in that group's order.
-/// So a graph is the same on every rank.
+/// So a graph is the same on every rank, unless it sends or receives.
 struct Collective {
   enum Reduction : uint8_t { kSum, kProduct, kMin, kMax };
 
   Op op = Op::AllReduce;
-  /// The root, a Reduction, or zero.
+  /// The root, the peer, a Reduction, or zero.
   Word parameter = 0;
+  /// The size of its group, for the model of its time.
+  int64_t ranks = 0;
 
-  static void fields(auto& self, auto visit) { visit("parameter", self.parameter); }
+  static void fields(auto& self, auto visit) {
+    visit("parameter", self.parameter);
+    visit("ranks", self.ranks);
+  }
 
   bool reduces() const { return op == Op::AllReduce || op == Op::ReduceScatter; }
-  void check(Dtype dtype) const;
+  bool is_between_two() const { return op == Op::Send || op == Op::Recv; }
+  bool is_in_place() const {
+    return op == Op::AllReduce || op == Op::Broadcast || is_between_two();
+  }
+  void check(const Type& operand, const Type& result) const;
   /// Such as "by sum" or "from rank 0". It may be empty.
   std::string parameter_text() const;
   /// Such as "all_reduce by sum of float32[10]".

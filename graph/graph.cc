@@ -74,7 +74,9 @@ Convolution Graph::convolution(NodeId id) const {
 }
 
 Collective Graph::collective(NodeId id) const {
-  return {.op = node(id).op, .parameter = attributes<Collective>(id).parameter};
+  auto form = attributes<Collective>(id);
+  form.op = node(id).op;
+  return form;
 }
 
 std::array<std::span<const std::byte>, 5> Graph::parts() const {

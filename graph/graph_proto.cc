@@ -129,8 +129,7 @@ class NodeReader {
 
   void check(Collective form) const {
     form.op = op_;
-    form.check(result().dtype);
-    expect_type(types_[0]);
+    form.check(types_[0], result());
     if (graph_.node(operands_[1]).op != Op::Scalar || types_[1] != Type{.dtype = kInt64})
       fail("{}: the tag must be one run-time int64", name());
   }
@@ -237,7 +236,7 @@ proto::Graph to_proto(const Graph& graph) {
 Graph from_proto(const proto::Graph& stored) {
   if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
   if (stored.format_version() == 2) return from_proto(upgrade_from_version_2(stored));
-  // Versions 4 and 5 only added ops.
+  // Versions 4 and 5 only added ops, and let a collective have a result of another size.
   if (stored.format_version() < 3 || stored.format_version() > kGraphFormatVersion) {
     fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);

@@ -57,6 +57,9 @@ namespace tarry::graph {
   ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \
   ROW(ReduceScatter, "reduce_scatter", Collective, 2, Number)                                      \
   ROW(Broadcast,     "broadcast",      Collective, 2, Any)                                         \
+  ROW(AllToAll,      "all_to_all",     Collective, 2, Any)                                         \
+  ROW(Send,          "send",           Collective, 2, Any)                                         \
+  ROW(Recv,          "recv",           Collective, 2, Any)                                         \
   /* Over a range of axes, which stay with size one. */                                            \
   ROW(Sum,        "sum",         Reduction,  1, Number)                                            \
   ROW(Prod,       "prod",        Reduction,  1, Number)                                            \

@@ -172,6 +172,7 @@ Json describe(const metrics::Estimate& estimate) {
           {"kernel_bytes", estimate.kernel_bytes},
           {"library_bytes", estimate.library_bytes},
           {"collective_bytes", estimate.collective_bytes},
+          {"hidden_collective_bytes", estimate.hidden_collective_bytes},
           {"flops", estimate.flops},
           {"seconds", estimate.seconds}};
 }

@@ -12,6 +12,7 @@ lazy_lib = static_library(
   'diagnostics/diagnostics.cc',
   'diagnostics/metrics.cc',
   'diagnostics/nan_finder.cc',
+  'distributed/buckets.cc',
   'distributed/data_parallel.cc',
   'distributed/membership.cc',
   'distributed/process_group.cc',

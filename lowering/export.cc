@@ -172,11 +172,16 @@ class Exporter {
     Message::Collective& call = *out_.add_steps()->mutable_collective();
     call.set_op(op.getFunction().str());
     call.set_parameter(op.getParameter());
-    call.set_dtype(std::string(graph::info(ir::type_of(op.getType()).dtype).name));
-    call.set_count(op.getType().getNumElements());
-    bind(op.getResult(), *call.mutable_buffer());
+    call.set_dtype(std::string(graph::info(ir::type_of(op.getHeld()).dtype).name));
+    call.set_count(ir::type_of(op.getHeld()).numel());
+    call.set_ranks(op.getForm().ranks);
+    bind(op.getHeld(), *call.mutable_buffer());
     bind(op.getTag(), *call.mutable_tag());
-    collective_numbers_.try_emplace(op.getResult(), collective_numbers_.size());
+    if (op.getReceived()) {
+      call.set_received_count(ir::type_of(op.getReceived()).numel());
+      bind(op.getReceived(), *call.mutable_received());
+    }
+    collective_numbers_.try_emplace(op.getOutcome(), collective_numbers_.size());
   }
 
   void add_step(ir::AwaitOp op) {

@@ -93,6 +93,16 @@ class Importer {
         .getResult(0);
   }
 
+  mlir::Value import_collective(NodeId id, mlir::ValueRange in) {
+    const graph::Collective form = graph_.collective(id);
+    auto start = ir::CollectiveOp::create(
+        builder_, form.is_in_place() ? type_of(id) : in[0].getType(),
+        form.is_in_place() ? mlir::Type() : type_of(id), graph::info(form.op).name, form.parameter,
+        in[0], in[1].getDefiningOp<ir::SplatOp>().getScalar(), form.ranks);
+    return ir::AwaitOp::create(builder_, start.getOutcome(),
+                               form.is_in_place() ? mlir::Value() : start.getHeld());
+  }
+
   mlir::Value import_indexed(NodeId id, mlir::ValueRange in) {
     const Op op = graph_.node(id).op;
     const int64_t axis = graph_.attributes<graph::IndexedAttributes>(id).axis;
@@ -116,12 +126,7 @@ class Importer {
       const auto [first, last] = graph_.attributes<graph::ReductionAttributes>(id);
       return ir::ReduceOp::create(builder_, type, op.name, in[0], first, last);
     }
-    if (op.kind == Kind::Collective) {
-      const mlir::Value tag = in[1].getDefiningOp<ir::SplatOp>().getScalar();
-      return ir::AwaitOp::create(
-          builder_, ir::CollectiveOp::create(builder_, type, op.name,
-                                             graph_.collective(id).parameter, in[0], tag));
-    }
+    if (op.kind == Kind::Collective) return import_collective(id, in);
     const mlir::Value offset = in.size() > op.arity ? in.back() : mlir::Value();
     switch (node.op) {
       case Op::Scalar:

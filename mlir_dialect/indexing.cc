@@ -115,13 +115,20 @@ llvm::SmallVector<Access> CopyOp::getReads() { return {access_to(getSource())}; 
 llvm::SmallVector<Access> CopyOp::getWrites(unsigned) { return {access_to(getResult())}; }
 llvm::SmallVector<mlir::Value> CopyOp::getSources(unsigned) { return {getSource()}; }
 
-mlir::OpOperand* CollectiveOp::getTiedOperand(unsigned) { return &getBaseMutable(); }
+mlir::OpOperand* CollectiveOp::getTiedOperand(unsigned result) {
+  return result == 0 ? &getBaseMutable() : nullptr;
+}
 llvm::SmallVector<Access> CollectiveOp::getReads() { return {}; }
-llvm::SmallVector<Access> CollectiveOp::getWrites(unsigned) { return {unordered(getResult())}; }
+llvm::SmallVector<Access> CollectiveOp::getWrites(unsigned result) {
+  return {unordered(getOperation()->getResult(result))};
+}
 llvm::SmallVector<mlir::Value> CollectiveOp::getSources(unsigned) { return {}; }
 
 mlir::OpOperand* AwaitOp::getTiedOperand(unsigned) { return &getStartedMutable(); }
-llvm::SmallVector<Access> AwaitOp::getReads() { return {}; }
+llvm::SmallVector<Access> AwaitOp::getReads() {
+  if (!getSent()) return {};
+  return {unordered(getSent())};
+}
 llvm::SmallVector<Access> AwaitOp::getWrites(unsigned) { return {unordered(getResult())}; }
 llvm::SmallVector<mlir::Value> AwaitOp::getSources(unsigned) { return {}; }
 

@@ -11,6 +11,7 @@
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 
 #include "graph/call.h"
+#include "graph/collective.h"
 #include "graph/convolution.h"
 #include "mlir_dialect/access.h"
 #include "mlir_dialect/types.h"

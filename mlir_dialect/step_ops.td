@@ -70,24 +70,31 @@ def Tarry_CopyOp : Tarry_TensorOp<"copy", [AllTypesMatch<["source", "result"]>, 
 }
 
 def Tarry_CollectiveOp : Tarry_Op<"collective", [Tarry_Ties, Tarry_Runs]> {
-  let summary = "Starts a collective in its operand's buffer, as graph/collective.h defines it";
+  let summary = "Starts a collective, as graph/collective.h defines it";
   let description = [{
-    The result stands for the buffer while the other ranks are at work on it, and its one use is an
-    `await`. Collectives start in the order in which they are written.
+    `held` is the operand's buffer while the other ranks are at work on it, and `received` is the
+    result's, unless it works in place. Their one use is an `await`, so nothing else touches them
+    meanwhile. Collectives start in the order in which they are written.
   }];
-  let arguments = (ins StrAttr:$function, I64Attr:$parameter, Tarry_Tensor:$base, I64:$tag);
-  let results = (outs Tarry_Tensor:$result);
+  let arguments = (ins StrAttr:$function, I64Attr:$parameter, Tarry_Tensor:$base, I64:$tag,
+                       DefaultValuedAttr<I64Attr, "0">:$ranks);
+  let results = (outs Tarry_Tensor:$held, Optional<Tarry_Tensor>:$received);
   let assemblyFormat = [{
-    $function `(` $parameter `)` `in` $base `tag` $tag attr-dict `:` type($base) `->` type($result)
+    $function `(` $parameter `)` `in` $base `tag` $tag attr-dict
+    `:` type($base) `->` type($held) (`,` type($received)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::tarry::graph::Collective getForm();
+    ::mlir::Value getOutcome() { return getOperation()->getResults().back(); }
   }];
   let hasVerifier = 1;
 }
 
 def Tarry_AwaitOp : Tarry_Op<"await", [AllTypesMatch<["started", "result"]>, Tarry_Ties, Tarry_Runs]> {
-  let summary = "The buffer of a collective, once that has ended";
-  let arguments = (ins Tarry_Tensor:$started);
+  let summary = "The result of a collective, once that has ended. `sent` lives until then";
+  let arguments = (ins Tarry_Tensor:$started, Optional<Tarry_Tensor>:$sent);
   let results = (outs Tarry_Tensor:$result);
-  let assemblyFormat = "$started attr-dict `:` type($started)";
+  let assemblyFormat = "$started (`after` $sent^)? attr-dict `:` type($started) (`,` type($sent)^)?";
   let hasVerifier = 1;
 }
 

@@ -192,19 +192,31 @@ mlir::LogicalResult ScanOp::verify() {
   return obeys(*this, [&] { call_of(*this).check(); });
 }
 
+graph::Collective CollectiveOp::getForm() {
+  return {.op = known_primitive(getFunction()),
+          .parameter = static_cast<graph::Word>(getParameter()),
+          .ranks = static_cast<int64_t>(getRanks())};
+}
+
 mlir::LogicalResult CollectiveOp::verify() {
   return obeys(*this, [&] {
-    graph::Collective{.op = known_primitive(getFunction()),
-                      .parameter = static_cast<graph::Word>(getParameter())}
-        .check(type_of(getType()).dtype);
-    expect_same_buffer(getBase(), getResult());
-    if (!getResult().hasOneUse() || !mlir::isa<AwaitOp>(*getResult().user_begin()))
+    getForm().check(type_of(getHeld()), type_of(getOutcome()));
+    expect_same_buffer(getBase(), getHeld());
+    if (getForm().is_in_place() == static_cast<bool>(getReceived()))
+      fail("{} cannot have {} results", getFunction().str(), getNumResults());
+    const auto is_awaited = [&](mlir::Value result) {
+      return result.hasOneUse() && mlir::isa<AwaitOp>(*result.user_begin());
+    };
+    if (!llvm::all_of(getResults(), is_awaited))
       fail("a collective must be awaited once, and have no other use");
   });
 }
 
 mlir::LogicalResult AwaitOp::verify() {
-  if (getStarted().getDefiningOp<CollectiveOp>()) return mlir::success();
+  auto start = getStarted().getDefiningOp<CollectiveOp>();
+  if (start && getStarted() == start.getOutcome() &&
+      getSent() == (start.getReceived() ? start.getHeld() : nullptr))
+    return mlir::success();
   return emitOpError("must follow a collective");
 }
 

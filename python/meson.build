@@ -52,6 +52,7 @@ python.extension_module(
   'bridge/adam.cc',
   'bridge/arguments.cc',
   'bridge/autocast.cc',
+  'bridge/collective_waits.cc',
   'bridge/complex.cc',
   'bridge/device.cc',
   'bridge/drafts.cc',

@@ -48,9 +48,12 @@ endif
 runtime_lib = static_library(
   'runtime',
   'allocator.cc',
+  'collectives/agreement.cc',
   'collectives/group.cc',
+  'collectives/history.cc',
   'collectives/mpi.cc',
   'collectives/steps.cc',
+  'collectives/transport.cc',
   'cpu/convolution/depthwise.cc',
   'cpu/convolution/direct.cc',
   'cpu/convolution/non_finite.cc',

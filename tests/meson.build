@@ -19,6 +19,7 @@ oracle_lib = static_library(
 
 unit_tests = executable(
   'unit_tests',
+  'unit/agreement_test.cc',
   'unit/allocator_test.cc',
   'unit/arena_test.cc',
   'unit/caches_test.cc',

@@ -29,6 +29,8 @@ struct Estimate {
   /// The operands and results of library calls.
   int64_t library_bytes = 0;
   int64_t collective_bytes = 0;
+  /// Those of them that travel while the device computes, by the model.
+  int64_t hidden_collective_bytes = 0;
   /// Of matmuls, convolutions and attention, by the name of their operands' dtype. The half that a
   /// causal mask skips is left out.
   std::map<std::string, double> flops;
@@ -40,6 +42,7 @@ struct Estimate {
     kernel_bytes += more.kernel_bytes;
     library_bytes += more.library_bytes;
     collective_bytes += more.collective_bytes;
+    hidden_collective_bytes += more.hidden_collective_bytes;
     for (const auto& [dtype, count] : more.flops) flops[dtype] += count;
     seconds += more.seconds;
     return *this;

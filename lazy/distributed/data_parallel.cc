@@ -1,54 +1,23 @@
 // No hook tells when a gradient is complete. The buckets are recorded after backward, and the
 // schedule starts each as soon as its gradients are there.
 
-#include <map>
-
+#include "lazy/distributed/buckets.h"
 #include "lazy/recording/storage_state.h"
 #include "tarry/creation.h"
 #include "tarry/distributed.h"
 #include "tarry/functions.h"
 #include "tarry/grad_mode.h"
+#include "tarry/operators.h"
 
 namespace tarry::distributed {
 namespace {
 
-/// Calls `send` on each bucket of the tensors, from the last to the first, and puts the results
-/// back in place.
-void in_buckets(const std::vector<Tensor>& tensors, int64_t bucket_bytes,
-                const std::function<void(const Tensor&)>& send) {
-  struct Bucket {
-    std::vector<Tensor> parts;
-    int64_t bytes = 0;
-  };
-  std::vector<Bucket> buckets;
-  std::map<Dtype, size_t> filling;
-  for (const Tensor& tensor : std::vector(tensors.rbegin(), tensors.rend())) {
-    const int64_t bytes = lazy::impl(tensor).type().bytes();
-    const auto open = filling.find(tensor.dtype());
-    if (open == filling.end() || buckets[open->second].bytes + bytes > bucket_bytes) {
-      filling[tensor.dtype()] = buckets.size();
-      buckets.emplace_back();
-    }
-    Bucket& bucket = buckets[filling[tensor.dtype()]];
-    bucket.parts.push_back(tensor);
-    bucket.bytes += bytes;
-  }
-  for (const auto& [parts, bytes] : buckets) {
-    if (parts.size() == 1) {
-      send(parts[0]);
-      continue;
-    }
-    std::vector<Tensor> flat;
-    flat.reserve(parts.size());
-    for (const Tensor& part : parts) flat.push_back(part.flatten());
-    const Tensor joined = cat(flat);
-    send(joined);
-    int64_t end = 0;
-    for (const Tensor& part : parts) {
-      const int64_t start = std::exchange(end, end + part.numel());
-      part.copy_(joined.slice(0, start, end).view(part.sizes()));
-    }
-  }
+using lazy::in_buckets;
+
+/// A row for each rank.
+Tensor in_shares(const Tensor& x, int ranks) {
+  return pad(x.flatten(), {0, (ranks - x.numel() % ranks) % ranks})
+      .view({ranks, (x.numel() + ranks - 1) / ranks});
 }
 
 }  // namespace
@@ -60,15 +29,65 @@ DataParallel::DataParallel(const nn::Module& module, ProcessGroup group,
       bucket_bytes_(options.bucket_bytes) {
   if (bucket_bytes_ <= 0)
     fail("DataParallel: bucket_bytes must be positive, got {}", bucket_bytes_);
-  if (group_.size() == 1) return;
   const NoGradGuard no_grad;
   std::vector<Tensor> state = parameters_;
   for (const auto& [name, buffer] : module.named_buffers()) state.push_back(buffer);
-  in_buckets(state, bucket_bytes_, [&](const Tensor& bucket) { group_.broadcast(bucket); });
+  if (group_.size() > 1)
+    in_buckets(state, bucket_bytes_, [&](const Tensor& bucket) { group_.broadcast(bucket); });
+  if (!options.shards_optimizer) return;
+  std::erase_if(parameters_, [](const Tensor& each) { return !each.requires_grad(); });
+  for (const Tensor& parameter : parameters_) {
+    shares_.push_back(in_shares(parameter, group_.size())[group_.rank()].clone().requires_grad_());
+    lazy::name_after(shares_.back(), lazy::impl(parameter), ".share");
+  }
+}
+
+void DataParallel::share_parameters() const {
+  const NoGradGuard no_grad;
+  for (size_t i = 0; i < shares_.size(); ++i)
+    shares_[i].copy_(in_shares(parameters_[i], group_.size())[group_.rank()]);
+}
+
+void DataParallel::gather_parameters() const {
+  const NoGradGuard no_grad;
+  for (const std::vector<size_t>& bucket :
+       lazy::buckets_of(shares_, bucket_bytes_ / group_.size())) {
+    std::vector<Tensor> own;
+    own.reserve(bucket.size());
+    for (const size_t i : bucket) own.push_back(shares_[i]);
+    const Tensor all = group_.all_gather(cat(own));
+    for (int64_t start = 0; const size_t i : bucket) {
+      const Tensor padded = all.narrow(1, start, shares_[i].numel()).flatten();
+      parameters_[i].copy_(
+          padded.narrow(0, 0, parameters_[i].numel()).view(parameters_[i].sizes()));
+      start += shares_[i].numel();
+    }
+  }
+}
+
+void DataParallel::scatter_gradients() const {
+  for (const std::vector<size_t>& bucket :
+       lazy::buckets_of(shares_, bucket_bytes_ / group_.size())) {
+    std::vector<Tensor> terms;
+    terms.reserve(bucket.size());
+    for (const size_t i : bucket) {
+      const Tensor gradient = std::exchange(lazy::impl(parameters_[i]).grad, {});
+      terms.push_back(in_shares(lazy::has_value(gradient) ? gradient : zeros_like(parameters_[i]),
+                                group_.size()));
+    }
+    const Tensor means = group_.reduce_scatter(cat(terms, 1), ReduceOp::Average);
+    for (int64_t start = 0; const size_t i : bucket) {
+      Tensor& gradient = lazy::impl(shares_[i]).grad;
+      const Tensor mean = means.narrow(0, start, shares_[i].numel());
+      gradient = lazy::has_value(gradient) ? gradient + mean : mean.clone();
+      start += shares_[i].numel();
+    }
+  }
 }
 
 void DataParallel::average_gradients() const {
   const NoGradGuard no_grad;
+  if (!shares_.empty()) return scatter_gradients();
   std::vector<Tensor> gradients;
   for (const Tensor& parameter : parameters_) {
     if (!parameter.requires_grad()) continue;

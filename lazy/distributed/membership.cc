@@ -75,14 +75,22 @@ void Membership::check_target(std::string_view caller, const Tensor& x) const {
   if (!impl(x).layout.is_injective()) fail("{}: the tensor is expanded; clone() it first", caller);
 }
 
-Tensor Membership::record(const graph::Collective& form, const Tensor& buffer) {
+void Membership::check_rank(std::string_view caller, int other) const {
+  if (other < 0 || other >= size) fail("{}: there is no rank {} among {}", caller, other, size);
+}
+
+Tensor Membership::record(graph::Collective form, const Tensor& operand, const Dims& sizes,
+                          runtime::Splits splits) {
+  const std::string_view name = graph::info(form.op).name;
   // One stream gives the collectives one order.
   const StreamGuard in_order(default_stream(device()));
-  if (group_ == nullptr)
-    return record::copy(graph::info(form.op).name, buffer, impl(buffer).type());
-  return record::collective(form, buffer, [&] {
-    check_open(graph::info(form.op).name);
-    return group_->next_tag();
+  if (group_ == nullptr) return record::copy(name, operand, impl(operand).type()).view(sizes);
+  form.ranks = size;
+  // A dry device starts no collective, and so would never take its splits back.
+  if (device().is_dry()) splits = {};
+  return record::collective(form, operand, sizes, [&] {
+    check_open(name);
+    return form.is_between_two() ? group_->bare_tag() : group_->next_tag(std::move(splits));
   });
 }
 

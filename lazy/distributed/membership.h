@@ -23,8 +23,11 @@ class Membership {
   void check(std::string_view caller, const Tensor& x) const;
   /// And unless it can be written, which must be known before the collective is recorded.
   void check_target(std::string_view caller, const Tensor& x) const;
-  /// The buffer after the collective. It has no history.
-  Tensor record(const graph::Collective& form, const Tensor& buffer);
+  /// Throws unless that is a rank.
+  void check_rank(std::string_view caller, int other) const;
+  /// The collective's result, of those sizes. It has no history.
+  Tensor record(graph::Collective form, const Tensor& operand, const Dims& sizes,
+                runtime::Splits splits = {});
 
   void barrier(const CutSite& call);
   void close(const CutSite& call);

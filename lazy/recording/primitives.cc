@@ -277,10 +277,10 @@ std::vector<Tensor> routine(Op op, const graph::Routine& form,
   });
 }
 
-Tensor collective(const graph::Collective& form, const Tensor& buffer,
+Tensor collective(const graph::Collective& form, const Tensor& buffer, const Dims& sizes,
                   const std::function<Word()>& tag) {
-  const graph::Type type = impl(buffer).type();
-  form.check(type.dtype);
+  const graph::Type type{.dtype = buffer.dtype(), .sizes = sizes};
+  if (type.numel() > 0) form.check(impl(buffer).type(), type);
   return make(
       graph::info(form.op).name, impl(buffer).session(), form.op, type, {buffer}, [&](Recorder& r) {
         const NodeId base = r.read(impl(buffer));

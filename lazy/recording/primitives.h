@@ -73,9 +73,9 @@ std::vector<Tensor> attention(std::string_view caller, graph::Attention form,
 std::vector<Tensor> routine(graph::Op op, const graph::Routine& form,
                             const std::vector<Tensor>& operands);
 
-/// The buffer after it. The current stream must be the default one. `tag` is called as the node
-/// goes on the tape, so that tags are in the tape's order.
-Tensor collective(const graph::Collective& form, const Tensor& buffer,
+/// Its result, of those sizes. The current stream must be the default one. `tag` is called as the
+/// node goes on the tape, so that tags are in the tape's order.
+Tensor collective(const graph::Collective& form, const Tensor& buffer, const Dims& sizes,
                   const std::function<graph::Word()>& tag);
 
 /// Gives the storage of `target` a new value, with `source` in the elements that `target` views.

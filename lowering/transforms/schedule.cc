@@ -6,9 +6,17 @@
 //   - A step that is to overwrite a buffer waits for the buffer's other readers. If they wait for
 //     it in turn, it goes first all the same, and alias analysis pays with a copy or a lost pair.
 //   - A collective starts as soon as it can, though never before an earlier one, and is awaited
-//     only when nothing else is ready. So the first gradients travel while backward goes on.
+//     late. So the first gradients travel while backward goes on.
+//
+// A sharded model could gather every layer at the start, and keep every gradient to the end. So a
+// gather starts only when the one before it is awaited, which is just before its first reader, and
+// a reduce-scatter is awaited when the next one starts:
+//
+//   compute     | layer 1  | layer 2  | ... | backward 2 | backward 1 |
+//   ranks       | gather 2 | gather 3 | ... | gather 1   | scatter 2  | scatter 1
 
 #include <array>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -57,7 +65,7 @@ class Scheduler {
   void run() {
     for (int step = 0; step < std::ssize(steps_); ++step) rank(step);
     while (!candidates_.empty()) {
-      const int next = candidates_.extract(candidates_.begin()).value().second;
+      const int next = std::get<2>(candidates_.extract(candidates_.begin()).value());
       Step& step = steps_[next];
       step.done = true;
       step.op->moveBefore(function_.front().getTerminator());
@@ -80,6 +88,8 @@ class Scheduler {
     llvm::SmallVector<std::pair<int, Reason>> waiters;
     std::array<int, kReasons> waits{};
     Rank rank = kReady;
+    /// Where in the user's order it belongs. An await with none goes when nothing else is ready.
+    std::optional<int> place;
     /// It starts a collective, or is a fusion that only leads up to one.
     bool sends = false;
     bool done = false;
@@ -89,6 +99,7 @@ class Scheduler {
     const auto number = static_cast<int>(steps_.size());
     numbers_[op] = number;
     steps_.push_back({.op = op});
+    if (!mlir::isa<ir::AwaitOp>(op)) steps_.back().place = number;
     for (const Value operand : op->getOperands()) {
       if (!mlir::isa<mlir::TensorType>(operand.getType())) continue;
       steps_.back().operands.insert(operand);
@@ -132,20 +143,60 @@ class Scheduler {
   }
 
   void add_collectives() {
+    if (function_.getOps<ir::CollectiveOp>().empty()) return;
+    const std::vector<bool> feeds_call = steps_that_feed_calls();
+    // For a step that sends, the await that it follows, or -1.
+    std::vector<int> gates(steps_.size(), -1);
+    std::map<graph::Op, int> last_awaits;
     int previous = -1;
     for (auto collective : function_.getOps<ir::CollectiveOp>()) {
+      const graph::Collective form = collective.getForm();
       const int number = numbers_.at(collective);
+      const int await = numbers_.at(*collective->user_begin());
       if (previous >= 0) wait(number, previous, kForData);
       previous = number;
+      steps_[number].sends = true;
+      const int last = std::exchange(last_awaits.try_emplace(form.op, -1).first->second, await);
+      if (form.op == graph::Op::AllGather) {
+        gates[number] = last;
+        steps_[await].place = first_user(steps_[await].op);
+      } else if (last >= 0 && !form.is_between_two() && (!form.is_in_place() || feeds_call[last])) {
+        steps_[last].place = number;
+      }
     }
-    if (previous < 0) return;
     const auto sends = [&](mlir::Operation* op) {
       return numbers_.contains(op) && steps_[numbers_.at(op)].sends;
     };
-    for (Step& step : llvm::reverse(steps_)) {
-      step.sends = mlir::isa<ir::CollectiveOp>(step.op) ||
-                   (mlir::isa<ir::FusionOp>(step.op) && llvm::all_of(step.op->getUsers(), sends));
+    for (int number = static_cast<int>(steps_.size()); number-- > 0;) {
+      Step& step = steps_[number];
+      if (mlir::isa<ir::FusionOp, ir::CopyOp>(step.op) &&
+          llvm::all_of(step.op->getUsers(), sends)) {
+        step.sends = true;
+        gates[number] = step.op->use_empty() ? -1 : INT_MAX;
+        for (mlir::Operation* user : step.op->getUsers())
+          gates[number] = std::min(gates[number], gates[numbers_.at(user)]);
+      }
+      if (gates[number] >= 0) wait(number, gates[number], kForData);
     }
+  }
+
+  int first_user(mlir::Operation* op) const {
+    auto first = static_cast<int>(steps_.size());
+    for (mlir::Operation* user : op->getUsers())
+      first = std::min(first, numbers_.lookup_or(user, first));
+    return first;
+  }
+
+  /// An all-reduce within a layer does, and one of gradients does not.
+  std::vector<bool> steps_that_feed_calls() const {
+    std::vector<bool> feeds(steps_.size());
+    for (size_t number = steps_.size(); number-- > 0;) {
+      feeds[number] = llvm::any_of(steps_[number].op->getUsers(), [&](mlir::Operation* user) {
+        return mlir::isa<ir::CustomCallOp>(user) ||
+               (numbers_.contains(user) && feeds[numbers_.at(user)]);
+      });
+    }
+    return feeds;
   }
 
   bool frees_memory(const Step& step) {
@@ -166,19 +217,19 @@ class Scheduler {
   void rank(int number) {
     Step& step = steps_[number];
     if (step.done || step.waits[kForData] > 0) return;
-    candidates_.erase({step.rank, number});
+    candidates_.erase({step.rank, step.place.value_or(number), number});
     if (step.waits[kToAvoidCopy] > 0) {
       step.rank = kWouldCopy;
     } else if (step.waits[kToKeepPair] > 0) {
       step.rank = kWouldLosePair;
     } else if (mlir::isa<ir::AwaitOp>(step.op)) {
-      step.rank = kAwaits;
+      step.rank = step.place ? kReady : kAwaits;
     } else if (step.sends) {
       step.rank = kSends;
     } else {
       step.rank = frees_memory(step) ? kFreesMemory : kReady;
     }
-    candidates_.emplace(step.rank, number);
+    candidates_.emplace(step.rank, step.place.value_or(number), number);
   }
 
   mlir::func::FuncOp function_;
@@ -191,7 +242,8 @@ class Scheduler {
   llvm::DenseSet<Value> kept_;
   /// Results that need no new memory.
   llvm::DenseSet<Value> in_place_;
-  std::set<std::pair<Rank, int>> candidates_;
+  /// By rank, place and number.
+  std::set<std::tuple<Rank, int, int>> candidates_;
 };
 
 }  // namespace

@@ -7,9 +7,10 @@
 namespace tarry::python {
 namespace {
 
-/// A stored state is the bytes of the three words that get_rng_state() gives in C++.
-using Words = std::array<uint64_t, 3>;
-constexpr uint64_t kStateVersion = 1;
+/// A stored state is the seed and the counter, which is how DTensor reads it. In version 1 those
+/// came after a word for the version, so the length tells the two apart.
+using Words = std::array<uint64_t, 2>;
+using FirstWords = std::array<uint64_t, 3>;
 
 class Philox final : public c10::GeneratorImpl {
  public:
@@ -27,7 +28,7 @@ class Philox final : public c10::GeneratorImpl {
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const Words words = {kStateVersion, state_.seed, state_.counter};
+    const Words words = {state_.seed, state_.counter};
     const at::Tensor bytes = at::empty({sizeof words}, at::kByte);
     std::memcpy(bytes.data_ptr(), words.data(), sizeof words);
     return bytes.getIntrusivePtr();
@@ -35,12 +36,13 @@ class Philox final : public c10::GeneratorImpl {
 
   void set_state(const c10::TensorImpl& bytes) override {
     at::detail::check_rng_state(bytes);
-    Words words;
-    TORCH_CHECK(bytes.numel() == sizeof words, "tarry: a random state has ", sizeof words,
-                " bytes, got ", bytes.numel());
-    std::memcpy(words.data(), bytes.data(), sizeof words);
-    TORCH_CHECK(words[0] == kStateVersion, "tarry: the random state has format version ", words[0],
-                ", and this build reads ", kStateVersion);
+    FirstWords words = {1};
+    const auto count = static_cast<size_t>(bytes.numel());
+    TORCH_CHECK(count == sizeof(Words) || count == sizeof(FirstWords), "tarry: a random state has ",
+                sizeof(Words), " bytes, got ", count);
+    std::memcpy(count == sizeof(Words) ? &words[1] : words.data(), bytes.data(), count);
+    TORCH_CHECK(words[0] == 1, "tarry: a random state of ", count,
+                " bytes has format version 1, got ", words[0]);
     state_ = {.seed = words[1], .counter = words[2]};
   }
 

@@ -169,8 +169,9 @@ void LoweredKernel::write_outs(Values values, const Results& results, Returned& 
     const auto& value = std::get<Tensor>(results[i]);
     require_fit(outs[i].toTensor(), value);
     // PyTorch computes a reduction in the dtype of its `out`, which converting the result would not
-    // match.
-    require(pointwise_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()));
+    // match. Joining tensors computes nothing.
+    require(pointwise_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()) ||
+            op_.schema().name() == "aten::cat" || op_.schema().name() == "aten::stack");
   }
   for (size_t i = 0; i < outs.size(); ++i) {
     const auto& value = std::get<Tensor>(results[i]);

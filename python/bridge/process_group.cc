@@ -1,18 +1,24 @@
 #include "python/bridge/process_group.h"
 
+#include <ATen/ops/view_as_real.h>
 #include <pybind11/chrono.h>
+#include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
-#include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
+#include <torch/library.h>
 #include <torch/version.h>
 
+#include "lazy/distributed/buckets.h"
 #include "lazy/distributed/membership.h"
 #include "lazy/recording/sessions.h"
+#include "python/bridge/collective_waits.h"
 #include "python/bridge/device.h"
 #include "python/bridge/gloo_transport.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transfers.h"
+#include "runtime/dry/dry_transport.h"
 #include "tarry/devices.h"
 #include "tarry/functions.h"
 
@@ -29,21 +35,37 @@ ReduceOp reduction_of(const c10d::ReduceOp& op) {
                                      {AVG, ReduceOp::Average},
                                      {PRODUCT, ReduceOp::Product},
                                      {MIN, ReduceOp::Min},
-                                     {MAX, ReduceOp::Max}}) {
+                                     {MAX, ReduceOp::Max},
+                                     {BAND, ReduceOp::BitAnd},
+                                     {BOR, ReduceOp::BitOr},
+                                     {BXOR, ReduceOp::BitXor}}) {
     if (op.op_ == theirs) return ours;
   }
-  TORCH_CHECK_NOT_IMPLEMENTED(false, "tarry: a reduction is SUM, AVG, PRODUCT, MIN or MAX");
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      false, "tarry: a reduction is SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR or BXOR");
+}
+
+at::Tensor numbers_of(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
 }
 
 /// A tensor on the CPU takes part by way of the device, so that all collectives have one order.
 Tensor value_of(const at::Tensor& tensor) {
-  return tensor.is_cpu() ? uploaded(tensor) : lazy_view(tensor);
+  return tensor.is_cpu() ? uploaded(numbers_of(tensor)) : lazy_view(numbers_of(tensor));
 }
 
-void store(const at::Tensor& target, const Tensor& value) {
+void store(const at::Tensor& whole, const Tensor& value) {
+  const at::Tensor target = numbers_of(whole);
   const Tensor shaped = value.reshape(std::span(target.sizes().data(), target.dim()));
   if (!target.is_cpu()) return overwrite(target, shaped);
   target.detach().copy_(to_torch(shaped));
+}
+
+std::vector<Tensor> flat_values_of(const Tensors& tensors) {
+  std::vector<Tensor> values;
+  values.reserve(tensors.size());
+  for (const at::Tensor& each : tensors) values.push_back(value_of(each).flatten());
+  return values;
 }
 
 const auto& only(const auto& list) {
@@ -59,57 +81,38 @@ void check_pieces(const at::Tensor& whole, const at::Tensor& piece, int64_t coun
                     piece.dtype(), piece.sizes());
 }
 
-/// The other ranks cannot get past a collective that this one has only recorded.
-void queue_collectives(const char* call) {
-  waiting(
-      call,
-      [] {
-        const lazy::Session::Locked session = lazy::session_of(current_device()).lock();
-        if (session->recording(0).has_collectives())
-          session->cut(*lazy::CutSite::foreign_call(), 0);
-      },
-      /*is_read=*/false);
+/// How many rows of `x` each rank has. With no list they have equal numbers.
+std::vector<int64_t> rows_of(const at::Tensor& x, const std::vector<int64_t>& given, int ranks) {
+  TORCH_CHECK_VALUE(
+      x.dim() > 0 && (given.empty() ? x.size(0) % ranks == 0
+                                    : std::reduce(given.begin(), given.end()) == x.size(0)),
+      "tarry: the rows of ", x.sizes(), " do not split as [", given, "] among ", ranks, " ranks");
+  return given.empty() ? std::vector(ranks, x.size(0) / ranks) : given;
 }
 
-/// Whatever uses a result is recorded after it, so the work is complete as soon as it is queued.
-/// That is put off until somebody asks, so that asynchronous collectives share a graph.
-class RecordedWork final : public c10d::Work {
- public:
-  explicit RecordedWork(Tensors results) : results_(std::move(results)) { finish(); }
-
-  bool wait(std::chrono::milliseconds) override {
-    queue_collectives("Work.wait()");
-    return true;
-  }
-
-  bool isCompleted() override {
-    queue_collectives("Work.is_completed()");
-    return true;
-  }
-
-  Tensors result() override { return results_; }
-
-  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
-    // DDP asks for each bucket's future during the backward pass, which ends in a cut of its own.
-    if (torch::autograd::get_current_graph_task_id() == -1) queue_collectives("Work.get_future()");
-    auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
-    future->markCompleted(results_);
-    return future;
-  }
-
- private:
-  Tensors results_;
-};
+// PyTorch 2.14 renamed these.
+#if TORCH_VERSION_MINOR >= 14
+#define TARRY_RENAMED(old_name, name) name
+#else
+#define TARRY_RENAMED(old_name, name) old_name
+#endif
 
 class Backend final : public c10d::Backend {
  public:
-  Backend(c10::intrusive_ptr<c10d::Backend> gloo, std::chrono::milliseconds timeout)
-      : c10d::Backend(gloo->getRank(), gloo->getSize()), gloo_(std::move(gloo)) {
+  /// On a dry device there is no `gloo`.
+  Backend(int rank, int size, c10::intrusive_ptr<c10d::Backend> gloo,
+          const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout)
+      : c10d::Backend(rank, size), gloo_(std::move(gloo)) {
     waiting(
         "init_process_group()",
-        [&] { group_ = lazy::Membership::join(transport_by(*gloo_, timeout)); }, /*is_read=*/false);
+        [&] {
+          group_ =
+              lazy::Membership::join(gloo_ ? transport_by(*gloo_, store, timeout)
+                                           : std::make_unique<runtime::dry::NoPeers>(rank, size));
+        },
+        /*is_read=*/false);
+    if (gloo_ && size > 1) watcher_ = watch_for_idle_collectives();
   }
-
   ~Backend() override {
     // A group that would not close still has the engine.
     if (!closed_) std::ignore = gloo_.release();
@@ -124,7 +127,15 @@ class Backend final : public c10d::Backend {
 
   Work allreduce_coalesced(Tensors& tensors,
                            const c10d::AllreduceCoalescedOptions& options) override {
-    return allreduce(tensors, options);
+    if (std::ranges::any_of(tensors, &at::Tensor::is_cpu)) return allreduce(tensors, options);
+    return recorded(tensors, /*is_on_cpu=*/false, [&] {
+      std::vector<Tensor> values(tensors.size());
+      std::ranges::transform(tensors, values.begin(), value_of);
+      lazy::in_buckets(values, distributed::DataParallelOptions().bucket_bytes,
+                       [&](const Tensor& bucket) {
+                         group_->all_reduce(bucket, reduction_of(options.reduceOp));
+                       });
+    });
   }
 
   Work broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
@@ -152,13 +163,8 @@ class Backend final : public c10d::Backend {
     return allgather(outputs, inputs, {});
   }
 
-#if TORCH_VERSION_MINOR >= 14
-  Work all_gather_single(at::Tensor& output, at::Tensor& input,
-                         const c10d::AllgatherOptions&) override {
-#else
-  Work _allgather_base(at::Tensor& output, at::Tensor& input,
-                       const c10d::AllgatherOptions&) override {
-#endif
+  Work TARRY_RENAMED(_allgather_base, all_gather_single)(at::Tensor& output, at::Tensor& input,
+                                                         const c10d::AllgatherOptions&) override {
     check_pieces(output, input, getSize());
     return recorded({output}, input.is_cpu(),
                     [&] { store(output, group_->all_gather(value_of(input))); });
@@ -168,24 +174,101 @@ class Backend final : public c10d::Backend {
                       const c10d::ReduceScatterOptions& options) override {
     check_list(only(inputs), only(outputs));
     return recorded(outputs, only(outputs).is_cpu(), [&] {
-      std::vector<Tensor> pieces;
-      for (const at::Tensor& piece : only(inputs)) pieces.push_back(value_of(piece).flatten());
-      store(only(outputs), group_->reduce_scatter(stack(pieces), reduction_of(options.reduceOp)));
+      store(only(outputs), group_->reduce_scatter(stack(flat_values_of(only(inputs))),
+                                                  reduction_of(options.reduceOp)));
     });
   }
 
-#if TORCH_VERSION_MINOR >= 14
-  Work reduce_scatter_single(at::Tensor& output, at::Tensor& input,
-                             const c10d::ReduceScatterOptions& options) override {
-#else
-  Work _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
-                            const c10d::ReduceScatterOptions& options) override {
-#endif
+  Work TARRY_RENAMED(_reduce_scatter_base,
+                     reduce_scatter_single)(at::Tensor& output, at::Tensor& input,
+                                            const c10d::ReduceScatterOptions& options) override {
     check_pieces(input, output, getSize());
     return recorded({output}, input.is_cpu(), [&] {
-      store(output, group_->reduce_scatter(value_of(input).reshape({getSize(), output.numel()}),
-                                           reduction_of(options.reduceOp)));
+      store(output,
+            group_->reduce_scatter(value_of(input).reshape({getSize(), numbers_of(output).numel()}),
+                                   reduction_of(options.reduceOp)));
     });
+  }
+
+  Work TARRY_RENAMED(allgather_into_tensor_coalesced,
+                     all_gather_single_coalesced)(Tensors& outputs, Tensors& inputs,
+                                                  const c10d::AllgatherOptions& options) override {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      TARRY_RENAMED(_allgather_base, all_gather_single)(outputs.at(i), inputs[i], options);
+    return recorded_work(outputs);
+  }
+
+  Work TARRY_RENAMED(reduce_scatter_tensor_coalesced, reduce_scatter_single_coalesced)(
+      Tensors& outputs, Tensors& inputs, const c10d::ReduceScatterOptions& options) override {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      TARRY_RENAMED(_reduce_scatter_base, reduce_scatter_single)(outputs.at(i), inputs[i], options);
+    return recorded_work(outputs);
+  }
+
+  Work TARRY_RENAMED(alltoall_base, all_to_all_single)(at::Tensor& output, at::Tensor& input,
+                                                       std::vector<int64_t>& received,
+                                                       std::vector<int64_t>& sent,
+                                                       const c10d::AllToAllOptions&) override {
+    const auto elements_of = [&](const at::Tensor& x, const std::vector<int64_t>& given) {
+      std::vector<int64_t> counts = rows_of(x, given, getSize());
+      for (int64_t& count : counts) count *= c10::multiply_integers(numbers_of(x).sizes().slice(1));
+      return counts;
+    };
+    TORCH_CHECK_VALUE(output.dtype() == input.dtype(), "tarry: all_to_all cannot give ",
+                      output.dtype(), " for ", input.dtype());
+    const std::vector<int64_t> going = elements_of(input, sent);
+    const std::vector<int64_t> coming = elements_of(output, received);
+    return recorded({output}, input.is_cpu(), [&] {
+      store(output, group_->all_to_all(value_of(input).flatten(), going, coming));
+    });
+  }
+
+  Work alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions&) override {
+    const auto elements_of = [&](const Tensors& list) {
+      TORCH_CHECK_VALUE(std::ssize(list) == getSize(), "tarry: expected ", getSize(),
+                        " tensors, one for each rank, got ", list.size());
+      std::vector<int64_t> counts;
+      for (const at::Tensor& each : list) {
+        TORCH_CHECK_VALUE(each.dtype() == inputs[0].dtype(), "tarry: all_to_all takes one dtype");
+        counts.push_back(numbers_of(each).numel());
+      }
+      return counts;
+    };
+    const std::vector<int64_t> going = elements_of(inputs);
+    const std::vector<int64_t> coming = elements_of(outputs);
+    return recorded(outputs, inputs[0].is_cpu(), [&] {
+      const Tensor all = group_->all_to_all(cat(flat_values_of(inputs)), going, coming);
+      for (int64_t rank = 0, start = 0; rank < getSize(); start += coming[rank++])
+        store(outputs[rank], all.narrow(0, start, coming[rank]));
+    });
+  }
+
+  Work scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+               const c10d::ScatterOptions& options) override {
+    const at::Tensor& output = only(outputs);
+    const bool has_pieces = is_root(options.rootRank);
+    if (has_pieces) check_list(only(inputs), output);
+    return recorded(outputs, output.is_cpu(), [&] {
+      const Tensor pieces = has_pieces ? stack(flat_values_of(only(inputs)))
+                                       : value_of(output).flatten().unsqueeze(0).expand(
+                                             {getSize(), numbers_of(output).numel()});
+      store(output, group_->scatter(pieces, static_cast<int>(options.rootRank)));
+    });
+  }
+
+  Work send(Tensors& tensors, int peer, int) override {
+    return recorded(tensors, /*is_on_cpu=*/false,
+                    [&] { group_->send(value_of(only(tensors)), peer); });
+  }
+
+  Work recv(Tensors& tensors, int peer, int) override {
+    Tensor x;
+    const Work work = recorded(tensors, /*is_on_cpu=*/false,
+                               [&] { group_->recv(x = value_of(only(tensors)), peer); });
+    // Reading it now would hold up a send that the peer is waiting for.
+    return only(tensors).is_cpu()
+               ? recorded_work(tensors, [x, target = only(tensors)] { store(target, x); })
+               : work;
   }
 
   Work barrier(const c10d::BarrierOptions&) override {
@@ -194,7 +277,13 @@ class Backend final : public c10d::Backend {
   }
 
   void shutdown() override {
-    waiting("destroy_process_group()", [&] { group_->close(); }, /*is_read=*/false);
+    waiting(
+        "destroy_process_group()",
+        [&] {
+          watcher_ = {};
+          group_->close();
+        },
+        /*is_read=*/false);
     closed_ = true;
   }
 
@@ -205,7 +294,7 @@ class Backend final : public c10d::Backend {
     record();
     // A rank that gets no result has read nothing, and the others are blocked until it cuts.
     if (is_on_cpu) queue_collectives("a collective on the CPU");
-    return c10::make_intrusive<RecordedWork>(results);
+    return recorded_work(results);
   } catch (const Error& error) {
     raise(error);
   }
@@ -242,17 +331,32 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<c10d::Backend> gloo_;
   std::optional<distributed::ProcessGroup> group_;
   bool closed_ = false;
+  std::jthread watcher_;
 };
+
+/// DTensor waits for its collectives through this.
+at::Tensor wait_within_step(const at::Tensor& tensor) {
+  const WithinStep within;
+  return c10d::wait_tensor(tensor);
+}
 
 }  // namespace
 
 void define_process_group(py::module_& module) {
   module.def("make_backend",
              torch::wrap_pybind_function(
-                 +[](c10::intrusive_ptr<c10d::Backend> gloo,
+                 +[](int rank, int size, std::optional<c10::intrusive_ptr<c10d::Backend>> gloo,
+                     const c10::intrusive_ptr<c10d::Store>& store,
                      std::chrono::milliseconds timeout) -> c10::intrusive_ptr<c10d::Backend> {
-                   return c10::make_intrusive<Backend>(std::move(gloo), timeout);
+                   return c10::make_intrusive<Backend>(
+                       rank, size, std::move(gloo).value_or(nullptr), store, timeout);
                  }));
+  module.def("register_waits", [] {
+    static auto& library = *new torch::Library(torch::Library::IMPL, "_c10d_functional",
+                                               kDispatchKey, __FILE__, __LINE__);
+    library.impl("wait_tensor", wait_within_step);
+  });
+  py::class_<WithinStep>(module, "WithinStep").def(py::init());
 }
 
 }  // namespace tarry::python

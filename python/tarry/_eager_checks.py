@@ -39,6 +39,7 @@ _NOT_TRIED = {
     aten.repeat_interleave,
     # They ask something of products of sizes, which a miniature does not keep.
     aten._fft_c2r,
+    aten._grouped_mm,
     aten.channel_shuffle,
     aten.col2im,
     aten.pixel_shuffle,

@@ -48,7 +48,8 @@ def kernel_compile_count() -> int:
 def estimate() -> dict[str, Any]:
     """What the steps asked of a GPU or a dry device, counted from their plans.
 
-    It has `launches`, `kernel_bytes`, `library_bytes`, `collective_bytes`, `flops` by the name of
+    It has `launches`, `kernel_bytes`, `library_bytes`, `collective_bytes`,
+    `hidden_collective_bytes`, `flops` by the name of
     the operands' dtype, and `seconds`, which is a model and no measurement.
     """
     figures: dict[str, Any] = json.loads(_bridge.estimate())

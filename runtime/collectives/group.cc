@@ -1,6 +1,7 @@
 #include "runtime/collectives/group.h"
 
 #include <array>
+#include <condition_variable>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -33,10 +34,21 @@ struct OpenGroups {
 
 }  // namespace
 
-std::exception_ptr Group::Pending::wait() const {
-  thread->wait(completion->ticket);
-  return completion->failure();
+std::exception_ptr Group::Transfer::wait() {
+  if (!completion_) group_.launch_held();
+  group_.thread_.wait(completion_->ticket);
+  return completion_->failure();
 }
+
+void* Group::Transfer::event() {
+  if (!completion_) group_.launch_held();
+  if (!event_) std::rethrow_exception(wait());
+  return event_.get();
+}
+
+Group::Group(std::unique_ptr<Transport> transport)
+    : transport_(std::move(transport)),
+      listener_([this](const std::stop_token& stop) { listen(stop); }) {}
 
 Group& Group::add(std::unique_ptr<Group> group) {
   OpenGroups& groups = OpenGroups::all();
@@ -60,10 +72,17 @@ void Group::remove(Group& group) {
   lock.unlock();
 }
 
-Word Group::next_tag() {
+Word Group::next_tag(Splits splits) {
+  const Word tag = bare_tag();
+  const std::scoped_lock lock(mutex_);
+  if (!splits.sent.empty()) splits_[issued_] = std::move(splits);
+  return tag | issued_++;
+}
+
+Word Group::bare_tag() {
   const std::scoped_lock lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);
-  return number_ << kPlaceBits | issued_++;
+  return number_ << kPlaceBits;
 }
 
 bool Group::has_failed() {
@@ -71,44 +90,90 @@ bool Group::has_failed() {
   return failure_ != nullptr;
 }
 
-Group::Pending Group::start(const Call& call, Word tag, void*) {
-  const std::string what = call.form.text(call.dtype, call.count);
-  return post(what, [=, this] {
-    agree(what, tag);
-    transport_->run(call);
-  });
+Group::Pending Group::start(Call call, Word tag, void* stream) {
+  if (call.form.is_between_two()) {
+    if (!held_) held_ = std::make_shared<Transfer>(*this);
+    held_->calls_.push_back(std::move(call));
+    held_->stream_ = stream;
+    return held_;
+  }
+  launch_held();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (auto given = splits_.extract(place_of(tag))) call.splits = std::move(given.mapped());
+  }
+  const auto transfer = std::make_shared<Transfer>(*this);
+  transfer->calls_ = {std::move(call)};
+  transfer->stream_ = stream;
+  launch(*transfer, tag);
+  return transfer;
+}
+
+void Group::launch_held() {
+  if (const Pending transfer = std::exchange(held_, nullptr)) launch(*transfer, std::nullopt);
+}
+
+void Group::launch(Transfer& transfer, std::optional<Word> tag) {
+  const Call& first = transfer.calls_.front();
+  // The ranks' counts differ where the pieces do.
+  const std::string what = first.splits.sent.empty()
+                               ? first.form.text(first.dtype, first.count)
+                               : fmt::format("all_to_all of uneven pieces of {}", first.dtype);
+  const auto agree = [this, what, tag] {
+    if (tag) agreement_.reach({.text = what, .place = place_of(*tag)}, /*meets=*/false);
+  };
+  Launched launched;
+  try {
+    guarded(what, [&] { launched = launch(transfer.calls_, transfer.stream_, agree); });
+  } catch (const Error&) {
+    // The group has failed, so the task below reports that and does nothing.
+    launched = {};
+  }
+  transfer.event_ = std::move(launched.event);
+  transfer.completion_ =
+      thread_.submit([this, what, finish = std::move(launched.finish)] { guarded(what, finish); });
+}
+
+Group::Launched Group::launch(const std::vector<Call>& calls, void*,
+                              const std::function<void()>& agree) {
+  return {.finish = [this, calls, agree] {
+    agree();
+    const graph::Collective& form = calls.front().form;
+    if (!form.is_between_two() && form.op != graph::Op::AllToAll)
+      return transport_->run(calls.front());
+    Messages messages;
+    for (const Call& call : calls) call.add_messages(messages, transport_->size);
+    transport_->deliver(std::move(messages),
+                        form.is_between_two() ? Transport::kBetweenTwo : Transport::kPieces);
+  }};
 }
 
 void Group::meet(Word tag) {
-  const Pending pending = post("barrier", [=, this] { agree("barrier", tag); });
-  thread_.wait_interruptibly(pending.completion->ticket);
-  if (const std::exception_ptr failure = pending.wait()) std::rethrow_exception(failure);
+  const auto met = thread_.submit([=, this] { meet_here("barrier", tag); });
+  thread_.wait_interruptibly(met->ticket);
+  if (const std::exception_ptr failure = met->failure()) std::rethrow_exception(failure);
 }
 
-void Group::agree(const std::string& what, Word tag) {
-  struct Intent {
-    Word place;
-    std::array<char, 80> text;
-  };
-  const std::scoped_lock lock(turn_);
-  Intent own{.place = place_of(tag)};
-  what.copy(own.text.data(), own.text.size());
-  std::vector<Intent> all(transport_->size, own);
-  const std::span bytes = std::as_writable_bytes(std::span(all));
-  transport_->run(
-      {.form = {.op = graph::Op::AllGather}, .count = std::ssize(bytes), .data = bytes.data()});
-  for (size_t rank = 0; const auto& [place, text] : all) {
-    if (place != own.place) {
-      fail(
-          "it is number {} here, and rank {} is at number {}: a step with collectives has failed "
-          "on one of them",
-          own.place, rank, place);
-    }
-    if (text != own.text)
-      fail("rank {} issued {} instead", rank,
-           std::string_view(text.data(), strnlen(text.data(), text.size())));
-    ++rank;
+void Group::meet_here(const std::string& what, Word tag) {
+  guarded(what, [&] { agreement_.reach({.text = what, .place = place_of(tag)}, /*meets=*/true); });
+}
+
+void Group::listen(const std::stop_token& stop) try {
+  constexpr std::chrono::milliseconds kPatience(500);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopping;
+  while (!stop.stop_requested()) {
+    const uint64_t ticket = thread_.last_ticket();
+    if (stopping.wait_for(lock, stop, kPatience, [&] { return stop.stop_requested(); }) ||
+        thread_.has_finished(ticket))
+      continue;
+    if (const std::optional<History::Entry> own = agreement_.disputed())
+      guarded(own->text, [&] { agreement_.compare(*own); });
   }
+} catch (const std::exception&) {
+  // The group has failed, or a rank has gone. The collective that is stuck reports either.
+  return;
 }
 
 void Group::guarded(const std::string& what, const std::function<void()>& action) {
@@ -122,16 +187,10 @@ void Group::guarded(const std::string& what, const std::function<void()>& action
     if (!failure_) {
       failure_ = std::make_exception_ptr(DeviceError(
           fmt::format("{} failed on rank {}: {}", what, transport_->rank, error.what())));
+      transport_->is_abandoned = true;
     }
     std::rethrow_exception(failure_);
   }
-}
-
-Group::Pending Group::post(std::string what, std::function<void()> action) {
-  return {.thread = &thread_,
-          .completion = thread_.submit([this, what = std::move(what), action = std::move(action)] {
-            guarded(what, action);
-          })};
 }
 
 }  // namespace tarry::runtime

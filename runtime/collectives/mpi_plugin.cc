@@ -110,28 +110,63 @@ class Mpi final : public Transport {
 
   void run(const Call& call) override {
     refuse_after_giving_up();
-    MPI_Request request = start(call);
-    try {
-      wait_for(request);
-    } catch (const Error&) {
-      gave_up = true;
-      throw;
+    wait_for({start(call)});
+  }
+
+  void pass(const Messages& messages, Channel channel) override {
+    refuse_after_giving_up();
+    std::vector<MPI_Request> requests;
+    for (const auto& [peer, bytes] : messages.received)
+      TARRY_MPI(MPI_Irecv, bytes.data(), counted(std::ssize(bytes)), MPI_BYTE, peer, channel,
+                ranks_, &requests.emplace_back());
+    for (const auto& [peer, bytes] : messages.sent)
+      TARRY_MPI(MPI_Isend, bytes.data(), counted(std::ssize(bytes)), MPI_BYTE, peer, channel,
+                ranks_, &requests.emplace_back());
+    wait_for(std::move(requests));
+    // Alarms that have been settled would pile up.
+    if (channel == kDescriptions) last_alarm();
+  }
+
+  void raise_alarm(int64_t number) override {
+    refuse_after_giving_up();
+    std::vector<MPI_Request> requests;
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer != rank)
+        TARRY_MPI(MPI_Isend, &number, 1, MPI_INT64_T, peer, kAlarms, ranks_,
+                  &requests.emplace_back());
+    }
+    wait_for(std::move(requests));
+  }
+
+  int64_t last_alarm() override {
+    refuse_after_giving_up();
+    for (;;) {
+      int has_one = 0;
+      MPI_Message message = MPI_MESSAGE_NULL;
+      TARRY_MPI(MPI_Improbe, MPI_ANY_SOURCE, kAlarms, ranks_, &has_one, &message,
+                MPI_STATUS_IGNORE);
+      if (has_one == 0) return alarm_;
+      int64_t number = 0;
+      TARRY_MPI(MPI_Mrecv, &number, 1, MPI_INT64_T, &message, MPI_STATUS_IGNORE);
+      alarm_ = std::max(alarm_, number);
     }
   }
 
  private:
+  static constexpr int kAlarms = kChannels;
+
   MPI_Request start(const Call& call) const {
     MPI_Request request = MPI_REQUEST_NULL;
     if (call.form.op == graph::Op::AllReduce) {
       TARRY_MPI(MPI_Iallreduce, MPI_IN_PLACE, call.data, counted(call.count),
                 type_to_reduce(call.dtype), operation_of(call.form), ranks_, &request);
     } else if (call.form.op == graph::Op::ReduceScatter) {
-      TARRY_MPI(MPI_Ireduce_scatter_block, MPI_IN_PLACE, call.data, counted(call.count / size),
+      TARRY_MPI(MPI_Ireduce_scatter_block, call.data, call.received, counted(call.received_count),
                 type_to_reduce(call.dtype), operation_of(call.form), ranks_, &request);
     } else if (call.form.op == graph::Op::AllGather) {
       MPI_Datatype type = type_to_move(call.dtype);
-      TARRY_MPI(MPI_Iallgather, MPI_IN_PLACE, 0, type, call.data, counted(call.count / size), type,
-                ranks_, &request);
+      TARRY_MPI(MPI_Iallgather, call.data, counted(call.count), type, call.received,
+                counted(call.count), type, ranks_, &request);
     } else {
       TARRY_MPI(MPI_Ibcast, call.data, counted(call.count), type_to_move(call.dtype),
                 counted(call.form.parameter), ranks_, &request);
@@ -141,22 +176,28 @@ class Mpi final : public Transport {
 
   /// MPI moves data only while it is polled. This polls in bursts, and sleeps between them so that
   /// kernels get the core.
-  void wait_for(MPI_Request request) const {
+  void wait_for(std::vector<MPI_Request> requests) const try {
     using namespace std::chrono_literals;
     constexpr int kBurst = 32;
     const auto start = std::chrono::steady_clock::now();
     for (int done = 0;; refuse_after_giving_up()) {
       for (int i = 0; i < kBurst; ++i) {
-        TARRY_MPI(MPI_Test, &request, &done, MPI_STATUS_IGNORE);
+        TARRY_MPI(MPI_Testall, counted(std::ssize(requests)), requests.data(), &done,
+                  MPI_STATUSES_IGNORE);
         if (done != 0) return;
       }
       const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+      if (is_abandoned) fail("its group has failed");
       if (waited > timeout) fail("a rank has not answered in {} ms", timeout.count());
       std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 64, 1ms));
     }
+  } catch (const Error&) {
+    gave_up = true;
+    throw;
   }
 
   MPI_Comm ranks_;
+  int64_t alarm_ = -1;
 };
 
 Transport* new_transport(std::chrono::milliseconds timeout) {

@@ -18,6 +18,7 @@ struct StartStep {
   /// With no address yet.
   Call call;
   Binding buffer;
+  Binding received;
   Binding tag;
 };
 

@@ -73,7 +73,7 @@ void Program::run(std::span<const graph::Word> frame, llvm::function_ref<void()>
   const auto perform =
       llvm::makeVisitor([&](const StartStep& step) { started.push_back(step.start(frame)); },
                         [&](const AwaitStep& step) {
-                          if (const auto failure = started.at(step.collective).wait())
+                          if (const auto failure = started.at(step.collective)->wait())
                             std::rethrow_exception(failure);
                         },
                         [&](const auto& step) { step.run(frame, pool_); });

@@ -203,8 +203,8 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
   program.rehearse(run.frame, side_stream_.get());
   program.upload_tables(run.frame, reinterpret_cast<Word*>(staged.host), stream_);
   const bool profiled = run.profiling.log != nullptr;
-  CUgraphExec graph =
-      replay_ && !profiled ? program.replay(run.frame, side_stream_.get()) : nullptr;
+  std::span<const Owned<CUgraphExec>> graphs;
+  if (replay_ && !profiled) graphs = program.replay(run.frame, side_stream_.get());
   timeline_.mark(work);
   work.on_timed = [this, profiling = std::move(run.profiling), executable = run.executable,
                    queued = now()](std::span<const double> seconds) {
@@ -212,12 +212,12 @@ std::shared_ptr<const Completion> CudaStream::enqueue(Run run) {
     if (profiling.log)
       profiling.add(executable->shared_message(), place_steps(*executable, queued, seconds));
   };
-  if (graph != nullptr) {
-    driver().cuGraphLaunch(graph, stream_);
+  if (!graphs.empty() && program.collective_count() == 0) {
+    driver().cuGraphLaunch(graphs.front().get(), stream_);
     return timeline_.end(std::move(work));
   }
   try {
-    program.launch(run.frame, stream_, work.collectives, [&] {
+    program.launch(run.frame, stream_, work.collectives, graphs, [&] {
       if (profiled) timeline_.mark(work);
     });
   } catch (const Error&) {

@@ -1,7 +1,9 @@
 #include "runtime/cuda/nccl_group.h"
 
-#include <future>
+#include <thread>
 #include <utility>
+
+#include <llvm/ADT/ScopeExit.h>
 
 namespace tarry::runtime::cuda {
 namespace {
@@ -11,6 +13,8 @@ using graph::Op;
 /// By graph::Collective::Reduction.
 constexpr std::array kReductions = {Nccl::Reduction::Sum, Nccl::Reduction::Product,
                                     Nccl::Reduction::Min, Nccl::Reduction::Max};
+
+constexpr Nccl::Status kInProgress = Nccl::Status::InProgress;
 
 Nccl::Type type_of(Dtype dtype) {
   using enum Nccl::Type;
@@ -36,21 +40,26 @@ NcclGroup::NcclGroup(const Context& context, std::unique_ptr<Transport> given)
   Nccl::Id id{};
   // Every rank loads the library first, so that one without it does not leave the rest inside it.
   const Nccl& library = nccl();
-  guarded("joining the group", [&] {
+  constexpr const char* kJoining = "joining the group";
+  guarded(kJoining, [&] {
     if (transport().rank == 0) library.get_id(&id);
     transport().run(
         {.form = {.op = Op::Broadcast}, .count = std::ssize(id.bytes), .data = id.bytes.data()});
-    agree("joining the group", next_tag());
-    library.join(&ranks_, transport().size, id, transport().rank);
+    meet_here(kJoining, next_tag());
+    Nccl::Config config;
+    library.join.unless(kInProgress, &ranks_, transport().size, id, transport().rank, &config);
+    settle();
   });
 }
 
 NcclGroup::~NcclGroup() {
-  if (ranks_ == nullptr) return;
   clean_up([this] {
     const Context::Current current(context_);
-    // Destroying it is a collective, too, which the others may never come to.
-    (has_failed() ? nccl().abort : nccl().destroy)(ranks_);
+    // Finalizing waits for the other ranks, which may never come.
+    if (has_failed() || ranks_ == nullptr) return abort();
+    nccl().finalize.unless(kInProgress, ranks_);
+    settle();
+    nccl().destroy(ranks_);
   });
 }
 
@@ -62,81 +71,101 @@ std::shared_ptr<CUevent_st> NcclGroup::event_after(CUstream stream) const {
   return event;
 }
 
-Group::Pending NcclGroup::start(const Call& call, graph::Word tag, void* stream) {
-  const std::string what = call.form.text(call.dtype, call.count);
-  std::shared_ptr<CUevent_st> ended;
-  try {
-    guarded(what, [&] {
-      agree(what, tag);
-      driver().cuStreamWaitEvent(stream_.get(), event_after(static_cast<CUstream>(stream)).get(),
-                                 CU_EVENT_WAIT_DEFAULT);
-      enqueue(call);
-      ended = event_after(stream_.get());
-    });
-  } catch (const Error&) {
-    // Those that are under way will no longer be watched.
-    abort();
-    throw;
-  }
-  Pending pending = post(what, [this, ended] { watch(ended.get()); });
-  pending.event = ended;
-  return pending;
+Group::Launched NcclGroup::launch(const std::vector<Call>& calls, void* stream,
+                                  const std::function<void()>& agree) try {
+  agree();
+  driver().cuStreamWaitEvent(stream_.get(), event_after(static_cast<CUstream>(stream)).get(),
+                             CU_EVENT_WAIT_DEFAULT);
+  enqueue(calls);
+  // Its kernel is on the stream only once the call is no longer in progress.
+  settle();
+  const std::shared_ptr<CUevent_st> ended = event_after(stream_.get());
+  return {.finish = [this, ended] { watch(ended.get()); }, .event = ended};
+} catch (const Error&) {
+  // Those that are under way will no longer be watched.
+  abort();
+  throw;
 }
 
-void NcclGroup::enqueue(const Call& call) {
+void NcclGroup::enqueue(const std::vector<Call>& calls) {
   const std::scoped_lock lock(mutex_);
   if (ranks_ == nullptr) fail("an earlier one was aborted");
-  const int64_t piece = call.bytes() / transport().size;
-  std::byte* const own = call.data + transport().rank * piece;
-  const graph::Word parameter = call.form.parameter;
-  switch (call.form.op) {
-    case Op::AllReduce:
-      return nccl().all_reduce(call.data, call.data, call.count, type_of(call.dtype),
-                               kReductions.at(parameter), ranks_, stream_.get());
-    case Op::AllGather:
-      return nccl().all_gather(own, call.data, piece, Nccl::Type::UInt8, ranks_, stream_.get());
-    case Op::Broadcast:
-      return nccl().broadcast(call.data, call.data, call.bytes(), Nccl::Type::UInt8,
-                              static_cast<int>(parameter), ranks_, stream_.get());
-    default:
-      // In place, NCCL leaves a rank's share in its own piece.
-      nccl().reduce_scatter(call.data, own, call.count / transport().size, type_of(call.dtype),
-                            kReductions.at(parameter), ranks_, stream_.get());
-      if (own == call.data) return;
-      driver().cuMemcpyDtoDAsync(std::bit_cast<CUdeviceptr>(call.data),
-                                 std::bit_cast<CUdeviceptr>(own), piece, stream_.get());
+  is_in_call_ = true;
+  constexpr Nccl::Type kBytes = Nccl::Type::UInt8;
+  const Nccl& library = nccl();
+  CUstream stream = stream_.get();
+  const auto& [form, dtype, count, data, received_count, received, splits] = calls.front();
+  if (form.op == Op::AllReduce) {
+    library.all_reduce.unless(kInProgress, data, data, count, type_of(dtype),
+                              kReductions.at(form.parameter), ranks_, stream);
+  } else if (form.op == Op::ReduceScatter) {
+    library.reduce_scatter.unless(kInProgress, data, received, received_count, type_of(dtype),
+                                  kReductions.at(form.parameter), ranks_, stream);
+  } else if (form.op == Op::AllGather) {
+    library.all_gather.unless(kInProgress, data, received, calls.front().bytes(), kBytes, ranks_,
+                              stream);
+  } else if (form.op == Op::Broadcast) {
+    library.broadcast.unless(kInProgress, data, data, calls.front().bytes(), kBytes,
+                             static_cast<int>(form.parameter), ranks_, stream);
+  } else {
+    Messages messages;
+    for (const Call& call : calls) call.add_messages(messages, transport().size);
+    library.start_group();
+    for (const auto& [peer, bytes] : messages.sent)
+      library.send.unless(kInProgress, bytes.data(), bytes.size(), kBytes, peer, ranks_, stream);
+    for (const auto& [peer, bytes] : messages.received)
+      library.receive.unless(kInProgress, bytes.data(), bytes.size(), kBytes, peer, ranks_, stream);
+    library.end_group.unless(kInProgress);
   }
+}
+
+void NcclGroup::settle() {
+  wait_until([](Nccl::Status status) { return status != kInProgress; }, /*asks_during_call=*/true);
+  const std::scoped_lock lock(mutex_);
+  is_in_call_ = false;
+}
+
+void NcclGroup::watch(CUevent ended) {
+  const auto slept = sleeper_.submit([this, ended] {
+    const Context::Current current(context_);
+    driver().cuEventSynchronize(ended);
+  });
+  const llvm::scope_exit join([&] { sleeper_.wait(slept->ticket); });
+  // An error may also end the kernel early, so NCCL is asked once more after it has ended.
+  bool has_ended = false;
+  wait_until(
+      [&](Nccl::Status) { return std::exchange(has_ended, sleeper_.has_finished(slept->ticket)); },
+      /*asks_during_call=*/false);
+  if (const std::exception_ptr failure = slept->failure()) std::rethrow_exception(failure);
+}
+
+void NcclGroup::wait_until(const std::function<bool(Nccl::Status)>& is_done,
+                           bool asks_during_call) try {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  for (;;) {
+    Nccl::Status status = kInProgress;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (ranks_ == nullptr) fail("it was aborted");
+      if (asks_during_call || !is_in_call_) nccl().get_error(ranks_, &status);
+    }
+    if (status != kInProgress) nccl().get_error.check(status);
+    if (is_done(status)) return;
+    const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+    if (transport().is_abandoned) fail("its group has failed");
+    if (waited > transport().timeout)
+      fail("a rank has not answered in {} ms", transport().timeout.count());
+    std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 64, 1ms));
+  }
+} catch (const Error&) {
+  abort();
+  throw;
 }
 
 void NcclGroup::abort() {
   const std::scoped_lock lock(mutex_);
   if (ranks_ != nullptr) std::ignore = nccl().abort.attempt(std::exchange(ranks_, nullptr));
-}
-
-void NcclGroup::watch(CUevent ended) {
-  constexpr std::chrono::milliseconds kBetweenChecks(50);
-  const auto deadline = std::chrono::steady_clock::now() + transport().timeout;
-  std::future<void> waiting = std::async(std::launch::async, [&] {
-    const Context::Current current(context_);
-    driver().cuEventSynchronize(ended);
-  });
-  try {
-    // An error may also end the kernel early, so there is a check after the last wait.
-    for (bool has_ended = false; !has_ended;) {
-      has_ended = waiting.wait_for(kBetweenChecks) == std::future_status::ready;
-      const std::scoped_lock lock(mutex_);
-      if (ranks_ == nullptr) fail("it was aborted");
-      Nccl::Status status{};
-      nccl().get_error(ranks_, &status);
-      nccl().get_error.check(status);
-      if (!has_ended && std::chrono::steady_clock::now() > deadline)
-        fail("a rank has not answered in {} ms", transport().timeout.count());
-    }
-    waiting.get();
-  } catch (const Error&) {
-    abort();
-    throw;
-  }
 }
 
 }  // namespace tarry::runtime::cuda

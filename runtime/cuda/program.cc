@@ -56,6 +56,13 @@ Program::Program(proto::Executable message, const Context& context, ModuleCache&
       fail("executable: it has a step of no known kind");
     }
   }
+  for (int64_t i = 0; i < std::ssize(steps_); ++i) {
+    if (std::holds_alternative<StartStep>(steps_[i]) ||
+        std::holds_alternative<AwaitStep>(steps_[i]))
+      continue;
+    if (stretches_.empty() || stretches_.back().end < i) stretches_.push_back({i, i});
+    ++stretches_.back().end;
+  }
   plan_all(called, context);
   Workspaces workspaces(this->message());
   auto number = numbers_of_calls.begin();
@@ -134,14 +141,19 @@ void Program::upload_tables(const Frame& frame, Word* pinned, CUstream stream) c
                              stream);
 }
 
-CUgraphExec Program::replay(const Frame& frame, CUstream capture_stream) const {
-  if (steps_.empty() || !can_be_captured_ || collective_count() > 0) return nullptr;
+std::span<const Owned<CUgraphExec>> Program::replay(const Frame& frame,
+                                                    CUstream capture_stream) const {
+  if (stretches_.empty() || !can_be_captured_) return {};
   Started none;
   std::vector<Word> addresses;
   addresses.reserve(fixed_words_.size());
   for (const uint32_t word : fixed_words_) addresses.push_back(frame[word]);
   return replays_.find(graph::Hash::of(std::as_bytes(std::span(addresses))), capture_stream,
-                       [&] { launch(frame, capture_stream, none, [] {}); });
+                       stretches_.size(), [&](size_t stretch) {
+                         for (int64_t i = stretches_[stretch].begin; i < stretches_[stretch].end;
+                              ++i)
+                           launch(i, frame, capture_stream, none);
+                       });
 }
 
 std::vector<StepTime> Program::timed_steps() const {
@@ -157,19 +169,30 @@ std::vector<StepTime> Program::timed_steps() const {
 }
 
 void Program::launch(const Frame& frame, CUstream stream, Started& started,
+                     std::span<const Owned<CUgraphExec>> graphs,
                      llvm::function_ref<void()> between) const {
+  size_t stretch = 0;
+  for (int64_t i = 0; i < std::ssize(steps_);) {
+    if (stretch < graphs.size() && stretches_[stretch].begin == i) {
+      driver().cuGraphLaunch(graphs[stretch].get(), stream);
+      i = stretches_[stretch++].end;
+    } else {
+      if (i > 0) between();
+      launch(i++, frame, stream, started);
+    }
+  }
+}
+
+void Program::launch(int64_t number, const Frame& frame, CUstream stream, Started& started) const {
   const auto queue = llvm::makeVisitor(
       [&](const StartStep& step) { started.push_back(step.start(frame, stream)); },
       [&](const AwaitStep& step) {
         driver().cuStreamWaitEvent(stream,
-                                   static_cast<CUevent>(started.at(step.collective).event.get()),
+                                   static_cast<CUevent>(started.at(step.collective)->event()),
                                    CU_EVENT_WAIT_DEFAULT);
       },
       [&](const auto& step) { launch(step, frame, stream); });
-  for (const auto& step : steps_) {
-    if (&step != steps_.data()) between();
-    std::visit(queue, step);
-  }
+  std::visit(queue, steps_[number]);
 }
 
 void Program::launch(const Launch& step, const Frame& frame, CUstream stream) const {

@@ -35,14 +35,16 @@ class Program final : public Executable {
   /// Writes the tables into pinned memory, and queues their one copy.
   void upload_tables(const Frame& frame, graph::Word* pinned, CUstream stream) const;
 
-  /// Queues every step, in order, and calls `between` after each but the last.
+  /// Queues every step, in order. With `graphs` it launches those, and otherwise it calls `between`
+  /// after each step but the last.
   void launch(const Frame& frame, CUstream stream, Started& started,
-              llvm::function_ref<void()> between) const;
+              std::span<const Owned<CUgraphExec>> graphs, llvm::function_ref<void()> between) const;
   /// What launch() queues, as steps of the executable, with their times still to be filled in.
   std::vector<StepTime> timed_steps() const;
-  /// The same steps as one graph, or null if they have not yet run at these addresses. Ranks must
-  /// agree on each collective anew, so steps with any are never captured.
-  CUgraphExec replay(const Frame& frame, CUstream capture_stream) const;
+  /// The steps between its collectives as graphs, or none if they have not yet run at these
+  /// addresses. NCCL's calls stay outside: it requires all ranks to capture and launch together,
+  /// and a rank's cuts and addresses are its own.
+  std::span<const Owned<CUgraphExec>> replay(const Frame& frame, CUstream capture_stream) const;
 
  private:
   struct Launch {
@@ -73,8 +75,11 @@ class Program final : public Executable {
   void launch(const Launch& step, const Frame& frame, CUstream stream) const;
   void launch(const Call& step, const Frame& frame, CUstream stream) const;
   void launch(const Copy& step, const Frame& frame, CUstream stream) const;
+  void launch(int64_t number, const Frame& frame, CUstream stream, Started& started) const;
 
   std::vector<std::variant<Launch, Call, Copy, StartStep, AwaitStep>> steps_;
+  /// The runs of steps that have no collective.
+  std::vector<graph::Span> stretches_;
   std::vector<Binding> tables_;
   Binding tables_address_;
   std::set<uint32_t> fixed_words_ = {kArenaWord};

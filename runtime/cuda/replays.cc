@@ -14,26 +14,27 @@ void discard_capture(CUstream stream) {
   });
 }
 
-CUgraphExec Replays::find(const graph::Hash& addresses, CUstream stream,
-                          llvm::function_ref<void()> launch) {
-  const Owned<CUgraphExec>* known = graphs_.find(addresses);
-  if (known != nullptr && *known) {
+const Replays::Graphs& Replays::find(const graph::Hash& addresses, CUstream stream,
+                                     size_t stretches, llvm::function_ref<void(size_t)> launch) {
+  const Graphs* known = graphs_.find(addresses);
+  if (known != nullptr && !known->empty()) {
     credit_ = std::min(credit_ + 1, kMaxReplays * kReplaysPerCapture);
-    return known->get();
+    return *known;
   }
-  Owned<CUgraphExec> graph;
+  Graphs graphs;
   if (known != nullptr && credit_ >= kReplaysPerCapture && !cannot_capture_) {
     credit_ -= kReplaysPerCapture;
     try {
-      graph = capture(stream, launch);
+      for (size_t i = 0; i < stretches; ++i) graphs.push_back(capture(stream, [&] { launch(i); }));
     } catch (const Error& error) {
+      graphs.clear();
       cannot_capture_ = true;
       warn("a step will run without a CUDA graph: {}", error.what());
     }
   }
   // With no capture left to replay, only time can earn the next.
-  if (!graph) credit_ += ++misses_ % kReplaysPerCapture == 0 ? 1 : 0;
-  return graphs_.insert(addresses, std::move(graph), 1).get();
+  if (graphs.empty()) credit_ += ++misses_ % kReplaysPerCapture == 0 ? 1 : 0;
+  return graphs_.insert(addresses, std::move(graphs), 1);
 }
 
 Owned<CUgraphExec> Replays::capture(CUstream stream, llvm::function_ref<void()> launch) const {

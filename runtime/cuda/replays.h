@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include <llvm/ADT/STLFunctionalExtras.h>
 
 #include "graph/hash.h"
@@ -20,9 +22,11 @@ class Replays {
  public:
   explicit Replays(const Context& context) : context_(context) {}
 
-  /// Null if the run should be launched step by step. `launch` must put the run on `stream`.
-  CUgraphExec find(const graph::Hash& addresses, CUstream stream,
-                   llvm::function_ref<void()> launch);
+  /// One for each stretch of the run.
+  using Graphs = std::vector<Owned<CUgraphExec>>;
+  /// Empty if the run should be launched step by step. `launch` must put a stretch on `stream`.
+  const Graphs& find(const graph::Hash& addresses, CUstream stream, size_t stretches,
+                     llvm::function_ref<void(size_t)> launch);
 
  private:
   static constexpr int64_t kMaxReplays = 16;
@@ -31,8 +35,8 @@ class Replays {
   Owned<CUgraphExec> capture(CUstream stream, llvm::function_ref<void()> launch) const;
 
   const Context& context_;
-  /// Null for addresses that have come once.
-  LruCache<graph::Hash, Owned<CUgraphExec>> graphs_{kMaxReplays};
+  /// Empty for addresses that have come once.
+  LruCache<graph::Hash, Graphs> graphs_{kMaxReplays};
   /// In replays.
   int64_t credit_ = kMaxReplays * kReplaysPerCapture;
   int64_t misses_ = 0;

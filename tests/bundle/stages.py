@@ -84,6 +84,31 @@ def matmuls(stage: Stage, options: Options) -> None:
     check_tests(stage, "edge shapes", TESTS, MATMUL_TESTS, shards=CORES)
 
 
+def routines(stage: Stage, options: Options) -> None:
+    stage.check("cuFFT and cuSOLVER", [sys.executable, HERE / "routines.py"])
+
+
+def ranks(stage: Stage, options: Options) -> None:
+    info = stage.execute("the GPUs", [sys.executable, "-m", "tarry", "info", "--json"])
+    label = "sharding on two cards"
+    if '"cuda:1"' not in info.output:
+        stage.record(label, Outcome(Verdict.SKIPPED, "it needs two cards"))
+        return
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    checks = [
+        "pieces",
+        "fully_shard",
+        "options",
+        "tensors",
+        "experts",
+        "zero",
+        "saving",
+        "resuming",
+    ]
+    job = ["--local-addr=127.0.0.1", HERE / "sharded_job.py", stage.scratch, *checks]
+    stage.check(label, [*launcher, *job])
+
+
 def model_command(model: str, name: str, options: Options) -> Command:
     command = [sys.executable, HERE / "benchmarks" / "run_published.py", model, "--runner", name]
     return [*command, "--device", options.torch_device, *(["--small"] if options.small else [])]
@@ -166,6 +191,8 @@ STAGES = {
     suites: 240,
     sanitizer: 120,
     matmuls: 60,
+    routines: 90,
+    ranks: 240,
     models: 420,
     transformers: 300,
     ncu: 240,
@@ -180,7 +207,13 @@ def prepare_environment() -> None:
 
     # With pip's folders, the C++ programs load the cuBLASLt and the cuDNN that PyTorch does.
     nvidia = Path(sysconfig.get_path("platlib"), "nvidia")
-    extend("LD_LIBRARY_PATH", HERE / "lib", nvidia / "cu13/lib", nvidia / "cudnn/lib")
+    extend(
+        "LD_LIBRARY_PATH",
+        HERE / "lib",
+        nvidia / "cu13/lib",
+        nvidia / "cudnn/lib",
+        nvidia / "nccl/lib",
+    )
     extend("PATH", Path("/usr/local/cuda/bin"))
     extend("PYTHONPATH", HERE / "python", HERE / "benchmarks")
     os.environ.update(TARRY_DEVICE="cuda", TARRY_CACHE="off", PYTHONUNBUFFERED="1")

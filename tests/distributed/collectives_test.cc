@@ -1,5 +1,7 @@
 // Every rank runs every test, in the same order.
 
+#include <numeric>
+
 #include <gmock/gmock.h>
 
 #include "tests/inspection.h"
@@ -56,6 +58,34 @@ TEST_F(Collectives, CarryEachDtype) {
     EXPECT_EQ(floats(summed), floats((stacked() - 1).sum(0).to(row.dtype))) << row.name;
     EXPECT_EQ(floats(sent), floats(typed(held_by(size - 1)))) << row.name;
   }
+}
+
+TEST_F(Collectives, AllToAllAndScatterMovePiecesOfAnySize) {
+  const Tensor pieces = stacked() + 100 * rank;
+  EXPECT_EQ(floats(group.all_to_all(pieces)),
+            floats(held_by(rank) + 100 * arange(size).unsqueeze(1)));
+  EXPECT_EQ(floats(group.scatter(pieces, size - 1)), floats(held_by(rank) + 100 * (size - 1)));
+  // Each rank sends as many rows as its peer's number, so rank 0 gets none.
+  std::vector<int64_t> sent(size);
+  std::iota(sent.begin(), sent.end(), 0);
+  const Tensor rows = full({size * (size - 1) / 2, 2}, rank, kFloat32);
+  EXPECT_EQ(floats(group.all_to_all(rows, sent, std::vector<int64_t>(size, rank))),
+            floats(arange(size).to(kFloat32).unsqueeze(1).expand({size, 2 * rank})));
+  EXPECT_THAT([&] { group.all_to_all(rows, {-1}, sent); },
+              ThrowsMessage<Error>(HasSubstr("are not the rows")));
+}
+
+TEST_F(Collectives, ReduceBitsAndPassARingWithNoDeadlock) {
+  const Tensor bits = tensor<int64_t>({1 << rank, 6});
+  group.all_reduce(bits, ReduceOp::BitOr);
+  EXPECT_THAT(bits.to_vector<int64_t>(), ElementsAre((1 << size) - 1, 6));
+  EXPECT_THROW(group.send(bits, rank), Error);
+  const int before = (rank + size - 1) % size;
+  // Too large for MPI to buffer.
+  const Tensor x = held_by(rank, 40000);
+  if (size > 1) group.send(x, (rank + 1) % size);
+  if (size > 1) group.recv(x, before);
+  EXPECT_EQ(floats(x), floats(held_by(before, 40000)));
 }
 
 TEST_F(Collectives, ReduceScatterGivesEachRankItsPieceAndKeepsItsOperand) {

@@ -34,6 +34,32 @@ class DataParallel : public FreshSession {
   distributed::DataParallel parallel{net, group, {.bucket_bytes = 1100}};
 };
 
+TEST_F(DataParallel, WithAShardedOptimizerGivesTheSameWeightsFromAShareOfTheState) {
+  const Net twin = seeded(0);
+  const distributed::DataParallel sharded(twin, group,
+                                          {.bucket_bytes = 1100, .shards_optimizer = true});
+  optim::AdamW whole(parallel.parameters(), {.lr = 0.01, .eps = 1e-4});
+  optim::AdamW shares(sharded.parameters(), {.lr = 0.01, .eps = 1e-4});
+  for (int step = 0; step < 4; ++step) {
+    for (const Net* each : {&std::as_const(net), &twin})
+      each->loss(samples[step][group.rank()], labels[step][group.rank()]).backward();
+    parallel.average_gradients();
+    sharded.average_gradients();
+    for (optim::AdamW* optimizer : {&whole, &shares}) {
+      optimizer->step();
+      optimizer->zero_grad();
+    }
+    sharded.gather_parameters();
+    mark_step();
+  }
+  for (size_t i = 0; i < net.parameters().size(); ++i) {
+    const Tensor parameter = twin.parameters()[i];
+    EXPECT_LT((parameter - net.parameters()[i]).abs().flatten().amax(0).item<float>(), 1e-5);
+    EXPECT_EQ(sharded.parameters()[i].numel(),
+              (parameter.numel() + group.size() - 1) / group.size());
+  }
+}
+
 TEST_F(DataParallel, GivesTheWeightsOfOneProcessOnTheWholeBatch) {
   const Net alone = seeded(0);
   const optim::SGDOptions options{.lr = 0.1, .momentum = 0.9};

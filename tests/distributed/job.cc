@@ -18,8 +18,18 @@ namespace {
 using namespace std::chrono_literals;
 using distributed::ProcessGroup;
 
-void commit(const std::string& fault) {
+void commit(std::string fault) {
+  if (fault == "gpu-never-joins" && std::string_view(std::getenv("OMPI_COMM_WORLD_RANK")) == "1")
+    setenv("SIMULATED_GPU_NEVER_JOINS", "1", 1);
   const ProcessGroup group({.timeout = 3s});
+  // By then the ranks have stopped comparing their collectives.
+  if (constexpr std::string_view kLate = "late-"; fault.starts_with(kLate)) {
+    fault.erase(0, kLate.size());
+    for (int step = 0; step < 4; ++step) {
+      group.all_reduce(ones({10}));
+      mark_step();
+    }
+  }
   const bool is_last = group.rank() == group.size() - 1;
   if (is_last && fault == "gpu-dies") setenv("SIMULATED_GPU_DIES_IN_COLLECTIVE", "1", 1);
   const Tensor x = ones({is_last && fault == "size" ? 11 : 10});

@@ -243,7 +243,7 @@ class Estimator {
   void bound_collective() {
     const Op combiner = oracle::combiner_of(graph_.collective(id_));
     for (size_t i = 0; i < numel(); ++i) {
-      const Interval x = element(sources_[0], i);
+      const Interval x = element(sources_[0], i % graph_.type(sources_[0]).numel());
       errors_[id_][i] = graph::is_float(dtype()) && std::isfinite(x.error)
                             ? error_on_floats(combiner, dtype(), dtype(), x, x)
                             : x.error;

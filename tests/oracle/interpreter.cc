@@ -104,6 +104,7 @@ class Evaluation {
       case Op::Broadcast:
       case Op::AllGather:
       case Op::ReduceScatter:
+      case Op::AllToAll:
         return with_twin(oracle::combiner_of(graph_.collective(id_)));
       default:
         return map(op);
@@ -262,7 +263,10 @@ class Evaluation {
   }
 
   Value with_twin(Op combiner) const {
-    return tabulate([&](int64_t i) { return combine(combiner, operand(0)[i], operand(0)[i]); });
+    return tabulate([&](int64_t i) {
+      const Word own = operand(0)[i % operand(0).size()];
+      return combine(combiner, own, own);
+    });
   }
 
   Value map(Op op) const {

@@ -229,7 +229,8 @@ void Player::communicate(int depth) {
   const int64_t kind = lazy::impl(x.value).layout.is_injective() ? dice_.below(5) : dice_.below(2);
   if (kind == 0) {
     const Term y = expressions_.derived(x, depth - 1);
-    bind(term(ranks().all_gather(y.value)[-1], "ranks.all_gather({})[-1]", y.text));
+    bind(term(ranks().all_to_all(ranks().all_gather(y.value))[-1],
+              "ranks.all_to_all(ranks.all_gather({}))[-1]", y.text));
   } else if (kind == 1) {
     const Dims pieces = graph::with_inserted(x.value.sizes(), 0, ranks().size());
     const Term y = expressions_.operand(x, pieces, depth - 1);

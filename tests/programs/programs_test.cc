@@ -86,6 +86,8 @@ TEST_F(QuickBatch, ReadsResultsOfEveryPrimitiveAndDtype) {
     if (row.op == graph::Op::Identity) continue;
     // Only the PyTorch device records these, and its tests compare them with eager.
     if (row.kind == graph::Kind::Routine) continue;
+    // These need a real peer, which tests/distributed/ has.
+    if (graph::Collective{.op = row.op}.is_between_two()) continue;
     if (row.kind == graph::Kind::Collective && current_device().is_cuda()) continue;
     EXPECT_TRUE(ops.contains(row.op)) << row.name;
   }

@@ -232,6 +232,8 @@ def commit(fault, store, rank):
     dist.init_process_group("tarry", f"file://{store}", timedelta(seconds=60), size, rank)
     group = dist.new_group(timeout=timedelta(seconds=3))
     x = torch.ones(10, device="tarry")
+    for _ in range(4 if fault == "late" else 0):
+        dist.all_reduce(x, group=group)
     if rank < size - 1:
         dist.all_reduce(x, group=group)
     elif fault == "dies":

@@ -6,6 +6,7 @@ import pytest
 from launching import GPU, output_of, started, torchrun
 
 JOB = Path(__file__).with_name("ddp_job.py")
+MISMATCH = "rank 2 issued broadcast from rank 0 of float32[10]"
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ def test_collectives_and_ddp_under_torchrun(ranks, device, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("dies", ""), ("stalls", ""), ("other", "rank 2 issued broadcast from rank 0 of float32[10]")],
+    [("dies", ""), ("stalls", ""), ("other", MISMATCH), ("late", MISMATCH)],
 )
 def test_a_fault_ends_in_an_error_on_every_other_rank(fault, reason, tmp_path):
     with contextlib.ExitStack() as stack:

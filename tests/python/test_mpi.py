@@ -53,6 +53,8 @@ def test_the_example_trains_on_two_ranks(run_job):
     [
         ("other", r"rank 2 issued broadcast from rank 0 of float32\[10\] instead"),
         ("size", r"rank 2 issued all_reduce by sum of float32\[11\] instead"),
+        ("late-size", r"rank 2 issued all_reduce by sum of float32\[11\] instead"),
+        ("late-dropped", r"it is number \d here, and rank 2 is at number \d: a step with"),
         ("barrier", "rank 2 issued barrier instead"),
         ("dies", "a rank has not answered in 3000 ms"),
         ("stalls", "a rank has not answered in 3000 ms"),
@@ -64,6 +66,13 @@ def test_a_fault_ends_in_an_error_on_every_other_rank(run_job, fault, reason, de
     for rank in (0, 1):
         error = rf"error: all_reduce by sum of float32\[10\] failed on rank {rank}: {reason}"
         assert re.search(error, output), output
+
+
+@GPU
+def test_the_time_out_covers_nccls_own_connections(tmp_path):
+    with started(mpirun(2, JOB, "gpu-never-joins"), "cuda", tmp_path) as job:
+        error = "joining the group failed on rank 0: a rank has not answered in 3000 ms"
+        assert error in output_of(job, status=1)
 
 
 @GPU

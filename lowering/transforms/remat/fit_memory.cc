@@ -42,6 +42,18 @@ struct Trial {
   }
 };
 
+/// Starts each gather just before it is awaited, or before the next collective if that is sooner.
+void delay_gathers(FuncOp function) {
+  mlir::Operation* next = function.front().getTerminator();
+  for (ir::CollectiveOp start :
+       llvm::reverse(llvm::to_vector(function.getOps<ir::CollectiveOp>()))) {
+    mlir::Operation* await = *start->user_begin();
+    if (start.getForm().op == graph::Op::AllGather)
+      start->moveBefore(await->isBeforeInBlock(next) ? await : next);
+    next = start;
+  }
+}
+
 class Search {
  public:
   Search(Trial start, const Rates& rates)
@@ -122,6 +134,10 @@ mlir::LogicalResult fit_memory(FuncOp function, int64_t room, const Rates& rates
       function, [](FuncOp copy) { std::ignore = schedule(copy, /*least_bytes_to_hurry=*/1); });
   Trial& start = hurried.footprint < as_it_is.footprint ? hurried : as_it_is;
   Trial best = Search(std::move(start), rates).run(budget_within(room));
+  if (best.footprint > room && !function.getOps<ir::CollectiveOp>().empty()) {
+    Trial unhurried = Search(Trial::of(function, delay_gathers), rates).run(budget_within(room));
+    if (unhurried.footprint < best.footprint) best = std::move(unhurried);
+  }
   if (best.footprint >= unlimited) return mlir::success();
 
   function.getBody().takeBody(best.function->getBody());

@@ -16,6 +16,7 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     counting,
     ctc,
     fft,
+    grouped,
     images,
     linalg,
     losses,

@@ -241,6 +241,10 @@ def conjugate(z: Tensor) -> Tensor:
     return joined(real, -imaginary)
 
 
+decomposes(aten.conj_physical_.default)(lambda x: x)
+decomposes_complex(aten.conj_physical_.default)(lambda z: z.copy_(conjugate(z)))
+
+
 @decomposes_complex(aten.normal_.default)
 def normal_(z: Tensor, mean: float = 0, std: float = 1, **options: Any) -> Tensor:
     stored(z).normal_(mean, std / math.sqrt(2), **options)

@@ -72,6 +72,33 @@ void Collective::check(const Exchange& ranks) const {
     violate(Fault::kMisuse, "the buffers overlap, but not as a collective in place does");
 }
 
+Footprint pass(const std::vector<Message>& messages, Exchange& ranks, AddressSpace& memory,
+               int device) {
+  Footprint touched;
+  std::vector<std::pair<int, std::string>> sent;
+  std::vector<int> sources;
+  std::vector<std::span<std::byte>> targets;
+  for (const auto& [is_sent, address, count, peer] : messages) {
+    const std::span<std::byte> bytes = memory.bytes(address, count, device);
+    (is_sent ? touched.reads : touched.writes).add({address, count});
+    if (is_sent) {
+      sent.emplace_back(peer, std::string(reinterpret_cast<const char*>(bytes.data()), count));
+    } else {
+      sources.push_back(peer);
+      poison(targets.emplace_back(bytes));
+    }
+  }
+  const auto received = ranks.pass(sent, sources);
+  for (size_t i = 0; received && i < targets.size(); ++i) {
+    const std::string& text = (*received)[i];
+    if (text.size() != targets[i].size())
+      violate(Fault::kMisuse, "rank {} sent {} bytes, and not {}", sources[i], text.size(),
+              targets[i].size());
+    std::memcpy(targets[i].data(), text.data(), text.size());
+  }
+  return touched;
+}
+
 Footprint Collective::run(Exchange& ranks, AddressSpace& memory, int device) const {
   const Extents bytes(*this, ranks.size);
   const std::span<std::byte> from = memory.bytes(send, bytes.sent, device);

@@ -30,4 +30,14 @@ struct Collective {
   Footprint run(Exchange& ranks, AddressSpace& memory, int device) const;
 };
 
+/// A send or a receive, of bytes.
+struct Message {
+  bool is_sent;
+  uint64_t address;
+  uint64_t bytes;
+  int peer;
+};
+Footprint pass(const std::vector<Message>& messages, Exchange& ranks, AddressSpace& memory,
+               int device);
+
 }  // namespace simulator::nccl

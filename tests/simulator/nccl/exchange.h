@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +18,10 @@ class Exchange {
 
   /// Every rank's next message. As NCCL does, it waits for ever, unless it is aborted.
   std::optional<std::vector<std::string>> swap(const std::string& own);
+  /// Sends and receives that are under way together. As in NCCL, a send ends only when its peer
+  /// has received it. It returns what has come from each of `sources`.
+  std::optional<std::vector<std::string>> pass(const std::vector<std::pair<int, std::string>>& sent,
+                                               const std::vector<int>& sources);
   void abort() { aborted_ = true; }
 
   const int rank;
@@ -24,7 +30,15 @@ class Exchange {
  private:
   std::filesystem::path file(int round, int author) const;
 
+  void write(const std::filesystem::path& path, const std::string& text) const;
+  /// False if it is aborted first.
+  bool wait_until(const std::function<bool()>& holds) const;
+  std::optional<std::string> read(const std::filesystem::path& path) const;
+
   std::filesystem::path folder_;
+  /// How many messages have gone from one rank to another, each way.
+  std::map<std::pair<int, int>, int> sent_;
+  std::map<std::pair<int, int>, int> received_;
   int round_ = 0;
   std::atomic<bool> aborted_ = false;
 };
