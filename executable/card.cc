@@ -22,6 +22,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kOldestCapability = 80;
+constexpr int kDeepest = 8;
 /// A number beyond these was meant in another unit, such as GB or microseconds.
 constexpr int64_t kLeastAmount = 1'000'000;
 constexpr double kLongestLaunch = 0.01;
@@ -159,7 +160,12 @@ Card Card::named(const std::string& name) {
   }
   try {
     const llvm::StringRef text = (*file)->getBuffer();
-    return described_by(Json::parse(text.begin(), text.end(), /*cb=*/nullptr,
+    // Quoting a value in a message recurses as deeply as it nests.
+    const auto refuse_nests = [](int depth, Json::parse_event_t, const Json&) {
+      if (depth > kDeepest) fail("the file nests more deeply than a card does");
+      return true;
+    };
+    return described_by(Json::parse(text.begin(), text.end(), refuse_nests,
                                     /*allow_exceptions=*/true, /*ignore_comments=*/true),
                         name);
   } catch (const Json::exception& error) {

@@ -20,6 +20,8 @@ namespace tarry::lowering {
 namespace {
 
 constexpr int64_t kMaxStructures = 1024;
+/// A larger graph is verified only after its last stage, since verifying takes longer than most do.
+constexpr graph::NodeId kMaxVerifiedNodes = 5000;
 
 /// A module of `kernel` alone, under that name.
 mlir::OwningOpRef<mlir::ModuleOp> isolate(ir::KernelOp kernel, const std::string& name) {
@@ -149,7 +151,11 @@ proto::Executable Compiler::lower(const graph::Graph& graph, const Options& opti
   Lowering lowering(graph, std::move(job), contexts_->next(graph));
   // The plan's checker is a stage, and runs either way.
   const graph::Hash structure = graph.structure_hash();
-  lowering.run(backend_->stages(), /*verify=*/verified_.find(structure) == nullptr);
+  const bool is_new = verified_.find(structure) == nullptr;
+  const std::span<const Stage> stages = backend_->stages();
+  const size_t unverified = graph.size() > kMaxVerifiedNodes ? stages.size() - 1 : 0;
+  lowering.run(stages.first(unverified), /*verify=*/false);
+  lowering.run(stages.subspan(unverified), /*verify=*/is_new);
   verified_.insert(structure, true, 1);
 
   proto::Executable executable;

@@ -58,7 +58,7 @@ class Compiler {
   std::shared_ptr<KernelCache> memory_;
   std::shared_ptr<KernelStore> disk_;
   SizeHistory history_;
-  /// The structure hashes of the graphs whose every stage has been verified.
+  /// The structure hashes of the graphs that have been verified.
   LruCache<graph::Hash, bool> verified_;
 };
 

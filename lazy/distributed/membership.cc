@@ -84,6 +84,7 @@ Tensor Membership::record(graph::Collective form, const Tensor& operand, const D
   const std::string_view name = graph::info(form.op).name;
   // One stream gives the collectives one order.
   const StreamGuard in_order(default_stream(device()));
+  DefaultRecording::of_thread() = {.is_fixed = true};
   if (group_ == nullptr) return record::copy(name, operand, impl(operand).type()).view(sizes);
   form.ranks = size;
   // A dry device starts no collective, and so would never take its splits back.

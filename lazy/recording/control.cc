@@ -19,7 +19,8 @@ runtime::Allocator& allocator_of(Device device) {
 void mark_step(std::source_location where) {
   ++lazy::mark_steps();
   lazy::for_each_session([&](Session& session) {
-    session.lock()->cut(CutSite::by("mark_step()", where), lazy::stream_number(session.place()));
+    session.lock()->cut(CutSite::by("mark_step()", where),
+                        lazy::recording_number(lazy::stream_number(session.place())));
   });
 }
 

@@ -96,6 +96,11 @@ void Recording::add_segment() {
                        .thread = std::this_thread::get_id()});
 }
 
+bool Recording::has_work_of_other_threads() const {
+  return std::ranges::any_of(
+      segments_, [](const Segment& each) { return each.thread != std::this_thread::get_id(); });
+}
+
 void Recording::remove_pending(Storage& storage) {
   if (storage.is_deferred) end_deferral(storage, /*is_used=*/false);
   pending_[storage.pending] = pending_.back();

@@ -18,9 +18,11 @@
 
 namespace tarry::lazy {
 
-/// Each stream has a recording, and captures have one more, which never runs.
+/// Each stream has a recording, and captures have one more, which never runs. Those after that are
+/// the default stream's too, for threads that would otherwise cut one another's steps.
 inline constexpr int kCaptureStream = runtime::kMaxStreams;
-inline constexpr int kRecordings = kCaptureStream + 1;
+inline constexpr int kThreadRecordings = 64;
+inline constexpr int kRecordings = kCaptureStream + 1 + kThreadRecordings;
 
 /// What a cut hands on: a canonical graph, and what its scalars and outputs stand for.
 struct Flattened {
@@ -95,6 +97,8 @@ class Recording {
     Transaction* const& current = Transaction::current();
     if (&current != thread_ || current != transaction_) add_segment();
   }
+
+  bool has_work_of_other_threads() const;
 
   /// The node of the storage's current value. A buffer becomes an input when it is first used.
   graph::NodeId value_of(Storage& storage);

@@ -1,6 +1,7 @@
 #include "lazy/recording/session.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -84,8 +85,18 @@ void Session::move_storage(Storage& storage, int stream) {
 }
 
 void Session::cut(const CutSite& cut, int stream, const Storage* to_read) {
+  if (stream == 0) note_shared_cut();
   if (stream != 0 && recording(0).has_collectives()) cut_alone(cut, 0);
   cut_alone(cut, stream, to_read);
+}
+
+void Session::note_shared_cut() {
+  static std::atomic<unsigned> handed_out = 0;
+  const std::thread::id previous = std::exchange(last_to_cut_, std::this_thread::get_id());
+  DefaultRecording& own = DefaultRecording::of_thread();
+  if (previous == last_to_cut_ || previous == std::thread::id() || own.is_fixed) return;
+  if (own.number == 0 && recording(0).has_work_of_other_threads())
+    own.number = kCaptureStream + 1 + static_cast<int>(handed_out++ % kThreadRecordings);
 }
 
 void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
@@ -160,7 +171,7 @@ bool Session::run_next_graph(const CutSite& cut, Track& track, const Storage* ne
     outputs = engine_.run({.graph = flattened_.graph,
                            .inputs = inputs,
                            .scalars = flattened_.scalars,
-                           .stream = recording.stream(),
+                           .stream = recording.stream() < kCaptureStream ? recording.stream() : 0,
                            .origin = [&] { return origin_of(cut, track); }});
   });
   if (is_part) {
@@ -204,8 +215,8 @@ std::optional<int64_t> Session::read_extreme(const runtime::Buffer& buffer, cons
 }
 
 bool Session::is_in_doubt() const {
-  return std::ranges::any_of(std::span(tracks_).first(kCaptureStream), [](const auto& track) {
-    return track && track->recording.is_in_doubt();
+  return std::ranges::any_of(tracks_, [](const auto& track) {
+    return track && track->recording.stream() != kCaptureStream && track->recording.is_in_doubt();
   });
 }
 

@@ -106,13 +106,18 @@ class Session {
     std::shared_ptr<OpLines> lines;
   };
 
-  int own_stream() const { return is_capturing() ? kCaptureStream : stream_number(place_); }
+  int own_stream() const {
+    return is_capturing() ? kCaptureStream : recording_number(stream_number(place_));
+  }
   Track& track(int stream) { return tracks_[stream] ? *tracks_[stream] : add_track(stream); }
   Track& add_track(int stream);
   static void note_line(Track& track);
   void move_storage(Storage& storage, int stream);
   /// For the next cuts, whose errors and explanations can then name the user's lines.
   void want_lines(int cuts);
+  /// Once two threads take turns to cut the shared recording, the one that finds the other's work
+  /// in it gets a recording of its own. Their graphs would otherwise depend on their timing.
+  void note_shared_cut();
   void cut_alone(const CutSite& cut, int stream, const Storage* needed = nullptr);
   Allowance allowance_of(const Track& track);
   /// Queues the rest of a recording, or the part that decides its first checks, or the part that a
@@ -131,6 +136,7 @@ class Session {
   std::array<std::unique_ptr<Track>, kRecordings> tracks_;
   Flattened flattened_;
   int side_stream_ = 0;
+  std::thread::id last_to_cut_;
   int cuts_with_lines_ = 0;
   bool warned_of_size_ = false;
 };

@@ -11,7 +11,7 @@ Stream::Stream(Device device)
 void Stream::synchronize(std::source_location where) const {
   const auto call = lazy::CutSite::by("synchronize()", where);
   lazy::Session& session = lazy::session_of(device_);
-  session.lock()->cut(call, number_);
+  for (const int each : {number_, lazy::recording_number(number_)}) session.lock()->cut(call, each);
   session.wait(call, [&] { session.device().stream(number_).synchronize(); });
 }
 

@@ -87,4 +87,20 @@ inline int stream_number(Device device) {
   return 0;
 }
 
+/// Which of the default stream's recordings this thread uses.
+struct DefaultRecording {
+  int number = 0;
+  /// Collectives need one order, so a thread that records them keeps to the shared recording.
+  bool is_fixed = false;
+
+  static DefaultRecording& of_thread() {
+    static constinit thread_local DefaultRecording own;
+    return own;
+  }
+};
+
+inline int recording_number(int stream) {
+  return stream == 0 ? DefaultRecording::of_thread().number : stream;
+}
+
 }  // namespace tarry::lazy

@@ -83,6 +83,17 @@ void cut(const std::string& cause) {
   cut_by(cause, [] { mark_step(); });
 }
 
+/// No Python code may run meanwhile: the list of all objects has the tuples that other threads are
+/// still filling, and those fail if they find another reference.
+py::list instances_of(const py::type& base) {
+  py::list found;
+  for (const py::handle each : py::module_::import("gc").attr("get_objects")()) {
+    if (PyObject_TypeCheck(each.ptr(), reinterpret_cast<PyTypeObject*>(base.ptr())))
+      found.append(each);
+  }
+  return found;
+}
+
 /// Returns false, with all of it still pending, if there is room for all but the step's results.
 bool cut_if_results_fit(const std::string& cause) {
   bool has_cut = true;
@@ -190,6 +201,7 @@ PYBIND11_MODULE(_bridge, module) {
   module.def("step_adam", torch::wrap_pybind_function(step_adam));
   module.def("default_generator", [] { return default_generator(); });
   module.def("is_forked", is_forked);
+  module.def("instances_of", instances_of);
   module.def("parse_size", torch::wrap_pybind_function([](const std::string& text) {
                return parse_size("set_memory_limit", text);
              }));

@@ -21,14 +21,14 @@ def size_text(size: float) -> str:
 
 def _described_tensors() -> Iterator[tuple[str, str, Tensor]]:
     """Each with its module and its name. Those that have none come last."""
-    optimizers = [each for each in _names.instances_of(Optimizer) if "state" in vars(each)]
+    optimizers = [each for each in _bridge.instances_of(Optimizer) if "state" in vars(each)]
     for name, tensor in _names.named_tensors():
         # The layers of a list are counted together.
         module = re.sub(r"\b\d+\b", "*", name.rpartition(".")[0]) or "the outermost module"
         yield module, name, tensor
         for role, derived in _names.derived_from(tensor, optimizers):
             yield module, f"{name}.{role}", derived
-    for tensor in _names.instances_of(Tensor):
+    for tensor in _bridge.instances_of(Tensor):
         if _bridge.bytes_held_by(tensor):
             dtype = str(tensor.dtype).removeprefix("torch.")
             yield "tensors of no module", f"{dtype}{list(tensor.shape)}", tensor

@@ -1,10 +1,9 @@
 """Gives the device's tensors the names that their modules have for them, for its reports."""
 
-import gc
 import itertools
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
@@ -12,8 +11,6 @@ from torch.optim import Optimizer
 
 from tarry import _bridge
 from tarry._recovery import parameters_of
-
-Kind = TypeVar("Kind")
 
 # By then a loop has met its graphs, and its peak.
 _NAMED_STEPS = 3
@@ -30,14 +27,9 @@ def subclasses_of(base: Any) -> set[Any]:
     return {base}.union(*map(subclasses_of, base.__subclasses__()))
 
 
-def instances_of(base: type[Kind]) -> list[Kind]:
-    objects, kinds = gc.get_objects(), subclasses_of(base)
-    return list(itertools.compress(objects, map(kinds.__contains__, map(type, objects))))
-
-
 def named_tensors() -> Iterator[tuple[str, Tensor]]:
     """The parameters and buffers on the device of every module, by their outermost one's names."""
-    modules = [each for each in instances_of(Module) if "_modules" in vars(each)]
+    modules = [each for each in _bridge.instances_of(Module) if "_modules" in vars(each)]
     inner = {id(child) for module in modules for child in module.children()}
     for root in (each for each in modules if id(each) not in inner):
         named = itertools.chain(Module.named_parameters(root), Module.named_buffers(root))

@@ -193,6 +193,8 @@ TEST_F(Dry, ReadsACardAsPeopleSaveIt) {
 TEST_F(Dry, SaysWhatIsWrongWithACard) {
   const std::map<std::string, std::string> complaints = {
       {"", "not JSON"},
+      {R"({"processor": )" + std::string(1'000'000, '[') + std::string(1'000'000, ']') + "}",
+       "nests"},
       {"\xFF\xFE{", "UTF-8"},
       {"[]", "at least a processor"},
       {R"({"processor": "sm_70"})", "sm_80"},

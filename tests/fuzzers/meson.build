@@ -2,6 +2,7 @@
 static_library(
   'fuzzers',
   'cache_entry.cc',
+  'card.cc',
   'graph.cc',
   'idx.cc',
   'safetensors.cc',

@@ -118,8 +118,8 @@ TEST(QuickBatchOfDerivatives, MostlyHasSlopesToCompare) {
 }
 
 TEST(Slopes, AreNotComparedWhereAHugeValueSwallowsTheStep) {
-  for (const uint64_t seed : {153080, 189171})
-    EXPECT_FALSE(slopes_of(random_program(seed, kDifferentiatedStatements))) << seed;
+  EXPECT_TRUE(can_follow(1e3, 1e3));
+  EXPECT_FALSE(can_follow(1e12, 1e12));
 }
 
 TEST(ShortestFailure, KeepsOnlyWhatTheFailureNeeds) {

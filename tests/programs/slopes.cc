@@ -15,25 +15,23 @@ using Values = std::vector<oracle::Value>;
 
 constexpr double kStep = 1e-7;
 
-/// Whether finite differences can follow a float. One that moves fast may cross many stairs of a
-/// `floor` in one step, which then look like a slope. What is added to a huge one does not move it.
-bool can_follow(graph::Word before, graph::Word after) {
-  const auto from = std::bit_cast<double>(before);
-  const auto to = std::bit_cast<double>(after);
-  if (std::isfinite(from) && from + kStep == from) return false;
-  return before == after || std::abs(to - from) < 0.01;
-}
-
 bool can_follow_all(const graph::Graph& graph, const Values& before, const Values& after) {
+  const auto number = [](graph::Word x) { return std::bit_cast<double>(x); };
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
     if (graph::is_float(graph.node(id).dtype) &&
-        !std::ranges::equal(before[id], after[id], can_follow))
+        !std::ranges::equal(before[id], after[id], can_follow, number, number))
       return false;
   }
   return true;
 }
 
 }  // namespace
+
+bool can_follow(double from, double to) {
+  if (std::isfinite(from) && from + kStep == from) return false;
+  return std::bit_cast<graph::Word>(from) == std::bit_cast<graph::Word>(to) ||
+         std::abs(to - from) < 0.01;
+}
 
 std::optional<Slopes> slopes_of(const Program& program) {
   Player player(Player::Mode::Differentiate);

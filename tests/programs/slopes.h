@@ -15,6 +15,10 @@ struct Slopes {
   double error = 0;
 };
 
+/// Whether finite differences can follow a float. One that moves fast may cross many stairs of a
+/// `floor` in one step, which then look like a slope. What is added to a huge one does not move it.
+bool can_follow(double from, double to);
+
 /// Nothing if autograd refuses the program, or if its result is not finite and smooth there.
 std::optional<Slopes> slopes_of(const Program& program);
 

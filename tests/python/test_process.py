@@ -160,3 +160,31 @@ def test_an_import_after_the_first_backward_pass_works():
         print("gradient", x.grad.item())
     """
     assert "gradient 3.0\ngradient 6.0" in python(source)
+
+
+def test_threads_that_train_at_once_soon_stop_cutting_one_anothers_steps():
+    threads = """
+import concurrent.futures, copy, sys, threading
+sys.setswitchinterval(1e-5)
+first = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh(), torch.nn.Linear(8, 8))
+
+def train(device, meet=lambda: None):
+    model = copy.deepcopy(first).to(device)
+    optimizer = torch.optim.AdamW(model.parameters())
+    for step in range(100):
+        loss = model(torch.ones(4, 8, device=device)).square().mean()
+        meet()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if step == 50 and device == "tarry":
+            meet()
+            tarry.metrics.clear_all()
+    return model[0].weight.cpu()
+
+with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    for weight in pool.map(train, ["tarry"] * 4, [threading.Barrier(4, timeout=60).wait] * 4):
+        torch.testing.assert_close(weight, train("cpu"))
+print(tarry.metrics.graph_count(), "graphs")
+"""
+    assert "\n2 graphs" in "\n" + python(PRELUDE + threads)

@@ -45,7 +45,7 @@ TEST(StoredGraph, OfVersion3IsRead) {
 
 TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
   const std::vector<std::pair<std::string, std::function<void(proto::Graph&)>>> faults = {
-      {"version 5", [](proto::Graph& g) { g.set_format_version(5); }},
+      {"version 99", [](proto::Graph& g) { g.set_format_version(99); }},
       {"frobnicate", [](proto::Graph& g) { g.mutable_nodes(2)->set_op("frobnicate"); }},
       {"float7",
        [](proto::Graph& g) { g.mutable_nodes(2)->mutable_results(0)->set_dtype("float7"); }},

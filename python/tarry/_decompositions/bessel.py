@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -79,13 +80,14 @@ def _decaying(x: Tensor, order: int, is_scaled: bool) -> Tensor:
     return torch.where(x == 0, math.inf, torch.where(x == math.inf, 0, near.where(x <= 2, far)))
 
 
+_FAMILIES: dict[str, Callable[..., Tensor]] = {
+    "bessel_j": _first_kind,
+    "bessel_y": _second_kind,
+    "modified_bessel_k": functools.partial(_decaying, is_scaled=False),
+    "scaled_modified_bessel_k": functools.partial(_decaying, is_scaled=True),
+}
 for _order in range(2):
-    for _name, _function in {
-        "bessel_j": _first_kind,
-        "bessel_y": _second_kind,
-        "modified_bessel_k": functools.partial(_decaying, is_scaled=False),
-        "scaled_modified_bessel_k": functools.partial(_decaying, is_scaled=True),
-    }.items():
+    for _name, _function in _FAMILIES.items():
         _op = getattr(aten, f"special_{_name}{_order}").default
         decomposes(_op)(in_float64(functools.partial(_function, order=_order)))
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, decomposes_complex, defined, require
 
-Number = Tensor | complex
+Number: TypeAlias = Tensor | complex
 
 
 def stored(x: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def promoted(*values: Number) -> torch.dtype:
     if len(values) == 2:
         dtype = torch.result_type(*values)
     else:
-        dtype = functools.reduce(torch.promote_types, (x.dtype for x in values))
+        dtype = functools.reduce(torch.promote_types, (torch.as_tensor(x).dtype for x in values))
     require(dtype.is_complex)
     return dtype
 

@@ -43,7 +43,6 @@ def _order_of_rows(rows: Tensor) -> Tensor:
     return rows[:, 0].argsort(stable=True)
 
 
-@with_trusted_indices
 def _distinct(
     x: Tensor, dim: int | None, sorts: bool, with_inverse: bool, with_counts: bool
 ) -> tuple[Tensor, ...]:
@@ -67,6 +66,7 @@ def _distinct(
 
 
 @lays_out(aten.unique_dim.default)
+@with_trusted_indices
 def unique_slices(
     x: Tensor, dim: int, _: bool = True, with_inverse: bool = False, with_counts: bool = False
 ) -> tuple[Tensor, ...]:
@@ -74,6 +74,7 @@ def unique_slices(
 
 
 @lays_out(aten._unique2.default)
+@with_trusted_indices
 def unique(
     x: Tensor, _: bool = True, with_inverse: bool = False, with_counts: bool = False
 ) -> tuple[Tensor, ...]:
@@ -84,6 +85,7 @@ lays_out(aten._unique.default)(lambda *args: unique(*args)[:2])
 
 
 @lays_out(aten.unique_consecutive.default)
+@with_trusted_indices
 def unique_consecutive(
     x: Tensor, with_inverse: bool = False, with_counts: bool = False, dim: int | None = None
 ) -> tuple[Tensor, ...]:

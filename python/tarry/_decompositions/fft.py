@@ -27,9 +27,9 @@ def _over_last_axes(x: Tensor, lengths: list[int], transform: str) -> Tensor:
     y = y.view(*batch, *y.shape[1:])
     if not outer:
         return y
-    axes, last = tuple(range(-len(lengths), -len(inner))), tuple(range(-len(outer), 0))
+    axes, ends = tuple(range(-len(lengths), -len(inner))), tuple(range(-len(outer), 0))
     rest = "forward" if transform == "from_real" else transform
-    return _over_last_axes(y.movedim(axes, last), outer, rest).movedim(last, axes).contiguous()
+    return _over_last_axes(y.movedim(axes, ends), outer, rest).movedim(ends, axes).contiguous()
 
 
 def _by_stride(x: Tensor, axes: list[int]) -> list[int]:

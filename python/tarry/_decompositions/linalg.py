@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -257,7 +258,7 @@ def matrix_exp(a: Tensor) -> Tensor:
         powers.append(powers[-1] @ powers[1])
     terms = 20 if a.dtype.to_real() == torch.float64 else 12
     # Horner's rule in the fourth power takes the fewest matmuls.
-    blocks = [
+    blocks: list[Any] = [
         sum(powers[i] / float(math.factorial(first + i)) for i in range(4))
         for first in reversed(range(0, terms, 4))
     ]
