@@ -145,8 +145,8 @@ struct Timeline {
         transfers.push_back(
             {start, start + transfer_seconds(step.collective(), bytes, card), bytes});
       }
-      for (size_t i = step.has_await() ? step.await().collective() + 1 : 0;
-           i-- > 0 && transfers[i].end > now;) {
+      for (int64_t i = step.has_await() ? int64_t{step.await().collective()} : -1;
+           i >= 0 && transfers[i].end > now; --i) {
         const auto [start, end, bytes] = transfers[i];
         seconds.back() = std::max(seconds.back(), end - now);
         if (end > start) exposed_bytes += bytes * (end - std::max(start, now)) / (end - start);

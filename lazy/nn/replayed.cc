@@ -26,11 +26,12 @@ class Substitution {
     }
   }
   ~Substitution() {
-    for (auto original = originals_.rbegin(); original != originals_.rend(); ++original) {
-      lazy::TensorImpl& own = impl(original->tensor);
-      own.rebind(original->view);
-      own.node = std::move(original->node);
-      own.base = std::move(original->base);
+    for (; !originals_.empty(); originals_.pop_back()) {
+      auto& original = originals_.back();
+      lazy::TensorImpl& own = impl(original.tensor);
+      own.rebind(original.view);
+      own.node = std::move(original.node);
+      own.base = std::move(original.base);
     }
   }
   Substitution(const Substitution&) = delete;

@@ -6,6 +6,7 @@ Every variable is a square matrix of small whole numbers, in any dtype. So no ro
 sum can excuse a difference, and any part of a program is a program too, which lets it shrink.
 """
 
+import contextlib
 import random
 import re
 import sys
@@ -183,11 +184,13 @@ def results_of(program, device, size, scalar):
     names |= {"read": read, "step": step, "refuse": refuse, "cut": tarry.mark_step}
     names["replayed"] = torch.compile if device == "tarry" else lambda function: function
     names |= {"torch": torch, "F": F, "small": small, "picked_by_attention": picked_by_attention}
-    exec("\n".join(program), names)
-    for name in [*VARIABLES, "w"]:
-        read(names[name])
-    read(step(names["w"]))
-    names.clear()
+    try:
+        exec("\n".join(program), names)
+        for name in [*VARIABLES, "w"]:
+            read(names[name])
+        read(step(names["w"]))
+    finally:
+        names.clear()  # Dynamo keeps the dictionary.
     return results
 
 
@@ -206,6 +209,9 @@ def check(program, size):
         compare(size, 2)
     except torch.OutOfMemoryError:
         tarry.set_memory_limit(None)
+        # The step that was refused may have had a bad index too.
+        with contextlib.suppress(RuntimeError, IndexError):
+            tarry.synchronize()
         compare(size, 2)
     finally:
         tarry.set_memory_limit(None)

@@ -66,7 +66,7 @@ def test_many_draws_follow_their_weights_in_little_memory():
 
 
 def test_a_fault_in_a_decomposition_is_raised_and_not_hidden_by_the_cpu(monkeypatch):
-    monkeypatch.setattr(tarry._decompositions, "find", lambda op: lambda x: x.shape[9])
+    monkeypatch.setattr(tarry._decompositions, "find", lambda *_: lambda x: x.shape[9])
     with pytest.raises(IndexError, match="tuple index"):
         torch.zeros(2, device="tarry").erfinv()
     assert tarry.metrics.executed_fallback_ops() == []

@@ -183,8 +183,8 @@ def train(device, meet=lambda: None):
     return model[0].weight.cpu()
 
 with concurrent.futures.ThreadPoolExecutor(4) as pool:
-    for weight in pool.map(train, ["tarry"] * 4, [threading.Barrier(4, timeout=60).wait] * 4):
-        torch.testing.assert_close(weight, train("cpu"))
+    weights = list(pool.map(train, ["tarry"] * 4, [threading.Barrier(4, timeout=60).wait] * 4))
+torch.testing.assert_close(weights, [train("cpu")] * 4)
 print(tarry.metrics.graph_count(), "graphs")
 """
     assert "\n2 graphs" in "\n" + python(PRELUDE + threads)

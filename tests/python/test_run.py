@@ -41,10 +41,11 @@ def test_the_summary_names_what_costs_time(tmp_path):
     script = tmp_path / "slow.py"
     script.write_text(
         "import torch\nfor _ in range(10):\n"
-        "    torch.eye(2, device='cuda').to(torch.cfloat).exp()\n    torch.cuda.synchronize()\n"
+        "    torch.eye(2, device='cuda').igamma(torch.ones(2).cuda())\n"
+        "    torch.cuda.synchronize()\n"
     )
     output = run(tmp_path, script)
-    assert "tarry: ran on the CPU: aten::exp 10 times" in output
+    assert "tarry: ran on the CPU: aten::igamma 10 times" in output
     assert re.search(r"tarry: .* at .*slow.py:\d waited \d+ times", output)
 
 

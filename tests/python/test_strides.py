@@ -233,7 +233,7 @@ def test_a_fallback_sees_its_operands_strides_and_keeps_its_results():
     def program(device):
         x = torch.rand(4, 4, generator=torch.Generator().manual_seed(0)).to(device)
         return [
-            torch.special.zeta(x[:1].expand(4, 4), x.T),
+            torch.igamma(x[:1].expand(4, 4), x.T),
             torch.special.airy_ai(x.T, out=x.new_empty(0)),
             torch.linalg.lstsq(x[:, :3], x).solution,
         ]
