@@ -36,7 +36,8 @@ def _adapt_fully_shard(module: Any) -> None:
     wraps(module.FSDPCommContext, "lazy_init")(_on_one_stream)
     for name in ("unshard", "wait_for_unshard"):
         wraps(module.FSDPParamGroup, name)(_within_step)
-    torch.library.impl("fsdp::all_gather_copy_in", "PrivateUse1", _joined_apart)
+    # PyTorch 2.11 has taken the device's own key.
+    torch.library.impl("fsdp::all_gather_copy_in", "AutogradPrivateUse1", _joined_apart)
 
 
 def install() -> None:
