@@ -85,13 +85,13 @@ python.extension_module(
   implicit_include_directories: false,
   link_with: core,
   gnu_symbol_visibility: 'default',
-  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions'],
+  # The core is found by a flag, because a build by pip leaves `install_rpath` out.
+  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions', '-Wl,-rpath,$ORIGIN/../..'],
   dependencies: [
     internal_dep.partial_dependency(compile_args: true, includes: true, sources: true),
     [fmt, json, llvm, protobuf, torch, python.dependency()],
   ],
   install: true,
-  install_rpath: '$ORIGIN/../..',
   subdir: 'tarry/_bridges' / torch_facts[1].split('+')[0],
   install_tag: 'python-runtime',
 )
