@@ -85,9 +85,10 @@ python.extension_module(
   implicit_include_directories: false,
   link_with: core,
   gnu_symbol_visibility: 'default',
-  # The core is found by a flag, because a build by pip leaves `install_rpath` out.
-  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions', '-Wl,-rpath,$ORIGIN/../..'],
+  link_args: ['-Wl,--exclude-libs=ALL', '-Wl,-Bsymbolic-functions'],
   dependencies: [
+    # This finds the core. A build by pip would leave `install_rpath` out.
+    declare_dependency(link_args: '-Wl,-rpath,$ORIGIN/../..'),
     internal_dep.partial_dependency(compile_args: true, includes: true, sources: true),
     [fmt, json, llvm, protobuf, torch, python.dependency()],
   ],

@@ -109,6 +109,10 @@ Strides elementwise(const Result& result) {
   return iterating_over(operands, result.sizes);
 }
 
+Strides elementwise_if_real(const Result& result) {
+  return operand(result, 0).is_complex() ? std::nullopt : elementwise(result);
+}
+
 Rule elementwise_over(const std::vector<size_t>& positions) {
   return [positions](const Result& result) {
     Operands operands;
@@ -335,6 +339,7 @@ std::unordered_map<std::string, Rule> make_table() {
        "softshrink softshrink_backward threshold",
        elementwise},
       {"complex polar", elementwise},
+      {"abs.out angle", elementwise_if_real},
       {"addr", elementwise_over({0})},
       {"nonzero", [](const Result& result) -> Strides { return in_order(result.sizes, {1, 0}); }},
       {"soft_margin_loss_backward", like<2>},

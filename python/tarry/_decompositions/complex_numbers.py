@@ -10,7 +10,14 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, decomposes_complex, defined, require
+from tarry._decompositions.table import (
+    aten,
+    decomposes,
+    decomposes_complex,
+    defined,
+    require,
+    widened,
+)
 
 Number: TypeAlias = Tensor | complex
 
@@ -52,7 +59,8 @@ def from_parts(real: Tensor, imaginary: Tensor) -> Tensor:
 
 @decomposes(aten.polar.default)
 def from_polar(length: Tensor, angle: Tensor) -> Tensor:
-    return joined(length * angle.cos(), length * angle.sin())
+    radius, turn = widened(length), widened(angle)
+    return joined((radius * turn.cos()).to(length.dtype), (radius * turn.sin()).to(length.dtype))
 
 
 decomposes_complex(aten.complex.default)(from_parts)
@@ -161,7 +169,8 @@ def _bilinear(product: Callable[..., Tensor], a: Any, b: Any, c: Any, d: Any) ->
 
 @decomposes_complex(aten.mul.Tensor, aten.mul.Scalar)
 def multiply(x: Number, y: Number) -> Tensor:
-    return _bilinear(lambda p, q: p * q, *_operands(x, y))
+    wide = (widened(v) if isinstance(v, Tensor) else v for v in _operands(x, y))
+    return _bilinear(lambda p, q: p * q, *wide).to(promoted(x, y))
 
 
 @decomposes_complex(aten.div.Tensor, aten.div.Scalar)
