@@ -33,7 +33,8 @@ def _make_backend(store: "dist.Store", rank: int, size: int, timeout: timedelta)
 
 def _meet_unless_dry(original: Any, url: str, rank: int, size: int, **options: Any) -> Any:
     """A dry device plans one rank's steps, so it has nobody to meet."""
-    if not os.environ.get("TARRY_DEVICE", "").startswith("dry:"):
+    # Asking the bridge settles the device, which another back end's group must not do.
+    if "dry" not in os.environ.get("TARRY_DEVICE", "").lower() or not _bridge.is_dry():
         return original(url, rank, size, **options)
     rank = int(os.environ.get("RANK", "0")) if rank < 0 else rank
     size = int(os.environ.get("WORLD_SIZE", "1")) if size < 0 else size
