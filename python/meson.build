@@ -62,6 +62,7 @@ python.extension_module(
   'bridge/gloo_transport.cc',
   'bridge/interpreter.cc',
   'bridge/journal.cc',
+  'bridge/leaves.cc',
   'bridge/linear.cc',
   'bridge/lowered_kernel.cc',
   'bridge/memory_ops.cc',

@@ -22,6 +22,7 @@
 #include "python/bridge/drafts.h"
 #include "python/bridge/generator.h"
 #include "python/bridge/interpreter.h"
+#include "python/bridge/leaves.h"
 #include "python/bridge/shortcut.h"
 #include "tarry/devices.h"
 
@@ -190,7 +191,9 @@ struct Backward : Pass {
     }
     std::vector<Tensor> results =
         fragment.replay(session(), slabs, std::array{saved.random, take_draws(draws)});
-    return finish(results, saved.arguments);
+    MaybeTensors found = finish(results, saved.arguments);
+    deliver_to_leaves(found);
+    return found;
   } catch (const Error& error) {
     raise(error);
   }

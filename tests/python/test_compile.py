@@ -325,3 +325,67 @@ def test_flex_attention():
     expected = F.scaled_dot_product_attention(q, k, v, bias)
     gradients = [torch.autograd.grad(each.square().sum(), (q, k, v)) for each in (y, expected)]
     assert_close((y, gradients[0]), (expected, gradients[1]), rtol=1e-4, atol=1e-4)
+
+
+def leaf_gradients(wrap, use):
+    """What `use` sees, and the weights' gradients, over three passes of which two accumulate."""
+    draw = torch.Generator().manual_seed(0)
+    a, b, c = (torch.randn(4, 4, generator=draw).to("tarry") for _ in range(3))
+    weights = [a.requires_grad_(), b.T.detach().requires_grad_(), c.requires_grad_()]
+    loss_of = wrap(lambda a, b, c: ((a @ b).tanh() + c.T).square().sum())
+    seen = []
+    for clears in (True, False, True):
+        if clears:
+            for weight in weights:
+                weight.grad = None
+        use(loss_of, weights, seen)
+        seen += [x.grad if x.grad is None else (x.grad.cpu(), x.grad.stride()) for x in weights]
+    return seen
+
+
+def hooked(register):
+    def use(loss_of, weights, seen):
+        loss = loss_of(*weights)
+        handle = register(weights[0], lambda *_: seen.append(True))
+        loss.backward()
+        handle.remove()
+
+    return use
+
+
+def with_a_wider_gradient(loss_of, weights, seen):
+    weights[0].grad_dtype = torch.float64
+    loss_of(*weights).backward()
+
+
+def frozen_before_backward(loss_of, weights, seen):
+    loss = loss_of(*weights)
+    weights[0].requires_grad_(False)
+    loss.backward()
+    weights[0].requires_grad_()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda f, w, _: f(*w).backward(),
+        lambda f, w, _: (w[0].sum() + f(*w) + w[1].sum()).backward(),
+        lambda f, w, _: (f(*w) * f(*w)).backward(),
+        lambda f, w, _: f(*w).backward(inputs=w[1]),
+        lambda f, w, seen: seen.extend(g.cpu() for g in torch.autograd.grad(f(*w), w)),
+        hooked(torch.Tensor.register_hook),
+        hooked(torch.Tensor.register_post_accumulate_grad_hook),
+        hooked(lambda x, hook: torch.autograd.graph.get_gradient_edge(x).node.register_hook(hook)),
+        with_a_wider_gradient,
+        frozen_before_backward,
+    ],
+)
+def test_leaves_get_their_gradients_as_from_pytorchs_engine(use):
+    torch.testing.assert_close(leaf_gradients(torch.compile, use), leaf_gradients(lambda f: f, use))
+
+
+def test_a_backward_pass_leaves_the_graph_as_it_was():
+    weight = on_device(3, grad=True)
+    loss = torch.compile(lambda x: x.square().sum())(weight)
+    loss.backward()
+    assert loss.grad_fn.next_functions[0][0].variable is weight
