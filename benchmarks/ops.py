@@ -1,11 +1,14 @@
 """Times each family of ops, forward and backward, beside eager: at a usual size, and ten times."""
 
 import argparse
+import os
 import re
+import sys
 import time
 from collections.abc import Callable
 
 import torch
+from in_turns import MALLOC
 from op_families import CASES, Case
 
 import tarry
@@ -64,6 +67,8 @@ def main() -> None:
     parser.add_argument("--factors", type=int, nargs="+", default=[1, 10], help="of the size")
     parser.add_argument("--profile", action="store_true", help="time each of Tarry's kernels")
     options = parser.parse_args()
+    if os.environ.get("GLIBC_TUNABLES") != MALLOC:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": MALLOC})
     torch.manual_seed(0)
     names = [name for name in CASES if re.fullmatch(options.pattern, name)]
     slow = []

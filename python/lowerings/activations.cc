@@ -14,6 +14,12 @@ Tensor rounded_once(const Tensor& g, const Tensor& other, const Formula& formula
   return result.to(graph::promote(g.dtype(), other.dtype()));
 }
 
+/// Six times the hard sigmoid, in at least float32.
+Tensor hard_gate(const Tensor& x) {
+  require(graph::is_float(x.dtype()));
+  return (widened(x) + 3).clamp(0, 6);
+}
+
 template <Tensor (*op)(const Tensor&, int64_t)>
 Tensor along_axis(const Tensor& x, int64_t dim, bool half_to_float) {
   require(graph::is_float(x.dtype()));
@@ -53,6 +59,17 @@ Lowerings activation_lowerings() {
          require(graph::is_float(x.dtype()) && (approximate == "none" || approximate == "tanh"));
          return approximate == "none" ? rounded_once(g, x, lazy::ExactGelu::kGradient)
                                       : rounded_once(g, x, lazy::TanhGelu::kGradient);
+       }},
+      {"hardsigmoid", [](const Tensor& x) { return (hard_gate(x) / 6).to(x.dtype()); }},
+      {"hardsigmoid_backward",
+       [](const Tensor& g, const Tensor& x) {
+         return lazy::select((x > -3) & (x < 3), widened(g) / 6, Literal(0)).to(g.dtype());
+       }},
+      {"hardswish", [](const Tensor& x) { return (widened(x) * hard_gate(x) / 6).to(x.dtype()); }},
+      {"hardswish_backward",
+       [](const Tensor& g, const Tensor& x) {
+         const Tensor on_slope = (widened(g) * (widened(x) / 3 + 0.5)).to(g.dtype());
+         return lazy::select(x <= -3, Literal(0), where(x < 3, on_slope, g));
        }},
       {"silu", silu},
       {"silu_backward",

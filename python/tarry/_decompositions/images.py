@@ -158,6 +158,25 @@ def _add_padding_gradient(name: str, rank: int) -> None:
     decomposes(getattr(aten, f"{name}{rank}d_backward").default)(backward)
 
 
+@decomposes(aten.im2col.default)
+def _patches(
+    x: Tensor, window: list[int], dilation: list[int], padding: list[int], stride: list[int]
+) -> Tensor:
+    """One copy of a view, where PyTorch's own decomposition gathers."""
+    require(x.dim() in (3, 4) and x.numel() > 0)
+    require(all(len(each) == 2 for each in (window, dilation, padding, stride)))
+    require(min(window + dilation + stride) > 0 and min(padding) >= 0)
+    view = torch.constant_pad_nd(x, [padding[1]] * 2 + [padding[0]] * 2) if any(padding) else x
+    for axis, (taps, spacing, step) in enumerate(
+        zip(window, dilation, stride, strict=True), x.dim() - 2
+    ):
+        span = (taps - 1) * spacing + 1
+        require(span <= view.shape[axis])
+        view = view.unfold(axis, span, step)[..., ::spacing]
+    patches = view.movedim((-2, -1), (-4, -3)).clone(memory_format=torch.contiguous_format)
+    return patches.flatten(-2).flatten(-4, -2)
+
+
 def _windows(x: Tensor, sizes: Sequence[int]) -> list[AxisMap]:
     op = aten.adaptive_avg_pool1d.default
     require(x.dim() - len(sizes) in (1, 2) and all(sizes))

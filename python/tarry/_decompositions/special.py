@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -27,12 +27,7 @@ def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return widened
 
 
-def _steps(x: Tensor) -> Tensor:
-    """x, x + 1, and so on up to the shift, along a new first axis."""
-    return x + torch.arange(SHIFT, dtype=x.dtype, device=x.device).view(-1, *[1] * x.dim())
-
-
-def polynomial(coefficients: list[float], x: Tensor) -> Tensor:
+def polynomial(coefficients: Sequence[Tensor | float], x: Tensor) -> Tensor:
     """They go from the lowest power up."""
     return functools.reduce(lambda total, c: total * x + c, coefficients[::-1], torch.zeros_like(x))
 
@@ -94,13 +89,20 @@ def _cotangent_derivative(order: int) -> list[int]:
 
 def _hurwitz_zeta(s: Tensor | int, q: Tensor) -> Tensor:
     """A few terms, and the rest summed after Euler and Maclaurin. `q` is not far below zero."""
+
+    def power(x: Tensor) -> Tensor:
+        return math.prod([1 / x] * s, start=torch.ones_like(x)) if isinstance(s, int) else x**-s
+
     far = q + SHIFT
-    total = (_steps(q) ** -s).sum(0) + far ** (1 - s) / (s - 1) + far**-s / 2
+    series: list[Tensor | float] = []
     rising = s
     for k, b in enumerate(BERNOULLI, 1):
-        total = total + b / math.factorial(2 * k) * rising * far ** (1 - s - 2 * k)
+        series.append(b / math.factorial(2 * k) * rising)
         rising = rising * (s + 2 * k - 1) * (s + 2 * k)
-    return total
+    rest = far / (s - 1) + 0.5 + polynomial(series, 1 / (far * far)) / far
+    # Where `far` is infinite, so is the factor of its power.
+    total = torch.where(far == math.inf, 0, power(far) * rest)
+    return sum((power(q + step) for step in reversed(range(SHIFT))), total)
 
 
 @decomposes(aten.special_zeta.default)

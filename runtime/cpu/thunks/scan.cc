@@ -153,7 +153,8 @@ class Scan final : public Thunk {
     const auto take = [&, lines = is_full ? most_lines : band.lines](graph::Span steps,
                                                                      auto is_start) {
       for (int64_t step = steps.begin; step < steps.end; ++step) {
-        for (int64_t line = 0; line < (is_full ? most_lines : lines); ++line) {
+        const int64_t count = is_full ? most_lines : lines;
+        for (int64_t line = 0; line < count; ++line) {
           // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
           const auto next = static_cast<Number>(term(step, line));
           if (is_start(step, line)) {
@@ -161,8 +162,11 @@ class Scan final : public Thunk {
           } else {
             running[line].add(next);
           }
-          result(step, line) = static_cast<Result>(running[line].result());
         }
+        // Rows often lie a whole number of pages apart, and then a load would wait for the store
+        // to the row before it.
+        for (int64_t line = 0; line < count; ++line)
+          result(step, line) = static_cast<Result>(running[line].result());
       }
     };
     const graph::Span rest{1, terms_.sizes[kAlong]};
