@@ -1,6 +1,7 @@
 #include "runtime/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <dlpack/dlpack.h>
@@ -13,6 +14,7 @@
 #include "runtime/cpu/host_memory.h"
 #include "runtime/cpu/linker.h"
 #include "runtime/cpu/program.h"
+#include "support/environment.h"
 
 namespace tarry::runtime::cpu {
 namespace {
@@ -51,9 +53,7 @@ class CpuDevice final : public Device {
   Allocator allocator_{memory_};
 };
 
-}  // namespace
-
-Target host_target() {
+Target native_target() {
   std::vector<std::string> features;
   for (const auto& [name, present] : llvm::sys::getHostCPUFeatures()) {
     features.push_back((present ? "+" : "-") + name.str());
@@ -62,6 +62,30 @@ Target host_target() {
   return {.triple = llvm::sys::getProcessTriple(),
           .processor = llvm::sys::getHostCPUName().str(),
           .features = fmt::to_string(fmt::join(features, ","))};
+}
+
+/// The processors that stand for narrower vectors, and what the host must have to run their code.
+struct Width {
+  const char* name;
+  const char* processor;
+  const char* feature;
+};
+constexpr auto kWidths = std::to_array<Width>({{"portable", "generic", nullptr},
+                                               {"avx2", "x86-64-v3", "avx2"},
+                                               {"avx512", "x86-64-v4", "avx512bw"}});
+
+}  // namespace
+
+Target host_target() {
+  Target native = native_target();
+  const llvm::StringRef name = variable("TARRY_CPU_VECTORS");
+  if (name.empty()) return native;
+  const auto* width = std::ranges::find(kWidths, name.lower(), &Width::name);
+  if (width == kWidths.end())
+    fail("TARRY_CPU_VECTORS: expected portable, avx2 or avx512, got '{}'", name.str());
+  if (width->feature != nullptr && !native.has_feature(width->feature))
+    fail("TARRY_CPU_VECTORS: this processor has no {}", width->name);
+  return {.triple = native.triple, .processor = width->processor};
 }
 
 std::unique_ptr<Device> make_device(int threads, Target target,

@@ -13,7 +13,7 @@ namespace tarry::runtime::cpu {
 
 bool has_thunk(const Target& target, const graph::Call& call);
 
-/// This machine's processor, as LLVM detects it.
+/// This machine's processor, as LLVM detects it, or the narrower one that TARRY_CPU_VECTORS names.
 Target host_target();
 
 std::unique_ptr<Device> make_device(int threads, Target target,

@@ -44,6 +44,13 @@ Term transposed(const Term& x, int64_t a, int64_t b) {
 
 }  // namespace
 
+Expressions Expressions::within_function(Dice& dice, std::function<Term()> argument) const {
+  Expressions inner(dice, std::move(argument));
+  inner.length_ = length_;
+  inner.scalar_ = scalar_;
+  return inner;
+}
+
 int64_t Expressions::size() {
   const int64_t other = dice_.pick(kSizes);
   return dice_.one_in(2) ? length_ : other;
@@ -197,7 +204,8 @@ Term Expressions::derived(Term x, int depth) {
 
 Term Expressions::operation(Term x, int depth) {
   if (x.value.dim() == 0 || x.value.dim() > kMaxAxes) x = reshaped(x, x.value.numel());
-  const int64_t kind = dice_.below(20);
+  const int64_t kind = dice_.below(22);
+  if (kind >= 20) return with_scalar(x);
   if (kind < 13) return listed(x, depth);
   if (kind < 14) return converted(x, dice_.pick(graph::kDtypes).dtype);
   if (kind < 15) return view_of(transposed(x, 0, x.value.dim() - 1));
@@ -223,6 +231,17 @@ Term Expressions::listed(Term x, int depth) {
     // clang-format on
   }
   return {.value = op.apply(x.value, y.value, axis), .text = text};
+}
+
+Term Expressions::with_scalar(const Term& x) {
+  // clang-format off
+  switch (dice_.below(4)) {
+    case 0:  return term(x.value * scalar_, "({} * s)", x.text);
+    case 1:  return term(x.value + scalar_, "({} + s)", x.text);
+    case 2:  return term(x.value.masked_fill(x.value > scalar_, 1), "one_above({}, s)", x.text);
+    default: return term(x.value * full({}, scalar_), "({} * full({{}}, s))", x.text);
+  }
+  // clang-format on
 }
 
 Term Expressions::indexed(const Term& x, int depth) {

@@ -32,11 +32,16 @@ class Expressions {
 
   /// The size that axes have most often.
   void set_length(int64_t length) { length_ = length; }
+  /// A number that ops take from the host. Nothing that is chosen depends on it.
+  void set_scalar(double scalar) { scalar_ = scalar; }
   /// From now on there is no other leaf: each fresh float moves along a line as this number does.
   /// Nothing is made whose gradient is only a convention, as that of a place scattered to twice.
   void set_parameter(Tensor parameter) { parameter_ = std::move(parameter); }
   /// How many values may be scattered along an axis, if the gradient allows `wanted`.
   int64_t most_scattered(int64_t wanted) const { return parameter_.defined() ? 1 : wanted; }
+
+  /// The same choices, for a function whose only variables are those that `argument` gives.
+  Expressions within_function(Dice& dice, std::function<Term()> argument) const;
 
   Dims shape();
   Dtype dtype(graph::Domain domain);
@@ -67,6 +72,7 @@ class Expressions {
 
   Term operation(Term x, int depth);
   Term listed(Term x, int depth);
+  Term with_scalar(const Term& x);
   Term indexed(const Term& x, int depth);
   Term product(const Term& x, int depth);
   Term windowed(const Term& x, int depth);
@@ -75,6 +81,7 @@ class Expressions {
   Dice& dice_;
   std::function<Term()> variable_;
   int64_t length_ = 1;
+  double scalar_ = 0;
   Tensor parameter_;
 };
 

@@ -13,7 +13,6 @@ namespace {
 
 using graph::Domain;
 
-constexpr int64_t kFirstLength = 7;
 /// The second makes general kernels, and the third finds them.
 constexpr auto kLaterLengths = std::to_array<int64_t>({18, 11});
 
@@ -42,11 +41,14 @@ bool is_refusal_of_backward(std::string_view message) {
 
 }  // namespace
 
-Player::Player(Mode mode) : mode_(mode), expressions_(dice_, [this] { return variable(); }) {}
+Player::Player(Mode mode, Variant variant)
+    : mode_(mode), expressions_(dice_, [this] { return variable(); }) {
+  expressions_.set_length(variant.length);
+  expressions_.set_scalar(variant.scalar);
+}
 
 void Player::play(const Program& program) {
   manual_seed(0);
-  expressions_.set_length(kFirstLength);
   Program since_repeat;
   for (const Statement& statement : program) {
     const int64_t kind = Dice(~statement.seed).below(40);
@@ -62,7 +64,6 @@ void Player::play(const Program& program) {
 
 void Player::differentiate(const Program& program) {
   manual_seed(0);
-  expressions_.set_length(kFirstLength);
   // It is far from any simple fraction, so that nothing which moves lies on a corner.
   const Term t = {.value = tensor(std::vector{std::numbers::egamma}, 1, kFloat64).requires_grad_(),
                   .text = "t"};
@@ -123,7 +124,7 @@ void Player::run(const Statement& statement) {
 }
 
 void Player::act(int depth) {
-  const int64_t kind = dice_.below(mode_ == Mode::Differentiate ? 13 : 21);
+  const int64_t kind = dice_.below(mode_ == Mode::Differentiate ? 13 : 23);
   if (kind < 2) {
     bind(expressions_.view_of(variable()));
   } else if (kind < 8) {
@@ -142,8 +143,12 @@ void Player::act(int depth) {
     read(expressions_.view_of(variable()));
   } else if (kind < 20) {
     cut();
-  } else {
+  } else if (kind < 21) {
     communicate(depth);
+  } else if (kind < 22) {
+    replay(depth);
+  } else {
+    misindex();
   }
 }
 
@@ -220,6 +225,63 @@ void Player::train(int depth) {
   }
   if (dice_.one_in(3) && x.value.grad().defined())
     bind(term(x.value.grad().detach(), "{}.grad().detach()", x.text));
+}
+
+/// Two steps of training through a function that is recorded once.
+void Player::replay(int depth) {
+  const Term given = expressions_.within(Domain::Float, expressions_.view_of(variable()));
+  const Term start = expressions_.uploaded(given.value.sizes(), given.value.dtype());
+  const std::vector inputs = {given.value.detach().clone(), start.value.requires_grad_()};
+  const uint64_t seed = dice_.bits();
+  std::string body;
+  const auto function = [&](const std::vector<Tensor>& xw) {
+    Dice dice(seed);
+    const Term x = {.value = xw[0], .text = "x"};
+    const Term w = {.value = xw[1], .text = "w"};
+    Expressions inner = expressions_.within_function(dice, [&] { return dice.one_in(2) ? x : w; });
+    const Term y = inner.derived(term(x.value * w.value, "(x * w)"), depth);
+    body = y.text;
+    return std::vector{y.value.clone()};
+  };
+  const nn::Replayed replayed(nn::Module(), function);
+  for (int step = 0; step < 2; ++step) {
+    const Tensor y = (mode_ == Mode::Run ? replayed(inputs) : function(inputs))[0];
+    if (step == 0) note("x = {}, w = {}, f = Replayed({});", given.text, start.text, body);
+    note("y = f(x, w);");
+
+    const Tensor slope = randn(y.sizes()).to(y.dtype());
+    if (y.requires_grad()) y.backward(slope);
+    bind({.value = y.detach(), .text = "y.detach()"});
+    if (const Tensor& w = inputs[1]; w.grad().defined()) {
+      const NoGradGuard no_grad;
+      w.add_(w.grad(), -0.25);
+    }
+    if (dice_.one_in(2)) cut();
+  }
+  bind({.value = inputs[1].detach(), .text = "trained(w)"});
+}
+
+/// An update through an index that is out of range. It must be reported, and change nothing.
+void Player::misindex() {
+  const Term target = expressions_.view_of(variable());
+  const Tensor& x = target.value;
+  if (!lazy::impl(x).layout.is_injective()) return;
+  note("add_by_a_bad_index({});", target.text);
+  const NoGradGuard no_grad;
+  // This is a write to autograd, however early the other is refused.
+  x.mul_(ones({}, x.dtype()));
+  if (mode_ != Mode::Run) return;
+  try {
+    const Tensor line = x.reshape(-1);
+    // Bounds do not show that this is the length, so the device has to find it out.
+    const Tensor past_the_end = ((line == line).to(kInt64) + (line != line)) * line.numel();
+    x.add_(line.gather(0, past_the_end).view(x.sizes()));
+    synchronize();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("out of range") == std::string_view::npos) throw;
+    return;
+  }
+  fail("an index past the end was not reported");
 }
 
 void Player::communicate(int depth) {

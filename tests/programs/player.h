@@ -10,19 +10,27 @@
 
 namespace tarry::test {
 
+/// What may differ between two runs of one program.
+struct Variant {
+  double scalar = 0.75;
+  /// The size that axes have most often, at first.
+  int64_t length = 7;
+};
+
 /// Plays a program that may use all of Tarry: any op and dtype, in-place updates, backward passes,
-/// collectives, autocast, streams, loops and sizes that change.
+/// replay, bad indices, collectives, autocast, streams, loops and sizes that change.
 class Player {
  public:
   enum class Mode : uint8_t {
     Run,
-    /// Nothing is cut, on any stream, so that the whole program is one graph.
+    /// Nothing is cut, on any stream, so that the whole program is one graph. Nothing is replayed,
+    /// and work that would be dropped is left out.
     Record,
     /// The same, but all floats depend on the graph's first input, and every op has a history.
     Differentiate,
   };
 
-  explicit Player(Mode mode);
+  explicit Player(Mode mode, Variant variant = {});
 
   /// It ends by reading every variable and gradient, and dropping them.
   void play(const Program& program);
@@ -44,6 +52,8 @@ class Player {
   void act(int depth);
   void write(int depth);
   void train(int depth);
+  void replay(int depth);
+  void misindex();
   void communicate(int depth);
   void backward(const Term& y);
   bool backward(const Term& y, const Term& start, bool retains);

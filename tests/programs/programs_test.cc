@@ -17,6 +17,8 @@ constexpr size_t kExactStatements = 40;
 constexpr uint64_t kExactBatch = 100;
 constexpr size_t kMixedStatements = 10;
 constexpr uint64_t kMixedBatch = 64;
+constexpr size_t kMostStatements = 200;
+constexpr uint64_t kLongBatch = 8;
 constexpr size_t kDifferentiatedStatements = 5;
 constexpr uint64_t kDifferentiatedBatch = 200;
 
@@ -32,32 +34,47 @@ auto seeds(uint64_t quick_batch) {
 
 class RandomProgram : public FreshSession, public testing::WithParamInterface<uint64_t> {
  protected:
-  static void expect_no_failure(size_t statements, const Check& check) {
+  static Program of_length(size_t statements) {
+    return random_program(GetParam(), setting("STATEMENTS", statements));
+  }
+
+  static void expect_no_failure(const Program& program, const Check& check, const char* name) {
     const int64_t memory_before = memory_allocated();
-    const Program program = random_program(GetParam(), setting("STATEMENTS", statements));
-    if (const auto failure = shortest_failure(program, check)) ADD_FAILURE() << *failure;
+    if (const auto failure = shortest_failure(program, check))
+      ADD_FAILURE() << failure->as_test(fmt::format("Program{}", GetParam()), name);
     EXPECT_EQ(memory_allocated(), memory_before);
   }
 };
 
 class ExactPrograms : public RandomProgram {};
 class MixedPrograms : public RandomProgram {};
+class LongPrograms : public RandomProgram {};
 class DifferentiatedPrograms : public RandomProgram {};
 
 TEST_P(ExactPrograms, AgreeWithTheEagerModel) {
-  expect_no_failure(kExactStatements, check_against_eager_model);
+  expect_no_failure(of_length(kExactStatements), check_against_eager_model,
+                    "check_against_eager_model");
 }
 
 TEST_P(MixedPrograms, AgreeWithTheInterpreter) {
-  expect_no_failure(kMixedStatements, check_against_interpreter);
+  expect_no_failure(of_length(kMixedStatements), check_against_interpreter,
+                    "check_against_interpreter");
+}
+
+TEST_P(LongPrograms, AgreeWithTheInterpreter) {
+  // The mixed programs of the same seeds would be their beginnings.
+  expect_no_failure(long_program(~GetParam(), setting("STATEMENTS", kMostStatements)),
+                    check_against_interpreter, "check_against_interpreter");
 }
 
 TEST_P(DifferentiatedPrograms, AgreeWithFiniteDifferences) {
-  expect_no_failure(kDifferentiatedStatements, check_against_finite_differences);
+  expect_no_failure(of_length(kDifferentiatedStatements), check_against_finite_differences,
+                    "check_against_finite_differences");
 }
 
 INSTANTIATE_TEST_SUITE_P(, ExactPrograms, seeds(kExactBatch), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, MixedPrograms, seeds(kMixedBatch), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, LongPrograms, seeds(kLongBatch), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, DifferentiatedPrograms, seeds(kDifferentiatedBatch),
                          testing::PrintToStringParamName());
 
@@ -131,8 +148,13 @@ TEST(ShortestFailure, KeepsOnlyWhatTheFailureNeeds) {
     return fmt::format("{} statements, of depths {} and {}", tried.size(), first->depth,
                        second->depth);
   };
-  EXPECT_EQ(shortest_failure(program, check), "2 statements, of depths 0 and 2");
-  EXPECT_EQ(shortest_failure(random_program(1, 20), check), std::nullopt);
+  EXPECT_EQ(shortest_failure(program, check).value().as_test("Found", "check"),
+            fmt::format("// 2 statements, of depths 0 and 2\n"
+                        "TEST_F(FreshSession, Found) {{\n  const Program program = {{\n"
+                        "      {{{}U, 0}},\n      {{{}U, 2}},\n"
+                        "  }};\n  EXPECT_EQ(check(program), std::nullopt);\n}}\n",
+                        program[3].seed, program[11].seed));
+  EXPECT_FALSE(shortest_failure(random_program(1, 20), check));
 }
 
 }  // namespace

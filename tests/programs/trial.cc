@@ -47,26 +47,24 @@ CapturedStep record(Player& player, const Program& program) {
 
 class Trial {
  public:
-  explicit Trial(const Program& program) : program_(program) {}
+  explicit Trial(const Program& program)
+      : program_(program), dice_(program.empty() ? 0 : program.back().seed) {}
 
   std::optional<std::string> failure() {
     try {
       run();
       return std::nullopt;
     } catch (const Error& error) {
-      return fmt::format("{}{}: {}", recorder_.listing(), stage_, error.what());
+      return fmt::format("s = {};\n{}{}: {}", variant_.scalar, recorder_->listing(), stage_,
+                         error.what());
     }
   }
 
  private:
   void run() {
-    const CapturedStep whole = record(recorder_, program_);
-    estimates_ = oracle::estimate(whole.graph, whole.inputs, whole.scalars);
-
     const ScratchDisk disk;
     disk.use();
-    first_ = readings("with cold caches");
-    check_against_estimates();
+    check_variant({}, "with cold caches");
 
     const int64_t compiles = counts().compiles.count;
     check_against_first(readings("with executables from memory"));
@@ -78,16 +76,29 @@ class Trial {
     check_against_first(readings("without donation"));
 
     constexpr int64_t kMostRoom = 4096;
-    restart_engine(
-        {.most_room = Dice(program_.empty() ? 0 : program_.back().seed).below(kMostRoom)});
+    restart_engine({.most_room = dice_.below(kMostRoom)});
     check_against_first(readings("with little room"));
+
+    // The compiler could simplify a zero or a one away, and must not keep what it made of another.
+    disk.use();
+    check_variant({.scalar = dice_.pick(std::array{0.0, 1.0, -1.5})}, "with another scalar");
+    check_variant({.length = dice_.pick(std::array{1, 6, 16, 35})}, "at another size");
+  }
+
+  void check_variant(Variant variant, const char* stage) {
+    variant_ = variant;
+    stage_ = "while it was recorded";
+    const CapturedStep whole = record(recorder_.emplace(Player::Mode::Record, variant), program_);
+    estimates_ = oracle::estimate(whole.graph, whole.inputs, whole.scalars);
+    first_ = readings(stage);
+    check_against_estimates();
   }
 
   std::vector<oracle::Value> readings(const char* stage) {
     stage_ = stage;
-    Player player(Player::Mode::Run);
+    Player player(Player::Mode::Run, variant_);
     player.play(program_);
-    if (player.listing() != recorder_.listing())
+    if (player.listing() != recorder_->listing())
       fail("it went another way than its recording:\n{}", player.listing());
     return player.readings();
   }
@@ -99,7 +110,7 @@ class Trial {
       const oracle::Estimate& estimate = estimates_[read];
       for (size_t i = 0; i < estimate.value.size(); ++i) {
         if (estimate.admits(i, first_[read].at(i))) continue;
-        fail("in {}, element {} is {}, and not within {} of {}", recorder_.names()[read], i,
+        fail("in {}, element {} is {}, and not within {} of {}", recorder_->names()[read], i,
              text_of(first_[read][i], estimate.dtype), estimate.error[i],
              text_of(estimate.value[i], estimate.dtype));
       }
@@ -111,14 +122,16 @@ class Trial {
       const auto [now, before] = std::ranges::mismatch(later[read], first_[read]);
       if (before == first_[read].end()) continue;
       const Dtype dtype = estimates_[read].dtype;
-      fail("in {}, element {} is {}, and in the first run {}", recorder_.names()[read],
+      fail("in {}, element {} is {}, and in the first run {}", recorder_->names()[read],
            before - first_[read].begin(), text_of(*now, dtype), text_of(*before, dtype));
     }
   }
 
   const Program& program_;
-  Player recorder_{Player::Mode::Record};
-  const char* stage_ = "while it was recorded";
+  Dice dice_;
+  Variant variant_;
+  std::optional<Player> recorder_;
+  const char* stage_ = "";
   std::vector<oracle::Estimate> estimates_;
   std::vector<oracle::Value> first_;
 };

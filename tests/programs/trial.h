@@ -11,7 +11,8 @@ CapturedStep whole_graph_of(const Program& program);
 /// A Check of a Player's program. It runs five times: with no executable known, with all of them
 /// in memory, with all of them on disk, without donation, and under a random memory limit. The
 /// first run must agree with the interpreter's estimates of the whole graph, and the others with
-/// the first, to the bit.
+/// the first, to the bit. Then it runs with another scalar, and at another size, each against
+/// estimates of its own.
 std::optional<std::string> check_against_interpreter(const Program& program);
 
 }  // namespace tarry::test
