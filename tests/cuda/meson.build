@@ -108,6 +108,7 @@ test(
   kwargs: on_gpu + {
     'args': ['--gtest_brief=1', '--gtest_filter=-CpuKernels.*'],
     'env': on_gpu['env'] + {'SIMULATED_GPU_SM_COUNT': '1'},
+    'priority': 1,
   },
 )
 test('cuda-cache', cache_tests, kwargs: on_gpu)

@@ -40,8 +40,11 @@ class RandomProgram : public FreshSession, public testing::WithParamInterface<ui
 
   static void expect_no_failure(const Program& program, const Check& check, const char* name) {
     const int64_t memory_before = memory_allocated();
-    if (const auto failure = shortest_failure(program, check))
+    if (setting("SHRINK", 1) == 0) {
+      EXPECT_EQ(check(program), std::nullopt);
+    } else if (const auto failure = shortest_failure(program, check)) {
       ADD_FAILURE() << failure->as_test(fmt::format("Program{}", GetParam()), name);
+    }
     EXPECT_EQ(memory_allocated(), memory_before);
   }
 };

@@ -8,13 +8,31 @@ endif
 pytest = ['-m', 'pytest', '--quiet', '-p', 'no:cacheprovider', '--disable-warnings']
 here = meson.current_source_dir()
 logs = meson.project_build_root() / 'meson-logs'
-test(
-  'python',
-  python,
-  args: pytest + [here, '--junit-xml', logs / 'python.xml'],
-  env: on_cpu['env'] + ['TARRY_BUILD_DIR=' + meson.project_build_root(), 'PTXAS=' + (cuda_root / 'bin/ptxas')],
-  timeout: 1800,
-)
+# These start other processes. They are suites of their own so that they can run beside the rest.
+apart = {
+  'python-jobs': ['test_distributed.py', 'test_mpi.py', 'test_sharding.py'],
+  'python-scripts': ['test_dry.py', 'test_manual.py', 'test_process.py', 'test_run.py'],
+}
+arguments = {}
+rest = [here]
+foreach name, names : apart
+  paths = []
+  foreach each : names
+    paths += here / each
+    rest += ['--ignore', here / each]
+  endforeach
+  arguments += {name: paths}
+endforeach
+foreach name, paths : {'python': rest} + arguments
+  test(
+    name,
+    python,
+    args: pytest + paths + ['--junit-xml', logs / name + '.xml'],
+    env: on_cpu['env'] + ['TARRY_BUILD_DIR=' + meson.project_build_root(), 'PTXAS=' + (cuda_root / 'bin/ptxas')],
+    priority: 2,
+    timeout: 1800,
+  )
+endforeach
 if with_cuda
   test(
     'cuda-python',
@@ -22,6 +40,7 @@ if with_cuda
     args: pytest + [here / 'test_compile.py', here / 'test_errors.py', here / 'test_numbers.py', here / 'test_op_database.py', here / 'test_pinned_memory.py', here / 'test_routines.py', here / 'test_scenarios.py', here / 'test_simulated_bfloat16.py', '-k', 'not long_chain and not no_backward', '--junit-xml', logs / 'cuda-python.xml'],
     env: on_gpu['env'],
     depends: simulator_libs,
+    priority: 1,
     timeout: 1800,
   )
 endif

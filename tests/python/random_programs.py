@@ -1,6 +1,6 @@
 """Random PyTorch programs, which must give eager's results exactly on the device.
 
-Usage: random_programs.py FIRST COUNT   runs those seeds, and prints each failure as a test.
+Usage: random_programs.py FIRST COUNT LONGEST   runs those seeds, and prints each failure as a test.
 
 Every variable is a square matrix of small whole numbers, in any dtype. So no rounding or order of a
 sum can excuse a difference, and any part of a program is a program too, which lets it shrink.
@@ -243,10 +243,10 @@ def failure_of(seed, longest=200, checker=error_of):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count, longest = map(int, sys.argv[1:])
     failures = 0
     for seed in range(first, first + count):
-        if failure := failure_of(seed):
+        if failure := failure_of(seed, longest):
             failures += 1
             print(failure, flush=True)
     print(f"{failures} of {count} programs failed")
