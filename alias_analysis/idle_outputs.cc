@@ -1,3 +1,6 @@
+// Each output has a buffer of its own. Activations could lie across neighbouring gradients if those
+// were one block, but a program that kept one gradient would then keep them all.
+
 #include "alias_analysis/idle_outputs.h"
 
 #include <algorithm>

@@ -1,3 +1,7 @@
+// An executable is looked for in memory, then on the disk, and is otherwise compiled. The *room* is
+// the memory that the allocator has left for a step. A plan that had to change to fit in it is kept
+// under a key of its own, so the plain plan stays there for when there is more.
+
 #include "engine/executables.h"
 
 #include <bit>

@@ -25,9 +25,7 @@ inline constexpr int kBlocksWord = 0;
 inline constexpr int kPiecesWord = 1;
 inline constexpr int kFirstArgumentWord = 2;
 
-/// Rows start at multiples of this many bytes, so that a thread reads two words at a time.
-inline constexpr int64_t kRowAlignment = 16;
-
+/// Rows have an even number of words, so that a thread reads two at a time.
 constexpr int64_t row_words(size_t argument_count) {
   return kFirstArgumentWord + static_cast<int64_t>(argument_count + argument_count % 2);
 }

@@ -1,3 +1,9 @@
+// A graph is imported into MLIR, goes through the stages that its back end lists, and is exported
+// as steps. Then each kernel that no cache has goes to LLVM, on other threads.
+//
+// A known graph at new sizes goes through the stages again, because fusion and the schedule depend
+// on sizes. They are quick enough once the verifier is left out.
+
 #include "lowering/compiler.h"
 
 #include <utility>

@@ -1,3 +1,7 @@
+// The last use of a graph's MLIR. By now each op is a step whose results have their buffers, and
+// this file writes those steps as the flat list that the runtime loads. The kernels' code is added
+// by compiler.cc.
+
 #include "lowering/export.h"
 
 #include <deque>

@@ -1,3 +1,6 @@
+// Two views whose offsets are known only at run time are taken to overlap. If a graph recorded
+// whether they do, a new offset could make a new graph.
+
 #include "mlir_dialect/access.h"
 
 #include "mlir_dialect/ops.h"

@@ -1,3 +1,8 @@
+// A run gets all that differs from the last one in its *frame*, which is an array of words: the
+// address of the arena, those of the inputs and the outputs, and then the scalars. Before it is
+// queued, it *follows* the work of other streams that still uses those buffers, which means that
+// this stream waits for that work.
+
 #include "runtime/stream.h"
 
 #include <bit>

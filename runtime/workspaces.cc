@@ -1,3 +1,6 @@
+// A workspace is asked of the thunk at load, and is no operand of its call. Its size depends on the
+// library's version, and a cached executable must not.
+
 #include "runtime/workspaces.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// A gradient rule says whether what it saved is its op's input or its output. Saving then costs no
+// history, and a second derivative finds the history when it needs it.
+
 #include "lazy/autograd/node.h"
 
 #include <atomic>

@@ -1,3 +1,6 @@
+// A collective's group and its place in the order are a run-time scalar. So ranks share their
+// graphs, and one that has lost a step notices at its next collective.
+
 #include <numeric>
 
 #include "lazy/distributed/membership.h"

@@ -1,3 +1,6 @@
+// A mask is found to be causal as it is recorded. Its offsets are run-time scalars, whose values
+// the tape knows and the compiler does not.
+
 #include "lazy/recording/attention_mask.h"
 
 #include <algorithm>

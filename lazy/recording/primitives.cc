@@ -1,3 +1,7 @@
+// The ops that the graph has. Each function here checks shapes, makes a tensor for its result, and
+// appends a node to the tape through a Recorder, which holds the session's lock. None of them
+// computes anything or knows of gradients.
+
 #include "lazy/recording/primitives.h"
 
 #include <algorithm>

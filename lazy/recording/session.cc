@@ -1,3 +1,14 @@
+// A cut usually makes one graph of a recording. It makes several when something must be known
+// first:
+//
+//   while there is pending work:
+//     checks are left undecided      run what decides them, wait, drop what fails, and go on
+//     a read would keep too much     run only what the read needs, and leave the rest pending
+//     otherwise                      run all of it; if memory runs out, drop the largest and go on
+//
+// Each graph is *flattened* from the tape by the Recording, queued by the Engine, and then
+// *committed*, which gives the storages their new buffers.
+
 #include "lazy/recording/session.h"
 
 #include <algorithm>

@@ -6,6 +6,9 @@
 // A *reordered* tensor holds a value's elements in another order, and the value is then a view of
 // it. In one sweep, each op that reads such a view is written again in the tensor's order. So the
 // views sink towards the next convolution, where they cancel, or to a reader that must transpose.
+//
+// Only temporaries are reordered. So no op needs a second form for channels last, and a user's
+// tensors keep their strides.
 
 #include <algorithm>
 #include <numeric>

@@ -1,11 +1,10 @@
 #include "python/bridge/collective_waits.h"
 
-#include <condition_variable>
-
 #include <torch/csrc/autograd/graph_task.h>
 
 #include "lazy/recording/sessions.h"
 #include "python/bridge/interpreter.h"
+#include "support/stoppable_sleep.h"
 #include "support/warning.h"
 #include "tarry/devices.h"
 
@@ -63,11 +62,9 @@ WithinStep::~WithinStep() { --steps_entered; }
 std::jthread watch_for_idle_collectives() {
   return std::jthread([&watched = lazy::session_of(current_device())](const std::stop_token& stop) {
     constexpr std::chrono::seconds kPatience(1);
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any stopping;
+
     std::pair<uint64_t, graph::NodeId> seen;
-    while (!stopping.wait_for(lock, stop, kPatience, [&] { return stop.stop_requested(); })) {
+    while (sleep_unless_stopped(kPatience, stop)) {
       try {
         const lazy::Session::Locked session = watched.lock();
         lazy::Recording& recording = session->recording(0);

@@ -1,3 +1,6 @@
+// A rank's device has its local rank for an index, and any other rank's index stands for it too. So
+// `x.to(device)` and DDP copy nothing, and a file that names device 0 loads on every rank.
+
 #include "python/bridge/device.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>

@@ -1,3 +1,6 @@
+// A call goes to the CPU only if its lowering declines it with `require`. So a case that is merely
+// missing still runs, while a fault in a lowering is not hidden.
+
 #include "python/bridge/lowered_kernel.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -67,6 +70,7 @@ LoweredKernel::LoweredKernel(const Lowering& lowering, const c10::OperatorHandle
       in_place_(is_in_place(op.schema())),
       foreach_(op.schema().name().starts_with(kForeach)),
       pointwise_(foreach_ || op.hasTag(at::Tag::pointwise)),
+      converts_out_(pointwise_ || lowering.traits.only_moves),
       draws_(op.hasTag(at::Tag::nondeterministic_seeded)),
       may_read_(lowering.traits.may_read || op.hasTag(at::Tag::dynamic_output_shape)),
       returns_(!op.schema().returns().empty()),
@@ -169,9 +173,8 @@ void LoweredKernel::write_outs(Values values, const Results& results, Returned& 
     const auto& value = std::get<Tensor>(results[i]);
     require_fit(outs[i].toTensor(), value);
     // PyTorch computes a reduction in the dtype of its `out`, which converting the result would not
-    // match. Joining tensors computes nothing.
-    require(pointwise_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()) ||
-            op_.schema().name() == "aten::cat" || op_.schema().name() == "aten::stack");
+    // match.
+    require(converts_out_ || outs[i].toTensor().scalar_type() == scalar_type_of(value.dtype()));
   }
   for (size_t i = 0; i < outs.size(); ++i) {
     const auto& value = std::get<Tensor>(results[i]);

@@ -57,6 +57,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   bool in_place_;
   bool foreach_;
   bool pointwise_;
+  bool converts_out_;
   bool draws_;
   bool may_read_;
   bool returns_;

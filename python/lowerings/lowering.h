@@ -95,6 +95,8 @@ struct Traits {
   bool may_read = false;
   /// So the lowering may stand in for a composite operator, whose parts give it its derivative.
   bool has_no_derivative = false;
+  /// It only moves elements, so its result may be converted to the dtype of an `out`.
+  bool only_moves = false;
 };
 
 class Lowering {

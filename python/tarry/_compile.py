@@ -1,4 +1,8 @@
-"""Tarry as the back end of `torch.compile`, for the graphs that have tensors on its device."""
+"""Tarry as the back end of `torch.compile`, for the graphs that have tensors on its device.
+
+AOTAutograd is not used. Recording is itself a trace, which takes milliseconds, and it makes the
+graph that the same ops would make without `torch.compile`.
+"""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,14 @@
 """Adds this device to those that Hugging Face's libraries know.
 
-They choose from fixed lists, and have no hook by which to extend them. This is every change that
-is made to them, and docs/pytorch.md lists the same.
+They choose from fixed lists, and have no hook by which to extend them. So each is patched
+when the program imports it, before or after `tarry`:
+
+    Accelerate's state         the device is Tarry's, and a launcher's ranks form one job
+    TrainingArguments          the trainer takes that device, and accepts `bf16=True`
+    Trainer                    a checkpoint holds each rank's random state
+    Pipeline                   a model on the device stays there, and `device=0` means it
+    safetensors.safe_open      files load onto the device
+    USE_HUB_KERNELS            no kernels are downloaded, since they would refuse the device
 """
 
 import functools

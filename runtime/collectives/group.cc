@@ -9,6 +9,7 @@
 
 #include "graph/fail.h"
 #include "runtime/device_error.h"
+#include "support/stoppable_sleep.h"
 
 namespace tarry::runtime {
 namespace {
@@ -160,14 +161,9 @@ void Group::meet_here(const std::string& what, Word tag) {
 
 void Group::listen(const std::stop_token& stop) try {
   constexpr std::chrono::milliseconds kPatience(500);
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any stopping;
   while (!stop.stop_requested()) {
     const uint64_t ticket = thread_.last_ticket();
-    if (stopping.wait_for(lock, stop, kPatience, [&] { return stop.stop_requested(); }) ||
-        thread_.has_finished(ticket))
-      continue;
+    if (!sleep_unless_stopped(kPatience, stop) || thread_.has_finished(ticket)) continue;
     if (const std::optional<History::Entry> own = agreement_.disputed())
       guarded(own->text, [&] { agreement_.compare(*own); });
   }

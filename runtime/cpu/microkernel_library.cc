@@ -1,3 +1,6 @@
+// Microkernels are asked for at load, and are no part of an executable. The tiles that a call needs
+// follow from its blocking, which depends on the threads and the caches.
+
 #include "runtime/cpu/microkernel_library.h"
 
 #include "graph/hash.h"

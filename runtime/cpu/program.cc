@@ -1,3 +1,6 @@
+// An executable, loaded for the CPU. Loading links the kernels, prepares a thunk for each library
+// call, and *binds* each argument to a word of the frame. A run then only looks those words up.
+
 #include "runtime/cpu/program.h"
 
 #include <cstring>

@@ -1,3 +1,7 @@
+// NCCL's calls stay outside CUDA graphs. NCCL needs every rank to capture a collective if one does,
+// and ranks do not all cut at the same places: one that logs its loss cuts where the others do not.
+// For the same reason, collectives are merged only as they are recorded.
+
 #include "runtime/cuda/nccl_group.h"
 
 #include <thread>

@@ -1,3 +1,6 @@
+// cuDNN is asked for plans at load, and not while compiling, which therefore needs no library. It
+// seldom declines, and the graph that is then lowered again reuses its kernels.
+
 #include "runtime/cuda/planner.h"
 
 #include <algorithm>

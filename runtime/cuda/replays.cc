@@ -1,3 +1,6 @@
+// A step with other addresses is captured anew, and its CUDA graph is not updated. That is rare:
+// the allocator hands out the lowest addresses first, so they soon settle.
+
 #include "runtime/cuda/replays.h"
 
 #include <algorithm>

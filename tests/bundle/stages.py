@@ -38,6 +38,7 @@ print("PyTorch", torch.__version__, "and Transformers", transformers.__version__
 
 
 def libraries(stage: Stage, options: Options) -> None:
+    """The GPUs, the versions, and `tarry info`."""
     gpus = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader"]
     stage.check("the GPUs", gpus, quote=True)
     stage.check("Python", [sys.executable, "-c", VERSIONS], quote=True)
@@ -47,6 +48,7 @@ def libraries(stage: Stage, options: Options) -> None:
 
 
 def smoke(stage: Stage, options: Options) -> None:
+    """A small model trained to the CPU's losses, with CUDA graphs off and on."""
     for state, value in (("off", "0"), ("on", "1")):
         graphs = {"TARRY_CUDA_GRAPHS": value}
         check_tests(stage, f"C++, CUDA graphs {state}", TESTS, SMOKE_TEST, graphs, share=1 / 3)
@@ -56,12 +58,14 @@ def smoke(stage: Stage, options: Options) -> None:
 
 
 def suites(stage: Stage, options: Options) -> None:
+    """The api, ops, device and cuda-gpu suites."""
     # A fault in a kernel fails every later test of its process, so the shards are small.
     selection = options.filter or f"-CpuKernels.*:{MATMUL_TESTS}"
     check_tests(stage, "api, ops, device and gpu", TESTS, selection, shards=3 * CORES, share=1 / 2)
 
 
 def sanitizer(stage: Stage, options: Options) -> None:
+    """The tests of kernels under memcheck, racecheck and synccheck."""
     # The sanitizer preloads libraries of the host's, so the program runs with the host's loader.
     program = HERE / "lib" / "tests.elf"
     # Some tests make the driver refuse a call, and Tarry checks every call's status itself.
@@ -81,14 +85,17 @@ def sanitizer(stage: Stage, options: Options) -> None:
 
 
 def matmuls(stage: Stage, options: Options) -> None:
+    """cuBLASLt on extents of 1, odd strides and offsets, transposes and batches."""
     check_tests(stage, "edge shapes", TESTS, MATMUL_TESTS, shards=CORES)
 
 
 def routines(stage: Stage, options: Options) -> None:
+    """FFTs and factorisations on cuFFT and cuSOLVER, against PyTorch's CPU."""
     stage.check("cuFFT and cuSOLVER", [sys.executable, HERE / "routines.py"])
 
 
 def ranks(stage: Stage, options: Options) -> None:
+    """With two cards: sharding, tensor parallelism and experts over NCCL."""
     info = stage.execute("the GPUs", [sys.executable, "-m", "tarry", "info", "--json"])
     label = "sharding on two cards"
     if '"cuda:1"' not in info.output:
@@ -137,12 +144,14 @@ def fault_in_losses(figures: dict[str, Any], eager: dict[str, Any] | None) -> st
 
 
 def models(stage: Stage, options: Options) -> None:
+    """GPT-2 124M and ResNet-50 in bfloat16, beside eager PyTorch and torch.compile."""
     # torch.compile takes longest, so it comes after everything else.
     runs = [*itertools.product(MODELS, ["eager", "tarry"]), *itertools.product(MODELS, ["compile"])]
     time_models(stage, options, runs)
 
 
 def transformers(stage: Stage, options: Options) -> None:
+    """A Llama of 1.1 billion weights, BERT-base and ViT-B/16, beside eager PyTorch."""
     time_models(stage, options, itertools.product(MORE_MODELS, ["eager", "tarry"]))
 
 
@@ -167,12 +176,14 @@ def time_models(stage: Stage, options: Options, runs: Iterable[tuple[str, str]])
 
 
 def ncu(stage: Stage, options: Options) -> None:
+    """The time of each kernel of GPT-2 and ResNet-50, and a profile of the slowest ten."""
     # The second step is the first whose optimizer has its state.
     for model in MODELS:
         profile_slowest(stage, model, [*model_command(model, "tarry", options), "--untimed", 2])
 
 
 def workloads(stage: Stage, options: Options) -> None:
+    """The six small workloads, from C++ and from PyTorch, beside eager PyTorch."""
     command = [sys.executable, HERE / "benchmarks" / "compare.py", "--train", HERE / "bin/train"]
     command += ["--device", options.torch_device, "--rounds", "1"]
     for name in ["deep"] if options.small else STEPS:
@@ -222,8 +233,14 @@ def prepare_environment() -> None:
 
 
 def parse_options(names: list[str]) -> Options:
-    parser = argparse.ArgumentParser(prog="run", description=__doc__)
-    parser.add_argument("stages", nargs="*", help=f"by default all: {', '.join(names)}")
+    listed = (f"  {each.__name__:13}{limit:4} s  {each.__doc__}" for each, limit in STAGES.items())
+    parser = argparse.ArgumentParser(
+        prog="run",
+        description=__doc__,
+        epilog="\n".join(["stages, and their limits:", *listed]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("stages", nargs="*", help="by default, all of them")
     parser.add_argument(
         "--out",
         type=Path,

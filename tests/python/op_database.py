@@ -5,6 +5,13 @@ compared. That needs no compiling. Values are compared for every sample as it is
 sample of each entry in each other layout.
 
 Each entry is reported as compiled, fallback, unsupported or wrong, by the worst of its samples.
+
+The layouts of operands and of output gradients:
+
+    given           as the database makes them
+    spaced          every second element of a storage
+    channels_last   dense with axis 1 innermost, or transposed if they are matrices
+    mixed           each in a random order of axes, with or without gaps
 """
 
 import argparse
@@ -372,7 +379,7 @@ def parse_options():
     add("--values", type=int, default=1, help="compare so many samples' in each other layout")
     add("--no-values", dest="values", action="store_const", const=None, help="compare only forms")
     add("--seed", type=int, default=0)
-    add("--share", type=int, nargs=2, default=[0, 1], metavar=("I", "OF"))
+    add("--share", type=int, nargs=2, default=[0, 1], metavar=("I", "OF"), help="of the entries")
     return parser.parse_args()
 
 

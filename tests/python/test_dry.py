@@ -43,3 +43,14 @@ def test_a_profile_times_the_steps_within_it_and_outlives_them():
     assert "GB/s" in profile.table()
     assert "modelled" not in profile.table()
     assert len(json.loads(profile.chrome_trace())["traceEvents"]) == 1 + 6
+
+
+def test_a_dry_rank_meets_nobody_however_its_device_is_spelled(tmp_path):
+    if not (BUILD / "tests" / "simulator").exists():
+        pytest.skip("Tarry was built without CUDA")
+    script = (
+        "import tarry, torch.distributed as dist;"
+        "dist.init_process_group('tarry', rank=3, world_size=8); print(dist.get_rank())"
+    )
+    with started([sys.executable, "-c", script], "DRY:H100", tmp_path) as process:
+        assert output_of(process).split()[-1] == "3"

@@ -188,3 +188,10 @@ torch.testing.assert_close(weights, [train("cpu")] * 4)
 print(tarry.metrics.graph_count(), "graphs")
 """
     assert "\n2 graphs" in "\n" + python(PRELUDE + threads)
+
+
+def test_narrower_vectors_are_a_target_of_their_own(run, monkeypatch):
+    monkeypatch.setenv("TARRY_CPU_VECTORS", "Portable")
+    assert "generic" in run("tarry", "info")
+    monkeypatch.setenv("TARRY_CPU_VECTORS", "sse")
+    assert "expected portable, avx2 or avx512, got 'sse'" in run("tarry", "info", status=2)

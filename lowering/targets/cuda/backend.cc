@@ -1,3 +1,11 @@
+// Widening comes after simplification, so that a matmul adds into a float32 gradient in the same
+// way on every target.
+//
+// Under autocast the forward pass casts the weights. If the update wrote those copies, it would
+// save 4 bytes of traffic for each weight, which is 0.6% of GPT-2's modelled step. But its peak
+// would rise from 16 bytes a weight to 18, and the first step, which has no copies, would be a
+// graph of its own.
+
 #include "lowering/targets/cuda/backend.h"
 
 #include <array>

@@ -1,6 +1,9 @@
 // The planner counts the bytes that are alive, and the limit is on the footprint. They differ by
 // the gaps in the arena and by what lies in idle buffers. So each plan is given its buffers on a
 // copy of the function, and the planner's limit is searched for.
+//
+// Whole steps are repeated, after fusion. A repeat is then the same kernel, so it gives the same
+// bits and needs no compiling.
 
 #include <numeric>
 

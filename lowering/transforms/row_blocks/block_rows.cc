@@ -7,6 +7,9 @@
 //
 // No FLOP is added. region.cc finds `f` from the graph's structure, and this file writes the
 // blocks.
+//
+// The shapes decide whether to do this, and a memory limit does not. Blocks change the order of a
+// gradient's sum, and a limit must change no bit.
 
 #include <numeric>
 

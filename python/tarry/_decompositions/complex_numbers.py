@@ -1,4 +1,7 @@
-"""Complex tensors as pairs of real ones: arithmetic, and the ops that only move or add elements."""
+"""Complex tensors as pairs of real ones: arithmetic, and the ops that only move or add elements.
+
+The graph and its kernels then need no complex dtype, and complex arithmetic fuses with the rest.
+"""
 
 import functools
 import itertools

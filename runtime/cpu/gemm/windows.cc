@@ -1,3 +1,6 @@
+// The windows are copied, and not read through a table of addresses, so that one packer serves any
+// dtype, group and number of channels.
+
 #include "runtime/cpu/gemm/windows.h"
 
 #include <algorithm>

@@ -1,4 +1,10 @@
 // Attention of 16-bit floats on cuDNN, forward and backward, as graph/flash_attention.h defines it.
+//
+// With dropout, cuDNN runs it only if it has engines for both directions. Its random bits are not
+// the expansion's, and the two directions may lie in different graphs.
+//
+// cuDNN is told the lengths that do not fill its tiles, since its backward pass otherwise makes
+// NaNs of the rest of a last tile.
 
 #include "graph/flash_attention.h"
 

@@ -2,6 +2,9 @@
 //
 // cuBLASLt counts in columns, so it sees each row-major matrix as its transpose. It is therefore
 // asked for result^T = rhs^T lhs^T, which also lays its bias along the result's last axis.
+//
+// Of its epilogues, only the bias and accumulation are used. Its GELU approximates the unrounded
+// sum, and its ReLU does not promise to keep a NaN, so either would change a result.
 
 #include <algorithm>
 #include <array>

@@ -1,3 +1,6 @@
+// cuDNN is never given an infinite bias. Its backward pass makes NaNs of a row that is wholly
+// hidden.
+
 #include "lowering/targets/cuda/attention/bias.h"
 
 #include <limits>

@@ -1,3 +1,6 @@
+// The graph's attention has no log-sum-exp, since the expansion needs none and a graph is the same
+// for every target. So this stage finds the forward call of each backward one by its operands.
+
 #include "lowering/targets/cuda/attention/call_attention.h"
 
 #include <array>

@@ -8,6 +8,9 @@
 // Where lines are too few to fill the GPU, they are cut into several chunks. One launch then gives
 // the total of each, and in a second each block starts from those of the chunks before its own.
 // The order of the operations follows from the shape alone.
+//
+// That reads a long line twice. A single pass would look back at whichever blocks had finished, and
+// its sums would not repeat bit for bit.
 
 #include "lowering/codegen/representation.h"
 #include "lowering/targets/cuda/custom/emitters.h"

@@ -8,6 +8,9 @@
 // runs are merged a tile of the result at a time, which the same search finds in global memory.
 //
 // A top-k cuts every run to about k, so the work halves with each round of merges.
+//
+// A key with its position is unique, so any merge is stable. Unlike a radix sort, the same two
+// kernels then serve short rows, long ones and top-k, with no atomics.
 
 #include "lowering/targets/cuda/custom/emitters.h"
 #include "lowering/targets/cuda/custom/entries.h"
