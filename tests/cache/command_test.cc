@@ -233,6 +233,11 @@ TEST_F(Command, OpensAFolderOfFormatOne) {
   EXPECT_EQ(json("compile --all --target cpu").size(), 1);
 }
 
+/// Showing a stage lowers the graph again, which for a GPU needs a build with CUDA.
+bool has_stages(const Json& entry) {
+  return WITH_CUDA || !entry["target"].get<std::string>().starts_with("sm_");
+}
+
 TEST_F(Command, ShowsTheLibraryCallsOfAnExecutableOfFormatOne) {
   open_stored("cache");
   const Json as_first_shown = Json::parse(contents_of(STORED "/cache_calls.json"));
@@ -241,6 +246,7 @@ TEST_F(Command, ShowsTheLibraryCallsOfAnExecutableOfFormatOne) {
     auto steps = json("cache show " + hash)["steps"].get<std::vector<std::string>>();
     std::erase_if(steps, [](const std::string& step) { return step.starts_with("kernel"); });
     EXPECT_EQ(Json(steps), calls);
+    if (!has_stages(json("cache show " + hash))) continue;
     EXPECT_THAT(text("cache show " + hash + " --stage fuse"), HasSubstr("tarry.fusion"));
   }
 }
@@ -252,7 +258,9 @@ TEST_F(Command, AGraphOfFormatOneKeepsItsMeaning) {
   open_stored("cache");
   const Json listed = json("cache list");
   ASSERT_EQ(listed.size(), 2);
+  ASSERT_TRUE(std::ranges::any_of(listed, has_stages));
   for (const Json& entry : listed) {
+    if (!has_stages(entry)) continue;
     EXPECT_EQ(text("cache show " + entry["hash"].get<std::string>() + " --stage import"),
               contents_of(STORED "/cache_graph.mlir"));
   }
