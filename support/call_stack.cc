@@ -78,7 +78,8 @@ SourceLine calling_line() {
   static auto& symbolizer = *new Symbolizer();
   std::array<void*, kMaxFrames> frames{};
   const int count = backtrace(frames.data(), kMaxFrames);
-  return symbolizer.innermost_of_users(std::span(frames).first(count));
+  // Under a sanitizer, the first frame is that of its own `backtrace`.
+  return symbolizer.innermost_of_users(std::span(frames).first(count).subspan(count > 0 ? 1 : 0));
 }
 
 }  // namespace tarry

@@ -48,8 +48,8 @@ struct Trial {
 /// Starts each gather just before it is awaited, or before the next collective if that is sooner.
 void delay_gathers(FuncOp function) {
   mlir::Operation* next = function.front().getTerminator();
-  for (ir::CollectiveOp start :
-       llvm::reverse(llvm::to_vector(function.getOps<ir::CollectiveOp>()))) {
+  const auto starts = llvm::to_vector(function.getOps<ir::CollectiveOp>());
+  for (ir::CollectiveOp start : llvm::reverse(starts)) {
     mlir::Operation* await = *start->user_begin();
     if (start.getForm().op == graph::Op::AllGather)
       start->moveBefore(await->isBeforeInBlock(next) ? await : next);
