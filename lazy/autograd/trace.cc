@@ -84,6 +84,9 @@ void Trace::capture(const std::function<Tensors(const Tensors&)>& function,
   if (!roots.empty()) {
     autograd::GradOptions options;
     std::vector<NodeId> offered = parameters;
+    for (size_t i = 0; i < placeholders.size(); ++i) {
+      if (std::ranges::count(written_, i) == 0) offered[i] = capture.renew(placeholders[i]);
+    }
     for (const Tensor& root : roots)
       offered.push_back(
           node_of(options.grad_outputs.emplace_back(capture.placeholder(impl(root).type()))));
@@ -117,12 +120,10 @@ Trace::Tensors Trace::replay(const Tensors& arguments) const {
   Tensors outputs;
   for (const graph::Type& type : outputs_) outputs.push_back(next++->view(type.sizes));
   Tensors kept(next + std::ssize(written_), results.end());
-  const size_t first_argument = kept.size();
+
   kept.insert(kept.end(), arguments.begin(), arguments.end());
-  for (const size_t i : written_) {
-    kept[first_argument + i] = record::copy(kName, arguments[i], impl(arguments[i]).type());
+  for (const size_t i : written_)
     record::write(kName, arguments[i], next++->view(arguments[i].sizes()));
-  }
   if (tracked_outputs_.empty()) return outputs;
 
   // Only what the backward pass reads is kept alive, and must stay unchanged.

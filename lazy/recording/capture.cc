@@ -80,9 +80,16 @@ Capture::~Capture() {
 
 Tensor Capture::placeholder(const graph::Type& type) {
   Tensor tensor = TensorImpl::blank(session_, type);
-  Recorder r("a capture", session_, Op::Input, type.numel());
-  r.assign(*impl(tensor).storage, r.tape().add(Op::Input, type.dtype, type.sizes));
+  renew(tensor);
   return tensor;
+}
+
+NodeId Capture::renew(const Tensor& placeholder) {
+  Storage& storage = *impl(placeholder).storage;
+  Recorder r("a capture", session_, Op::Input, storage.numel);
+  const NodeId node = r.tape().add(Op::Input, storage.type.dtype, storage.type.sizes);
+  r.assign(storage, node);
+  return node;
 }
 
 NodeId Capture::node_of(const Tensor& tensor) {
@@ -97,6 +104,7 @@ std::vector<NodeId> Capture::read_across(NodeId boundary, std::span<const NodeId
   // Sources and views cost nothing to record again, and may be far larger than what they read.
   const auto is_kept = [&](NodeId id) {
     const Op op = tape.node(id).op;
+    if (op == Op::Input) return id < boundary && !recording().buffer_of(id);
     return id < boundary && op != Op::View && graph::info(op).kind != graph::Kind::Source;
   };
   const std::vector<bool> needed =

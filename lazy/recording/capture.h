@@ -26,12 +26,16 @@ class Capture {
 
   /// A tensor that stands for an argument.
   Tensor placeholder(const graph::Type& type);
+  /// Makes a placeholder stand for what its argument holds when the backward pass runs, and returns
+  /// its new node. A copy that was taken of it before then keeps the earlier value.
+  graph::NodeId renew(const Tensor& placeholder);
   /// Of all of the tensor's storage.
   graph::NodeId node_of(const Tensor& tensor);
   /// The number of the next node.
   graph::NodeId position();
 
-  /// The computed values before `boundary` that are read by the later nodes which `results` need.
+  /// The computed values and placeholders before `boundary` that are read by the later nodes which
+  /// `results` need.
   std::vector<graph::NodeId> read_across(graph::NodeId boundary,
                                          std::span<const graph::NodeId> results);
   /// What computes `results` from `parameters`, with the checks from `begin` up to `end`.

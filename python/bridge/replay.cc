@@ -119,12 +119,26 @@ struct Pass {
 
 /// What a forward pass leaves for its backward pass.
 struct Saved {
+  /// Only the leaves among them have a history. An update of any other may come to lead to this
+  /// pass's node, and holding that would make a cycle.
   TorchTensors arguments;
+  /// The histories that the others had, by their places.
+  std::vector<std::pair<size_t, torch::autograd::Edge>> histories;
   std::vector<size_t> stamps;
   /// The first are the earlier values of the arguments that were written to.
   std::vector<Tensor> values;
   std::vector<size_t> written;
   lazy::RandomState random;
+
+  void set_histories_aside() {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      at::Tensor& each = arguments[i];
+      if (each.requires_grad() && each.is_leaf()) continue;
+      if (each.requires_grad())
+        histories.emplace_back(i, torch::autograd::impl::gradient_edge(each));
+      each = each.tensor_data();
+    }
+  }
 
   const at::Tensor& argument(size_t i) const {
     const at::Tensor& tensor = arguments[i];
@@ -149,6 +163,10 @@ struct Saved {
       geometry.offset = 0;
       all.push_back(geometry.over(values[place - written.begin()].clone()));
     }
+    for (const auto& [i, history] : histories) {
+      all[i] = all[i].tensor_data();
+      torch::autograd::impl::set_gradient_edge(all[i], history);
+    }
     return all;
   }
 };
@@ -168,6 +186,7 @@ struct Forward : Pass {
     MaybeTensors tensors = finish(saved.values, saved.arguments);
     for (const at::Tensor& each : saved.arguments) saved.stamps.push_back(stamp_of(each));
     saved.written = written();
+    saved.set_histories_aside();
     return {std::move(tensors), std::move(saved)};
   } catch (const Error& error) {
     raise(error);
@@ -220,6 +239,11 @@ class Tracer {
     }
     forward_results_ = close(forward_, outputs, /*state=*/0);
     forward_.end = capture_->position();
+    for (Argument& each : arguments_) {
+      const bool is_unwritten = each.latest == each.first && !each.geometry.is_empty();
+      if (is_unwritten) each.latest = capture_->renew(lazy_view(each.tensor));
+      each.in_backward = is_unwritten ? each.latest : each.first;
+    }
     generator_.emplace(lazy::Capture::marked_state(1));
   }
 
@@ -242,7 +266,8 @@ class Tracer {
       backward.fragment = backward_fragment(forward_, results);
       forward_results_.insert(forward_results_.end(), saved.begin(), saved.end());
     }
-    forward_.fragment = capture_->fragment(argument_nodes(), forward_results_, 0, forward_.end);
+    forward_.fragment =
+        capture_->fragment(argument_nodes(&Argument::first), forward_results_, 0, forward_.end);
     return {std::move(forward_), std::move(backward)};
   }
 
@@ -265,6 +290,8 @@ class Tracer {
     Geometry geometry;
     NodeId first;
     NodeId latest;
+    /// What the backward pass takes from the argument itself, and not from a saved value.
+    NodeId in_backward = 0;
     int64_t version = 0;
   };
 
@@ -286,10 +313,10 @@ class Tracer {
     return tensor.numel() > 0 ? capture_->node_of(lazy_view(tensor)) : 0;
   }
 
-  std::vector<NodeId> argument_nodes() const {
+  std::vector<NodeId> argument_nodes(NodeId Argument::* which) const {
     std::vector<NodeId> nodes;
     nodes.reserve(arguments_.size());
-    for (const Argument& each : arguments_) nodes.push_back(each.first);
+    for (const Argument& each : arguments_) nodes.push_back(each.*which);
     return nodes;
   }
 
@@ -318,7 +345,7 @@ class Tracer {
 
   lazy::Fragment backward_fragment(const Forward& forward, std::span<const NodeId> results) {
     std::vector<NodeId> parameters = forward.saved_nodes;
-    std::ranges::copy(argument_nodes(), std::back_inserter(parameters));
+    std::ranges::copy(argument_nodes(&Argument::in_backward), std::back_inserter(parameters));
     parameters.insert(parameters.end(), gradients_.begin(), gradients_.end());
     return capture_->fragment(parameters, results, forward.end, capture_->position());
   }

@@ -67,6 +67,17 @@ TEST(Replay, GivesAnInputItsGradientAndNoticesThatItHasChanged) {
   EXPECT_THAT([&] { z.sum().backward(); }, ThrowsMessage<Error>(HasSubstr("in place")));
 }
 
+TEST(Replay, ACopyOfAnInputKeepsItsValueForBackward) {
+  const nn::Replayed scaled(nn::Module(),
+                            [](const Tensors& x) { return Tensors{x[0] * x[1].clone()}; });
+  const Tensor x = ones({2}).requires_grad_();
+  const Tensor scale = tensor({3.F, 4.F});
+  const Tensor y = scaled({x, scale})[0];
+  scale.zero_();
+  y.sum().backward();
+  EXPECT_THAT(x.grad().to_vector<float>(), testing::ElementsAre(3, 4));
+}
+
 TEST(Replay, RefusesWhatItWouldLeaveOutAndLosesNothing) {
   Net net;
   const Tensor other = ones({3}) * 2;

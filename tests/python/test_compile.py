@@ -203,11 +203,19 @@ def test_a_weight_that_is_clamped_keeps_its_second_derivative():
 
 
 def test_a_weight_may_not_change_its_layout_before_backward():
-    w, x = on_device(2, 2), on_device(2, 2, grad=True)
+    w, x = on_device(2, 2, grad=True), on_device(2, 2, grad=True)
     y = torch.compile(torch.mul)(w, x).sum()
     w.data = w.T.contiguous().T
     with pytest.raises(RuntimeError, match="has been modified"):
         y.backward()
+
+
+def test_a_frozen_weight_may_change_its_layout_before_backward():
+    w, x = on_device(2, 2), on_device(2, 2, grad=True)
+    y = torch.compile(torch.mul)(w, x).sum()
+    w.data = w.T.contiguous().T
+    y.backward()
+    assert_close(x.grad, w)
 
 
 def test_a_bad_index_from_the_host_raises_at_the_call_and_waits_for_nothing(graph_runs):
@@ -389,3 +397,38 @@ def test_a_backward_pass_leaves_the_graph_as_it_was():
     loss = torch.compile(lambda x: x.square().sum())(weight)
     loss.backward()
     assert loss.grad_fn.next_functions[0][0].variable is weight
+
+
+@pytest.mark.parametrize("copied", [torch.clone, lambda queue: queue.T.contiguous().T])
+@pytest.mark.parametrize("target", [lambda queue: queue, lambda queue: queue.data])
+def test_a_copy_of_an_argument_keeps_its_value_for_backward(copied, target):
+    x, queue = on_device(2, 4, grad=True), on_device(4, 8)
+    expected = queue.sum(1).expand(2, 4).cpu()
+    loss = torch.compile(lambda x, queue: (x @ copied(queue)).sum())(x, queue)
+    target(queue).zero_()
+    loss.backward()
+    assert_close(x.grad, expected)
+
+
+@pytest.mark.parametrize("has_history", [True, False])
+def test_updating_an_argument_with_the_result_leaks_nothing(has_history):
+    weight = on_device(64, 64, grad=True)
+    block = torch.compile(lambda h: h.relu() @ weight)
+
+    def held_after_a_pass():
+        h = on_device(64, 64, grad=has_history) * 2
+        h += block(h)
+        h.sum().item()
+        del h
+        return tarry.memory_allocated()
+
+    assert held_after_a_pass() == held_after_a_pass()
+
+
+def test_a_second_derivative_reaches_through_an_arguments_history():
+    def second(wrap):
+        x = torch.linspace(-1, 1, 5).to("tarry").requires_grad_()
+        (slope,) = torch.autograd.grad(wrap(lambda h: h.sin().sum())(x * x), x, create_graph=True)
+        return torch.autograd.grad(slope.sum(), x)
+
+    assert_close(second(torch.compile), second(lambda f: f))
