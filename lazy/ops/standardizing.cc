@@ -87,7 +87,7 @@ void Norm::update_running(const Tensor& running_mean, const Tensor& running_var,
   const auto update = [&](const Tensor& running, const Tensor& statistic, double share) {
     running.copy_(widened(running) * (1 - momentum) + statistic.flatten() * share);
   };
-  const TransactionScope together;
+  const TransactionScope together(TransactionScope::OfOneOp{});
   update(running_mean, batch.mean, momentum);
   // The running variance is the unbiased estimate.
   update(running_var, batch.variance, momentum * count / (count - 1));

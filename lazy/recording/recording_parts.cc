@@ -144,8 +144,9 @@ bool Recording::flatten_read(Flattened& flat, const Storage& storage, Allowance 
   // Backward works on a few such values at a time.
   if (bytes + 2 * largest <= allowance.for_all || bytes <= 2 * allowance.for_some) return false;
   // After a backward pass or an update, the read may be the only cut that its loop has.
-  const bool is_forward = std::ranges::none_of(
-      segments_, [](const Segment& each) { return each.transaction != nullptr; });
+  const bool is_forward = std::ranges::none_of(segments_, [](const Segment& each) {
+    return each.transaction && each.transaction->follows_forward;
+  });
   if (!is_forward || has_collectives() || !storage.is_pending() ||
       tape_.node(storage.node).op == Op::Input || tape_.results(storage.node).size() > 1)
     return false;

@@ -22,6 +22,8 @@ struct Transaction : std::enable_shared_from_this<Transaction> {
     is_dropped = true;
   }
 
+  /// Whether it is a backward pass or an optimizer's step, and not just a part of one op.
+  bool follows_forward = true;
   /// No other transaction has it, and none has zero.
   const uint64_t number = [] {
     static std::atomic<uint64_t> last = 0;
@@ -35,6 +37,12 @@ struct Transaction : std::enable_shared_from_this<Transaction> {
 /// What this thread records meanwhile is one transaction, or a part of the one that it is in.
 class TransactionScope {
  public:
+  /// For the writes of one op of a forward pass.
+  struct OfOneOp {};
+
+  explicit TransactionScope(OfOneOp) : TransactionScope() {
+    if (own_) own_->follows_forward = false;
+  }
   TransactionScope() {
     if (Transaction::current() != nullptr) return;
     own_ = std::make_shared<Transaction>();

@@ -3,8 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 // PyTorch's kernels refuse calls that Tarry could compute, by rules that differ from one operator
-// to the next. These checks find the calls that are in doubt, and ask the CPU's kernel once for
-// each kind. They throw its own error.
+// and release to the next. These checks find the calls that are in doubt, and ask the CPU's kernel
+// once for each kind. They throw its own error.
 
 namespace tarry::python {
 

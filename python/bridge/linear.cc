@@ -28,7 +28,10 @@ class LinearBackward final : public torch::autograd::Node {
   LinearBackward(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias)
       : Node(torch::autograd::collect_next_edges(x, weight, bias)) {
     if (weight.requires_grad()) x_ = SavedVariable(x, /*is_output=*/false);
-    if (x.requires_grad()) weight_ = SavedVariable(weight, /*is_output=*/false);
+    // A frozen weight must get no second derivative, even if it is unfrozen before backward.
+    if (x.requires_grad())
+      weight_ = SavedVariable(weight.requires_grad() ? weight : weight.tensor_data(),
+                              /*is_output=*/false);
   }
 
   std::string name() const override { return "LinearBackward"; }

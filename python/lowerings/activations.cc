@@ -69,7 +69,7 @@ Lowerings activation_lowerings() {
       {"hardswish_backward",
        [](const Tensor& g, const Tensor& x) {
          const Tensor on_slope = (widened(g) * (widened(x) / 3 + 0.5)).to(g.dtype());
-         return lazy::select(x <= -3, Literal(0), where(x < 3, on_slope, g));
+         return lazy::select(x <= -3, Literal(0), where(x >= 3, g, on_slope));
        }},
       {"silu", silu},
       {"silu_backward",

@@ -7,7 +7,7 @@ is translated where it is used. A torch function mode could do so too, but would
 import contextlib
 import functools
 import multiprocessing.spawn
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -113,6 +113,10 @@ def _follow_tf32_switches() -> None:
         wraps(torch._C, f"_set_{name}")(switch)
 
 
+def _do_nothing_around(*_: object, **__: object) -> Iterator[None]:
+    yield
+
+
 def _replace_torch_cuda() -> None:
     cuda: Any = torch.cuda
     for name, value in vars(_device).items():
@@ -124,7 +128,8 @@ def _replace_torch_cuda() -> None:
     cuda.init = cuda.ipc_collect = lambda: None
     # These mark a range for NVIDIA's profilers, where no work of the range would lie.
     cuda.nvtx.range_push = cuda.nvtx.range_pop = cuda.nvtx.mark = lambda *_, **__: 0
-    cuda.nvtx.range = lambda *_, **__: contextlib.nullcontext()
+    cuda.nvtx.range = cuda.profiler.profile = contextlib.contextmanager(_do_nothing_around)
+    cuda.profiler.start = cuda.profiler.stop = lambda: None
 
 
 class _TensorType(type):
@@ -170,7 +175,13 @@ def _run_data_parallel_here() -> None:
         args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cuda, (args, kwargs))
         return parallel.module(*args, **kwargs)
 
+    def apply(module: Any, inputs: Any, device_ids: Any = None, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(("output_device", "dim", "module_kwargs"), args, strict=False)) | kwargs
+        given = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
+        return torch.nn.DataParallel(module)(*given, **named.get("module_kwargs") or {})
+
     torch.nn.DataParallel.forward = forward
+    torch.nn.parallel.data_parallel = apply
 
 
 def _translate_files() -> None:

@@ -109,7 +109,7 @@ def _note(name: str) -> None:
     counts[name] += 1
     if name not in _warned:
         _warned.add(name)
-        warnings.warn(f"tarry runs {name} on the CPU", FallbackWarning, stacklevel=4)
+        warnings.warn(f"tarry runs {name} on the CPU", FallbackWarning, stacklevel=5)
 
 
 def _run_on_cpu(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
@@ -178,6 +178,12 @@ def check_on_cpu(name: str, overload: str, args: Args, kwargs: Kwargs) -> None:
 @untraced
 def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
     """The result, and whether the bridge is to correct its strides."""
+    # Autocast has had its say about this op, and must not round the ops that it is made of.
+    with torch._C._DisableAutocast():
+        return _serve(name, overload, args, kwargs)
+
+
+def _serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
     op = _operator(name, overload)
     leaves = tree_leaves((args, kwargs))
     inputs = [value for value in leaves if is_on_device(value)]

@@ -83,6 +83,14 @@ def timing_and_memory():
     assert "float32[512, 512]" in torch.cuda.memory_summary()
 
 
+def older_habits():
+    torch.cuda.profiler.start()
+    assert torch.cuda.nvtx.range("a range")(lambda: 1)() == 1
+    torch.cuda.profiler.stop()
+    layer, x = torch.nn.Linear(3, 2).cuda(), torch.ones(2, 3)
+    assert torch.nn.parallel.data_parallel(layer, x, [0]).equal(layer(x.cuda()))
+
+
 def tensor_float_32():
     def is_rounded():
         x = torch.full((32, 32), 1 + 2**-20, device="cuda")
@@ -96,7 +104,7 @@ def tensor_float_32():
 
 
 if __name__ == "__main__":
-    for each in (places, files, mixed_precision, timing_and_memory, tensor_float_32):
+    for each in (places, files, mixed_precision, timing_and_memory, older_habits, tensor_float_32):
         each()
     torch.multiprocessing.spawn(in_child)
     sys.exit(7)

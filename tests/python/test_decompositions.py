@@ -120,3 +120,33 @@ def test_a_long_scatter_reduces_runs_that_cross_its_tiles(reduce):
         return source[:6].scatter_reduce(0, index, source, reduce, include_self=False)
 
     assert_as_eager(program)
+
+
+def test_autocast_does_not_round_the_parts_of_a_decomposition():
+    def program(device):
+        a, b, ends = torch.randn(8, 16), torch.randn(2, 16, 16), torch.tensor([3, 8]).int()
+        a, b, ends = (x.to(device) for x in (a, b, ends))
+        with torch.autocast(device, torch.bfloat16):
+            return torch._grouped_mm(a, b, ends), torch.matrix_exp((b[0] - b[0].T) / 8)
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("dim", [0, 2])
+def test_the_gradients_of_weight_norm(dim):
+    def program(device):
+        layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Conv1d(2, 4, 3), dim=dim)
+        layer.to(device)(torch.randn(1, 2, 5).to(device)).square().sum().backward()
+        return [x.grad for x in layer.parameters()]
+
+    assert_as_eager(program)
+
+
+def test_a_weight_that_was_frozen_in_forward_gets_no_second_derivative():
+    layer = torch.nn.Linear(3, 3).to("tarry").requires_grad_(False)
+    x = torch.ones(2, 3, device="tarry", requires_grad=True)
+    y = layer(x).sum()
+    layer.requires_grad_()
+    (slope,) = torch.autograd.grad(y, x, create_graph=True)
+    (slope.square().sum() + x.sum()).backward()
+    assert layer.weight.grad is None

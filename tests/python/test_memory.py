@@ -229,3 +229,21 @@ def test_a_row_wise_loss_stores_no_logits(loss_of):
 )
 def test_other_shapes_and_losses_are_right(loss_of, shape):
     assert_close(head_step("tarry", loss_of, shape)[0], head_step("cpu", loss_of, shape)[0])
+
+
+def test_a_read_after_batch_norms_keeps_within_the_limit():
+    def train(room):
+        torch.manual_seed(0)
+        nn = torch.nn
+        blocks = (
+            nn.Sequential(nn.Linear(16, 16), nn.BatchNorm1d(16), nn.Tanh()) for _ in range(10)
+        )
+        model = nn.Sequential(*blocks).to("tarry")
+        start_counting()
+        tarry.set_memory_limit(room and tarry.memory_allocated() + room)
+        loss = model(torch.randn(1024, 16).to("tarry")).square().mean()
+        value = loss.item()
+        loss.backward()
+        return value, [x.cpu() for x in (*model.buffers(), *(p.grad for p in model.parameters()))]
+
+    assert_close(train(800_000), train(None))

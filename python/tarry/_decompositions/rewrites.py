@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, require
+from tarry._decompositions.table import aten, decomposes, require, widened
 
 
 @decomposes(aten.equal.default)
@@ -57,6 +57,19 @@ def addmm_activation(
 ) -> Tensor:
     y = torch.addmm(x, a, b, beta=beta, alpha=alpha)
     return torch.nn.functional.gelu(y) if use_gelu else y.relu()
+
+
+@decomposes(aten._weight_norm_interface_backward.default)
+def weight_norm_gradients(
+    g: Tensor, direction: Tensor, gain: Tensor, norms: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    require(direction.dim() > 0 and dim in (0, direction.dim() - 1))
+    kept = [size if axis == dim else 1 for axis, size in enumerate(direction.shape)]
+    slope, norms = widened(g), widened(norms).view(kept)
+    unit = widened(direction) / norms
+    along = (slope * unit).sum_to_size(kept)
+    across = widened(gain).view(kept) / norms * (slope - unit * along)
+    return across.to(direction.dtype), along.view(gain.shape).to(gain.dtype)
 
 
 @decomposes(aten.round.decimals)
