@@ -39,9 +39,10 @@ Engine::Engine(runtime::Device& device, std::string name, Setup setup)
 std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
   const graph::Hash hash = invocation.graph.hash();
   const std::scoped_lock lock(mutex_);
+  // This repeats only if a failed allocation shows that there is less room than was planned for.
   for (int64_t room = device_.allocator().room();;) {
     const int64_t planned = std::min(room, most_room_);
-    auto executable = executables_.find(hash, invocation.graph, planned);
+    auto executable = executables_.find_in_memory(hash, invocation.graph, planned);
     if (!executable)
       executable = executables_.obtain(hash, invocation.graph, invocation.origin(), planned);
     try {

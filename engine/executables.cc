@@ -1,6 +1,6 @@
 // An executable is looked for in memory, then on the disk, and is otherwise compiled. The *room* is
-// the memory that the allocator has left for a step. A plan that had to change to fit in it is kept
-// under a key of its own, so the plain plan stays there for when there is more.
+// the memory that the allocator has left for a step. A plan that had to change to fit in
+// it is kept under a key of its own, so the plain plan stays there for when there is more.
 
 #include "engine/executables.h"
 
@@ -59,9 +59,9 @@ Executables::Executables(runtime::Device& device, Counts& counts, Setup setup)
   device.keep_plans_in(setup_.disk);
 }
 
-std::shared_ptr<const runtime::Executable> Executables::find(const graph::Hash& hash,
-                                                             const graph::Graph& graph,
-                                                             int64_t room) {
+std::shared_ptr<const runtime::Executable> Executables::find_in_memory(const graph::Hash& hash,
+                                                                       const graph::Graph& graph,
+                                                                       int64_t room) {
   MemoryCache::Entry* known = memory_.find(hash, graph);
   if (known == nullptr || !known->executable->fits_in(room))
     known = memory_.find(fitted(hash, room), graph);
@@ -92,9 +92,9 @@ std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash
     explain(request);
     executable = compile(shared, room);
   }
-  const bool is_changed = request.recipe.memory_budget() > 0;
-  if (!is_changed) memory_.insert(hash, {.request = shared, .executable = executable});
-  if (is_changed || !executable->fits_in(room))
+  const bool was_replanned = request.recipe.memory_budget() > 0;
+  if (!was_replanned) memory_.insert(hash, {.request = shared, .executable = executable});
+  if (was_replanned || !executable->fits_in(room))
     memory_.insert(fitted(hash, room), {.request = shared, .executable = executable});
   return executable;
 }
@@ -160,8 +160,9 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
   const double start = now();
   const int64_t kernels_before = counts_.kernel_compiles;
   std::shared_ptr<const runtime::Executable> executable;
-  for (int64_t left = room; !executable;) {
-    proto::Executable compiled = lower(request->graph, left);
+  // This repeats if cuDNN declines a call, or if the libraries' workspace leaves too little room.
+  for (int64_t room_for_plan = room; !executable;) {
+    proto::Executable compiled = lower(request->graph, room_for_plan);
     try {
       device_.check_could_fit(compiled);
     } catch (const runtime::OutOfMemory& error) {
@@ -174,11 +175,12 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
       continue;
     }
     // The libraries say what workspace they want only as a plan is loaded.
-    const int64_t beside = budget_within(room) - executable->workspace_bytes();
-    const bool is_changed = executable->message().unlimited_bytes() > 0;
-    if (!executable->fits_in(is_changed ? budget_within(room) : room) &&
-        footprint_of(executable->message()) <= left && beside < left) {
-      left = beside;
+    const int64_t room_after_workspace = budget_within(room) - executable->workspace_bytes();
+    const bool was_replanned = executable->message().unlimited_bytes() > 0;
+    if (!executable->fits_in(was_replanned ? budget_within(room) : room) &&
+        footprint_of(executable->message()) <= room_for_plan &&
+        room_after_workspace < room_for_plan) {
+      room_for_plan = room_after_workspace;
       executable = nullptr;
     }
   }

@@ -32,11 +32,12 @@ class Executables {
  public:
   Executables(runtime::Device& device, Counts& counts, Setup setup);
 
-  /// Null unless it is in memory. Each gives one that fits in `room`, or else the
-  /// least that the compiler can make it.
-  std::shared_ptr<const runtime::Executable> find(const graph::Hash& hash,
-                                                  const graph::Graph& graph, int64_t room);
-  /// For a graph that is not. It throws GuardTripped if a guard forbids that.
+  /// Null unless it is in memory. This function and the next give an executable that fits in
+  /// `room`, or else the smallest that the compiler can make.
+  std::shared_ptr<const runtime::Executable> find_in_memory(const graph::Hash& hash,
+                                                            const graph::Graph& graph,
+                                                            int64_t room);
+  /// For a graph that is not in memory. It throws GuardTripped if a guard forbids a new graph.
   std::shared_ptr<const runtime::Executable> obtain(const graph::Hash& hash,
                                                     const graph::Graph& graph, proto::Origin origin,
                                                     int64_t room = kBoundlessRoom);

@@ -25,7 +25,7 @@ class Memory {
   virtual std::optional<int64_t> available() const { return std::nullopt; }
 };
 
-/// A piece of work, by its stream's number and its place there.
+/// A piece of work on a stream. A stream numbers its work in order, and the number is its *ticket*.
 struct Mark {
   int stream = 0;
   uint64_t ticket = 0;
@@ -33,9 +33,8 @@ struct Mark {
 
 struct Block {
   std::byte* data = nullptr;
-  /// The last work of each other stream than its own to use it. Whoever writes to it waits for
-  /// them.
-  std::vector<Mark> visits;
+  /// The last use by each stream but its own. Whoever writes to it waits for them.
+  std::vector<Mark> uses_by_other_streams;
 };
 
 /// Says whether a cached block will do. An empty one takes any.

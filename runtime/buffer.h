@@ -34,15 +34,16 @@ class Buffer {
   template <typename Visit>
   void for_each_use(Visit visit) const {
     visit(own_use_);
-    std::ranges::for_each(block_.visits, visit);
+    std::ranges::for_each(block_.uses_by_other_streams, visit);
   }
 
   void add_use(Mark use) {
     if (use.stream == own_use_.stream) {
       own_use_ = use;
     } else {
-      std::erase_if(block_.visits, [&](Mark visit) { return visit.stream == use.stream; });
-      block_.visits.push_back(use);
+      std::erase_if(block_.uses_by_other_streams,
+                    [&](Mark visit) { return visit.stream == use.stream; });
+      block_.uses_by_other_streams.push_back(use);
     }
   }
 

@@ -27,7 +27,7 @@ std::vector<BufferRef> Stream::run(std::shared_ptr<const Executable> executable,
   run.frame.resize(kFirstInputWord);
   const auto wait_for_use = [this](Mark use) { follow(use); };
   const Allocator::Loan arena = device_.allocator().arena(executable->scratch_bytes(), number_);
-  std::ranges::for_each(arena->visits, wait_for_use);
+  std::ranges::for_each(arena->uses_by_other_streams, wait_for_use);
   run.frame[kArenaWord] = std::bit_cast<graph::Word>(arena->data);
   for (size_t i = 0; i < inputs.size(); ++i) {
     run.frame.push_back(std::bit_cast<graph::Word>(inputs[i]->data()));

@@ -12,8 +12,8 @@ namespace tarry {
 /// Ends the recording of each device's current stream, compiles it unless its graph is known, and
 /// queues it. It does not wait.
 ///
-/// If it throws, nothing has run on the device that failed: each tensor there is back at its value
-/// from the last cut, and one that had none throws when it is used.
+/// If it throws, the work that could not run is dropped, which is all of it unless memory ran out.
+/// A tensor that it was to update keeps its earlier value, and one that had none throws when used.
 TARRY_API void mark_step(std::source_location where = std::source_location::current());
 
 /// Cuts every stream, and waits for everything queued.

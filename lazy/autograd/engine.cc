@@ -104,22 +104,25 @@ std::unordered_map<const Node*, int> count_edges(const Edges& starts) {
 }
 
 /// Visits nodes from the newest to the oldest, so each has all of its gradient when its turn comes.
-class Engine {
+class BackwardPass {
  public:
-  Engine(std::span<const Tensor> outputs, Pass pass) : pass_(pass), grad_mode_(pass.create_graph) {
+  BackwardPass(std::span<const Tensor> outputs, Pass pass)
+      : pass_(pass), grad_mode_(pass.create_graph) {
     for (const Tensor& output : outputs) starts_.push_back(Edge::into(impl(output, "backward")));
   }
 
   /// From now on it keeps the gradients of these, and adds to no leaf.
-  void capture(std::span<const Tensor> inputs) {
+  void collect_gradients_of(std::span<const Tensor> inputs) {
     std::unordered_set<const Node*> targets;
     for (const Tensor& input : inputs) {
       targets.insert(impl(input).node.get());
-      captured_[impl(input).node.get()] = {};
+      collected_[impl(input).node.get()] = {};
     }
     needed_ = on_the_way(starts_, std::move(targets));
   }
-  const Tensor& captured(const Tensor& input) const { return captured_.at(impl(input).node.get()); }
+  const Tensor& collected(const Tensor& input) const {
+    return collected_.at(impl(input).node.get());
+  }
 
   void run(std::span<const Tensor> gradients) {
     for (size_t i = 0; i < starts_.size(); ++i) {
@@ -142,9 +145,9 @@ class Engine {
     std::vector<Tensor> outputs;
   };
 
-  bool captures() const { return !captured_.empty(); }
+  bool collects() const { return !collected_.empty(); }
   bool follows(const Edge& edge) const {
-    return edge.node && (!captures() || needed_.contains(edge.node.get()));
+    return edge.node && (!collects() || needed_.contains(edge.node.get()));
   }
 
   void enter_modes_of(const Node& node) {
@@ -157,7 +160,7 @@ class Engine {
   /// Whether a leaf takes its terms as they come. An earlier gradient would round each of them to
   /// its own last place, so several are summed first. A hook, too, must see the whole.
   bool takes_each_term(const std::shared_ptr<Node>& leaf) {
-    if (leaf->hooks || captures()) return false;
+    if (leaf->hooks || collects()) return false;
     // Its tensor holds it, and only one edge.
     if (leaf.use_count() == 2) return true;
     const auto [decision, is_new] = takes_each_term_.try_emplace(leaf.get(), true);
@@ -197,8 +200,8 @@ class Engine {
     } else {
       const Tensor total =
           node.hooks ? through_hooks(node, waiting.sum.total()) : waiting.sum.total();
-      if (captures()) {
-        if (captured_.contains(&node)) captured_[&node] = total.clone();
+      if (collects()) {
+        if (collected_.contains(&node)) collected_[&node] = total.clone();
         if (std::ranges::none_of(node.edges, [&](const Edge& edge) { return follows(edge); }))
           return;
       }
@@ -220,7 +223,7 @@ class Engine {
   /// Empty until a leaf needs it.
   std::unordered_map<const Node*, int> edge_counts_;
 
-  std::unordered_map<const Node*, Tensor> captured_;
+  std::unordered_map<const Node*, Tensor> collected_;
   std::unordered_set<const Node*> needed_;
 
   const Modes* callers_modes_ = modes();
@@ -236,17 +239,17 @@ void run_backward(std::span<const Tensor> outputs, std::span<const Tensor> gradi
   // If a loss is dropped, so are all its gradients, even those that are not computed from it.
   const TransactionScope whole_pass;
   std::ranges::for_each(outputs, depend_on);
-  Engine(outputs, pass).run(gradients);
+  BackwardPass(outputs, pass).run(gradients);
 }
 
 std::vector<Tensor> gradients_for(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                                   std::span<const Tensor> gradients, Pass pass) {
   if (inputs.empty()) return {};
-  Engine engine(outputs, pass);
-  engine.capture(inputs);
-  engine.run(gradients);
+  BackwardPass backward(outputs, pass);
+  backward.collect_gradients_of(inputs);
+  backward.run(gradients);
   std::vector<Tensor> found;
-  for (const Tensor& input : inputs) found.push_back(engine.captured(input));
+  for (const Tensor& input : inputs) found.push_back(backward.collected(input));
   return found;
 }
 

@@ -33,7 +33,7 @@ Tensor differentiable(std::string_view caller, const Tensor& x, Tensor y, Keeps 
 }
 
 template <typename Derivative>
-Tensor primitive(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
+Tensor record_unary(Op op, const Tensor& x, Keeps keeps, Derivative derivative) {
   const graph::OpInfo& row = graph::info(op);
   Dtype dtype = lazy::impl(x, row.name).dtype();
   if (row.domain == graph::Domain::Float) dtype = lazy::floating(dtype);
@@ -69,92 +69,92 @@ Tensor operator-(const Tensor& x) {
 }
 
 Tensor Tensor::abs() const {
-  return primitive(Op::Abs, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Abs, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g * (below(Literal(0), x).to(g.dtype()) - below(x, Literal(0)).to(g.dtype()));
   });
 }
 
 Tensor Tensor::exp() const {
-  return primitive(Op::Exp, lazy::cast_up(*this), Keeps::Output,
-                   [](const Tensor& g, const Tensor& y) { return g * y; });
+  return record_unary(Op::Exp, lazy::cast_up(*this), Keeps::Output,
+                      [](const Tensor& g, const Tensor& y) { return g * y; });
 }
 
 Tensor Tensor::log() const {
-  return primitive(Op::Log, lazy::cast_up(*this), Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g / x; });
+  return record_unary(Op::Log, lazy::cast_up(*this), Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g / x; });
 }
 
 Tensor Tensor::sqrt() const {
-  return primitive(Op::Sqrt, *this, Keeps::Output,
-                   [](const Tensor& g, const Tensor& y) { return g / (y * Literal(2)); });
+  return record_unary(Op::Sqrt, *this, Keeps::Output,
+                      [](const Tensor& g, const Tensor& y) { return g / (y * Literal(2)); });
 }
 
 Tensor Tensor::tanh() const {
-  return primitive(Op::Tanh, *this, Keeps::Output, by_formula("tanh", lazy::kTanhGradient));
+  return record_unary(Op::Tanh, *this, Keeps::Output, by_formula("tanh", lazy::kTanhGradient));
 }
 
 Tensor Tensor::erf() const {
-  return primitive(Op::Erf, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Erf, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g * (-x * x).exp() * Literal(2 * std::numbers::inv_sqrtpi);
   });
 }
 
 Tensor Tensor::sin() const {
-  return primitive(Op::Sin, *this, Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g * x.cos(); });
+  return record_unary(Op::Sin, *this, Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g * x.cos(); });
 }
 
 Tensor Tensor::cos() const {
-  return primitive(Op::Cos, *this, Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return -g * x.sin(); });
+  return record_unary(Op::Cos, *this, Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return -g * x.sin(); });
 }
 
 Tensor Tensor::tan() const {
-  return primitive(Op::Tan, *this, Keeps::Output,
-                   [](const Tensor& g, const Tensor& y) { return g * (y * y + Literal(1)); });
+  return record_unary(Op::Tan, *this, Keeps::Output,
+                      [](const Tensor& g, const Tensor& y) { return g * (y * y + Literal(1)); });
 }
 
 Tensor Tensor::asin() const {
-  return primitive(Op::Asin, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Asin, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g / (Literal(1) - x * x).sqrt();
   });
 }
 
 Tensor Tensor::acos() const {
-  return primitive(Op::Acos, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Acos, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return -g / (Literal(1) - x * x).sqrt();
   });
 }
 
 Tensor Tensor::sinh() const {
-  return primitive(Op::Sinh, *this, Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g * x.cosh(); });
+  return record_unary(Op::Sinh, *this, Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g * x.cosh(); });
 }
 
 Tensor Tensor::cosh() const {
-  return primitive(Op::Cosh, *this, Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g * x.sinh(); });
+  return record_unary(Op::Cosh, *this, Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g * x.sinh(); });
 }
 
 Tensor Tensor::asinh() const {
-  return primitive(Op::Asinh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Asinh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g / (x * x + Literal(1)).sqrt();
   });
 }
 
 Tensor Tensor::acosh() const {
-  return primitive(Op::Acosh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Acosh, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g / (x * x - Literal(1)).sqrt();
   });
 }
 
 Tensor Tensor::atanh() const {
-  return primitive(Op::Atanh, *this, Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g / (Literal(1) - x * x); });
+  return record_unary(Op::Atanh, *this, Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g / (Literal(1) - x * x); });
 }
 
 Tensor Tensor::erfc() const {
-  return primitive(Op::Erfc, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
+  return record_unary(Op::Erfc, *this, Keeps::Input, [](const Tensor& g, const Tensor& x) {
     return g * (-x * x).exp() * Literal(-2 * std::numbers::inv_sqrtpi);
   });
 }
@@ -169,31 +169,31 @@ Tensor Tensor::atan() const {
 }
 
 Tensor Tensor::log1p() const {
-  return primitive(Op::Log1p, lazy::cast_up(*this), Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g / (x + Literal(1)); });
+  return record_unary(Op::Log1p, lazy::cast_up(*this), Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g / (x + Literal(1)); });
 }
 
 Tensor Tensor::log2() const {
-  return primitive(
+  return record_unary(
       Op::Log2, lazy::cast_up(*this), Keeps::Input,
       [](const Tensor& g, const Tensor& x) { return g / (x * Literal(std::numbers::ln2)); });
 }
 
 Tensor Tensor::log10() const {
-  return primitive(
+  return record_unary(
       Op::Log10, lazy::cast_up(*this), Keeps::Input,
       [](const Tensor& g, const Tensor& x) { return g / (x * Literal(std::numbers::ln10)); });
 }
 
 Tensor Tensor::exp2() const {
-  return primitive(Op::Exp2, *this, Keeps::Output, [](const Tensor& g, const Tensor& y) {
+  return record_unary(Op::Exp2, *this, Keeps::Output, [](const Tensor& g, const Tensor& y) {
     return g * y * Literal(std::numbers::ln2);
   });
 }
 
 Tensor Tensor::expm1() const {
-  return primitive(Op::Expm1, lazy::cast_up(*this), Keeps::Input,
-                   [](const Tensor& g, const Tensor& x) { return g * x.exp(); });
+  return record_unary(Op::Expm1, lazy::cast_up(*this), Keeps::Input,
+                      [](const Tensor& g, const Tensor& x) { return g * x.exp(); });
 }
 
 Tensor Tensor::sigmoid() const {

@@ -15,13 +15,14 @@ class GrowthLimit {
  public:
   static constexpr int64_t kDefaultNodes = int64_t{1} << 17;
 
-  GrowthLimit(int64_t nodes, int64_t pinned_bytes) : nodes_(nodes), pinned_bytes_(pinned_bytes) {}
+  GrowthLimit(int64_t nodes, int64_t dead_input_bytes)
+      : nodes_(nodes), dead_input_bytes_(dead_input_bytes) {}
 
   /// Whether to cut before the op that `signature` describes.
-  bool cut_before(uint64_t signature, int64_t nodes, int64_t pinned_bytes) {
+  bool cut_before(uint64_t signature, int64_t nodes, int64_t dead_input_bytes) {
     fingerprint_ = (fingerprint_ << 1) + scramble(signature);
     const auto fuller_than = [&](int64_t halves) {
-      return 2 * nodes >= halves * nodes_ || 2 * pinned_bytes >= halves * pinned_bytes_;
+      return 2 * nodes >= halves * nodes_ || 2 * dead_input_bytes >= halves * dead_input_bytes_;
     };
     if (!fuller_than(1)) {
       mark_ = UINT64_MAX;
@@ -41,7 +42,7 @@ class GrowthLimit {
   }
 
   int64_t nodes_;
-  int64_t pinned_bytes_;
+  int64_t dead_input_bytes_;
   uint64_t fingerprint_ = 0;
   uint64_t mark_ = UINT64_MAX;
 };

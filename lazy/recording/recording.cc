@@ -124,10 +124,10 @@ void Recording::keep_input_alone(Storage& storage) {
   input.storage = nullptr;
   input.superseded = storage.is_pending();
   input.label = storage.label;
-  pinned_bytes_ += storage.buffer->bytes();
+  dead_input_bytes_ += storage.buffer->bytes();
   if (storage.is_upload) {
-    pinned_uploads_.bytes += storage.buffer->bytes();
-    pinned_uploads_.largest = std::max(pinned_uploads_.largest, storage.buffer->bytes());
+    dead_uploads_.bytes += storage.buffer->bytes();
+    dead_uploads_.largest = std::max(dead_uploads_.largest, storage.buffer->bytes());
   }
 }
 
@@ -147,7 +147,8 @@ void Recording::forget_drafts(Storage& storage) {
 }
 
 template <typename Predicate>
-void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Predicate is_spared) {
+void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives,
+                        Predicate must_not_donate) {
   flat.graph.clear();
   flat.scalars.clear();
   std::ranges::sort(flat.outputs, {},
@@ -171,9 +172,10 @@ void Recording::flatten(Flattened& flat, std::span<const NodeId> collectives, Pr
   for (const Input& input : inputs_) {
     input_numbers_.push_back(flat.graph.inputs().size());
     if (renumbered_[input.node] == kNone) continue;
-    // The donor rule: once the storage moves on, this recording is all that holds the buffer.
+    // The donor rule: nothing else may hold the buffer after the cut. One reference is this
+    // recording's. A storage that is pending holds another, which it gives up for its new buffer.
     const bool moves_on = input.storage != nullptr && input.storage->is_pending();
-    const bool is_donor = input.buffer.use_count() == (moves_on ? 2 : 1) && !is_spared(input);
+    const bool is_donor = input.buffer.use_count() == (moves_on ? 2 : 1) && !must_not_donate(input);
     flat.graph.add_input(renumbered_[input.node], is_donor, input.superseded);
   }
   for (const Storage* output : flat.outputs) {
@@ -275,8 +277,8 @@ void Recording::clear() {
   lost_.clear();
   lost_collective_ = nullptr;
   known_.clear();
-  pinned_bytes_ = 0;
-  pinned_uploads_ = {};
+  dead_input_bytes_ = 0;
+  dead_uploads_ = {};
   assignments_ = 0;
   if (!let_go_.empty()) let_go_.clear();
   epoch_ += kRecordings;

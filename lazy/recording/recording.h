@@ -82,13 +82,13 @@ class Recording {
   bool is_in_doubt() const;
   bool has_collectives() const { return !collectives_.empty(); }
   /// The bytes of the inputs that nothing but the recording keeps alive.
-  int64_t pinned_bytes() const { return pinned_bytes_; }
+  int64_t dead_input_bytes() const { return dead_input_bytes_; }
   struct Uploads {
     int64_t bytes = 0;
     int64_t largest = 0;
   };
   /// Those of them that came from the host.
-  Uploads pinned_uploads() const { return pinned_uploads_; }
+  Uploads dead_uploads() const { return dead_uploads_; }
 
   KnownValues& known() { return known_; }
 
@@ -222,9 +222,10 @@ class Recording {
   void keep_input_alone(Storage& storage);
 
   /// Flattens what `flat`'s outputs and values and the `collectives` need. No input is a donor that
-  /// `is_spared`.
+  /// `must_not_donate`.
   template <typename Predicate>
-  void flatten(Flattened& flat, std::span<const graph::NodeId> collectives, Predicate is_spared);
+  void flatten(Flattened& flat, std::span<const graph::NodeId> collectives,
+               Predicate must_not_donate);
   void flatten_part(Flattened& flat, std::span<const graph::NodeId> collectives,
                     const std::vector<bool>& needed_later);
   void make_ready(Storage& storage, runtime::BufferRef buffer);
@@ -281,8 +282,8 @@ class Recording {
   std::vector<FailureRef> lost_;
   FailureRef lost_collective_;
   KnownValues known_;
-  int64_t pinned_bytes_ = 0;
-  Uploads pinned_uploads_;
+  int64_t dead_input_bytes_ = 0;
+  Uploads dead_uploads_;
   uint32_t assignments_ = 0;
   uint64_t epoch_;
   /// From the tape's nodes to the step's, and from its inputs to the step's. Kept for their memory.

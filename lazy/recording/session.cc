@@ -29,9 +29,9 @@ namespace tarry::lazy {
 namespace {
 
 /// The share of the device's memory that dead inputs may hold before they force a cut.
-constexpr int64_t kPinnedShare = 16;
+constexpr int64_t kDeadInputShare = 16;
 /// Dead uploads of this size force a cut at the next upload, which is where a loop's turn begins.
-constexpr int64_t kMaxPinnedUploadBytes = int64_t{4} << 20;
+constexpr int64_t kMaxDeadUploadBytes = int64_t{4} << 20;
 
 /// The graphs of a training loop have all come by then.
 constexpr int kCutsWithLines = 16;
@@ -49,9 +49,9 @@ Session::Session(Device place, std::unique_ptr<runtime::Device> device, engine::
     : place_(place), device_(std::move(device)), engine_(*device_, place.str(), std::move(setup)) {}
 
 Session::Track& Session::add_track(int stream) {
-  tracks_[stream] = std::make_unique<Track>(
-      Track{.recording = Recording(stream),
-            .limit = {GrowthLimit::kDefaultNodes, device_->allocator().capacity() / kPinnedShare}});
+  tracks_[stream] = std::make_unique<Track>(Track{
+      .recording = Recording(stream),
+      .limit = {GrowthLimit::kDefaultNodes, device_->allocator().capacity() / kDeadInputShare}});
   want_lines(cuts_with_lines_);
   return *tracks_[stream];
 }
@@ -90,15 +90,15 @@ std::vector<int> Session::streams() const {
 void Session::move_storage(Storage& storage, int stream) {
   // This is in the middle of an op on another stream, whose tape must stay as it is.
   if (storage.is_pending())
-    cut_alone({.cause = "a use on another stream"}, storage.stream, &storage);
+    cut_one_stream({.cause = "a use on another stream"}, storage.stream, &storage);
   recording(storage.stream).let_go(storage);
   storage.stream = stream;
 }
 
-void Session::cut(const CutSite& cut, int stream, const Storage* to_read) {
+void Session::cut(const CutSite& site, int stream, const Storage* to_read) {
   if (stream == 0) note_shared_cut();
-  if (stream != 0 && recording(0).has_collectives()) cut_alone(cut, 0);
-  cut_alone(cut, stream, to_read);
+  if (stream != 0 && recording(0).has_collectives()) cut_one_stream(site, 0);
+  cut_one_stream(site, stream, to_read);
 }
 
 void Session::note_shared_cut() {
@@ -110,8 +110,8 @@ void Session::note_shared_cut() {
     own.number = kCaptureStream + 1 + static_cast<int>(handed_out++ % kThreadRecordings);
 }
 
-void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
-  if (is_capturing()) fail("{} needs a cut, so it cannot be replayed", cut.cause);
+void Session::cut_one_stream(const CutSite& site, int stream, const Storage* needed) {
+  if (is_capturing()) fail("{} needs a cut, so it cannot be replayed", site.cause);
   // What has outlived its capture is not pending.
   if (stream == kCaptureStream) return;
   Track& own = track(stream);
@@ -126,7 +126,7 @@ void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
   FailureRef lost_collective = recording.lost_collective();
   for (bool goes_on = true; goes_on && recording.has_pending();) {
     try {
-      goes_on = run_next_graph(cut, own, needed);
+      goes_on = run_next_graph(site, own, needed);
       if (recording.lost_collective()) lost_collective = recording.lost_collective();
     } catch (const engine::GuardTripped&) {
       if (!shortage) throw;
@@ -151,7 +151,7 @@ void Session::cut_alone(const CutSite& cut, int stream, const Storage* needed) {
   // The other ranks are waiting, and this one might not read for a long time.
   if (lost_collective) lost_collective->report();
   engine_.with_counts([&](engine::Counts& counts) { counts.recordings.add(recorded_for); });
-  own.previous_cut = cut;
+  own.previous_cut = site;
 }
 
 Allowance Session::allowance_of(const Track& track) {
@@ -163,7 +163,7 @@ Allowance Session::allowance_of(const Track& track) {
   return {.for_all = room - for_backward, .for_some = room / 16};
 }
 
-bool Session::run_next_graph(const CutSite& cut, Track& track, const Storage* needed) {
+bool Session::run_next_graph(const CutSite& site, Track& track, const Storage* needed) {
   Recording& recording = track.recording;
   const bool decides_checks = recording.has_checks();
   bool is_part = decides_checks;
@@ -174,7 +174,7 @@ bool Session::run_next_graph(const CutSite& cut, Track& track, const Storage* ne
     const Deferral wanted = needed != nullptr ? Deferral::AsBefore : Deferral::Any;
     recording.flatten(flattened_,
                       engine::guards().against_lost_buffers > 0 ? Deferral::None : wanted);
-    is_part = needed != nullptr && cut.is_read &&
+    is_part = needed != nullptr && site.is_read &&
               recording.flatten_read(flattened_, *needed, allowance_of(track));
   }
   std::vector<runtime::BufferRef> outputs;
@@ -183,14 +183,16 @@ bool Session::run_next_graph(const CutSite& cut, Track& track, const Storage* ne
                            .inputs = inputs,
                            .scalars = flattened_.scalars,
                            .stream = recording.stream() < kCaptureStream ? recording.stream() : 0,
-                           .origin = [&] { return origin_of(cut, track); }});
+                           .origin = [&] { return origin_of(site, track); }});
   });
   if (is_part) {
-    recording.commit_part(flattened_, std::move(outputs),
-                          [&](const runtime::Buffer& buffer) { return read_extreme(buffer, cut); });
+    recording.commit_part(flattened_, std::move(outputs), [&](const runtime::Buffer& buffer) {
+      return read_check_value(buffer, site);
+    });
   } else {
     recording.commit(flattened_, std::move(outputs));
   }
+  // The rest of the recording runs once its checks are decided.
   return decides_checks;
 }
 
@@ -210,7 +212,8 @@ bool Session::drop_oversized(Recording& recording, const runtime::OutOfMemory& e
   return is_own;
 }
 
-std::optional<int64_t> Session::read_extreme(const runtime::Buffer& buffer, const CutSite& cut) {
+std::optional<int64_t> Session::read_check_value(const runtime::Buffer& buffer,
+                                                 const CutSite& site) {
   // Looking for a signal would take Python's lock while this thread holds the session's.
   const Interruptible uninterrupted(nullptr);
   runtime::Stream& writer = device_->writer_of(buffer);
@@ -221,7 +224,8 @@ std::optional<int64_t> Session::read_extreme(const runtime::Buffer& buffer, cons
   };
   writer.is_ready(buffer)
       ? download()
-      : wait({.cause = "a check of computed values", .file = cut.file, .line = cut.line}, download);
+      : wait({.cause = "a check of computed values", .file = site.file, .line = site.line},
+             download);
   return value;
 }
 
@@ -239,14 +243,14 @@ void Session::settle_doubts(const CutSite& call) {
 
 void Session::make_room_for_upload(int64_t bytes) {
   // A much smaller upload is likely to be the labels of the same batch, and no new turn.
-  const Recording::Uploads dead = recording().pinned_uploads();
-  if (dead.bytes >= kMaxPinnedUploadBytes && bytes >= dead.largest / 4)
+  const Recording::Uploads dead = recording().dead_uploads();
+  if (dead.bytes >= kMaxDeadUploadBytes && bytes >= dead.largest / 4)
     cut({.cause = "an upload, to free earlier ones"}, recording().stream());
 }
 
-proto::Origin Session::origin_of(const CutSite& cut, const Track& track) {
+proto::Origin Session::origin_of(const CutSite& site, const Track& track) {
   proto::Origin origin;
-  *origin.mutable_cut() = cut.message();
+  *origin.mutable_cut() = site.message();
   *origin.mutable_previous_cut() = track.previous_cut.message();
   for (std::string& name : track.recording.flattened_input_names())
     origin.add_input_names(std::move(name));
@@ -260,7 +264,7 @@ void Session::cut_for_size(Recording& recording) {
     warn(
         "a recording reached {} nodes and {} bytes of dead inputs, so it was cut. Call mark_step() "
         "at the end of each step.",
-        recording.tape().size(), recording.pinned_bytes());
+        recording.tape().size(), recording.dead_input_bytes());
   }
   cut({.cause = "the limit on a recording's size"}, recording.stream());
 }

@@ -57,7 +57,7 @@ class Session {
     Track& current = track(own_stream());
     Recording& recording = current.recording;
     const uint64_t signature = static_cast<uint64_t>(numel) << 8 | static_cast<uint8_t>(op);
-    if (current.limit.cut_before(signature, recording.tape().size(), recording.pinned_bytes()))
+    if (current.limit.cut_before(signature, recording.tape().size(), recording.dead_input_bytes()))
       cut_for_size(recording);
     if (!recording.has_pending()) current.started = now();
     recording.enter();
@@ -78,7 +78,7 @@ class Session {
   /// if it dropped anything for another reason, or if a guard forbids a graph, which drops nothing.
   /// Collectives are on the default stream, and any stream's cut queues them. A cut that is made to
   /// read a storage may leave others pending, if memory is short.
-  void cut(const CutSite& cut, int stream, const Storage* to_read = nullptr);
+  void cut(const CutSite& site, int stream, const Storage* to_read = nullptr);
 
   /// Keeps track of the user's lines for at least so many cuts, and while there is a profile.
   void want_lines_for(int cuts);
@@ -90,7 +90,7 @@ class Session {
   bool is_in_doubt() const;
   /// Cuts those that do. That comes before a failure is reported, so that no later cut drops work
   /// for a reason that the user will not hear again.
-  void settle_doubts(const CutSite& cut);
+  void settle_doubts(const CutSite& site);
   std::vector<int> streams() const;
 
  private:
@@ -118,16 +118,17 @@ class Session {
   /// Once two threads take turns to cut the shared recording, the one that finds the other's work
   /// in it gets a recording of its own. Their graphs would otherwise depend on their timing.
   void note_shared_cut();
-  void cut_alone(const CutSite& cut, int stream, const Storage* needed = nullptr);
+  void cut_one_stream(const CutSite& site, int stream, const Storage* needed = nullptr);
   Allowance allowance_of(const Track& track);
   /// Queues the rest of a recording, or the part that decides its first checks, or the part that a
   /// read needs. Returns whether the cut is to go on with what is left.
-  bool run_next_graph(const CutSite& cut, Track& track, const Storage* needed);
+  bool run_next_graph(const CutSite& site, Track& track, const Storage* needed);
   /// Returns whether what was dropped is this thread's, so that the cut must throw.
   bool drop_oversized(Recording& recording, const runtime::OutOfMemory& error);
-  std::optional<int64_t> read_extreme(const runtime::Buffer& buffer, const CutSite& cut);
+  /// The least or the greatest value that a check has found. None on a device that cannot tell.
+  std::optional<int64_t> read_check_value(const runtime::Buffer& buffer, const CutSite& site);
   void cut_for_size(Recording& recording);
-  static proto::Origin origin_of(const CutSite& cut, const Track& track);
+  static proto::Origin origin_of(const CutSite& site, const Track& track);
 
   Device place_;
   QuietLock mutex_;

@@ -71,7 +71,7 @@ BufferRef CudaStream::new_upload_buffer(int64_t bytes) {
     may_follow[stream.number()] = stream.begin_upload();
   }
   return new_buffer(bytes, [&](const Block& block) {
-    return std::ranges::all_of(block.visits,
+    return std::ranges::all_of(block.uses_by_other_streams,
                                [&](Mark use) { return use.ticket <= may_follow[use.stream]; });
   });
 }

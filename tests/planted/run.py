@@ -14,6 +14,8 @@ from faults import FAULTS
 ROOT = Path(__file__).resolve().parents[2]
 COPY = ROOT / "build-planted"
 QUICK = {"TARRY_DEVICE": "cpu", "TARRY_CACHE": "off", "WITH_CUDA": "disabled", "SHRINK": "0"}
+# A fault may make the compiler loop for ever.
+SECONDS_FOR_A_SUITE = "300"
 # The random programs come first, so that the table shows what they catch by themselves.
 SUITES = [
     ("tests/device_tests", "MixedPrograms.*:LongPrograms.*:ExactPrograms.*"),
@@ -35,7 +37,8 @@ def first_failure():
     for program, tests in SUITES:
         helpers = ["tarry", "tests/cache/worker", "tests/cache/libfaulty_writes.so"]
         run("scripts/build", program, *(helpers if "cache" in program else []))
-        done = run(f"build/{program}", f"--gtest_filter={tests}", "--gtest_fail_fast", check=False)
+        options = [f"--gtest_filter={tests}", "--gtest_fail_fast"]
+        done = run("timeout", SECONDS_FOR_A_SUITE, f"build/{program}", *options, check=False)
         if done.returncode != 0:
             failed = re.search(r"\[  FAILED  \] ([\w./]+)", done.stdout)
             return failed[1] if failed else re.findall(r"\[ RUN      \] (\S+)", done.stdout)[-1]

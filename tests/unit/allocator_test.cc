@@ -66,8 +66,8 @@ TEST_F(CachingAllocator, GivesABlockBackToItsStreamWithTheVisitsOfOthers) {
   EXPECT_NE(Buffer(allocator, 1000, 2).data(), block);
   const Allocator::Loan again = allocator.arena(1000, 1);
   EXPECT_EQ(again->data, block);
-  ASSERT_EQ(again->visits.size(), 1);
-  EXPECT_EQ(again->visits[0].ticket, 7);
+  ASSERT_EQ(again->uses_by_other_streams.size(), 1);
+  EXPECT_EQ(again->uses_by_other_streams[0].ticket, 7);
 }
 
 TEST_F(CachingAllocator, CountsTheBytesAskedFor) {
