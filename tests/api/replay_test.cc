@@ -78,6 +78,15 @@ TEST(Replay, ACopyOfAnInputKeepsItsValueForBackward) {
   EXPECT_THAT(x.grad().to_vector<float>(), testing::ElementsAre(3, 4));
 }
 
+TEST(Replay, FollowsAutocast) {
+  const nn::Replayed square(nn::Module(),
+                            [](const Tensors& x) { return Tensors{x[0].matmul(x[0])}; });
+  const Tensor x = ones({2, 2});
+  EXPECT_EQ(square({x})[0].dtype(), kFloat32);
+  const AutocastGuard autocast;
+  EXPECT_EQ(square({x})[0].dtype(), kBFloat16);
+}
+
 TEST(Replay, RefusesWhatItWouldLeaveOutAndLosesNothing) {
   Net net;
   const Tensor other = ones({3}) * 2;

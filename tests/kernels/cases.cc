@@ -305,6 +305,22 @@ std::vector<KernelCase> layout_cases() {
   return cases;
 }
 
+Tensors convolutions_of_two_halves() {
+  const Tensors halves = reals({2, 8, 6, 5}, 1).to(kBFloat16).chunk(2, 1);
+  const Tensor weight = integers({3, 4, 1, 2}, -1, 2, 2).to(kBFloat16);
+  return {conv(halves[0], weight, {}), conv(halves[1], weight, {})};
+}
+
+/// The second write covers all but one element of the first.
+Tensors overlapping_writes() {
+  constexpr int64_t kLength = 200;
+  const Tensor values = reals(kLength, 1);
+  const Tensor line = reals(kLength + 1, 2);
+  line.slice(0, 0, kLength).copy_(values * 2);
+  line.slice(0, 1, kLength + 1).copy_(values + 9);
+  return {line};
+}
+
 std::vector<KernelCase> layer_cases() {
   constexpr Dtype kNoMask = kInt64;
   return {
@@ -325,6 +341,8 @@ std::vector<KernelCase> layer_cases() {
       {"short_axes", short_axes},
       {"attention_of_one_query", [] { return attention(1, 77, {}, kBool); }},
       {"attention_to_one_key", [] { return attention(5, 1, {}, kNoMask); }},
+      {"overlapping_writes", overlapping_writes},
+      {"convolutions_of_two_halves", convolutions_of_two_halves},
       {"conv_of_three_channels",
        [] { return convolution({2, 3, 11, 9}, {16, 3, 3, 3}, {.padding = 1}); }},
       {"conv_of_whole_vectors",

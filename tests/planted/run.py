@@ -19,6 +19,7 @@ SECONDS_FOR_A_SUITE = "300"
 # The random programs come first, so that the table shows what they catch by themselves.
 SUITES = [
     ("tests/device_tests", "MixedPrograms.*:LongPrograms.*:ExactPrograms.*"),
+    ("tools/tarry-opt", None),
     ("tests/api_tests", "*"),
     ("tests/device_tests", "-*Programs.*:CpuKernels.*"),
     ("tests/cache/cache_tests", "-*.ACpuWarmsTheCacheOfAGpu"),
@@ -33,16 +34,21 @@ def run(*command, check=True):
     )
 
 
-def first_failure():
-    for program, tests in SUITES:
-        helpers = ["tarry", "tests/cache/worker", "tests/cache/libfaulty_writes.so"]
-        run("scripts/build", program, *(helpers if "cache" in program else []))
+def first_failure_in(program, tests):
+    helpers = ["tarry", "tests/cache/worker", "tests/cache/libfaulty_writes.so"]
+    run("scripts/build", program, *(helpers if "cache" in program else []))
+    if tests is None:
+        done = run("meson", "test", "-C", "build", "--no-rebuild", "-v", "passes", check=False)
+        failed = re.findall(r"FAIL: .* :: (\S+)", done.stdout)
+    else:
         options = [f"--gtest_filter={tests}", "--gtest_fail_fast"]
         done = run("timeout", SECONDS_FOR_A_SUITE, f"build/{program}", *options, check=False)
-        if done.returncode != 0:
-            failed = re.search(r"\[  FAILED  \] ([\w./]+)", done.stdout)
-            return failed[1] if failed else re.findall(r"\[ RUN      \] (\S+)", done.stdout)[-1]
-    return None
+        failed = re.findall(r"\[ RUN      \] (\S+)", done.stdout)
+    return failed[-1] if done.returncode != 0 else None
+
+
+def first_failure():
+    return next(filter(None, (first_failure_in(*suite) for suite in SUITES)), None)
 
 
 def test_that_catches(fault):

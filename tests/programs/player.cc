@@ -239,7 +239,12 @@ void Player::replay(int depth) {
     const Term x = {.value = xw[0], .text = "x"};
     const Term w = {.value = xw[1], .text = "w"};
     Expressions inner = expressions_.within_function(dice, [&] { return dice.one_in(2) ? x : w; });
-    const Term y = inner.derived(term(x.value * w.value, "(x * w)"), depth);
+    const auto perhaps_dropped = [&](const Term& each) {
+      const Term real = inner.within(Domain::Float, each);
+      return dice.one_in(2) ? each : term(dropout(real.value, 0.5), "dropout({}, 0.5)", real.text);
+    };
+    const Term y =
+        perhaps_dropped(inner.derived(perhaps_dropped(term(x.value * w.value, "(x * w)")), depth));
     body = y.text;
     return std::vector{y.value.clone()};
   };
@@ -266,16 +271,22 @@ void Player::misindex() {
   const Term target = expressions_.view_of(variable());
   const Tensor& x = target.value;
   if (!lazy::impl(x).layout.is_injective()) return;
-  note("add_by_a_bad_index({});", target.text);
+  const bool is_replayed = dice_.one_in(2);
+  note("add_by_a_bad_index({}, /*replayed=*/{});", target.text, is_replayed);
   const NoGradGuard no_grad;
   // This is a write to autograd, however early the other is refused.
   x.mul_(ones({}, x.dtype()));
   if (mode_ != Mode::Run) return;
-  try {
-    const Tensor line = x.reshape(-1);
+  const auto look_up = [](const std::vector<Tensor>& given) {
+    const Tensor& line = given[0];
     // Bounds do not show that this is the length, so the device has to find it out.
     const Tensor past_the_end = ((line == line).to(kInt64) + (line != line)) * line.numel();
-    x.add_(line.gather(0, past_the_end).view(x.sizes()));
+    return std::vector{line.gather(0, past_the_end)};
+  };
+  try {
+    const std::vector line = {x.reshape(-1)};
+    x.add_((is_replayed ? nn::Replayed(nn::Module(), look_up)(line) : look_up(line))[0].view(
+        x.sizes()));
     synchronize();
   } catch (const Error& error) {
     if (std::string_view(error.what()).find("out of range") == std::string_view::npos) throw;

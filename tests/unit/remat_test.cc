@@ -81,6 +81,16 @@ TEST(Remat, HoldsAChainInAboutTheRootOfItsLengthForOneMorePass) {
   EXPECT_FALSE(plan_within(steps.graph, 150));
 }
 
+TEST(Remat, DoesNotReadAnInputAgainOnceItIsOverwritten) {
+  Steps steps;
+  const int early = steps.add({0}, 100, 1);
+  const int small = steps.add({steps.add({0}, 100, 1)}, 1, 1);
+  steps.add({early, small}, 1, 1);
+  EXPECT_GT(planned(steps, 150).cost, 0);
+  steps.graph.values[0].overwritten_at = 1;
+  EXPECT_FALSE(plan_within(steps.graph, 150));
+}
+
 TEST(Remat, KeepsRandomGraphsWithinRandomLimits) {
   int repeated = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {

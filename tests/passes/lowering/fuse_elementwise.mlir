@@ -146,3 +146,20 @@ func.func @scatter_is_guarded_and_ordered(%x: !v, %i: !index, %y: !v) -> !v {
   %0 = tarry.scatter add %x[%i] along 0 with %y : !v, !index, !v
   return %0 : !v
 }
+
+// The first reads rows 1 and 2, and the second overwrites rows 0 and 1. In one kernel, that would
+// need a copy of the whole matrix.
+// CHECK-LABEL: @reader_stays_apart_from_an_overwrite_in_another_order
+// CHECK-NEXT: tarry.fusion
+// CHECK-COUNT-2: tarry.load
+// CHECK-COUNT-2: tarry.store
+// CHECK: tarry.fusion {{.*}} into(%arg0 :
+// CHECK: tarry.load
+// CHECK: tarry.store
+func.func @reader_stays_apart_from_an_overwrite_in_another_order(%x: !m, %y: tensor<8xf32>) -> (tensor<8xf32>, !m) {
+  %rows = tarry.view %x <[8] by [1] at 4> : !m -> tensor<8xf32>
+  %0 = tarry.map exp %y : (tensor<8xf32>) -> tensor<8xf32>
+  %1 = tarry.map add %rows, %0 : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+  %2 = tarry.update %x <[8] by [1] at 0> with %0 : !m, tensor<8xf32>
+  return %1, %2 : tensor<8xf32>, !m
+}
