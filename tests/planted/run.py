@@ -43,7 +43,9 @@ def first_failure_in(program, tests):
     else:
         options = [f"--gtest_filter={tests}", "--gtest_fail_fast"]
         done = run("timeout", SECONDS_FOR_A_SUITE, f"build/{program}", *options, check=False)
-        failed = re.findall(r"\[ RUN      \] (\S+)", done.stdout)
+        # A test that crashes or hangs is the last one to start.
+        started = re.findall(r"\[ RUN      \] (\S+)", done.stdout)
+        failed = re.findall(r"\[  FAILED  \] (\w+\.[\w/]+)", done.stdout) or started
     return failed[-1] if done.returncode != 0 else None
 
 
