@@ -11,7 +11,7 @@ namespace tarry::python {
 /// those of leaves straight to them, and leaves the rest in `gradients`.
 ///
 /// PyTorch's engine would queue a task for each leaf, which takes longer than the replay of a small
-/// model's backward pass. A leaf is passed by if anything could tell the difference.
+/// model's backward pass. Where anything could tell, a leaf is left to the engine.
 void deliver_to_leaves(std::span<std::optional<at::Tensor>> gradients);
 
 }  // namespace tarry::python
