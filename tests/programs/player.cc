@@ -280,7 +280,7 @@ void Player::misindex() {
   const auto look_up = [](const std::vector<Tensor>& given) {
     const Tensor& line = given[0];
     // Bounds do not show that this is the length, so the device has to find it out.
-    const Tensor past_the_end = ((line == line).to(kInt64) + (line != line)) * line.numel();
+    const Tensor past_the_end = ((line == 0).to(kInt64) + (line != 0)) * line.numel();
     return std::vector{line.gather(0, past_the_end)};
   };
   try {

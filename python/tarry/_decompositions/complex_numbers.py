@@ -102,6 +102,7 @@ for _op in [
     aten.embedding_dense_backward.default,
     aten.flip.default,
     aten.gather.default,
+    aten.im2col.default,
     aten.index.Tensor,
     aten.index_select.default,
     aten.masked_scatter_backward.default,

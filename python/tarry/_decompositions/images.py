@@ -163,7 +163,7 @@ def _patches(
     x: Tensor, window: list[int], dilation: list[int], padding: list[int], stride: list[int]
 ) -> Tensor:
     """One copy of a view, where PyTorch's own decomposition gathers."""
-    require(x.dim() in (3, 4) and x.numel() > 0)
+    require(x.dim() in (3, 4) and all(x.shape[-3:]))
     require(all(len(each) == 2 for each in (window, dilation, padding, stride)))
     require(min(window + dilation + stride) > 0 and min(padding) >= 0)
     view = torch.constant_pad_nd(x, [padding[1]] * 2 + [padding[0]] * 2) if any(padding) else x
