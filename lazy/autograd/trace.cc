@@ -120,7 +120,6 @@ Trace::Tensors Trace::replay(const Tensors& arguments) const {
   Tensors outputs;
   for (const graph::Type& type : outputs_) outputs.push_back(next++->view(type.sizes));
   Tensors kept(next + std::ssize(written_), results.end());
-
   kept.insert(kept.end(), arguments.begin(), arguments.end());
   for (const size_t i : written_)
     record::write(kName, arguments[i], next++->view(arguments[i].sizes()));

@@ -7,6 +7,7 @@
 
 #include "python/bridge/replay.h"
 
+#include <map>
 #include <set>
 
 #include <ATen/SavedTensorHooks.h>
@@ -117,6 +118,10 @@ struct Pass {
   }
 };
 
+/// For each argument that a forward pass writes to or copies, the saved value that holds what it
+/// was given.
+using Snapshots = std::map<size_t, size_t>;
+
 /// What a forward pass leaves for its backward pass.
 struct Saved {
   /// Only the leaves among them have a history. An update of any other may come to lead to this
@@ -125,9 +130,8 @@ struct Saved {
   /// The histories that the others had, by their places.
   std::vector<std::pair<size_t, torch::autograd::Edge>> histories;
   std::vector<size_t> stamps;
-  /// The first are the earlier values of the arguments that were written to.
   std::vector<Tensor> values;
-  std::vector<size_t> written;
+  Snapshots snapshots;
   lazy::RandomState random;
 
   void set_histories_aside() {
@@ -154,14 +158,17 @@ struct Saved {
     const OnCurrentStream on_stream;
     TorchTensors all;
     for (size_t i = 0; i < arguments.size(); ++i) {
-      const auto place = std::ranges::find(written, i);
-      if (place == written.end()) {
+      const auto snapshot = snapshots.find(i);
+      if (snapshot == snapshots.end()) {
         all.push_back(argument(i));
         continue;
       }
       Geometry geometry(arguments[i]);
       geometry.offset = 0;
-      all.push_back(geometry.over(values[place - written.begin()].clone()));
+      all.push_back(geometry.over(values[snapshot->second].clone()));
+      if (arguments[i].requires_grad())
+        torch::autograd::impl::set_gradient_edge(
+            all[i], torch::autograd::impl::gradient_edge(arguments[i]));
     }
     for (const auto& [i, history] : histories) {
       all[i] = all[i].tensor_data();
@@ -175,6 +182,7 @@ struct Forward : Pass {
   /// On the tape of the capture. A second capture of the same function has the same nodes.
   std::vector<NodeId> saved_nodes;
   NodeId end = 0;
+  Snapshots snapshots;
 
   std::pair<MaybeTensors, Saved> operator()(TorchTensors arguments) const try {
     const OnCurrentStream on_stream;
@@ -185,7 +193,7 @@ struct Forward : Pass {
     saved.values = fragment.replay(session(), slabs, {&saved.random, 1});
     MaybeTensors tensors = finish(saved.values, saved.arguments);
     for (const at::Tensor& each : saved.arguments) saved.stamps.push_back(stamp_of(each));
-    saved.written = written();
+    saved.snapshots = snapshots;
     saved.set_histories_aside();
     return {std::move(tensors), std::move(saved)};
   } catch (const Error& error) {
@@ -263,6 +271,10 @@ class Tracer {
       for (const Pass::Write& write : forward_.writes)
         saved.push_back(arguments_[write.argument].first);
       std::ranges::copy(capture_->read_across(forward_.end, results), std::back_inserter(saved));
+      for (size_t i = 0; i < arguments_.size(); ++i) {
+        const auto place = std::ranges::find(saved, arguments_[i].first);
+        if (place != saved.end()) forward_.snapshots[i] = place - saved.begin();
+      }
       backward.fragment = backward_fragment(forward_, results);
       forward_results_.insert(forward_results_.end(), saved.begin(), saved.end());
     }

@@ -432,3 +432,17 @@ def test_a_second_derivative_reaches_through_an_arguments_history():
         return torch.autograd.grad(slope.sum(), x)
 
     assert_close(second(torch.compile), second(lambda f: f))
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_copy_of_an_argument_keeps_its_value_for_a_second_derivative(needs_gradient):
+    def gradients(wrap):
+        x = torch.linspace(-1, 1, 4).to("tarry").requires_grad_()
+        scale = torch.arange(4.0).to("tarry").requires_grad_(needs_gradient)
+        loss = wrap(lambda x, scale: (x * scale.clone()).sin().sum())(x, scale)
+        scale.data.zero_()
+        (slope,) = torch.autograd.grad(loss, x, create_graph=True)
+        slope.sum().backward()
+        return slope, x.grad, scale.grad
+
+    assert_close(gradients(torch.compile), gradients(lambda f: f))
