@@ -62,6 +62,8 @@ struct Tile {
   int vectors = 0;
   /// Set if rhs comes straight from far memory, and so is fetched `rhs_ahead` early.
   std::optional<Conversion> streamed;
+  /// Whether each row of lhs starts at an address of its own, and is made of runs that lie apart.
+  bool jumps = false;
 
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
@@ -74,6 +76,12 @@ struct Tile {
     int64_t strips = 1;
     const std::byte* lhs;
     int64_t lhs_step;
+    /// In place of those two, if it jumps: each row's address, and the units from there to each
+    /// run.
+    const std::byte* const* lhs_rows;
+    const int64_t* run_offsets;
+    /// In units. It divides the depth, and is no longer than a chain.
+    int64_t run;
     const std::byte* rhs;
     int64_t rhs_step;
     int64_t rhs_ahead;
@@ -92,8 +100,8 @@ struct Tile {
   };
 
   std::string name() const {
-    return fmt::format("tile_{}_{}x{}x{}{}", graph::info(packed).short_name, rows, vectors, chain,
-                       streamed ? "_of_" + streamed->name() : "");
+    return fmt::format("tile_{}_{}x{}x{}{}{}", graph::info(packed).short_name, rows, vectors, chain,
+                       streamed ? "_of_" + streamed->name() : "", jumps ? "_jumping" : "");
   }
 };
 

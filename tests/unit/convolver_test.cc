@@ -129,6 +129,21 @@ TEST_P(Convolvers, AreExactWhereThePaddingReachesPastAShortAxis) {
       {});
 }
 
+TEST_P(Convolvers, AreExactWhereTheWindowsAreReadInPlace) {
+  // The runs are rows of taps or single taps, and the deepest sums take several blocks.
+  for (int64_t i = 0; i < RandomConvolutions::count(24); ++i) {
+    const WindowAxis down{.image = 9, .taps = 2 + i % 4, .stride = 1 + i % 2, .padding = i % 3};
+    const WindowAxis across{
+        .image = 11, .taps = 3, .padding = i / 2 % 3, .dilation = 1 + i / 12 % 2};
+    const Convolution form =
+        convolution_of(2, 1 + i / 3 % 2, i % 5 == 0 ? 64 : 18, 4, {down, across});
+    expect_exact(form, {.dtype = kFloats[i % 4]});
+    expect_exact(form, non_finite_operands(form), {.dtype = kFloats[i / 4 % 4]});
+  }
+  const WindowAxis axis{.image = 5, .taps = 3, .padding = 1};
+  expect_exact(convolution_of(1, 1, 16, 16, {axis, axis, axis}), {});
+}
+
 TEST_P(Convolvers, DepthwiseIsExact) {
   for (int64_t i = 0; i < RandomConvolutions::count(24); ++i)
     expect_exact(depthwise_form(1 + i % 2), {.dtype = kFloats[i / 2 % 4]});

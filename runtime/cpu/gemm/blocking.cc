@@ -39,6 +39,9 @@ int64_t second_level_cache() {
   return bytes;
 }
 
+/// Of the depth of a block.
+int64_t most_units(const VectorUnit& unit) { return 8 * unit.bytes; }
+
 /// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
 void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
                int threads) {
@@ -71,6 +74,22 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
 
 }  // namespace
 
+std::optional<int64_t> run_in_place(const VectorUnit& unit, const Contraction& c) {
+  constexpr int64_t kLeastUnits = 8;
+  const Dtype packed = unit.packed(c.operand_dtype);
+  if (!c.lhs.windows || c.lhs.stored != packed || c.operand_dtype != packed ||
+      c.rows <= kStreamedRows || c.columns > unit.panel_vectors() * unit.lanes(packed))
+    return std::nullopt;
+  const Windows& windows = *c.lhs.windows;
+  const int64_t elements = VectorUnit::unit_elements(packed);
+  if (windows.channels % elements != 0) return std::nullopt;
+  const int64_t longest = std::min(microkernels::Tile::usual_chain(packed), most_units(unit));
+  for (const int64_t run : {windows.adjacent_taps() * windows.channels, windows.channels}) {
+    if (run >= kLeastUnits * elements && run <= longest * elements) return run;
+  }
+  return std::nullopt;
+}
+
 Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     : packed(unit.packed(c.operand_dtype)) {
   streams = c.rows <= kStreamedRows && !c.rhs.along_depth &&
@@ -92,7 +111,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const auto is_ready = [&](const Matrices& x) {
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
-  packs_lhs = !is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0;
+  if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = run_in_place(unit, c);
+  packs_lhs = !lhs_run && (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
       is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
@@ -108,11 +128,11 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   if (c.count() * c.rows * c.columns <= kMostSumsInParts)
     parts =
         std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
-  const int64_t most_units = streams             ? kStreamedUnits
-                             : c.lhs.along_depth ? 8 * unit.bytes
-                                                 : kTransposedUnits;
+  const int64_t most = streams             ? kStreamedUnits
+                       : c.lhs.along_depth ? most_units(unit)
+                                           : kTransposedUnits;
   const int64_t part_units = count_of(units, parts);
-  depth = even_block(part_units, most_units, lanes) * elements;
+  depth = even_block(part_units, most, lhs_run ? *lhs_run / elements : lanes) * elements;
   blocks_in_part = count_of(part_units * elements, depth);
   parts = count_of(count_of(c.depth, depth), blocks_in_part);
 

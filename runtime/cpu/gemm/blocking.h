@@ -5,6 +5,11 @@
 
 namespace tarry::runtime::cpu {
 
+/// With one panel of columns, to copy lhs's windows takes about as long as to multiply them. So the
+/// tiles read them where they lie, in runs of so many elements, provided that they are not padded.
+std::optional<int64_t> run_in_place(const microkernels::VectorUnit& unit,
+                                    const Contraction& contraction);
+
 /// How a contraction in tiles is cut up. A *piece* is a block of one matrix's rows and columns,
 /// over one part of the depth, and one thread does it.
 struct Blocking {
@@ -15,6 +20,8 @@ struct Blocking {
   int tile_rows = 0;
   int tile_vectors = 0;
 
+  /// Set if lhs is windows that are read where they lie.
+  std::optional<int64_t> lhs_run;
   bool packs_lhs = false;
   bool packs_rhs = true;
   /// Whether rhs is used too few times to be kept in the cache, and so is read a few rows at a

@@ -17,7 +17,7 @@ struct Matrices {
   /// The first element of each matrix, and from there that of each run.
   graph::Layout batch;
   graph::Layout runs;
-  /// If set, the runs are its rows.
+  /// If set, the runs are its rows, and `runs` has their corners unless they are padded.
   std::optional<Windows> windows;
   /// For an operand: whether a run goes along the depth, or across it.
   bool along_depth = true;

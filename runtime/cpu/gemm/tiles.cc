@@ -9,6 +9,7 @@
 // While the tiles multiply, they fetch what is to be packed or written next.
 
 #include <array>
+#include <vector>
 
 #include "runtime/cpu/gemm/blocking.h"
 #include "runtime/cpu/gemm/gemm.h"
@@ -144,6 +145,7 @@ class TiledGemm final : public Plan {
             .vectors = static_cast<int>(vectors),
             .streamed = blocking_.streams && !blocking_.packs_rhs ? std::optional(conversion)
                                                                   : std::nullopt,
+            .jumps = blocking_.lhs_run.has_value(),
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
@@ -162,8 +164,14 @@ class TiledGemm final : public Plan {
   }
 
   void plan_operands(MicrokernelLibrary& library) {
-    const int64_t units = units_of(blocking_.depth);
+    const int64_t units = rounded_up(units_of(blocking_.depth), lanes_);
     int64_t scratch = 0;
+    if (blocking_.lhs_run) {
+      const graph::Layout window = c_.lhs.windows->window();
+      for (int64_t column = 0; column < c_.depth; column += *blocking_.lhs_run)
+        run_offsets_.push_back(units_of(position_of(window, column)));
+      lhs_ = own_.add(blocking_.packed_rows * sizeof(std::byte*));
+    }
     if (blocking_.packs_lhs) {
       lhs_packer_.emplace(library, c_.lhs, c_.operand_dtype, blocking_.packed, Packer::Form::Rows,
                           blocking_.packed_rows, blocking_.depth);
@@ -251,6 +259,10 @@ class TiledGemm final : public Plan {
                                               (place_ == Sums::InResult && c_.accumulates)
                                           ? 1
                                           : 0};
+    if (blocking_.lhs_run) {
+      arguments.run = units_of(*blocking_.lhs_run);
+      arguments.run_offsets = &run_offsets_[block.depth.begin / *blocking_.lhs_run];
+    }
     // A shallow tile is over before its own sums could arrive, so it fetches the next strip's.
     constexpr int64_t kShallowUnits = 32;
     if (place_ == Sums::InResult && arguments.depth <= kShallowUnits)
@@ -283,9 +295,9 @@ class TiledGemm final : public Plan {
                  : Region();
     const std::byte* const result = c_.result_in(tensors, block.matrix);
     const bool is_unbroken = !blocking_.fetches && !finishes;
-    const int64_t at_once = lhs_packer_   ? blocking_.packed_rows
-                            : is_unbroken ? blocking_.rows
-                                          : blocking_.tile_rows;
+    const int64_t at_once = lhs_packer_ || blocking_.lhs_run ? blocking_.packed_rows
+                            : is_unbroken                    ? blocking_.rows
+                                                             : blocking_.tile_rows;
     const auto rows_from = [&](int64_t top, const Block& of) {
       return Span{top, std::min(top + at_once, of.rows.end)};
     };
@@ -293,9 +305,12 @@ class TiledGemm final : public Plan {
     for (int64_t top = block.rows.begin; top < block.rows.end; top += at_once) {
       const Span rows = rows_from(top, block);
       const std::byte* first_row = memory.own + lhs_;
+      auto* const table = reinterpret_cast<const std::byte**>(memory.own + lhs_);
       if (lhs_packer_) {
         lhs_packer_->pack(lhs, rows, block.depth, {memory.own + lhs_, lhs_pitch_},
                           memory.own + scratch_);
+      } else if (blocking_.lhs_run) {
+        c_.lhs.locate(lhs, top, 0, std::span(table, length_of(rows)));
       } else {
         first_row = Region::of(c_.lhs, lhs, rows, block.depth).first;
       }
@@ -312,9 +327,13 @@ class TiledGemm final : public Plan {
         arguments.strips =
             is_unbroken ? std::max<int64_t>((rows.end - row) / blocking_.tile_rows, 1) : 1;
         strip = {row, std::min(row + arguments.strips * blocking_.tile_rows, rows.end)};
-        arguments.lhs = first_row + (row - rows.begin) * arguments.lhs_step;
+        if (blocking_.lhs_run) {
+          arguments.lhs_rows = table + (row - rows.begin);
+        } else {
+          arguments.lhs = first_row + (row - rows.begin) * arguments.lhs_step;
+        }
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
-        Hints hints(time, arguments.lhs);
+        Hints hints(time, arguments.sums);
         if (blocking_.fetches) {
           if (finishes) hints.add(Region::of(c_.result, result, strip, block.columns));
           hints.add(next_lhs.share(strip, rows));
@@ -375,6 +394,7 @@ class TiledGemm final : public Plan {
   std::optional<Finisher> finisher_;
   Linked<microkernels::Epilogue> add_ = nullptr;
   Sums place_ = Sums::InResult;
+  std::vector<int64_t> run_offsets_;
 
   int64_t lhs_pitch_ = 0;
   int64_t panel_step_ = 0;

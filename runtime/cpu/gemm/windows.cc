@@ -1,6 +1,3 @@
-// The windows are copied, and not read through a table of addresses, so that one packer serves any
-// dtype, group and number of channels.
-
 #include "runtime/cpu/gemm/windows.h"
 
 #include <algorithm>
@@ -75,6 +72,27 @@ void gather_along(const Windows::Axis& across, int64_t channels, const std::byte
 
 }  // namespace
 
+graph::Layout Windows::corners() const {
+  graph::Layout layout{.sizes = samples, .strides = sample_step};
+  for (const Axis& axis : axes) {
+    layout.sizes.push_back(axis.places);
+    layout.strides.push_back(axis.stride * axis.step);
+    layout.offset += axis.first * axis.step;
+  }
+  return layout;
+}
+
+graph::Layout Windows::window() const {
+  graph::Layout layout;
+  for (const Axis& axis : axes) {
+    layout.sizes.push_back(axis.taps);
+    layout.strides.push_back(axis.dilation * axis.step);
+  }
+  layout.sizes.push_back(channels);
+  layout.strides.push_back(1);
+  return layout;
+}
+
 graph::Span Windows::newly_met(graph::Span rows) const {
   const auto last_met = [&](int64_t row) {
     int64_t position = 0;
@@ -93,8 +111,7 @@ graph::Span Windows::newly_met(graph::Span rows) const {
 void Windows::gather(const std::byte* image, int64_t element_bytes, graph::Span rows,
                      graph::Span columns, std::byte* to, int64_t pitch) const {
   const auto& [deep, down, across] = axes;
-  // The taps along the last axis are copied together if their pixels are consecutive.
-  const int64_t together = across.dilation == 1 && across.step == channels ? across.taps : 1;
+  const int64_t together = adjacent_taps();
   const int64_t run = together * channels;
   const int64_t first_tap = columns.begin / run * together;
   const std::array first = {first_tap / across.taps / down.taps,

@@ -25,6 +25,8 @@ struct Windows {
     int64_t met_by(int64_t place, int64_t tap) const {
       return first + place * stride + tap * dilation;
     }
+    /// From the first to the last, with the padding.
+    int64_t pixels_met() const { return met_by(places - 1, taps - 1) - first + 1; }
     bool holds(int64_t pixel) const { return pixel >= 0 && pixel < extent; }
     bool is_padded() const { return !holds(first) || !holds(met_by(places - 1, taps - 1)); }
   };
@@ -35,6 +37,14 @@ struct Windows {
   bool is_padded() const {
     return axes[0].is_padded() || axes[1].is_padded() || axes[2].is_padded();
   }
+
+  /// The taps along the last axis if their pixels are consecutive, and otherwise one.
+  int64_t adjacent_taps() const {
+    return axes[2].dilation == 1 && axes[2].step == channels ? axes[2].taps : 1;
+  }
+  /// If it is not padded: the position of each row's first column, and from there of each column.
+  graph::Layout corners() const;
+  graph::Layout window() const;
 
   /// Roughly, the positions in the image that some rows meet and that earlier rows have not.
   graph::Span newly_met(graph::Span rows) const;

@@ -38,7 +38,7 @@ class TileEmitter {
   TileEmitter(MicrokernelBuilder& builder, const Tile& tile)
       : b_(builder),
         tile_(tile),
-
+        run_(tile.jumps ? b_.argument(&Arguments::run) : b_.integer(1)),
         rhs_step_(b_.argument(&Arguments::rhs_step)),
         rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
         last_hint_(b_.argument(&Arguments::last_hint)) {}
@@ -46,29 +46,45 @@ class TileEmitter {
   void emit() {
     b_.for_each(b_.argument(&Arguments::strips), [&](Value strip) {
       const Value top = b_.times(strip, tile_.rows);
-      const Value lhs_step = b_.argument(&Arguments::lhs_step);
-      lhs_ = rows_of(b_, b_.at(b_.argument(&Arguments::lhs), top, lhs_step), lhs_step, tile_.rows);
+      lhs_ = rows_from(top);
       sums_ = b_.at(b_.argument(&Arguments::sums), top, b_.argument(&Arguments::sums_step));
       emit_strip();
     });
   }
 
  private:
+  llvm::SmallVector<Value> rows_from(Value top) {
+    if (!tile_.jumps) {
+      const Value step = b_.argument(&Arguments::lhs_step);
+      return rows_of(b_, b_.at(b_.argument(&Arguments::lhs), top, step), step, tile_.rows);
+    }
+    llvm::SmallVector<Value> rows;
+    for (int row = 0; row < tile_.rows; ++row)
+      rows.push_back(
+          b_.look_up(b_.argument(&Arguments::lhs_rows), b_.apply(Op::Add, {top, b_.integer(row)})));
+    return rows;
+  }
+
   void emit_strip() {
-    const Value depth = b_.argument(&Arguments::depth);
+    // Where it jumps, these two count runs.
+    const Value depth = quotient(b_.argument(&Arguments::depth), run_);
+    const Value chain = quotient(b_.integer(tile_.chain), run_);
+    const Value chains =
+        quotient(b_.apply(Op::Add, {depth, b_.apply(Op::Sub, {chain, b_.integer(1)})}), chain);
     emit_loop(b_, b_.integer(0), b_.argument(&Arguments::panels), 1,
               {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
                 fetch(places_of(panel, b_.argument(&Arguments::sums_ahead)));
-                return emit_loop(
-                    b_, b_.integer(0), depth, tile_.chain, hint,
-                    [&](Value begin, const Carried& next) -> Carried {
-                      const Value end =
-                          b_.apply(Op::Minimum,
-                                   {b_.apply(Op::Add, {begin, b_.integer(tile_.chain)}), depth});
-                      return {emit_chain(panel, begin, end, next.front())};
-                    });
+                return emit_loop(b_, b_.integer(0), chains, 1, hint,
+                                 [&](Value number, const Carried& next) -> Carried {
+                                   const Value begin = b_.apply(Op::Mul, {number, chain});
+                                   const Value end = b_.apply(
+                                       Op::Minimum, {b_.apply(Op::Add, {begin, chain}), depth});
+                                   return {emit_chain(panel, begin, end, next.front())};
+                                 });
               });
   }
+
+  Value quotient(Value a, Value b) { return b_.createOrFold<mlir::arith::DivUIOp>(a, b); }
 
   /// Of each vector of a panel's sums, and so many bytes on.
   Carried places_of(Value panel, Value bytes) {
@@ -97,21 +113,35 @@ class TileEmitter {
     const Value rhs =
         b_.at(b_.argument(&Arguments::rhs), panel, b_.argument(&Arguments::panel_step));
     Carried state = zeros(b_, tile_.packed, tile_.rows * tile_.vectors);
-    state.append({b_.at(rhs, begin, rhs_step_), hint});
-    const Value whole = b_.apply(
-        Op::Sub, {end, mlir::arith::RemUIOp::create(b_, end, b_.integer(Tile::kStepsPerHint))});
+    state.append({b_.at(rhs, b_.apply(Op::Mul, {begin, run_}), rhs_step_), hint});
+    if (tile_.jumps) {
+      state = emit_loop(b_, begin, end, 1, state, [&](Value number, const Carried& each) {
+        const Value offset = b_.load(b_.getI64Type(), b_.at(b_.argument(&Arguments::run_offsets),
+                                                            b_.times(number, sizeof(int64_t))));
+        return emit_steps(offset, b_.apply(Op::Add, {offset, run_}), each);
+      });
+    } else {
+      state = emit_steps(begin, end, state);
+    }
+    b_.store_or_add(b_.apply(Op::Add, {b_.argument(&Arguments::adds), begin}),
+                    llvm::ArrayRef(state).drop_back(2), places_of(panel, b_.integer(0)));
+    return state.back();
+  }
+
+  /// Multiplies those units of each row.
+  Carried emit_steps(Value begin, Value end, Carried state) {
+    const Value left = mlir::arith::RemUIOp::create(b_, b_.apply(Op::Sub, {end, begin}),
+                                                    b_.integer(Tile::kStepsPerHint));
+    const Value whole = b_.apply(Op::Sub, {end, left});
     state = emit_loop(b_, begin, whole, Tile::kStepsPerHint, state, [&](Value first, Carried each) {
       if (!tile_.streamed) follow_hint(each.back());
       for (int64_t step = 0; step < Tile::kStepsPerHint; ++step) multiply(first, step, each);
       return each;
     });
-    state = emit_loop(b_, whole, end, 1, state, [&](Value step, Carried each) {
+    return emit_loop(b_, whole, end, 1, state, [&](Value step, Carried each) {
       multiply(step, 0, each);
       return each;
     });
-    b_.store_or_add(b_.apply(Op::Add, {b_.argument(&Arguments::adds), begin}),
-                    llvm::ArrayRef(state).drop_back(2), places_of(panel, b_.integer(0)));
-    return state.back();
   }
 
   void follow_hint(Value& hint) {
@@ -158,6 +188,7 @@ class TileEmitter {
   /// Of the strip that is being emitted.
   llvm::SmallVector<Value> lhs_;
   Value sums_;
+  Value run_;
   Value rhs_step_;
   Value rhs_ahead_;
   Value last_hint_;
