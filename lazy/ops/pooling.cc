@@ -74,7 +74,9 @@ namespace lazy {
 std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const Tensor& x) {
   const Dims image = spatial(x.sizes());
   const std::vector<Tensor> taps = pooling.taps(x, Greatest::kOutside);
-  const std::vector<Tensor> indices = pooling.taps(arange(graph::numel(image)).view(image), -1);
+  const Dtype narrowest = graph::numel(image) > INT32_MAX ? kInt64 : kInt32;
+  const std::vector<Tensor> indices =
+      pooling.taps(arange(graph::numel(image)).view(image).to(narrowest), -1);
   Tensor best = taps[0];
   Tensor index = indices[0].expand(best.sizes());
   for (size_t i = 1; i < taps.size(); ++i) {
@@ -83,7 +85,7 @@ std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const T
     best = where(wins, taps[i], best);
     index = where(wins, indices[i], index);
   }
-  return {best, index};
+  return {best, index.to(kInt64)};
 }
 
 // A scatter takes the windows of an image one after another. For a small window, each element can

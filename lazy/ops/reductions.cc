@@ -61,9 +61,16 @@ Tensor product(const Tensor& x, const Reduced& reduced) {
       if (reduced.axes[axis] == is_reduced) reduced_last.push_back(static_cast<int64_t>(axis));
     }
   }
-  const Tensor rows =
+  Tensor rows =
       x.detach().permute(reduced_last).reshape({graph::numel(reduced.result), reduced.count});
-  return lazy::running_products(rows, 1).select(1, -1).reshape(reduced.result).clone();
+  // So few narrower factors cannot leave the range of float64, and they shorten the scan.
+  constexpr int64_t kFew = 4;
+  if (x.dtype() != kFloat64 && reduced.count % kFew == 0) {
+    rows = rows.to(kFloat64).reshape({rows.size(0), kFew, reduced.count / kFew});
+    rows = reduce("prod", Op::Prod, rows, Reduced("prod", rows, 1, /*keepdim=*/false));
+  }
+  const Tensor products = lazy::running_products(rows, 1).select(1, -1);
+  return products.reshape(reduced.result).to(x.dtype()).clone();
 }
 
 /// Ties share the gradient equally.

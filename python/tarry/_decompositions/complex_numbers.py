@@ -140,6 +140,7 @@ for _op in [
 ]:
     _add_linear(_op, 0, 3)
 for _name in itertools.product(["reflection", "replication"], "123"):
+    _add_linear(getattr(aten, "{}_pad{}d".format(*_name)).default, 0)
     _add_linear(getattr(aten, "{}_pad{}d_backward".format(*_name)).default, 0, 1)
 _add_linear(aten.fill_.Scalar, 0, 1)
 _add_linear(aten.cat.default, 0, promotes=True)

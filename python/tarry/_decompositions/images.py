@@ -1,11 +1,11 @@
 """Resizing, padding and adaptive pooling.
 
-Most of these are linear, and act on one axis at a time. Their weights depend on sizes alone, so
+Resizing and average pooling are linear, and act on one axis at a time. Their weights depend on sizes alone, so
 they are read off what PyTorch's own kernel does to a few probes. A gradient is the transpose.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -129,33 +129,63 @@ def _add_resizing(name: str, rank: int) -> None:
     decomposes(getattr(aten, f"{name}_backward").default)(backward)
 
 
-def _with_borders_added(g: Tensor, dim: int, before: int, after: int, reflects: bool) -> Tensor:
-    """The gradient of one axis's padding, which went to the elements that it copied."""
-    length = g.shape[dim] - before - after
-    first, middle, last = g.split([before, length, after], dim)
-    total = middle.clone()
-    if reflects:
-        total.narrow(dim, 1, before).add_(first.flip(dim))
-        total.narrow(dim, length - 1 - after, after).add_(last.flip(dim))
-    else:
-        total.narrow(dim, 0, 1).add_(first.sum(dim, keepdim=True))
-        total.narrow(dim, length - 1, 1).add_(last.sum(dim, keepdim=True))
-    return total
+def _padded_parts(
+    padded: Tensor, image: Tensor, amounts: Sequence[int], reflects: bool
+) -> Iterator[tuple[Tensor, Tensor, list[int]]]:
+    """The middle, and then each edge and corner: its two views, and the axes where it is a border.
+
+    `amounts` has those before and after each axis, from the last axis back.
+    """
+    if not amounts:
+        yield padded, image, []
+        return
+    dim, (before, after) = -len(amounts) // 2, amounts[-2:]
+    length = image.shape[dim]
+    first, middle, last = padded.split([before, length, after], dim)
+    yield from _padded_parts(middle, image, amounts[:-2], reflects)
+    spans = [(1, before), (length - 1 - after, after)] if reflects else [(0, 1), (length - 1, 1)]
+    for border, span in zip((first, last), spans, strict=True):
+        if border.shape[dim] > 0:
+            copied = image.narrow(dim, *span)
+            for outer, inner, dims in _padded_parts(border, copied, amounts[:-2], reflects):
+                yield outer, inner, [dim, *dims]
 
 
-def _add_padding_gradient(name: str, rank: int) -> None:
+def _add_padding(name: str, rank: int) -> None:
+    reflects = name == "reflection_pad"
+
+    def plan(x: Tensor, amounts: list[int]) -> tuple[list[int], list[int], list[int]]:
+        """What is added, the shape with that, and what negative amounts then take away."""
+        require(len(amounts) == 2 * rank and x.dim() - rank in (1, 2) and x.dtype != torch.bool)
+        require(all(x.shape[-rank - 1 :]))
+        added, shape = [max(each, 0) for each in amounts], list(x.shape)
+        for i in range(rank):
+            length, pair = shape[-1 - i], amounts[2 * i : 2 * i + 2]
+            require(length + sum(pair) > 0)
+            require(not reflects or max(pair) < length)
+            shape[-1 - i] += sum(added[2 * i : 2 * i + 2])
+        return added, shape, [min(each, 0) for each in amounts]
+
+    @decomposes(getattr(aten, f"{name}{rank}d").default)
+    def forward(x: Tensor, amounts: list[int]) -> Tensor:
+        added, shape, taken = plan(x, amounts)
+        padded = x.new_empty(shape)
+        for outer, inner, dims in _padded_parts(padded, x, added, reflects):
+            outer.copy_(inner.flip(dims) if reflects and dims else inner)
+        return torch.constant_pad_nd(padded, taken) if any(taken) else padded
+
+    @decomposes(getattr(aten, f"{name}{rank}d_backward").default)
     def backward(g: Tensor, x: Tensor, amounts: list[int]) -> Tensor:
-        op = getattr(aten, f"{name}1d").default
-        pairs = [tuple(amounts[i : i + 2]) for i in reversed(range(0, 2 * rank, 2))]
-        if min(amounts) >= 0 and g.is_floating_point():
-            total = widened(g)
-            for dim, (before, after) in enumerate(pairs, -rank):
-                total = _with_borders_added(total, dim, before, after, name == "reflection_pad")
-            return total.to(g.dtype)
-        maps = [(op, 1, 0, n, (pair,)) for n, pair in zip(x.shape[-rank:], pairs, strict=True)]
-        return _apply(g, maps, transposed=True)
-
-    decomposes(getattr(aten, f"{name}{rank}d_backward").default)(backward)
+        added, shape, taken = plan(x, amounts)
+        padded = widened(torch.constant_pad_nd(g, [-each for each in taken]) if any(taken) else g)
+        require(g.is_floating_point() and list(padded.shape) == shape)
+        total = padded.new_empty(x.shape)
+        for outer, inner, dims in _padded_parts(padded, total, added, reflects):
+            if dims:
+                inner.add_(outer.flip(dims) if reflects else outer.sum(dims, keepdim=True))
+            else:
+                inner.copy_(outer)
+        return total.to(g.dtype)
 
 
 @decomposes(aten.im2col.default)
@@ -249,8 +279,8 @@ def _add_fractional_pooling(rank: int) -> None:
 for _rank, _linear in enumerate(["linear", "bilinear", "trilinear"], 1):
     for _name in ["upsample_nearest", "_upsample_nearest_exact", f"upsample_{_linear}"]:
         _add_resizing(f"{_name}{_rank}d", _rank)
-    _add_padding_gradient("reflection_pad", _rank)
-    _add_padding_gradient("replication_pad", _rank)
+    _add_padding("reflection_pad", _rank)
+    _add_padding("replication_pad", _rank)
 for _name in ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"]:
     _add_resizing(_name, 2)
 _add_adaptive_pooling(2)

@@ -1,7 +1,7 @@
 """The table of this package's decompositions, and what they share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -95,7 +95,9 @@ def positions(x: Tensor, dim: int) -> Tensor:
     return torch.arange(x.shape[dim], device=x.device).view(shape)
 
 
-def gradient_through(function: Callable[[Tensor], Tensor], x: Tensor, gradient: Tensor) -> Tensor:
+def gradients_through(
+    function: Callable[..., Tensor], operands: Sequence[Tensor], gradient: Tensor
+) -> tuple[Tensor, ...]:
     """By PyTorch's autograd, which a kernel otherwise runs beneath."""
     keys = torch._C.DispatchKey
     with (
@@ -103,8 +105,14 @@ def gradient_through(function: Callable[[Tensor], Tensor], x: Tensor, gradient: 
         torch._C._SetExcludeDispatchKeyGuard(keys.ADInplaceOrView, False),
         torch.enable_grad(),
     ):
-        leaf = x.detach().requires_grad_()
-        y = function(leaf)
-        if not y.requires_grad:
-            return torch.zeros_like(x)
-        return torch.autograd.grad(y, leaf, gradient.detach())[0]
+        leaves = [x.detach().requires_grad_() for x in operands]
+        y = function(*leaves)
+        found: Sequence[Tensor | None] = [None] * len(leaves)
+        if y.requires_grad:
+            found = torch.autograd.grad(y, leaves, gradient.detach(), allow_unused=True)
+    pairs = zip(operands, found, strict=True)
+    return tuple(torch.zeros_like(x) if each is None else each for x, each in pairs)
+
+
+def gradient_through(function: Callable[[Tensor], Tensor], x: Tensor, gradient: Tensor) -> Tensor:
+    return gradients_through(function, [x], gradient)[0]

@@ -3,8 +3,6 @@
 With the channels last, a place reads whole rows, and its coordinates are computed once for all.
 """
 
-import itertools
-import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
@@ -16,7 +14,7 @@ from torch._decomp import decomposition_table
 from tarry._decompositions.table import (
     aten,
     decomposes,
-    gradient_through,
+    gradients_through,
     require,
     with_trusted_indices,
 )
@@ -38,12 +36,19 @@ def _coordinates(given: Tensor, size: int, padding: int, aligns_corners: bool) -
     return torch.where(x > 0, torch.where(x < size - 1, x, size - 1), 0)
 
 
-def _taps(x: Tensor, mode: int) -> list[tuple[Tensor, Tensor | int]]:
-    """The pixels that a coordinate reads along one axis, and their weights."""
+def _taps(x: Tensor, size: int, mode: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """The pixels that a coordinate reads along one axis, whether each exists, and its weight."""
     if mode == Mode.NEAREST:
-        return [(x.detach().round(), 1)]
-    below = x.detach().floor()
-    return [(below, below + 1 - x), (below + 1, x - below)]
+        weighted = [(x.detach().round(), torch.ones_like(x))]
+    else:
+        below = x.detach().floor()
+        above = below + 1
+        weighted = [(below, above - x), (above, x - below)]
+    taps = []
+    for pixel, weight in weighted:
+        exists = (pixel >= 0) & (pixel < size)
+        taps.append((torch.where(exists, pixel, 0).long(), exists, torch.where(exists, weight, 0)))
+    return taps
 
 
 @decomposes(aten.grid_sampler_2d.default, aten.grid_sampler_3d.default)
@@ -60,28 +65,26 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
     dtype = torch.promote_types(x.dtype, torch.float32)
     pixels = x.to(dtype).movedim(1, -1).reshape(-1, channels)
     places = grid.to(dtype).flatten(1, -2).unbind(-1)[::-1]
-    axes = [
-        _taps(_coordinates(given, size, padding, aligns_corners), mode)
-        for given, size in zip(places, sizes, strict=True)
-    ]
-    terms = []
-    for corner in itertools.product(*axes):
-        row = torch.arange(count, device=x.device)[:, None]
-        is_inside = torch.ones((), dtype=torch.bool, device=x.device)
-        for (pixel, _), size in zip(corner, sizes, strict=True):
-            is_inside = is_inside & (pixel >= 0) & (pixel < size)
-            row = row * size + torch.where(is_inside, pixel, 0).long()
-        met = torch.where(is_inside.reshape(-1, 1), pixels.index_select(0, row.flatten()), 0)
-        weight = torch.where(is_inside, math.prod(each for _, each in corner), 0)
-        terms.append(met * weight.reshape(-1, 1))
-    total = sum(terms[1:], terms[0]).reshape(*grid.shape[:-1], channels)
+    # Each corner has a row of `pixels`, whether it is inside the image, and a weight.
+    samples = torch.arange(count, device=x.device)[:, None]
+    corners = [(samples, samples >= 0, pixels.new_ones(()))]
+    for given, size in zip(places, sizes, strict=True):
+        taps = _taps(_coordinates(given, size, padding, aligns_corners), size, mode)
+        corners = [
+            (row * size + pixel, is_inside & exists, weight * share)
+            for row, is_inside, weight in corners
+            for pixel, exists, share in taps
+        ]
+    # With the corners along one axis, the image's gradient is one scatter.
+    rows, are_inside, weights = (
+        torch.stack(each, -1).view(-1, len(corners), 1) for each in zip(*corners, strict=True)
+    )
+    met = pixels.index_select(0, rows.flatten()).view(-1, len(corners), channels)
+    total = (torch.where(are_inside, met, 0) * weights).sum(1).view(*grid.shape[:-1], channels)
     return total.movedim(-1, 1).to(x.dtype).contiguous()
 
 
 @decomposes(aten.grid_sampler_2d_backward.default, aten.grid_sampler_3d_backward.default)
 @with_trusted_indices
-def gradients(g: Tensor, x: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-    return (
-        gradient_through(lambda leaf: sample(leaf, grid.detach(), *options[:3]), x, g),
-        gradient_through(lambda leaf: sample(x.detach(), leaf, *options[:3]), grid, g),
-    )
+def gradients(g: Tensor, x: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
+    return gradients_through(lambda *leaves: sample(*leaves, *options[:3]), [x, grid], g)
