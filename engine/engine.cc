@@ -44,7 +44,8 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
     const int64_t planned = std::min(room, most_room_);
     auto executable = executables_.find_in_memory(hash, invocation.graph, planned);
     if (!executable)
-      executable = executables_.obtain(hash, invocation.graph, invocation.origin(), planned);
+      executable =
+          executables_.load_or_compile(hash, invocation.graph, invocation.origin(), planned);
     try {
       return queue(invocation, hash, executable);
     } catch (const runtime::OutOfMemory& error) {

@@ -76,9 +76,10 @@ std::shared_ptr<const runtime::Executable> Executables::find_in_memory(const gra
   return known->executable;
 }
 
-std::shared_ptr<const runtime::Executable> Executables::obtain(const graph::Hash& hash,
-                                                               const graph::Graph& graph,
-                                                               proto::Origin origin, int64_t room) {
+std::shared_ptr<const runtime::Executable> Executables::load_or_compile(const graph::Hash& hash,
+                                                                        const graph::Graph& graph,
+                                                                        proto::Origin origin,
+                                                                        int64_t room) {
   const auto shared = std::make_shared<Request>(Request{
       .graph = graph, .origin = std::move(origin), .recipe = backend_->recipe(setup_.options)});
   Request& request = *shared;

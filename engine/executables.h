@@ -38,9 +38,10 @@ class Executables {
                                                             const graph::Graph& graph,
                                                             int64_t room);
   /// For a graph that is not in memory. It throws GuardTripped if a guard forbids a new graph.
-  std::shared_ptr<const runtime::Executable> obtain(const graph::Hash& hash,
-                                                    const graph::Graph& graph, proto::Origin origin,
-                                                    int64_t room = kBoundlessRoom);
+  std::shared_ptr<const runtime::Executable> load_or_compile(const graph::Hash& hash,
+                                                             const graph::Graph& graph,
+                                                             proto::Origin origin,
+                                                             int64_t room = kBoundlessRoom);
 
  private:
   using Request = cache::Request;

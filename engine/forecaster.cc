@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/graph_proto.h"
+#include "graph/checked_graph.h"
 #include "support/background.h"
 
 namespace tarry::engine {
@@ -58,9 +58,8 @@ struct Forecaster::Workshop {
     if (!compiler) compiler.emplace(backend, disk, kernels);
     compiler->learn(last);
     Compiled compiled;
-    // Reading it back holds the guess to the shape rules.
     compiled.executable =
-        compiler->compile(graph::from_proto(graph::to_proto(guess)), options, &compiled.counts);
+        compiler->compile(graph::CheckedGraph::copy_of(guess), options, &compiled.counts);
     return compiled;
   } catch (const std::exception&) {
     return std::nullopt;

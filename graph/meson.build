@@ -8,6 +8,7 @@ graph_lib = static_library(
   'graph',
   'attention.cc',
   'call.cc',
+  'checked_graph.cc',
   'collective.cc',
   'convolution.cc',
   'device.cc',

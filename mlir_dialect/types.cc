@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include <llvm/ADT/StringMap.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -31,6 +32,7 @@ mlir::Type element_type(mlir::MLIRContext* context, Dtype dtype) {
 }
 
 std::optional<Dtype> dtype_of(mlir::Type element) {
+  if (element.isF32()) return kFloat32;
   for (const graph::DtypeInfo& row : graph::kDtypes) {
     if (element == element_type(element.getContext(), row.dtype)) return row.dtype;
   }
@@ -50,10 +52,12 @@ bool is_array(mlir::Type type) {
 }
 
 graph::Type type_of(mlir::Type type) {
-  const std::optional<Dtype> dtype = dtype_of(mlir::getElementTypeOrSelf(type));
+  // This is asked of every value in every pass, and ShapedType's methods are slow to look up.
+  auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
+  const std::optional<Dtype> dtype =
+      dtype_of(tensor ? tensor.getElementType() : mlir::getElementTypeOrSelf(type));
   if (!dtype) llvm::report_fatal_error("a verified value has no dtype");
-  auto shaped = mlir::dyn_cast<mlir::ShapedType>(type);
-  return {.dtype = *dtype, .sizes = shaped ? to_dims(shaped.getShape()) : Dims()};
+  return {.dtype = *dtype, .sizes = tensor ? to_dims(tensor.getShape()) : Dims()};
 }
 
 int element_bytes(mlir::Type type) {
@@ -89,9 +93,14 @@ graph::Word word_of(mlir::TypedAttr literal) {
 }
 
 graph::Op primitive_named(llvm::StringRef name) {
-  const std::optional<graph::Op> op = graph::op_named(name);
-  if (!op) llvm::report_fatal_error("a verified op names no primitive");
-  return *op;
+  static const auto& by_name = *[] {
+    auto* ops = new llvm::StringMap<graph::Op>;
+    for (const graph::OpInfo& row : graph::kOps) ops->try_emplace(row.name, row.op);
+    return ops;
+  }();
+  const auto found = by_name.find(name);
+  if (found == by_name.end()) llvm::report_fatal_error("a verified op names no primitive");
+  return found->second;
 }
 
 }  // namespace tarry::ir

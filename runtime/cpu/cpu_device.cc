@@ -64,16 +64,6 @@ Target native_target() {
           .features = fmt::to_string(fmt::join(features, ","))};
 }
 
-/// The processors that stand for narrower vectors, and what the host must have to run their code.
-struct Width {
-  const char* name;
-  const char* processor;
-  const char* feature;
-};
-constexpr auto kWidths = std::to_array<Width>({{"portable", "generic", nullptr},
-                                               {"avx2", "x86-64-v3", "avx2"},
-                                               {"avx512", "x86-64-v4", "avx512bw"}});
-
 }  // namespace
 
 Target host_target() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "graph/call.h"
@@ -10,6 +11,16 @@ class Generator;
 }
 
 namespace tarry::runtime::cpu {
+
+/// A processor that stands for narrower vectors, and what the host must have to run its code.
+struct Width {
+  const char* name;
+  const char* processor;
+  const char* feature;
+};
+inline constexpr auto kWidths = std::to_array<Width>({{"portable", "generic", nullptr},
+                                                      {"avx2", "x86-64-v3", "avx2"},
+                                                      {"avx512", "x86-64-v4", "avx512bw"}});
 
 bool has_thunk(const Target& target, const graph::Call& call);
 

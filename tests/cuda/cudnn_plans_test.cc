@@ -128,7 +128,7 @@ TEST_F(CudnnPlans, AGraphWhosePlanCouldNotBeBuiltIsNotStored) {
   const auto plans_built_afresh = [&] {
     const auto device = runtime::cuda::make_device(0, /*replay=*/true);
     engine::Counts counts;
-    engine::Executables(*device, counts, {.disk = disk}).obtain(graph.hash(), graph, {});
+    engine::Executables(*device, counts, {.disk = disk}).load_or_compile(graph.hash(), graph, {});
     return take_counts().plans_built;
   };
   simulator::cudnn::decline({.builds = true});

@@ -287,7 +287,7 @@ TEST_P(Convolvers, WinogradIsAsCloseToFloat64AsTheDirectWay) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Convolvers, kWidths, testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Convolvers, kEveryWidth, testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tarry::runtime::cpu

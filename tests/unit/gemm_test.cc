@@ -184,7 +184,7 @@ TEST_P(Gemms, NeedAWorkspaceThatDoesNotGrowWithTheirSize) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Gemms, kWidths, testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Gemms, kEveryWidth, testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tarry::runtime::cpu

@@ -72,18 +72,13 @@ inline double rounded(double value, Dtype dtype) {
   return std::bit_cast<double>(graph::rounded(std::bit_cast<graph::Word>(value), dtype));
 }
 
-struct Width {
-  const char* name;
-  const char* processor;
-  /// The host must have it.
-  const char* feature;
-};
-
 inline std::ostream& operator<<(std::ostream& out, const Width& width) { return out << width.name; }
 
-inline const auto kWidths = testing::Values(
-    Width{"portable", "generic", nullptr}, Width{"avx2", "x86-64-v3", "avx2"},
-    Width{"avx512", "x86-64-v4", "avx512bw"}, Width{"avx512_bf16", "znver4", "avx512bf16"});
+inline const auto kEveryWidth = [] {
+  std::vector all(kWidths.begin(), kWidths.end());
+  all.push_back({"avx512_bf16", "znver4", "avx512bf16"});
+  return testing::ValuesIn(all);
+}();
 
 /// Runs thunks on the microkernels of each kind of processor that this one can stand for.
 class OnEachWidth : public testing::TestWithParam<Width> {

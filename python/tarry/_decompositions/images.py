@@ -1,7 +1,8 @@
 """Resizing, padding and adaptive pooling.
 
-Resizing and average pooling are linear, and act on one axis at a time. Their weights depend on sizes alone, so
-they are read off what PyTorch's own kernel does to a few probes. A gradient is the transpose.
+Resizing and average pooling are linear, and act on one axis at a time. Their weights depend on
+sizes alone, so they are read off what PyTorch's own kernel does to a few probes. A gradient is the
+transpose.
 """
 
 import functools
