@@ -60,6 +60,7 @@ double median(std::vector<double> values) {
 
 void measure(const graph::Call& call, runtime::cpu::Shared& shared, int rounds) {
   const auto thunk = shared.thunks.prepare(call);
+  shared.microkernels.link_wanted();
   const graph::DtypeInfo& dtype = graph::info(call.results[0].dtype);
   runtime::cpu::HostMemory memory;
   std::vector<std::byte*> blocks;

@@ -9,8 +9,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -298,14 +300,18 @@ struct Softmax {
 using Microkernel =
     std::variant<Tile, Dots, Depthwise, Softmax, Pack, Transpose, Epilogue, Winograd>;
 
+inline std::string name_of(const Microkernel& kernel) {
+  return std::visit([](const auto& each) { return each.name(); }, kernel);
+}
+
 /// For one processor. Any thread may use it.
 class Generator {
  public:
   virtual ~Generator() = default;
 
   virtual const VectorUnit& unit() const = 0;
-  /// An object file, whose one function has the microkernel's name and takes its Arguments.
-  virtual std::string generate(const Microkernel& kernel) = 0;
+  /// For each an object file, whose one function has its name and takes its Arguments.
+  virtual std::vector<std::string> generate(std::span<const Microkernel> kernels) = 0;
 };
 
 }  // namespace tarry::microkernels

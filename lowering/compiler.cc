@@ -16,8 +16,8 @@
 #include "executable/upgrade.h"
 #include "graph/fail.h"
 #include "lowering/codegen/fused_ops.h"
+#include "lowering/codegen/generators.h"
 #include "lowering/export.h"
-#include "lowering/generators.h"
 #include "lowering/import.h"
 #include "lowering/transforms/stage.h"
 #include "mlir_dialect/annotations.h"
@@ -118,7 +118,8 @@ Compiler::Compiler(std::shared_ptr<const Backend> backend, std::shared_ptr<Kerne
                    std::shared_ptr<KernelCache> memory)
     : backend_(std::move(backend)),
       kernel_compiler_(backend_->make_kernel_compiler()),
-      generators_(std::make_unique<Generators>(*backend_)),
+      generators_(std::make_unique<Generators>(
+          [backend = backend_] { return backend->make_kernel_compiler(); })),
       contexts_(std::make_unique<Contexts>()),
       memory_(std::move(memory)),
       disk_(std::move(disk)),

@@ -103,6 +103,14 @@ int run(int argc, char** argv) {
       return stage->run(module, job);
     });
   }
+  mlir::PassPipelineRegistration<>("tarry-all-stages", "Run the target's stages, in order",
+                                   [&](mlir::OpPassManager& passes) {
+                                     const auto backend = backend_for(target);
+                                     for (const lowering::Stage& each : backend->stages()) {
+                                       if (mlir::failed(mlir::parsePassPipeline(each.name, passes)))
+                                         fail("{} is not registered", each.name);
+                                     }
+                                   });
   const auto unit = [&] {
     return microkernels::VectorUnit{.bytes = llvm::bit_floor(vector_bits.getValue()) / 8,
                                     .fuses_multiply_add = true};

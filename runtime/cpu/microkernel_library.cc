@@ -3,27 +3,43 @@
 
 #include "runtime/cpu/microkernel_library.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include "graph/hash.h"
 
 namespace tarry::runtime::cpu {
 
-KernelFunction MicrokernelLibrary::link(const microkernels::Microkernel& kernel,
-                                        const std::string& name) {
-  std::shared_ptr<const KernelFunction>& linked = linked_[name];
-  if (linked) return *linked;
-
-  const std::string key = name + key_;
+proto::Executable::Kernel MicrokernelLibrary::object_for(
+    const microkernels::Microkernel& kernel) const {
   proto::Executable::Kernel object;
-  object.set_name(name);
+  object.set_name(name_of(kernel));
+  const std::string key = object.name() + key_;
   object.set_hash(graph::Hash::of(std::as_bytes(std::span(key))).hex());
-  if (auto stored = store_ ? store_->find_kernel(object.hash()) : std::nullopt) {
-    object.set_code(std::move(*stored));
-  } else {
-    object.set_code(generator_->generate(kernel));
-    if (store_) store_->store_kernel(object.hash(), object.code());
+  return object;
+}
+
+void MicrokernelLibrary::link_wanted() {
+  const auto link = [&](proto::Executable::Kernel object, std::string code) {
+    object.set_code(std::move(code));
+    linked_.at(object.name()) = linker_.link(object);
+  };
+  std::vector<microkernels::Microkernel> missing;
+  for (const microkernels::Microkernel& kernel : wanted_) {
+    const proto::Executable::Kernel object = object_for(kernel);
+    // An earlier call may have failed halfway.
+    if (linked_.at(object.name())) continue;
+    if (auto stored = store_ ? store_->find_kernel(object.hash()) : std::nullopt) {
+      link(object, std::move(*stored));
+    } else {
+      missing.push_back(kernel);
+    }
   }
-  linked = linker_.link(object);
-  return *linked;
+  for (const auto& [kernel, code] : llvm::zip_equal(missing, generator_->generate(missing))) {
+    const proto::Executable::Kernel object = object_for(kernel);
+    if (store_) store_->store_kernel(object.hash(), code);
+    link(object, code);
+  }
+  wanted_.clear();
 }
 
 }  // namespace tarry::runtime::cpu

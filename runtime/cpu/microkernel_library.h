@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "executable/kernel_store.h"
 #include "executable/microkernels.h"
@@ -12,11 +13,24 @@
 
 namespace tarry::runtime::cpu {
 
+/// A microkernel in a library. It can be called once that has linked what was asked for.
 template <typename Microkernel>
-using Linked = void (*)(const typename Microkernel::Arguments&);
+class Linked {
+ public:
+  Linked() = default;
+  explicit Linked(const std::shared_ptr<const KernelFunction>& place) : place_(&place) {}
 
-/// A device's microkernels. Each is generated or read from the cache when a thunk first asks for
-/// it, and stays for as long as the library does.
+  explicit operator bool() const { return place_ != nullptr; }
+  void operator()(const typename Microkernel::Arguments& arguments) const {
+    const auto untyped = reinterpret_cast<void (*)()>(**place_);
+    reinterpret_cast<void (*)(const typename Microkernel::Arguments&)>(untyped)(arguments);
+  }
+
+ private:
+  const std::shared_ptr<const KernelFunction>* place_ = nullptr;
+};
+
+/// A device's microkernels. Each stays for as long as the library does.
 class MicrokernelLibrary {
  public:
   MicrokernelLibrary(const Target& target, std::shared_ptr<microkernels::Generator> generator,
@@ -28,18 +42,22 @@ class MicrokernelLibrary {
 
   template <typename Microkernel>
   Linked<Microkernel> get(const Microkernel& kernel) {
-    const auto untyped = reinterpret_cast<void (*)()>(link(kernel, kernel.name()));
-    return reinterpret_cast<Linked<Microkernel>>(untyped);
+    const auto [place, is_new] = linked_.try_emplace(kernel.name());
+    if (is_new) wanted_.emplace_back(kernel);
+    return Linked<Microkernel>(place->second);
   }
+  /// Reads those that are new from the cache, and generates the rest side by side.
+  void link_wanted();
 
  private:
-  KernelFunction link(const microkernels::Microkernel& kernel, const std::string& name);
+  proto::Executable::Kernel object_for(const microkernels::Microkernel& kernel) const;
 
   std::string key_;
   std::shared_ptr<microkernels::Generator> generator_;
   std::shared_ptr<KernelStore> store_;
   Linker& linker_;
   std::map<std::string, std::shared_ptr<const KernelFunction>> linked_;
+  std::vector<microkernels::Microkernel> wanted_;
 };
 
 }  // namespace tarry::runtime::cpu

@@ -28,6 +28,7 @@ Program::Program(proto::Executable stored, Shared& shared)
     steps_.push_back(load(step, shared));
     cost_ += kCostOfStep + step.launch().cost() + step.copy().bytes();
   }
+  shared.microkernels.link_wanted();
   add_workspace(workspace_bytes_);
 }
 

@@ -53,6 +53,7 @@ class Convolvers : public OnEachWidth {
       arrays[i].fill([next = operands[form.operands()[i]].begin()]() mutable { return *next++; });
     if (!how.by_winograd) return run(call, arrays, threads);
     const std::unique_ptr<Plan> plan = plan_winograd(library(), ConvolutionShape(call), threads);
+    library().link_wanted();
     if (form.computed == Convolution::kImage) std::swap(arrays[0], arrays[1]);
     plan->run({arrays[0].memory.data(), arrays[1].memory.data(), nullptr, arrays[2].memory.data()},
               Guarded(plan->workspace_bytes()).data(), pool());

@@ -116,7 +116,9 @@ class OnEachWidth : public testing::TestWithParam<Width> {
     ThunkContext context{.threads = threads, .microkernels = library()};
     const ThunkKind* const kind = find_thunk(thunk_table(), {}, call);
     if (kind == nullptr) fail("no thunk takes the call");
-    return kind->prepare(call, context);
+    std::unique_ptr<Thunk> thunk = kind->prepare(call, context);
+    library().link_wanted();
+    return thunk;
   }
 
   /// Returns the last array's values.

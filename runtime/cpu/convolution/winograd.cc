@@ -135,7 +135,8 @@ class WinogradPlan final : public Plan {
         from_source_(library.get(Winograd{Winograd::kImage, /*to_points=*/true})),
         of_places_(library.get(Winograd{Winograd::kOutputs, /*to_points=*/sums_taps_})),
         of_taps_(library.get(Winograd{Winograd::kTaps, /*to_points=*/!sums_taps_})),
-        add_(sums_taps_ ? library.get(microkernels::Epilogue{.accumulates = true}) : nullptr),
+        add_(sums_taps_ ? library.get(microkernels::Epilogue{.accumulates = true})
+                        : Linked<microkernels::Epilogue>()),
         gemm_(plan_gemm(library, contraction(), threads_in_chunk())) {
     const auto in_twos = [&](size_t axis, Windows::Axis window) {
       window.places = count_of(sweep.windows.axes[axis].places, 2);

@@ -116,8 +116,8 @@ class DotGemm final : public Plan {
   int64_t depth_;
   Packer packer_;
   Finisher finisher_;
-  Linked<Dots> whole_ = nullptr;
-  Linked<Dots> last_ = nullptr;
+  Linked<Dots> whole_;
+  Linked<Dots> last_;
 
   int64_t pitch_;
   int64_t sums_pitch_;

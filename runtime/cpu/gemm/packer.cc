@@ -66,7 +66,7 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
       table[count] = static_cast<std::byte*>(std::memset(scratch + zeros_, 0, bytes));
 
     const int64_t rows = count_of(count, runs_in_row_);
-    if (transpose_ == nullptr) {
+    if (!transpose_) {
       pack_({table.data(), rows, length, to.first + group * lanes * to.row_step, to.row_step,
              panel_step});
       continue;

@@ -41,9 +41,9 @@ class Packer {
   int64_t runs_in_row_;
   /// If so, windows are gathered straight into the target.
   bool only_gathers_;
-  Linked<microkernels::Pack> pack_ = nullptr;
+  Linked<microkernels::Pack> pack_;
   /// Null unless the runs lie across the target's rows.
-  Linked<microkernels::Transpose> transpose_ = nullptr;
+  Linked<microkernels::Transpose> transpose_;
 
   Partition scratch_;
   int64_t pitch_ = 0;

@@ -392,7 +392,7 @@ class TiledGemm final : public Plan {
   std::optional<Packer> lhs_packer_;
   std::optional<Packer> rhs_packer_;
   std::optional<Finisher> finisher_;
-  Linked<microkernels::Epilogue> add_ = nullptr;
+  Linked<microkernels::Epilogue> add_;
   Sums place_ = Sums::InResult;
   std::vector<int64_t> run_offsets_;
 

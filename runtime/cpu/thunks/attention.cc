@@ -378,10 +378,10 @@ class TiledAttention final : public Thunk {
 
   std::optional<Matrices> mask_;
   std::vector<Written> results_;
-  Linked<Softmax> softmax_ = nullptr;
+  Linked<Softmax> softmax_;
   /// By their vectors.
   std::array<Linked<Tile>, 5> tiles_{};
-  Linked<microkernels::Epilogue> add_ = nullptr;
+  Linked<microkernels::Epilogue> add_;
 
   Partition own_;
   std::optional<Packed> query_rows_;

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/IR/Module.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
@@ -10,7 +11,9 @@
 #include <mlir/Target/LLVMIR/Export.h>
 
 #include "graph/fail.h"
+#include "lowering/codegen/generators.h"
 #include "lowering/codegen/to_llvm.h"
+#include "lowering/targets/cpu/kernel_compiler.h"
 #include "lowering/targets/cpu/machine.h"
 #include "lowering/targets/cpu/microkernels/builder.h"
 #include "lowering/targets/cpu/vector_math.h"
@@ -20,16 +23,30 @@ namespace {
 
 class Generator final : public microkernels::Generator {
  public:
-  explicit Generator(const Target& target) : machine_(target) {}
+  explicit Generator(const Target& target)
+      : unit_(Machine(target).vector_unit()),
+        generators_([target] { return make_kernel_compiler(target); }) {}
 
-  const microkernels::VectorUnit& unit() const override { return machine_.vector_unit(); }
+  const microkernels::VectorUnit& unit() const override { return unit_; }
 
-  std::string generate(const microkernels::Microkernel& kernel) override {
+  std::vector<std::string> generate(std::span<const microkernels::Microkernel> kernels) override {
     const std::scoped_lock lock(mutex_);
+    const llvm::scope_exit finish([&] { generators_.finish(); });
+    std::vector<std::shared_future<std::string>> coming;
+    for (const microkernels::Microkernel& kernel : kernels)
+      coming.push_back(generators_.add(translate(kernel)));
+    std::vector<std::string> objects;
+    objects.reserve(coming.size());
+    for (const auto& code : coming) objects.push_back(code.get());
+    return objects;
+  }
+
+ private:
+  Translated translate(const microkernels::Microkernel& kernel) {
     mlir::OpBuilder builder(&context());
     const mlir::OwningOpRef module = mlir::ModuleOp::create(builder.getUnknownLoc());
     builder.setInsertionPointToStart(module.get().getBody());
-    const std::string name = std::visit([](const auto& each) { return each.name(); }, kernel);
+    const std::string name = name_of(kernel);
     auto function = mlir::func::FuncOp::create(
         builder, builder.getUnknownLoc(), name,
         builder.getFunctionType({builder.getType<mlir::LLVM::LLVMPointerType>()}, {}));
@@ -38,16 +55,13 @@ class Generator final : public microkernels::Generator {
     std::visit([&](const auto& each) { emit(body, each); }, kernel);
     mlir::func::ReturnOp::create(body);
 
-    llvm::LLVMContext owner;
-    const std::unique_ptr<llvm::Module> translated =
-        mlir::succeeded(expand_math(*module, unit())) && mlir::succeeded(convert_to_llvm(*module))
-            ? mlir::translateModuleToLLVMIR(module.get(), owner)
-            : nullptr;
-    if (!translated) fail("compile: internal error in the microkernel {}", name);
-    return machine_.generate(*translated, /*as_text=*/false);
+    Translated translated{.context = std::make_shared<llvm::LLVMContext>()};
+    if (mlir::succeeded(expand_math(*module, unit())) && mlir::succeeded(convert_to_llvm(*module)))
+      translated.module = mlir::translateModuleToLLVMIR(module.get(), *translated.context);
+    if (!translated.module) fail("compile: internal error in the microkernel {}", name);
+    return translated;
   }
 
- private:
   /// It is not made for a process whose microkernels are all in the cache.
   mlir::MLIRContext& context() {
     if (context_) return *context_;
@@ -60,7 +74,8 @@ class Generator final : public microkernels::Generator {
   }
 
   std::mutex mutex_;
-  Machine machine_;
+  microkernels::VectorUnit unit_;
+  Generators generators_;
   std::optional<mlir::MLIRContext> context_;
 };
 

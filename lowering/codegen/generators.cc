@@ -1,4 +1,4 @@
-#include "lowering/generators.h"
+#include "lowering/codegen/generators.h"
 
 #include <utility>
 
@@ -12,7 +12,7 @@ constexpr unsigned kMaxThreads = 8;
 
 std::unique_ptr<KernelCompiler> Generators::borrow() {
   const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) return backend_.make_kernel_compiler();
+  if (idle_.empty()) return make_();
   std::unique_ptr<KernelCompiler> compiler = std::move(idle_.back());
   idle_.pop_back();
   return compiler;

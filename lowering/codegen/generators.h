@@ -1,14 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <llvm/Support/ThreadPool.h>
 
-#include "lowering/backend.h"
 #include "lowering/codegen/kernel_compiler.h"
 
 namespace tarry::lowering {
@@ -16,7 +17,9 @@ namespace tarry::lowering {
 /// Turns kernels into machine code on other threads, while the caller emits the next.
 class Generators {
  public:
-  explicit Generators(const Backend& backend) : backend_(backend) {}
+  using Maker = std::function<std::unique_ptr<KernelCompiler>()>;
+
+  explicit Generators(Maker make) : make_(std::move(make)) {}
 
   std::shared_future<std::string> add(Translated kernel);
   /// Waits for them all, and ends the threads.
@@ -25,7 +28,7 @@ class Generators {
  private:
   std::unique_ptr<KernelCompiler> borrow();
 
-  const Backend& backend_;
+  Maker make_;
   std::mutex mutex_;
   /// Each serves one thread at a time.
   std::vector<std::unique_ptr<KernelCompiler>> idle_;
