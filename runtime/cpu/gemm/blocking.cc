@@ -21,7 +21,8 @@ constexpr int64_t kStreamedUnits = 16;
 /// A block of lhs that is packed. Where it is transposed, its rows are the length of its runs.
 constexpr int64_t kCopiedRows = 24;
 constexpr int64_t kTransposedRows = 264;
-constexpr int64_t kTransposedUnits = 128;
+/// With a depth under this, more rows are copied at once.
+constexpr int64_t kShallowUnits = 128;
 /// What stays in L1, however its rows lie.
 constexpr int64_t kSmallBytes = 32 << 10;
 /// Of the sums that a piece keeps between two blocks of the depth.
@@ -41,6 +42,9 @@ int64_t second_level_cache() {
 
 /// Of the depth of a block.
 int64_t most_units(const VectorUnit& unit) { return 8 * unit.bytes; }
+
+/// Where lhs is transposed, a block of it shares L2 with one of rhs.
+int64_t most_transposed_units() { return second_level_cache() < (1 << 20) ? 128 : 256; }
 
 /// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
 void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
@@ -130,7 +134,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
         std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
   const int64_t most = streams             ? kStreamedUnits
                        : c.lhs.along_depth ? most_units(unit)
-                                           : kTransposedUnits;
+                                           : most_transposed_units();
   const int64_t part_units = count_of(units, parts);
   depth = even_block(part_units, most, lhs_run ? *lhs_run / elements : lanes) * elements;
   blocks_in_part = count_of(part_units * elements, depth);
@@ -139,9 +143,9 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
-  packed_rows = std::min(
-      rows, c.lhs.along_depth ? kCopiedRows * std::clamp<int64_t>(kTransposedUnits / units, 1, 8)
-                              : even_block(rows, kTransposedRows, tile_rows));
+  packed_rows = std::min(rows, c.lhs.along_depth
+                                   ? kCopiedRows * std::clamp<int64_t>(kShallowUnits / units, 1, 8)
+                                   : even_block(rows, kTransposedRows, tile_rows));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
 }
