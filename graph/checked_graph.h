@@ -12,7 +12,7 @@ namespace tarry::graph {
 /// Builds a graph from parts that nothing vouches for. It throws at one that breaks a rule.
 class CheckedGraph {
  public:
-  /// The same graph, if it is valid. Its attributes must be packed as those of a valid graph are.
+  /// The same graph, if it is valid. It trusts only the lengths of the lists in the attributes.
   static Graph copy_of(const Graph& graph);
 
   NodeId size() const { return graph_.size(); }

@@ -51,7 +51,7 @@ Tensor reduce(std::string_view caller, Op op, Tensor x, const Reduced& reduced) 
   return x;
 }
 
-/// The primitive multiplies in any order, which suits only integers, and a single pair of floats.
+/// The primitive multiplies in any order, which for floats could overflow on the way.
 Tensor product(const Tensor& x, const Reduced& reduced) {
   if (!graph::is_float(x.dtype())) return reduce("prod", Op::Prod, x.to(kInt64), reduced);
   if (reduced.count <= 2) return reduce("prod", Op::Prod, x, reduced);
@@ -63,7 +63,7 @@ Tensor product(const Tensor& x, const Reduced& reduced) {
   }
   Tensor rows =
       x.detach().permute(reduced_last).reshape({graph::numel(reduced.result), reduced.count});
-  // So few narrower factors cannot leave the range of float64, and they shorten the scan.
+  // Four float32s cannot overflow or underflow float64, so the scan can take them as one.
   constexpr int64_t kFew = 4;
   if (x.dtype() != kFloat64 && reduced.count % kFew == 0) {
     rows = rows.to(kFloat64).reshape({rows.size(0), kFew, reduced.count / kFew});

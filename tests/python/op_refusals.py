@@ -182,6 +182,16 @@ def fault_in(name, kind, call, eager):
     return None if is_fine else f"{words_of(ours)}, and not {words_of(eager)}"
 
 
+def outline_of(call):
+    """Without the tensors' values, which take longer to print than the call does to run."""
+
+    def outline(x):
+        is_plain = isinstance(x, torch.Tensor) and not x.is_nested
+        return f"{x.dtype}{list(x.shape)}" if is_plain else x
+
+    return str(tree_map(outline, (call.args, call.kwargs)))
+
+
 def work(entries, options, start, pipe):
     """Announces each step to the parent before taking it, from the case `start` on."""
     warnings.simplefilter("ignore")
@@ -192,7 +202,7 @@ def work(entries, options, start, pipe):
             faulthandler.dump_traceback_later(SECONDS_FOR_A_CALL, exit=True)
             pipe.send(("eager", (number, index + 1)))
             eager = error_of(functools.partial(attempt, call, "cpu"))
-            pipe.send(("device", {"name": name, "kind": kind, "call": str(call)}))
+            pipe.send(("device", {"name": name, "kind": kind, "call": outline_of(call)}))
             pipe.send(("done", (eager is not None, fault_in(name, kind, call, eager))))
 
 

@@ -191,6 +191,13 @@ def test_float64_coins_see_a_probability_that_float32_cannot():
         assert torch.bernoulli(draws + nudge).sum().item() == heads
 
 
+def test_a_place_outside_a_volume_takes_no_part_of_an_infinite_gradient():
+    grid = torch.tensor([5, 0.1, 0.1]).view(1, 1, 1, 1, 3).to("tarry").requires_grad_()
+    volume = torch.ones(1, 1, 2, 2, 2, device="tarry")
+    torch.nn.functional.grid_sample(volume, grid, align_corners=False).sqrt().sum().backward()
+    assert grid.grad.flatten().tolist() == [0, 0, 0]
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("rank", [2, 3])
 def test_grid_sample_takes_a_grid_whose_batch_is_innermost(rank, padding):

@@ -80,7 +80,9 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
         torch.stack(each, -1).view(-1, len(corners), 1) for each in zip(*corners, strict=True)
     )
     met = pixels.index_select(0, rows.flatten()).view(-1, len(corners), channels)
-    total = (torch.where(are_inside, met, 0) * weights).sum(1).view(*grid.shape[:-1], channels)
+    # A corner that is outside gives nothing, and takes no gradient, even an infinite one.
+    terms = torch.where(are_inside, met, 0) * torch.where(are_inside, weights, 0)
+    total = terms.sum(1).view(*grid.shape[:-1], channels)
     return total.movedim(-1, 1).to(x.dtype).contiguous()
 
 

@@ -131,7 +131,7 @@ std::unique_ptr<Plan> plan_directly(MicrokernelLibrary& library, const Convoluti
       return plan_gemm(library, c, threads);
   }
   lay_out(c.result, groups, c.columns, sweep.places);
-  if (sweep.windows.is_padded() && run_in_place(library.unit(), c) &&
+  if (sweep.windows.is_padded() && length_of_runs_in_place(library.unit(), c) &&
       PaddedFirst::pays(sweep.windows, groups))
     return std::make_unique<PaddedFirst>(library, c, threads);
   return plan_gemm(library, c, threads);

@@ -21,8 +21,8 @@ constexpr int64_t kStreamedUnits = 16;
 /// A block of lhs that is packed. Where it is transposed, its rows are the length of its runs.
 constexpr int64_t kCopiedRows = 24;
 constexpr int64_t kTransposedRows = 264;
-/// With a depth under this, more rows are copied at once.
-constexpr int64_t kShallowUnits = 128;
+/// With a smaller depth, more rows are copied at once.
+constexpr int64_t kUnitsOfCopiedRows = 128;
 /// What stays in L1, however its rows lie.
 constexpr int64_t kSmallBytes = 32 << 10;
 /// Of the sums that a piece keeps between two blocks of the depth.
@@ -78,7 +78,7 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
 
 }  // namespace
 
-std::optional<int64_t> run_in_place(const VectorUnit& unit, const Contraction& c) {
+std::optional<int64_t> length_of_runs_in_place(const VectorUnit& unit, const Contraction& c) {
   constexpr int64_t kLeastUnits = 8;
   const Dtype packed = unit.packed(c.operand_dtype);
   if (!c.lhs.windows || c.lhs.stored != packed || c.operand_dtype != packed ||
@@ -115,7 +115,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const auto is_ready = [&](const Matrices& x) {
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
-  if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = run_in_place(unit, c);
+  if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = length_of_runs_in_place(unit, c);
   packs_lhs = !lhs_run && (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
@@ -143,9 +143,9 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
-  packed_rows = std::min(rows, c.lhs.along_depth
-                                   ? kCopiedRows * std::clamp<int64_t>(kShallowUnits / units, 1, 8)
-                                   : even_block(rows, kTransposedRows, tile_rows));
+  packed_rows = std::min(
+      rows, c.lhs.along_depth ? kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8)
+                              : even_block(rows, kTransposedRows, tile_rows));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
 }

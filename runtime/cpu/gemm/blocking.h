@@ -6,9 +6,10 @@
 namespace tarry::runtime::cpu {
 
 /// With one panel of columns, to copy lhs's windows takes about as long as to multiply them. So the
-/// tiles read them where they lie, in runs of so many elements, provided that they are not padded.
-std::optional<int64_t> run_in_place(const microkernels::VectorUnit& unit,
-                                    const Contraction& contraction);
+/// tiles read them where they lie, in runs of so many elements. This ignores padding, which must be
+/// taken out first.
+std::optional<int64_t> length_of_runs_in_place(const microkernels::VectorUnit& unit,
+                                               const Contraction& contraction);
 
 /// How a contraction in tiles is cut up. A *piece* is a block of one matrix's rows and columns,
 /// over one part of the depth, and one thread does it.

@@ -66,7 +66,7 @@ class TileEmitter {
   }
 
   void emit_strip() {
-    // Where it jumps, these two count runs.
+    // Where it jumps, the depth and a chain are counted in runs.
     const Value depth = quotient(b_.argument(&Arguments::depth), run_);
     const Value chain = quotient(b_.integer(tile_.chain), run_);
     const Value chains =
@@ -128,7 +128,7 @@ class TileEmitter {
     return state.back();
   }
 
-  /// Multiplies those units of each row.
+  /// Multiplies the units of each row from `begin` to `end`.
   Carried emit_steps(Value begin, Value end, Carried state) {
     const Value left = mlir::arith::RemUIOp::create(b_, b_.apply(Op::Sub, {end, begin}),
                                                     b_.integer(Tile::kStepsPerHint));
