@@ -71,6 +71,23 @@ TEST(Accuracy, FunctionsHoldUpToTheEndOfTheirRange) {
   }
 }
 
+TEST(Accuracy, ErrorFunctionsKeepTheirDigits) {
+  for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 5e-7), {kFloat64, 5e-16}}) {
+    const Tensor x = linspace(-9, 9, 20001, dtype);
+    const std::vector<double> heads = x.erf().to_vector<double>();
+    const std::vector<double> tails = x.erfc().to_vector<double>();
+    for (size_t i = 0; const double each : x.to_vector<double>()) {
+      ASSERT_NEAR(heads[i], std::erf(each), tolerance * std::abs(std::erf(each))) << each;
+      ASSERT_NEAR(tails[i++], std::erfc(each), 2 * tolerance * std::erfc(each)) << each;
+    }
+    const Tensor ends = tensor<double>({-HUGE_VAL, 0, 1e30, HUGE_VAL}, {4}, dtype);
+    EXPECT_EQ(ends.erf().to_vector<double>(), (std::vector<double>{-1, 0, 1, 1}));
+    EXPECT_EQ(ends.erfc().to_vector<double>(), (std::vector<double>{2, 1, 0, 0}));
+    const Tensor nan = full(1, NAN, dtype);
+    EXPECT_TRUE(std::isnan(nan.erf().item<double>()) && std::isnan(nan.erfc().item<double>()));
+  }
+}
+
 TEST(Accuracy, AFunctionsBitsDoNotDependOnTheNeighbours) {
   const Tensor x = rand({4096, 2}) * 100;
   const Tensor y = x.clone();

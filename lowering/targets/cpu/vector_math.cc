@@ -38,8 +38,8 @@ void scale_subnormals(mlir::math::LogOp log) {
   log.erase();
 }
 
-/// exp, tanh and erf of float32, all from one polynomial. They are within 1.1, 2.3 and 2.8 units in
-/// the last place. The coefficients are minimax fits, from the highest power down.
+/// exp, tanh, erf and erfc of float32, within 1.1, 2.3, 2.8 and 4.3 units in the last place, and
+/// erf of float64, within 1.1. The coefficients are minimax fits, from the highest power down.
 class Exponentials {
  public:
   explicit Exponentials(mlir::Operation* op)
@@ -78,9 +78,52 @@ class Exponentials {
         b_, expm1(b_.apply(Op::Mul, {size, polynomial(kLogOfTail, size)})), x);
   }
 
+  Value erfc(Value x) {
+    // Of (x + 1) exp(x^2) erfc(x) in x / (x + 2), up to where erfc rounds to zero.
+    constexpr std::array kScaledTail = {-0.077268526, 0.197199613, -0.068073459, -0.0816661194,
+                                        -0.186879694, 0.108986743, 0.698936999,  -0.770340264,
+                                        -0.256756485, 1.0};
+    const Value size = at_most(math::AbsFOp::create(b_, x), 10.1);
+    const Value place = b_.apply(Op::Div, {size, b_.apply(Op::Add, {size, real(2)})});
+    const Value scaled =
+        b_.apply(Op::Div, {polynomial(kScaledTail, place), b_.apply(Op::Add, {size, real(1)})});
+    // The exponential would magnify what the square loses to rounding.
+    const Value power = negated_square(size);
+    const Value lost = fma(size, size, power);
+    const Value tail =
+        b_.apply(Op::Mul, {exp(power), fma(b_.apply(Op::Neg, {lost}), scaled, scaled)});
+    return b_.apply(Op::Where, {b_.apply(Op::Lt, b_.getI1Type(), {x, real(0)}),
+                                b_.apply(Op::Sub, {real(2), tail}), tail});
+  }
+
+  Value erf_of_float64(Value x) {
+    // Of erf(x) / x - 1 in x^2, up to one.
+    constexpr std::array kNearZero = {
+        -7.7793951677409e-10,   1.3710939834617315e-08,  -1.620630406193554e-07,
+        1.644713026044007e-06,  -1.4924712191881508e-05, 0.00012055293570951067,
+        -0.0008548325929107819, 0.005223977606113991,    -0.0268661706431109,
+        0.11283791670944181,    -0.3761263890318352,     0.12837916709551256};
+    // Of exp(x^2) erfc(x) in (x - 1) / (x + 3), from one to where erf rounds to one.
+    constexpr std::array kScaledTail = {
+        0.001315723562206536, 0.001113820472835477,  -0.008815120560343396, -0.002056342379997523,
+        0.04261889164194299,  -0.022368884204683866, -0.22394703467387522,  0.7239166909585724,
+        -1.223484107751506,   1.377096922818722,     -1.0928480591356142,   0.427583576155807};
+    const Value size = at_most(math::AbsFOp::create(b_, x), 6);
+    const Value near = fma(polynomial(kNearZero, b_.apply(Op::Mul, {size, size})), size, size);
+    const Value place =
+        b_.apply(Op::Div, {b_.apply(Op::Sub, {size, real(1)}), b_.apply(Op::Add, {size, real(3)})});
+    const Value tail = b_.apply(
+        Op::Mul, {math::ExpOp::create(b_, negated_square(size)), polynomial(kScaledTail, place)});
+    const Value is_near = b_.apply(Op::Lt, b_.getI1Type(), {size, real(1)});
+    return math::CopySignOp::create(
+        b_, b_.apply(Op::Where, {is_near, near, b_.apply(Op::Sub, {real(1), tail})}), x);
+  }
+
  private:
   Value real(double value) { return b_.real(type_, value); }
   Value fma(Value a, Value b, Value c) { return math::FmaOp::create(b_, a, b, c); }
+
+  Value negated_square(Value x) { return b_.apply(Op::Mul, {b_.apply(Op::Neg, {x}), x}); }
 
   /// A NaN stays.
   Value at_most(Value x, double bound) {
@@ -128,9 +171,9 @@ class Exponentials {
 };
 
 template <typename MathOp>
-void expand(mlir::ModuleOp module, Value (Exponentials::*function)(Value)) {
+void expand(mlir::ModuleOp module, unsigned bits, Value (Exponentials::*function)(Value)) {
   module.walk([&](MathOp op) {
-    if (!mlir::getElementTypeOrSelf(op.getType()).isF32()) return;
+    if (mlir::getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() != bits) return;
     op.replaceAllUsesWith((Exponentials(op).*function)(op.getOperand()));
     op.erase();
   });
@@ -139,9 +182,11 @@ void expand(mlir::ModuleOp module, Value (Exponentials::*function)(Value)) {
 }  // namespace
 
 mlir::LogicalResult expand_math(mlir::ModuleOp module, const microkernels::VectorUnit& unit) {
-  expand<math::ExpOp>(module, &Exponentials::exp);
-  expand<math::TanhOp>(module, &Exponentials::tanh);
-  expand<math::ErfOp>(module, &Exponentials::erf);
+  expand<math::ExpOp>(module, 32, &Exponentials::exp);
+  expand<math::TanhOp>(module, 32, &Exponentials::tanh);
+  expand<math::ErfOp>(module, 32, &Exponentials::erf);
+  expand<math::ErfcOp>(module, 32, &Exponentials::erfc);
+  expand<math::ErfOp>(module, 64, &Exponentials::erf_of_float64);
   module.walk(scale_subnormals);
   mlir::RewritePatternSet patterns(module.getContext());
   mlir::populateMathPolynomialApproximationPatterns(
