@@ -231,6 +231,23 @@ class Sort final : public Thunk {
     });
   }
 
+  static void sort_by_byte(std::span<const Entry> entries, size_t byte, Entry* to) {
+    const auto digit = [byte](const Entry& entry) {
+      return reinterpret_cast<const uint8_t*>(&entry)[byte];
+    };
+    std::array<size_t, 256> starts{};
+    for (const Entry& entry : entries) ++starts[digit(entry)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    // Loads may wait for a store whose address is not yet known, so a group's places come first.
+    std::array<size_t, 8> places;
+    for (; entries.size() >= places.size(); entries = entries.subspan(places.size())) {
+      for (size_t i = 0; i < places.size(); ++i) places[i] = digit(entries[i]);
+      for (size_t& place : places) place = starts[place]++;
+      for (size_t i = 0; i < places.size(); ++i) to[places[i]] = entries[i];
+    }
+    for (const Entry& entry : entries) to[starts[digit(entry)]++] = entry;
+  }
+
   /// By the highest few bytes in which some keys differ, and then each run of entries that those
   /// leave tied. Returns the array that it ended in.
   Entry* sorted(Entry* entries, Entry* spare, int64_t length) const {
@@ -238,9 +255,9 @@ class Sort final : public Thunk {
       std::sort(entries, entries + length);
       return entries;
     }
-    // A float's highest bytes tell few keys apart.
+    // A float's highest byte tells few keys apart.
     const size_t most_passes =
-        order_.is_of_floats() ? 4 : (std::bit_width<uint64_t>(length) + 11) / 8;
+        (std::bit_width<uint64_t>(length) + 11) / 8 + (order_.is_of_floats() ? 1 : 0);
     Entry differing = 0;
     for (const Entry entry : std::span(entries, length)) differing |= entry ^ entries[0];
     llvm::SmallVector<int, sizeof(Entry)> shifts;
@@ -249,15 +266,7 @@ class Sort final : public Thunk {
     }
     const auto highest = std::span(shifts).last(std::min(shifts.size(), most_passes));
     for (const int shift : highest) {
-      const size_t byte = shift / 8;
-      const auto digit = [byte](const Entry& entry) {
-        return reinterpret_cast<const uint8_t*>(&entry)[byte];
-      };
-      const std::span all(entries, length);
-      std::array<size_t, 256> starts{};
-      for (const Entry& entry : all) ++starts[digit(entry)];
-      std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-      for (const Entry& entry : all) spare[starts[digit(entry)]++] = entry;
+      sort_by_byte(std::span(entries, length), shift / 8, spare);
       std::swap(entries, spare);
     }
     for (int64_t first = 0, last = 1; highest.size() < shifts.size() && first < length;
