@@ -32,6 +32,8 @@ Packer::Packer(MicrokernelLibrary& library, const Matrices& operand, Dtype seen,
   if (runs_in_row_ > 1) zeros_ = scratch_.add(pitch_);
   if ((form == Form::Rows) == operand.along_depth) return;
   transpose_ = library.get(microkernels::Transpose{VectorUnit::unit_bytes(packed)});
+  has_units_ =
+      operand.is_regular() && runs_in_row_ == 1 && operand.stored == packed && seen == packed;
   unturned_ = scratch_.add(unit_.lanes(packed) * pitch_);
 }
 
@@ -55,6 +57,18 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
   for (int64_t group = 0; group * lanes * runs_in_row_ < length_of(runs); ++group) {
     const int64_t first = runs.begin + group * lanes * runs_in_row_;
     const int64_t count = std::min(lanes * runs_in_row_, runs.end - first);
+    const auto turn = [&](const std::byte* from, int64_t step) {
+      const int64_t units = count_of(length * runs_in_row_, VectorUnit::unit_elements(packed_));
+      transpose_({from, step,
+                  to.first + group / unit_.panel_vectors() * panel_step +
+                      group % unit_.panel_vectors() * unit_.bytes,
+                  to.row_step, count_of(units, lanes)});
+    };
+    if (has_units_ && count == lanes && bytes % unit_.bytes == 0) {
+      turn(matrix + first * operand_.step() + elements.begin * operand_.element_bytes(),
+           operand_.step());
+      continue;
+    }
     if (operand_.windows) {
       operand_.windows->gather(matrix, operand_.element_bytes(), {first, first + count}, elements,
                                scratch + gathered_, pitch_);
@@ -74,11 +88,7 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
     std::byte* const unturned = scratch + unturned_;
     pack_({table.data(), rows, length, unturned, pitch_, panel_bytes});
     std::memset(unturned + rows * pitch_, 0, (lanes - rows) * pitch_);
-    const int64_t units = count_of(length * runs_in_row_, VectorUnit::unit_elements(packed_));
-    transpose_({unturned, pitch_,
-                to.first + group / unit_.panel_vectors() * panel_step +
-                    group % unit_.panel_vectors() * unit_.bytes,
-                to.row_step, count_of(units, lanes)});
+    turn(unturned, pitch_);
   }
 }
 

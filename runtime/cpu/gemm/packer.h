@@ -44,6 +44,8 @@ class Packer {
   Linked<microkernels::Pack> pack_;
   /// Null unless the runs lie across the target's rows.
   Linked<microkernels::Transpose> transpose_;
+  /// Whether the runs are rows of units already, so that whole squares are turned where they lie.
+  bool has_units_ = false;
 
   Partition scratch_;
   int64_t pitch_ = 0;

@@ -102,12 +102,10 @@ class TiledGemm final : public Plan {
   void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
     pool.share(pieces(), threads_, [&](int64_t begin, int64_t end, int worker) {
       const Memory memory{tensors, workspace, workspace + shared_.bytes() + worker * own_.bytes()};
-      for (int64_t piece = begin; piece < end; ++piece) {
-        for (Block block = first_of(piece); block.piece == piece;) {
-          const Block next = after(block);
-          multiply(memory, block, next);
-          block = next;
-        }
+      for (Block block = first_of(begin); block.piece < end;) {
+        const Block next = after(block);
+        multiply(memory, block, next);
+        block = next;
       }
     });
     if (blocking_.parts > 1) add_parts(tensors, workspace, pool);
