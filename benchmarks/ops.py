@@ -51,8 +51,8 @@ def measure(case: Case, factor: int, profiles: bool) -> list[float]:
     times: list[list[float]] = [[], []]
     for _ in range(ROUNDS):
         for own, step in zip(times, steps, strict=True):
-            # Each runner's threads go on spinning for a while.
-            time.sleep(0.005)
+            # Eager's threads go on spinning for up to 10 ms.
+            time.sleep(0.02)
             own.append(seconds_of(step, count))
     if profiles:
         with tarry.Profile() as profile:
