@@ -15,11 +15,15 @@ constexpr int64_t kElementwiseBlock = 2048;
 /// The buffer of a transposed load stays in L1.
 constexpr int64_t kTransposedBlock = 256;
 
+/// The lanes of a reduction down columns. A shorter run of each row wastes what the processor
+/// fetches ahead, which costs more than the registers that a wide body spills.
+constexpr int kColumnLanes = 64;
+
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
-/// as the body leaves room for. A column also reads longer runs of each row that way. A polynomial
-/// is such a chain too.
-int registers_per_value(const KernelPlan& plan) {
+/// as the body leaves room for. A polynomial is such a chain too.
+int registers_per_value(const KernelPlan& plan, int vector_lanes) {
   if (plan.sequential.none()) return plan.cost > kCostOfFunction ? 2 : 1;
+  if (!plan.sequential[plan.last_axis()]) return std::min(kColumnLanes / vector_lanes, 8);
   return plan.cost <= 24 ? 4 : 2;
 }
 
@@ -51,7 +55,7 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   const int vector_lanes = static_cast<int>(vector_bytes / 4);
   const bool along_rows = plan.sequential[plan.last_axis()];
   const int64_t extent = plan.extents.back();
-  lanes = vector_lanes * registers_per_value(plan);
+  lanes = vector_lanes * registers_per_value(plan, vector_lanes);
   if (mlir::ShapedType::isStatic(extent)) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }
