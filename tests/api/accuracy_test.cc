@@ -73,7 +73,7 @@ TEST(Accuracy, FunctionsHoldUpToTheEndOfTheirRange) {
 
 TEST(Accuracy, ErrorFunctionsKeepTheirDigits) {
   for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 5e-7), {kFloat64, 5e-16}}) {
-    const Tensor x = linspace(-9, 9, 20001, dtype);
+    const Tensor x = (arange(20001) - 10000).to(dtype) * 9e-4;
     const std::vector<double> heads = x.erf().to_vector<double>();
     const std::vector<double> tails = x.erfc().to_vector<double>();
     for (size_t i = 0; const double each : x.to_vector<double>()) {
