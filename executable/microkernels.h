@@ -28,13 +28,22 @@ struct VectorUnit {
   bool converts_float16 = false;
   /// Whether it multiplies pairs of bfloat16, and faster than it would two float32s.
   bool multiplies_pairs = false;
+  /// Intel's AMX multiplies squares of such pairs, a vector on each side.
+  bool has_amx = false;
 
-  /// The dtype that operands of `dtype` are multiplied in.
-  Dtype packed(Dtype dtype) const {
+  /// The dtype that operands of `dtype` are multiplied in, by vectors and by a tile.
+  Dtype packed_for_vectors(Dtype dtype) const {
     return dtype == kBFloat16 && multiplies_pairs ? dtype : graph::widened(dtype);
   }
+  Dtype packed(Dtype dtype) const { return uses_amx(dtype) ? dtype : packed_for_vectors(dtype); }
+  bool uses_amx(Dtype packed) const { return has_amx && packed == kBFloat16; }
+
   int64_t lanes(Dtype packed) const { return bytes / unit_bytes(packed); }
-  int panel_vectors() const { return registers / 8; }
+  /// Of the usual tile.
+  int tile_rows(Dtype packed) const { return uses_amx(packed) ? 32 : 6; }
+  int panel_vectors(Dtype packed) const { return uses_amx(packed) ? 2 : registers / 8; }
+  /// A tile fetches one of its hints for so many steps of the depth.
+  int64_t steps_per_hint(Dtype packed) const { return uses_amx(packed) ? 8 : 4; }
 
   static int64_t unit_bytes(Dtype packed) { return graph::info(graph::widened(packed)).bytes; }
   static int64_t unit_elements(Dtype packed) { return packed == kBFloat16 ? 2 : 1; }
@@ -54,10 +63,12 @@ struct Conversion {
 };
 
 /// The sums of a few rows of lhs with each of some panels of rhs, which it keeps in registers.
+///
+/// With AMX, it neither streams nor jumps, and adds straight to the sums, a vector of units at a
+/// time. Both operands must have zeros from the depth's end to the end of that vector.
 struct Tile {
-  /// Each of `hints` stands for so many bytes, and one is fetched for so many steps of the depth.
+  /// Each of `hints` stands for so many bytes.
   static constexpr int64_t kHintBytes = 128;
-  static constexpr int64_t kStepsPerHint = 4;
 
   Dtype packed = kFloat32;
   int rows = 0;

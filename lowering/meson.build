@@ -20,6 +20,7 @@ codegen_lib = static_library(
   'targets/cpu/kernel_compiler.cc',
   'targets/cpu/loop_emitter.cc',
   'targets/cpu/machine.cc',
+  'targets/cpu/microkernels/amx.cc',
   'targets/cpu/microkernels/builder.cc',
   'targets/cpu/microkernels/generator.cc',
   'targets/cpu/microkernels/moves.cc',

@@ -17,11 +17,14 @@ oracle_lib = static_library(
   dependencies: internal_dep,
 )
 
+simulated_amx = static_library('simulated_amx', 'unit/simulated_amx.cc', include_directories: root)
+
 unit_tests = executable(
   'unit_tests',
   'unit/agreement_test.cc',
   'unit/allocator_test.cc',
   'unit/arena_test.cc',
+  'unit/attention_test.cc',
   'unit/caches_test.cc',
   'unit/convolver_test.cc',
   'unit/device_test.cc',
@@ -37,6 +40,8 @@ unit_tests = executable(
   'unit/thread_pool_test.cc',
   'unit/workspaces_test.cc',
   link_with: oracle_lib,
+  link_whole: simulated_amx,
+  link_args: '-Wl,--export-dynamic-symbol=__truncsfbf2',
   dependencies: [internal_dep, llvm, gtest],
   kwargs: suite,
 )

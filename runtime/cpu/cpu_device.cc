@@ -5,6 +5,8 @@
 #include <utility>
 
 #include <dlpack/dlpack.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
@@ -53,10 +55,23 @@ class CpuDevice final : public Device {
   Allocator allocator_{memory_};
 };
 
+/// Linux kills a process that touches AMX's registers without asking first, and may refuse.
+bool may_use_amx() {
+#ifdef __x86_64__
+  constexpr int kRequestState = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestState, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 Target native_target() {
+  static const bool allows_amx = may_use_amx();
   std::vector<std::string> features;
   for (const auto& [name, present] : llvm::sys::getHostCPUFeatures()) {
-    features.push_back((present ? "+" : "-") + name.str());
+    const bool is_usable = present && (!name.starts_with("amx") || allows_amx);
+    features.push_back((is_usable ? "+" : "-") + name.str());
   }
   std::ranges::sort(features);
   return {.triple = llvm::sys::getProcessTriple(),

@@ -10,10 +10,15 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+
+#include "lowering/targets/cpu/machine.h"
 #include "lowering/targets/cpu/microkernels/generator.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cpu/thunk.h"
 #include "runtime/cpu/workspace.h"
+#include "tests/unit/simulated_amx.h"
 
 namespace tarry::runtime::cpu {
 
@@ -74,9 +79,14 @@ inline double rounded(double value, Dtype dtype) {
 
 inline std::ostream& operator<<(std::ostream& out, const Width& width) { return out << width.name; }
 
+inline constexpr Width kAmx = {"amx", "sapphirerapids", "amx-bf16"};
+/// The same microkernels, with two of AVX2's registers for each vector.
+inline constexpr Width kSimulatedAmx = {"simulated_amx", "x86-64-v3", "avx2"};
+
 inline const auto kEveryWidth = [] {
   std::vector all(kWidths.begin(), kWidths.end());
   all.push_back({"avx512_bf16", "znver4", "avx512bf16"});
+  all.push_back(llvm::sys::getHostCPUFeatures().lookup("amx-tile") ? kAmx : kSimulatedAmx);
   return testing::ValuesIn(all);
 }();
 
@@ -89,10 +99,21 @@ class OnEachWidth : public testing::TestWithParam<Width> {
     const char* const feature = GetParam().feature;
     if (feature != nullptr && !host_target().has_feature(feature))
       GTEST_SKIP() << "this processor has no " << feature;
+    if (is_simulated()) simulate_amx();
   }
 
+  static bool is_simulated() { return std::string_view(GetParam().name) == kSimulatedAmx.name; }
+
   static Target target() {
-    return {.triple = host_target().triple, .processor = GetParam().processor};
+    return {.triple = host_target().triple,
+            .processor = GetParam().processor,
+            .features = is_simulated() ? "+amx-bf16" : ""};
+  }
+
+  static microkernels::VectorUnit unit() {
+    const char* const processor = is_simulated() ? kAmx.processor : GetParam().processor;
+    return lowering::cpu::Machine({.triple = target().triple, .processor = processor})
+        .vector_unit();
   }
 
   static MicrokernelLibrary& library() {
@@ -101,8 +122,8 @@ class OnEachWidth : public testing::TestWithParam<Width> {
     if (const auto known = libraries.find(GetParam().name); known != libraries.end())
       return known->second;
     return libraries
-        .try_emplace(GetParam().name, target(), lowering::cpu::make_microkernel_generator(target()),
-                     linker)
+        .try_emplace(GetParam().name, target(),
+                     lowering::cpu::make_microkernel_generator(target(), unit()), linker)
         .first->second;
   }
 

@@ -69,7 +69,8 @@ Machine::Machine(const Target& target) {
            .fuses_multiply_add = !is_x86 || has("+fma,+avx2"),
            .converts_float16 = !is_x86 || has("+f16c"),
            // Only AMD has SSE4a. Intel's instruction for pairs is no faster than two of float32.
-           .multiplies_pairs = is_x86 && has("+avx512bf16,+sse4a")};
+           .multiplies_pairs = is_x86 && has("+avx512bf16,+sse4a"),
+           .has_amx = is_x86 && has("+amx-bf16,+avx512bf16")};
 }
 
 Machine::~Machine() = default;

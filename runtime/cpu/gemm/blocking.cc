@@ -12,8 +12,7 @@ namespace {
 
 using microkernels::VectorUnit;
 
-/// The rows of a tile.
-constexpr int kUsualTile = 6;
+/// The rows of a tile with few vectors.
 constexpr int kTallTile = 8;
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
@@ -40,8 +39,11 @@ int64_t second_level_cache() {
   return bytes;
 }
 
-/// Of the depth of a block.
-int64_t most_units(const VectorUnit& unit) { return 8 * unit.bytes; }
+/// Of the depth of a block. AMX loses more to a trip of its sums through memory than to a strip
+/// that outgrows L1.
+int64_t most_units(const VectorUnit& unit, Dtype packed) {
+  return unit.uses_amx(packed) ? 1024 : 8 * unit.bytes;
+}
 
 /// Where lhs is transposed, a block of it shares L2 with one of rhs.
 int64_t most_transposed_units() { return second_level_cache() < (1 << 20) ? 128 : 256; }
@@ -81,13 +83,15 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
 std::optional<int64_t> length_of_runs_in_place(const VectorUnit& unit, const Contraction& c) {
   constexpr int64_t kLeastUnits = 8;
   const Dtype packed = unit.packed(c.operand_dtype);
-  if (!c.lhs.windows || c.lhs.stored != packed || c.operand_dtype != packed ||
-      c.rows <= kStreamedRows || c.columns > unit.panel_vectors() * unit.lanes(packed))
+  if (!c.lhs.windows || unit.uses_amx(packed) || c.lhs.stored != packed ||
+      c.operand_dtype != packed || c.rows <= kStreamedRows ||
+      c.columns > unit.panel_vectors(packed) * unit.lanes(packed))
     return std::nullopt;
   const Windows& windows = *c.lhs.windows;
   const int64_t elements = VectorUnit::unit_elements(packed);
   if (windows.channels % elements != 0) return std::nullopt;
-  const int64_t longest = std::min(microkernels::Tile::usual_chain(packed), most_units(unit));
+  const int64_t longest =
+      std::min(microkernels::Tile::usual_chain(packed), most_units(unit, packed));
   for (const int64_t run : {windows.adjacent_taps() * windows.channels, windows.channels}) {
     if (run >= kLeastUnits * elements && run <= longest * elements) return run;
   }
@@ -108,15 +112,16 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t elements = VectorUnit::unit_elements(packed);
   const int64_t units = count_of(c.depth, elements);
   tile_vectors =
-      static_cast<int>(std::min<int64_t>(unit.panel_vectors(), count_of(c.columns, lanes)));
+      static_cast<int>(std::min<int64_t>(unit.panel_vectors(packed), count_of(c.columns, lanes)));
   // A tile needs enough sums that none waits for its own last addition.
-  tile_rows = tile_vectors == 1 ? kTallTile : kUsualTile;
+  tile_rows = std::max(unit.tile_rows(packed), tile_vectors == 1 ? kTallTile : 0);
 
   const auto is_ready = [&](const Matrices& x) {
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
   if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = length_of_runs_in_place(unit, c);
-  packs_lhs = !lhs_run && (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % elements != 0);
+  const int64_t step = unit.uses_amx(packed) ? lanes * elements : elements;
+  packs_lhs = !lhs_run && (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % step != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
       is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
@@ -133,7 +138,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     parts =
         std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
   const int64_t most = streams             ? kStreamedUnits
-                       : c.lhs.along_depth ? most_units(unit)
+                       : c.lhs.along_depth ? most_units(unit, packed)
                                            : most_transposed_units();
   const int64_t part_units = count_of(units, parts);
   depth = even_block(part_units, most, lhs_run ? *lhs_run / elements : lanes) * elements;
@@ -143,9 +148,9 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
-  packed_rows = std::min(
-      rows, c.lhs.along_depth ? kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8)
-                              : even_block(rows, kTransposedRows, tile_rows));
+  const int64_t copied = kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8);
+  packed_rows = std::min(rows, c.lhs.along_depth ? rounded_up(copied, tile_rows)
+                                                 : even_block(rows, kTransposedRows, tile_rows));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
 }

@@ -25,7 +25,7 @@ class DotGemm final : public Plan {
       : c_(contraction),
         has_few_rows_(has_few_rows),
         threads_(threads),
-        packed_(library.unit().packed(c_.operand_dtype)),
+        packed_(library.unit().packed_for_vectors(c_.operand_dtype)),
         few_(has_few_rows ? c_.rows : c_.columns),
         many_(has_few_rows ? c_.columns : c_.rows),
         strip_(even_block(few_, library.unit().registers / 4)),
@@ -132,8 +132,9 @@ class DotGemm final : public Plan {
 
 std::unique_ptr<Plan> plan_in_dots(MicrokernelLibrary& library, const Contraction& c, int threads) {
   // Each sum ends by folding its lanes, which a short depth does not pay for.
-  const int64_t vectors =
-      c.depth * graph::info(library.unit().packed(c.operand_dtype)).bytes / library.unit().bytes;
+  const int64_t vectors = c.depth *
+                          graph::info(library.unit().packed_for_vectors(c.operand_dtype)).bytes /
+                          library.unit().bytes;
   const auto has_long_runs = [&](const Matrices& x) { return x.is_regular() && x.along_depth; };
   if (has_long_runs(c.rhs) && c.rows <= std::min<int64_t>(vectors, 16) && c.rows <= c.columns)
     return std::make_unique<DotGemm>(library, c, /*has_few_rows=*/true, threads);

@@ -51,7 +51,7 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
   }
 
   const int64_t lanes = unit_.lanes(packed_);
-  const int64_t panel_bytes = unit_.panel_vectors() * unit_.bytes;
+  const int64_t panel_bytes = unit_.panel_vectors(packed_) * unit_.bytes;
   const int64_t panel_step = to.panel_step != 0 ? to.panel_step : panel_bytes;
   std::array<const std::byte*, kMostRuns> table;
   for (int64_t group = 0; group * lanes * runs_in_row_ < length_of(runs); ++group) {
@@ -60,8 +60,8 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
     const auto turn = [&](const std::byte* from, int64_t step) {
       const int64_t units = count_of(length * runs_in_row_, VectorUnit::unit_elements(packed_));
       transpose_({from, step,
-                  to.first + group / unit_.panel_vectors() * panel_step +
-                      group % unit_.panel_vectors() * unit_.bytes,
+                  to.first + group / unit_.panel_vectors(packed_) * panel_step +
+                      group % unit_.panel_vectors(packed_) * unit_.bytes,
                   to.row_step, count_of(units, lanes)});
     };
     if (has_units_ && count == lanes && bytes % unit_.bytes == 0) {
@@ -76,10 +76,11 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
     } else {
       operand_.locate(matrix, first, elements.begin, std::span(table).first(count));
     }
-    if (count % runs_in_row_ != 0)
-      table[count] = static_cast<std::byte*>(std::memset(scratch + zeros_, 0, bytes));
-
-    const int64_t rows = count_of(count, runs_in_row_);
+    const bool fills_square = unit_.uses_amx(packed_) && runs_in_row_ > 1;
+    const int64_t rows = fills_square ? lanes : count_of(count, runs_in_row_);
+    if (count < rows * runs_in_row_)
+      std::fill(&table[count], table.end(),
+                static_cast<std::byte*>(std::memset(scratch + zeros_, 0, bytes)));
     if (!transpose_) {
       pack_({table.data(), rows, length, to.first + group * lanes * to.row_step, to.row_step,
              panel_step});

@@ -2,7 +2,7 @@
 //
 //   for each block of the depth         pack that block of rhs; it stays in L2
 //     for each few dozen rows           pack that block of lhs, unless it can be read in place
-//       for each strip of 6 rows        they stay in L1
+//       for each strip of a few rows    they stay in L1
 //         for each panel                the tile's sums stay in registers
 //         after the last block, the epilogue writes the strip to the result
 //
@@ -189,7 +189,8 @@ class TiledGemm final : public Plan {
 
   void plan_sums(MicrokernelLibrary& library) {
     // A result that is much greater than the product would round each chain that was added to it.
-    const bool is_one_chain = blocks_ == 1 && units_of(c_.depth) <= tile_of(1, 1).chain;
+    const bool is_one_chain = blocks_ == 1 && !unit_.uses_amx(blocking_.packed) &&
+                              units_of(c_.depth) <= tile_of(1, 1).chain;
     const bool is_plain = !graph::is_half(c_.result_dtype) && !c_.has_bias &&
                           c_.result.is_regular() && c_.columns % lanes_ == 0 &&
                           (!c_.accumulates || is_one_chain) && !blocking_.streams;
@@ -285,7 +286,8 @@ class TiledGemm final : public Plan {
     const bool finishes =
         next.piece != block.piece && (place_ == Sums::InStrip || place_ == Sums::InPiece);
     const int64_t vectors = count_of(length_of(block.columns), lanes_);
-    const int64_t time = vectors / blocking_.tile_vectors * (arguments.depth / Tile::kStepsPerHint);
+    const int64_t time = vectors / blocking_.tile_vectors *
+                         (arguments.depth / unit_.steps_per_hint(blocking_.packed));
 
     const bool has_next = blocking_.fetches && next.piece < pieces();
     const Region next_rhs =

@@ -28,7 +28,6 @@ using graph::Span;
 using microkernels::Softmax;
 using microkernels::Tile;
 
-constexpr int64_t kStrip = 6;
 constexpr int64_t kFloatBytes = sizeof(float);
 /// Fewer would not pay for packing the keys and the values.
 constexpr int64_t kLeastQueries = 12;
@@ -80,13 +79,14 @@ class TiledAttention final : public Thunk {
         dtype_(call.operands[0].dtype),
         packed_(unit_.packed(dtype_)),
         lanes_(unit_.lanes(packed_)),
+        strip_(unit_.tile_rows(packed_)),
         queries_(call.operands[Attention::kQuery].layout.sizes[2]),
         depth_(call.operands[Attention::kQuery].layout.sizes[3]),
         keys_(call.operands[Attention::kValue].layout.sizes[2]),
         width_(call.operands[Attention::kValue].layout.sizes[3]),
         heads_(graph::product(call.operands[Attention::kKey].layout.sizes, 0, 2)),
         group_(graph::product(call.operands[Attention::kQuery].layout.sizes, 0, 2) / heads_),
-        block_(even_block(queries_, form_.causal ? kMostCausalQueries : kMostQueries, kStrip)),
+        block_(even_block(queries_, form_.causal ? kMostCausalQueries : kMostQueries, strip_)),
         blocks_(count_of(queries_, block_)),
         parts_(
             std::clamp<int64_t>(count_of(kWantedPieces, heads_), 1, count_of(group_ * blocks_, 4))),
@@ -147,21 +147,21 @@ class TiledAttention final : public Thunk {
   bool has_mask_gradient() const { return results_.size() > 3; }
 
   void link_tiles(MicrokernelLibrary& library) {
-    const int64_t whole = unit_.panel_vectors();
+    const int64_t whole = unit_.panel_vectors(packed_);
     for (const int64_t vectors :
          {whole, int64_t{Softmax::kVectors}, count_of(depth_, lanes_) % whole,
           count_of(width_, lanes_) % whole}) {
       if (vectors > 0)
-        tiles_[vectors] = library.get(
-            Tile{.packed = packed_, .rows = kStrip, .vectors = static_cast<int>(vectors)});
+        tiles_[vectors] = library.get(Tile{.packed = packed_,
+                                           .rows = static_cast<int>(strip_),
+                                           .vectors = static_cast<int>(vectors)});
     }
   }
 
-  static Rows add_rows(Partition& memory, int64_t count, int64_t bytes) {
+  Rows add_rows(Partition& memory, int64_t count, int64_t bytes) const {
     // A packer writes whole vectors of rows, and a tile reads whole strips.
-    constexpr int64_t kSpareRows = 16;
     const int64_t pitch = pitch_for(bytes);
-    return {memory.add((count + kSpareRows) * pitch), pitch};
+    return {memory.add((count + std::max(lanes_, strip_)) * pitch), pitch};
   }
 
   Packed add_operand(MicrokernelLibrary& library, size_t tensor, const Matrices& matrices,
@@ -176,10 +176,11 @@ class TiledAttention final : public Thunk {
     if (form == Packer::Form::Rows) {
       packed.rows = add_rows(own_, lines, units * kFloatBytes);
     } else {
-      const int64_t row_bytes = unit_.panel_vectors() * unit_.bytes;
+      const int64_t row_bytes = unit_.panel_vectors(packed_) * unit_.bytes;
       packed.panel_step = pitch_for(units * row_bytes);
-      packed.rows = {own_.add(count_of(lines, unit_.panel_vectors() * lanes_) * packed.panel_step),
-                     row_bytes};
+      packed.rows = {
+          own_.add(count_of(lines, unit_.panel_vectors(packed_) * lanes_) * packed.panel_step),
+          row_bytes};
     }
     return packed;
   }
@@ -196,9 +197,9 @@ class TiledAttention final : public Thunk {
     query_rows_ = add(Attention::kQuery, true, kRows, block_);
     key_columns_ = add(Attention::kKey, true, kPanels, keys_);
     by_key_ = add(form_.backward ? Attention::kKey : Attention::kValue, false, kPanels, keys_);
-    scores_ = add_rows(own_, 2 * kStrip, padded(keys_) * kFloatBytes);
-    shares_ = add_rows(own_, form_.backward ? 2 * block_ : kStrip, share_bytes);
-    sums_ = add_rows(own_, kStrip, std::max(depth_, width_) * kFloatBytes);
+    scores_ = add_rows(own_, 2 * strip_, padded(keys_) * kFloatBytes);
+    shares_ = add_rows(own_, form_.backward ? 2 * block_ : strip_, share_bytes);
+    sums_ = add_rows(own_, strip_, std::max(depth_, width_) * kFloatBytes);
     if (form_.backward) {
       gradient_rows_ = add(Attention::kGradient, true, kRows, block_);
       value_columns_ = add(Attention::kValue, true, kPanels, keys_);
@@ -235,7 +236,7 @@ class TiledAttention final : public Thunk {
   /// `arguments` has all but rhs.
   void multiply(Tile::Arguments arguments, const Memory& memory, const Packed& rhs, int64_t columns,
                 int64_t depth) const {
-    const int64_t whole = unit_.panel_vectors();
+    const int64_t whole = unit_.panel_vectors(packed_);
     const int64_t vectors = count_of(columns, lanes_);
     arguments.rhs = rhs.rows.at(memory.own);
     arguments.rhs_step = rhs.rows.pitch;
@@ -262,11 +263,11 @@ class TiledAttention final : public Thunk {
       const Span queries = block_of(number % blocks_, block_, queries_);
       const Block block{shared_head * group_ + number / blocks_, queries,
                         form_.causal && !has_mask_gradient()
-                            ? std::min(keys_, rounded_up(queries.end, kStrip))
+                            ? std::min(keys_, rounded_up(queries.end, strip_))
                             : keys_};
       pack_rows(memory, *query_rows_, block.head, queries);
       if (form_.backward) pack_rows(memory, *gradient_rows_, block.head, queries);
-      for (int64_t row = 0; row < length_of(queries); row += kStrip)
+      for (int64_t row = 0; row < length_of(queries); row += strip_)
         attend_with_strip(memory, block, row);
       if (!form_.backward) continue;
       add_to_totals(memory, block, shares_.at(memory.own, block_), *query_panels_, key_totals_,
@@ -279,7 +280,7 @@ class TiledAttention final : public Thunk {
 
   void attend_with_strip(const Memory& memory, const Block& block, int64_t row) const {
     const Span queries{block.queries.begin + row,
-                       std::min(block.queries.begin + row + kStrip, block.queries.end)};
+                       std::min(block.queries.begin + row + strip_, block.queries.end)};
     const auto score = [&](const Packed& lhs, const Packed& rhs, int64_t depth, std::byte* scores) {
       multiply({.lhs = lhs.rows.at(memory.own, row),
                 .lhs_step = lhs.rows.pitch,
@@ -295,7 +296,7 @@ class TiledAttention final : public Thunk {
         .keys = keys_,
         .length = padded(block.keys),
         .scores = scores_.at(memory.own),
-        .gradients = scores_.at(memory.own, kStrip),
+        .gradients = scores_.at(memory.own, strip_),
         .scores_step = scores_.pitch,
         .mask = mask_ ? tensors[form_.mask_operand()] + mask_->start_of(block.head) +
                             queries.begin * mask_->step()
@@ -331,7 +332,7 @@ class TiledAttention final : public Thunk {
       const Span keys = block_of(chunk, kKeysTransposed, block.keys);
 
       pack(memory, *transposed_, weights, {0, length_of(block.queries)}, keys);
-      multiply({.strips = count_of(length_of(keys), kStrip),
+      multiply({.strips = count_of(length_of(keys), strip_),
                 .lhs = transposed_->rows.at(memory.own),
                 .lhs_step = transposed_->rows.pitch,
                 .sums = totals.at(memory.totals, keys.begin),
@@ -364,6 +365,7 @@ class TiledAttention final : public Thunk {
   Dtype dtype_;
   Dtype packed_;
   int64_t lanes_;
+  int64_t strip_;
   int64_t queries_;
   int64_t depth_;
   int64_t keys_;

@@ -33,6 +33,14 @@ void MicrokernelBuilder::prefetch(Value address, bool is_near) {
   LLVM::Prefetch::create(*this, address, /*rw=*/0, /*hint=*/is_near ? 3 : 2, /*cache=*/1);
 }
 
+Value MicrokernelBuilder::follow_hint(Value hint, Value last) {
+  const Value address = look_up(hint, integer(0));
+  for (int64_t byte = 0; byte < microkernels::Tile::kHintBytes; byte += kLineBytes)
+    prefetch(at(address, byte), /*is_near=*/false);
+  const Value is_last = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, hint, last);
+  return LLVM::SelectOp::create(*this, is_last, hint, at(hint, sizeof(void*)));
+}
+
 mlir::Type MicrokernelBuilder::element_of(Dtype dtype) {
   return ir::element_type(getContext(), dtype);
 }

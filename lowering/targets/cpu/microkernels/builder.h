@@ -7,6 +7,8 @@
 
 namespace tarry::lowering::cpu {
 
+inline constexpr int64_t kLineBytes = 64;
+
 /// Builds the body of a microkernel. A vector of units has the type of a vector of their sums.
 class MicrokernelBuilder : public LaneBuilder {
  public:
@@ -41,6 +43,8 @@ class MicrokernelBuilder : public LaneBuilder {
   mlir::Value look_up(mlir::Value table, mlir::Value index);
   /// Into the nearest cache, or only into the next.
   void prefetch(mlir::Value address, bool is_near);
+  /// Fetches what one of a tile's hints stands for, and returns the next hint.
+  mlir::Value follow_hint(mlir::Value hint, mlir::Value last);
 
   mlir::Type element_of(Dtype dtype);
   mlir::Type vector_of(Dtype packed) {
@@ -69,6 +73,7 @@ class MicrokernelBuilder : public LaneBuilder {
 };
 
 void emit(MicrokernelBuilder& b, const microkernels::Tile& tile);
+void emit_with_amx(MicrokernelBuilder& b, const microkernels::Tile& tile);
 void emit(MicrokernelBuilder& b, const microkernels::Dots& dots);
 void emit(MicrokernelBuilder& b, const microkernels::Depthwise& depthwise);
 void emit(MicrokernelBuilder& b, const microkernels::Softmax& softmax);

@@ -23,9 +23,8 @@ namespace {
 
 class Generator final : public microkernels::Generator {
  public:
-  explicit Generator(const Target& target)
-      : unit_(Machine(target).vector_unit()),
-        generators_([target] { return make_kernel_compiler(target); }) {}
+  Generator(const Target& target, const microkernels::VectorUnit& unit)
+      : unit_(unit), generators_([target] { return make_kernel_compiler(target); }) {}
 
   const microkernels::VectorUnit& unit() const override { return unit_; }
 
@@ -81,8 +80,9 @@ class Generator final : public microkernels::Generator {
 
 }  // namespace
 
-std::shared_ptr<microkernels::Generator> make_microkernel_generator(const Target& target) {
-  return std::make_shared<Generator>(target);
+std::shared_ptr<microkernels::Generator> make_microkernel_generator(
+    const Target& target, const std::optional<microkernels::VectorUnit>& unit) {
+  return std::make_shared<Generator>(target, unit ? *unit : Machine(target).vector_unit());
 }
 
 }  // namespace tarry::lowering::cpu

@@ -84,7 +84,7 @@ void emit(MicrokernelBuilder& b, const Pack& pack) {
         elements =
             zip_lanes(b, elements, b.load_elements(pack.conversion, partner, first, count, mask));
       Value panel = mlir::arith::DivUIOp::create(b, first, b.integer(count));
-      const Value vector = b.take_digit(panel, b.integer(b.unit.panel_vectors()));
+      const Value vector = b.take_digit(panel, b.integer(b.unit.panel_vectors(packed)));
       b.store(elements, b.at(b.at(to, panel, panel_step), b.times(vector, b.unit.bytes)));
       return none;
     });

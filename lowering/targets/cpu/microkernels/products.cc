@@ -1,7 +1,5 @@
 // The microkernels that multiply.
 
-#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
-
 #include "lowering/targets/cpu/microkernels/builder.h"
 
 namespace tarry::lowering::cpu {
@@ -13,8 +11,6 @@ using microkernels::Dots;
 using microkernels::Tile;
 using microkernels::VectorUnit;
 using mlir::Value;
-
-constexpr int64_t kLineBytes = 64;
 
 Carried zeros(MicrokernelBuilder& b, Dtype packed, int count) {
   return Carried(count, b.real(b.vector_of(packed), 0));
@@ -130,27 +126,19 @@ class TileEmitter {
 
   /// Multiplies the units of each row from `begin` to `end`.
   Carried emit_steps(Value begin, Value end, Carried state) {
+    const int64_t steps_per_hint = b_.unit.steps_per_hint(tile_.packed);
     const Value left = mlir::arith::RemUIOp::create(b_, b_.apply(Op::Sub, {end, begin}),
-                                                    b_.integer(Tile::kStepsPerHint));
+                                                    b_.integer(steps_per_hint));
     const Value whole = b_.apply(Op::Sub, {end, left});
-    state = emit_loop(b_, begin, whole, Tile::kStepsPerHint, state, [&](Value first, Carried each) {
-      if (!tile_.streamed) follow_hint(each.back());
-      for (int64_t step = 0; step < Tile::kStepsPerHint; ++step) multiply(first, step, each);
+    state = emit_loop(b_, begin, whole, steps_per_hint, state, [&](Value first, Carried each) {
+      if (!tile_.streamed) each.back() = b_.follow_hint(each.back(), last_hint_);
+      for (int64_t step = 0; step < steps_per_hint; ++step) multiply(first, step, each);
       return each;
     });
     return emit_loop(b_, whole, end, 1, state, [&](Value step, Carried each) {
       multiply(step, 0, each);
       return each;
     });
-  }
-
-  void follow_hint(Value& hint) {
-    const Value address = b_.look_up(hint, b_.integer(0));
-    for (int64_t byte = 0; byte < Tile::kHintBytes; byte += kLineBytes)
-      b_.prefetch(b_.at(address, byte), /*is_near=*/false);
-    const Value is_last =
-        mlir::LLVM::ICmpOp::create(b_, mlir::LLVM::ICmpPredicate::eq, hint, last_hint_);
-    hint = mlir::LLVM::SelectOp::create(b_, is_last, hint, b_.at(hint, sizeof(void*)));
   }
 
   void multiply(Value first, int64_t step, Carried& state) {
@@ -196,7 +184,10 @@ class TileEmitter {
 
 }  // namespace
 
-void emit(MicrokernelBuilder& b, const Tile& tile) { TileEmitter(b, tile).emit(); }
+void emit(MicrokernelBuilder& b, const Tile& tile) {
+  if (b.unit.uses_amx(tile.packed)) return emit_with_amx(b, tile);
+  TileEmitter(b, tile).emit();
+}
 
 void emit(MicrokernelBuilder& b, const Dots& dots) {
   using Arguments = Dots::Arguments;
