@@ -53,8 +53,8 @@ tarry.kernel @row_sum 8x256 sequential [1, 2] {
 
 // Each lane is one column, so no lanes are folded together.
 // CHECK-LABEL: @column_sum
-// CHECK: %[[SUMS:.*]] = scf.for {{.*}} iter_args({{.*}}) -> (vector<[[#mul(LANES,4)]]xf32>)
-// CHECK: llvm.load {{.*}} -> vector<[[#mul(LANES,4)]]xf32>
+// CHECK: %[[SUMS:.*]] = scf.for {{.*}} iter_args({{.*}}) -> (vector<[[#min(mul(LANES,8),64)]]xf32>)
+// CHECK: llvm.load {{.*}} -> vector<[[#min(mul(LANES,8),64)]]xf32>
 // CHECK: llvm.store %[[SUMS]],
 tarry.kernel @column_sum 8x256 sequential [0, 1] {
 ^bb0(%in: !array, %out: !array):
