@@ -20,8 +20,8 @@ Packer::Packer(MicrokernelLibrary& library, const Matrices& operand, Dtype seen,
       operand_(operand),
       packed_(packed),
       runs_in_row_(operand.along_depth ? 1 : VectorUnit::unit_elements(packed)),
-      only_gathers_(operand.windows && operand.along_depth && form == Form::Rows &&
-                    operand.stored == packed && seen == packed) {
+      only_gathers_(operand.windows && operand.along_depth == (form == Form::Rows) &&
+                    runs_in_row_ == 1 && operand.stored == packed && seen == packed) {
   if (only_gathers_) return;
   pack_ = library.get(
       microkernels::Pack{.conversion = {.stored = operand.stored, .seen = seen, .packed = packed},
@@ -44,10 +44,13 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
   const int64_t length = length_of(elements);
   const int64_t bytes = length * operand_.element_bytes();
   if (only_gathers_) {
-    for (int64_t row = 0; bytes % kLineBytes != 0 && row < length_of(runs); ++row)
-      std::memset(to.first + row * to.row_step + bytes / kLineBytes * kLineBytes, 0, kLineBytes);
+    const int64_t whole = bytes / unit_.bytes * unit_.bytes;
+    const int64_t last =
+        to.panel_step == 0 ? whole : whole / to.row_step * to.panel_step + whole % to.row_step;
+    for (int64_t row = 0; whole < bytes && row < length_of(runs); ++row)
+      std::memset(to.first + row * to.row_step + last, 0, unit_.bytes);
     return operand_.windows->gather(matrix, operand_.element_bytes(), runs, elements, to.first,
-                                    to.row_step);
+                                    to.row_step, to.panel_step);
   }
 
   const int64_t lanes = unit_.lanes(packed_);

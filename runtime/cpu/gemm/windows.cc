@@ -109,7 +109,8 @@ graph::Span Windows::newly_met(graph::Span rows) const {
 }
 
 void Windows::gather(const std::byte* image, int64_t element_bytes, graph::Span rows,
-                     graph::Span columns, std::byte* to, int64_t pitch) const {
+                     graph::Span columns, std::byte* to, int64_t pitch, int64_t panel_step) const {
+  const int64_t panel_columns = panel_step == 0 ? length_of(columns) : pitch / element_bytes;
   const auto& [deep, down, across] = axes;
   const int64_t together = adjacent_taps();
   const int64_t run = together * channels;
@@ -125,17 +126,26 @@ void Windows::gather(const std::byte* image, int64_t element_bytes, graph::Span 
     const int64_t plane = line / down.places;
     const int64_t sample = plane / deep.places;
     auto [tap_z, tap_y, tap_x, skipped] = first;
-    for (int64_t done = 0; done < length_of(columns); skipped = 0) {
+    std::byte* panel = to + (row - rows.begin) * pitch;
+    for (int64_t left = length_of(columns), filled = 0; left > 0;) {
       const int64_t z = deep.met_by(plane - sample * deep.places, tap_z);
       const int64_t y = down.met_by(line - plane * down.places, tap_y);
-      const graph::Span wanted{skipped, std::min(run, skipped + length_of(columns) - done)};
+      const graph::Span wanted{skipped,
+                               std::min(run, skipped + std::min(left, panel_columns - filled))};
       const std::byte* const pixels =
           deep.holds(z) && down.holds(y)
               ? image + (sample * sample_step + z * deep.step + y * down.step) * element_bytes
               : nullptr;
       gather_along(across, channels, pixels, element_bytes, across.met_by(place, tap_x), count,
-                   wanted, to + (row - rows.begin) * pitch + done * element_bytes, pitch);
-      done += length_of(wanted);
+                   wanted, panel + filled * element_bytes, pitch);
+      left -= length_of(wanted);
+      filled += length_of(wanted);
+      if (filled == panel_columns) {
+        panel += panel_step;
+        filled = 0;
+      }
+      skipped = wanted.end == run ? 0 : wanted.end;
+      if (skipped > 0) continue;
       tap_x += together;
       if (tap_x < across.taps) continue;
       tap_x = 0;

@@ -48,9 +48,10 @@ struct Windows {
 
   /// Roughly, the positions in the image that some rows meet and that earlier rows have not.
   graph::Span newly_met(graph::Span rows) const;
-  /// Writes a block of the matrix to rows that are `pitch` bytes apart.
+  /// Writes a block of the matrix to rows that are `pitch` bytes apart. With a `panel_step`, the
+  /// columns that do not fit such a row go on in the next panel.
   void gather(const std::byte* image, int64_t element_bytes, graph::Span rows, graph::Span columns,
-              std::byte* to, int64_t pitch) const;
+              std::byte* to, int64_t pitch, int64_t panel_step = 0) const;
 
   int64_t samples = 1;
   int64_t sample_step = 0;
