@@ -212,6 +212,14 @@ CASES: dict[str, Case] = {
     "matvec_bf16": product(1, 1024, 2048, torch.bfloat16),
     "bmm_3x3": Case(torch.bmm, lambda n: [normal(50_000 * n, 3, 3) for _ in range(2)]),
     "bmm_16x16": Case(torch.bmm, lambda n: [normal(2000 * n, 16, 16) for _ in range(2)]),
+    "grouped_mm": Case(
+        torch._grouped_mm,
+        lambda n: [
+            normal(512 * n, 512),
+            normal(8, 512, 1024),
+            below(512 * n, 8).sort().values.int(),
+        ],
+    ),
     "cdist": Case(torch.cdist, lambda n: [normal(512 * n, 64), normal(1024, 64)]),
     "attention": Case(
         lambda *qkv: f.scaled_dot_product_attention(*qkv, is_causal=True),

@@ -64,7 +64,7 @@ double attention_flops(const Call& call) {
 
 double flops_of(const Call& call) {
   const std::optional<graph::Op> op = graph::op_named(call.name);
-  if (op == graph::Op::Matmul) return matmul_flops(call);
+  if (op == graph::Op::Matmul || op == graph::Op::GroupedMatmul) return matmul_flops(call);
   if (op == graph::Op::Convolve) return convolution_flops(call);
   return op == graph::Op::Attention || call.name == graph::FlashAttention::kName
              ? attention_flops(call)

@@ -68,7 +68,7 @@ void check_scan(const Call& call) {
 
 void check_routine(Op op, const Call& call) {
   const std::vector<Type> results = call.get<Routine>().result_types(op, operand_types(call));
-  expect_counts(call, 1, 2, results.size());
+  expect_counts(call, 1, 3, results.size());
   for (size_t i = 0; i < results.size(); ++i)
     expect("a result", call.results[i].type(), results[i]);
 }

@@ -91,7 +91,7 @@ proto::Graph to_proto(const Graph& graph) {
 Graph from_proto(const proto::Graph& stored) {
   if (stored.format_version() == 1) return from_proto(upgrade_from_version_1(stored));
   if (stored.format_version() == 2) return from_proto(upgrade_from_version_2(stored));
-  // Versions 4 and 5 only added ops, and let a collective have a result of another size.
+  // Versions 4 to 6 only added ops, and let a collective have a result of another size.
   if (stored.format_version() < 3 || stored.format_version() > kGraphFormatVersion) {
     fail("graph: format version {} is not supported; this build reads up to version {}",
          stored.format_version(), kGraphFormatVersion);

@@ -9,7 +9,7 @@
 
 namespace tarry::graph {
 
-inline constexpr uint32_t kGraphFormatVersion = 5;
+inline constexpr uint32_t kGraphFormatVersion = 6;
 
 inline std::span<const int64_t> as_span(const google::protobuf::RepeatedField<int64_t>& field) {
   return {field.data(), static_cast<size_t>(field.size())};

@@ -52,6 +52,7 @@ namespace tarry::graph {
   ROW(HouseholderProduct, "householder_product", Routine, 2, Float)                                \
   ROW(Eigh,               "eigh",                Routine, 1, Float)                                \
   ROW(Svd,                "svd",                 Routine, 1, Float)                                \
+  ROW(GroupedMatmul,      "grouped_matmul",      Routine, 3, Float)                                \
   /* (buffer, tag). Each is run, used or not. See collective.h. */                                 \
   ROW(AllReduce,     "all_reduce",     Collective, 2, Number)                                      \
   ROW(AllGather,     "all_gather",     Collective, 2, Any)                                         \

@@ -28,6 +28,22 @@ Type fft_type(const Routine& form, const Type& operand) {
   return spectrum;
 }
 
+Type grouped_matmul_type(const Type& lhs, const Type& rhs, const Type& ends) {
+  constexpr Op kOp = Op::GroupedMatmul;
+  check_domain(info(kOp).name, kOp, lhs.dtype);
+  if (lhs.sizes.size() != 2 || rhs.sizes.size() < 2)
+    fail("{}: it cannot multiply {} by {}", info(kOp).name, lhs.sizes, rhs.sizes);
+  const int64_t groups = ends.numel();
+  const int64_t columns = rhs.sizes.back();
+  expect(kOp, ends, {.dtype = kInt32, .sizes = groups});
+  if (rhs.sizes.size() == 2) {
+    expect(kOp, rhs, {.dtype = lhs.dtype, .sizes = {lhs.sizes[0], columns}});
+    return {.dtype = widened(lhs.dtype), .sizes = {groups, lhs.sizes[1], columns}};
+  }
+  expect(kOp, rhs, {.dtype = lhs.dtype, .sizes = {groups, lhs.sizes[1], columns}});
+  return {.dtype = lhs.dtype, .sizes = {lhs.sizes[0], columns}};
+}
+
 }  // namespace
 
 std::vector<Type> Routine::result_types(Op op, std::span<const Type> operands) const {
@@ -35,6 +51,7 @@ std::vector<Type> Routine::result_types(Op op, std::span<const Type> operands) c
   if (operands.size() != info(op).arity)
     fail("{}: expected {} operands, got {}", name, info(op).arity, operands.size());
   const Type& a = operands.front();
+  if (op == Op::GroupedMatmul) return {grouped_matmul_type(a, operands[1], operands[2])};
   if ((a.dtype != kFloat32 && a.dtype != kFloat64) || a.sizes.size() < (op == Op::Fft ? 2 : 3) ||
       operands.back().sizes.size() < 2)
     fail("{}: it takes batches of float32 or float64, got {}{}", name, a.dtype, a.sizes);

@@ -8,7 +8,7 @@
 
 namespace tarry::graph {
 
-/// The attributes of an FFT or a factorisation, which only a library computes.
+/// The attributes of an FFT, a factorisation or a grouped matmul, which only a library computes.
 ///
 /// Each tensor starts with an axis for the batch, and is float32 or float64. A complex one ends
 /// with an axis of two parts. Matrices are column-major, as in LAPACK, so one of m rows has the
@@ -21,10 +21,16 @@ namespace tarry::graph {
 ///   triangular_solve      a, b               ->  x, where a x = b
 ///   qr                    a                  ->  r and the reflectors in one, their k scales
 ///   householder_product   reflectors, scales ->  the first columns of q
-///   eigh                  a                  ->  the eigenvalues, rising [, the eigenvectors],
-///   info svd                   a                  ->  the singular values, falling [, u, v], info
+///   eigh                  a                  ->  the eigenvalues, rising [, their vectors], info
+///   svd                   a                  ->  the singular values, falling [, u, v], info
 ///
 /// `cholesky` reads only the lower triangle.
+///
+/// `grouped_matmul` alone is row-major, and takes any float. Its third operand has, in int32, the
+/// row where each group ends. An end is moved to lie between the one before it and the last row.
+///
+///   [rows, k], [groups, k, n]  ->  [rows, n]        each row times its group's matrix, or zeros
+///   [rows, m], [rows, n]       ->  [groups, m, n]   each group's lhs^T rhs, in float32 or wider
 struct Routine {
   /// The last two have half of the spectrum along the last axis, and one element more.
   enum Transform : uint8_t { kForward, kInverse, kFromReal, kToReal };

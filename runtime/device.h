@@ -33,6 +33,8 @@ struct Capabilities {
   bool is_dry = false;
   /// A library runs its 16-bit attention, and has the scale and dropout's rate in its plans.
   bool plans_attention = false;
+  /// It has a thunk for `grouped_matmul`.
+  bool multiplies_groups = false;
 };
 
 class Device {

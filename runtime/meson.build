@@ -75,6 +75,7 @@ runtime_lib = static_library(
   'cpu/thread_pool.cc',
   'cpu/thunks/attention.cc',
   'cpu/thunks/convolution.cc',
+  'cpu/thunks/grouped_matmul.cc',
   'cpu/thunks/matmul.cc',
   'cpu/thunks/routine.cc',
   'cpu/thunks/scan.cc',

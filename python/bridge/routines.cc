@@ -6,10 +6,12 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "lazy/recording/primitives.h"
+#include "lazy/recording/sessions.h"
 #include "python/bridge/device.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/storage.h"
 #include "runtime/cpu/routines.h"
+#include "tarry/devices.h"
 
 namespace tarry::python {
 namespace {
@@ -123,6 +125,9 @@ TorchTensors record(const std::string& name, const TorchTensors& operands,
 void define_routines(pybind11::module_& module) {
   runtime::cpu::run_routine = run;
   module.def("routine", torch::wrap_pybind_function(record));
+  module.def("multiplies_groups", [] {
+    return lazy::session_of(current_device()).device().capabilities().multiplies_groups;
+  });
 }
 
 }  // namespace tarry::python

@@ -4,7 +4,7 @@
 
 namespace tarry::python {
 
-/// Lets Python record the FFTs and factorisations of graph/routine.h, and gives the CPU's back end
+/// Lets Python record the routines of graph/routine.h, and gives the CPU's back end
 /// the LAPACK and the FFT that PyTorch holds.
 void define_routines(pybind11::module_& module);
 

@@ -29,7 +29,9 @@ class CpuDevice final : public Device {
   ~CpuDevice() override { close_streams(); }
 
   const Target& target() const override { return target_; }
-  Capabilities capabilities() const override { return {.dlpack_type = kDLCPU}; }
+  Capabilities capabilities() const override {
+    return {.dlpack_type = kDLCPU, .multiplies_groups = true};
+  }
   Allocator& allocator() override { return allocator_; }
   void keep_plans_in(const std::shared_ptr<KernelStore>& store) override {
     shared_.microkernels.keep_in(store);

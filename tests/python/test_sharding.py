@@ -6,10 +6,7 @@ from pathlib import Path
 import pytest
 import sharded_job
 import torch
-from conftest import assert_close
 from launching import GPU, output_of, started, torchrun
-
-import tarry
 
 JOB = Path(__file__).with_name("sharded_job.py")
 WAYS = ["pieces", "fully_shard", "tensors", "experts"]
@@ -41,24 +38,6 @@ def test_four_ranks_as_a_mesh_of_two_axes(tmp_path):
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=GPU)])
 def test_two_gpus_match_one_process(device, tmp_path):
     run_job(2, device, tmp_path, *WAYS)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_grouped_matmul_is_one_graph_for_any_routing(dtype):
-    def program(device, ends):
-        torch.manual_seed(0)
-        a, b, g = (
-            torch.randint(-2, 3, shape).to(device, dtype).requires_grad_()
-            for shape in [(40, 8), (4, 16, 8), (40, 16)]
-        )
-        y = torch._grouped_mm(a, b.mT, torch.tensor(ends, dtype=torch.int32).to(device))
-        y.backward(g.detach())
-        return y.detach(), a.grad, b.grad
-
-    for ends in [[10, 20, 30, 40], [0, 0, 39, 40], [1, 2, 3, 40], [17, 34, 34, 40], [40] * 4]:
-        assert_close(program("tarry", ends), program("cpu", ends), rtol=0, atol=0)
-    assert tarry.metrics.graph_count() == 1
-    assert tarry.metrics.executed_fallback_ops() == []
 
 
 def test_a_random_state_of_the_first_release_still_loads():

@@ -1,12 +1,14 @@
 """`torch._grouped_mm`, whose groups' sizes only the device knows.
 
-Each group is padded to whole blocks of one size, and a batched matmul takes a block each. No
-routing needs more than one spare block a group, so the graph is the same for all.
+The CPU has a routine for it. Elsewhere each group is padded to whole blocks of one size, and a
+batched matmul takes a block each. No routing needs more than one spare block a group, so the graph
+is the same for all.
 """
 
 import torch
 from torch import Tensor
 
+from tarry import _bridge
 from tarry._decompositions.table import aten, lays_out, require, widened, with_trusted_indices
 
 # A shorter block pads less, but copies its group's matrix for fewer rows.
@@ -48,6 +50,8 @@ class _Blocks:
 
 def _by_rows(x: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
     require(len(matrices) == len(ends))
+    if _bridge.multiplies_groups():
+        return _bridge.routine("grouped_matmul", [x, matrices, ends], {})[0]
     blocks = _Blocks(ends, len(x))
     # The copies keep their order in memory.
     if matrices.mT.is_contiguous():
@@ -75,6 +79,8 @@ def grouped_matmul(
         return _by_rows(a, b, ends)
     if a.dim() == 3:
         return _by_rows(b.T, a.mT, ends).T.contiguous()
+    if _bridge.multiplies_groups():
+        return _bridge.routine("grouped_matmul", [a.T, b, ends], {})[0].to(a.dtype)
     blocks = _Blocks(ends, len(b))
     terms = widened(blocks.padded(a.T).mT @ blocks.padded(b))
     totals = terms.new_zeros(len(ends), *terms.shape[1:])

@@ -8,6 +8,7 @@ namespace tarry::runtime::cpu {
 // A row names the ThunkKind that a file of this folder defines. The first to accept a call runs it.
 #define TARRY_THUNKS(ROW) \
   ROW(kMatmul)            \
+  ROW(kGroupedMatmul)     \
   ROW(kConvolution)       \
   ROW(kAttention)         \
   ROW(kRoutine)           \
