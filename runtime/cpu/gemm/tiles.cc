@@ -191,7 +191,10 @@ class TiledGemm final : public Plan {
     // A result that is much greater than the product would round each chain that was added to it.
     const bool is_one_chain = blocks_ == 1 && !unit_.uses_amx(blocking_.packed) &&
                               units_of(c_.depth) <= tile_of(1, 1).chain;
-    const bool is_plain = !graph::is_half(c_.result_dtype) && !c_.has_bias &&
+    // A core fetches past the end of its part of a row. With two threads side by side, each block
+    // would take lines from the other's cache, which costs a fifth of the time between chiplets.
+    const bool shares_lines = threads_ > 1 && across_ > 1 && blocks_ > 1;
+    const bool is_plain = !graph::is_half(c_.result_dtype) && !c_.has_bias && !shares_lines &&
                           c_.result.is_regular() && c_.columns % lanes_ == 0 &&
                           (!c_.accumulates || is_one_chain) && !blocking_.streams;
     if (blocking_.parts > 1) {
