@@ -79,3 +79,14 @@ def test_ends_that_fall_or_pass_the_last_row_are_moved_between():
     for a, b in [(x, matrices), (x.T, y)]:
         wild = on_device(a, b, [-5, 14, 3, 2**31 - 1], torch.float32)
         assert torch.equal(wild, on_device(a, b, [0, 14, 14, 30], torch.float32))
+
+
+def test_the_ends_may_lie_on_the_host():
+    torch.manual_seed(0)
+    x, matrices, ends = (
+        numbers(8, 16).float(),
+        numbers(2, 16, 8).float(),
+        torch.tensor([3, 8]).int(),
+    )
+    y = torch._grouped_mm(x.to("tarry"), matrices.to("tarry"), ends)
+    assert torch.equal(y.cpu(), torch._grouped_mm(x, matrices, ends))

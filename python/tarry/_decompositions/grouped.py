@@ -75,6 +75,7 @@ def grouped_matmul(
         return torch.bmm(a, b)
     require(ends is not None and ends.dtype == torch.int32 and ends.dim() == 1 and len(ends))
     assert ends is not None
+    ends = ends.to(a.device)
     if b.dim() == 3:
         return _by_rows(a, b, ends)
     if a.dim() == 3:
