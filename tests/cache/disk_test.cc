@@ -35,12 +35,15 @@ class Disk : public ScratchCache {
     return metrics::compile_count() == 1;
   }
 
+  static void three_steps() {
+    for (const int64_t size : {5, 6, 7}) step(size);
+    finish_background();
+  }
+
   /// The one warning that three steps give.
   std::string only_warning() {
     restart();
-    const std::string messages = messages_of([] {
-      for (const int64_t size : {5, 6, 7}) step(size);
-    });
+    const std::string messages = messages_of(three_steps);
     EXPECT_EQ(std::ranges::count(messages, '\n'), 1) << messages;
     return messages;
   }
@@ -253,6 +256,10 @@ TEST_F(Disk, AWarningThatCannotBePrintedDropsNoStep) {
 }
 
 TEST_F(Disk, NoRoomIsOneWarningAndLeavesNoPart) {
+  // The limit holds for the whole process, and the simulated GPU writes a file for each kernel
+  // that it links. So the kernels are linked first.
+  three_steps();
+  fs::remove_all(folder_);
   rlimit before{};
   getrlimit(RLIMIT_FSIZE, &before);
   const rlimit tight = {.rlim_cur = 400, .rlim_max = before.rlim_max};

@@ -23,12 +23,18 @@ inline std::string contents_of(const fs::path& file) {
   return text.str();
 }
 
+/// Waits for the compiles that run ahead of a step, and then for what they write.
+inline void finish_background() {
+  Background::for_compiles().finish();
+  Background::for_disk().finish();
+}
+
 /// What `action` prints to standard error.
 template <typename Action>
 std::string messages_of(const Action& action) {
   testing::internal::CaptureStderr();
   action();
-  Background::for_disk().finish();
+  finish_background();
   return testing::internal::GetCapturedStderr();
 }
 
@@ -38,20 +44,20 @@ class ScratchCache : public FreshSession {
   ScratchCache() { restart(); }
   ~ScratchCache() override {
     set_donation(true);
-    Background::for_disk().finish();
+    finish_background();
   }
 
   /// Forgets the executables in memory, as a new process would have.
   void restart(bool donate = true, bool explain = false) {
     start_counting();
-    Background::for_disk().finish();
+    finish_background();
     restart_engine({.options = {.donate = donate},
                     .disk = std::make_shared<cache::DiskCache>(settings_),
                     .explain = explain});
   }
 
   std::vector<fs::path> files(const std::string& extension) const {
-    Background::for_disk().finish();
+    finish_background();
     std::vector<fs::path> found;
     for (const fs::path& file : fs::directory_iterator(folder_)) {
       if (file.extension() == extension) found.push_back(file);
