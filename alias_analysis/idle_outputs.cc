@@ -64,19 +64,20 @@ std::vector<Overlay> overlay_peak(std::span<const Reservation> reservations,
 }
 
 // Each takes the output that is written soonest after it, and leaves the later ones to those that
-// live longer.
+// live longer. Size counts for more than time in who chooses first, since the arena is never
+// smaller than the largest that is left in it.
 std::vector<Overlay> overlay_all(std::span<const Reservation> reservations,
                                  std::span<const IdleOutput> idle) {
   constexpr int kMostOutputsTried = 64;
   std::multimap<int, size_t> by_first_write;
   for (size_t i = 0; i < idle.size(); ++i) by_first_write.emplace(idle[i].first, i);
-  const auto area = [&](size_t i) {
-    return static_cast<double>(reservations[i].bytes) *
-           (reservations[i].last - reservations[i].first + 1);
+  const auto weight = [&](size_t i) {
+    const auto bytes = static_cast<double>(reservations[i].bytes);
+    return bytes * bytes * (reservations[i].last - reservations[i].first + 1);
   };
   std::vector<Region> regions(idle.size());
   std::vector<Overlay> overlays;
-  for (const size_t number : greatest_first(reservations.size(), area)) {
+  for (const size_t number : greatest_first(reservations.size(), weight)) {
     Reservation each = reservations[number];
     auto output = by_first_write.upper_bound(each.last);
     for (int tried = 0; output != by_first_write.end() && tried < kMostOutputsTried; ++output) {

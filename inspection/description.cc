@@ -161,7 +161,8 @@ Json describe(const cache::Listed& listed, const Entry& entry, const std::option
   description["outputs"] = outputs_of(entry);
   add_steps(entry, description);
   description["memory"] = memory_of(entry);
-  if (entry.executable.unlimited_bytes() > 0)
+  if (entry.executable.unlimited_bytes() > 0 ||
+      std::ranges::any_of(entry.executable.steps(), &proto::Executable::Step::recomputes))
     description["recomputation"] = recomputation_of(entry.request.origin, entry.executable);
   if (card && has_byte_counts(entry.executable)) description["estimate"] = model_of(entry, *card);
   return description;

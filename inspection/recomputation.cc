@@ -58,10 +58,12 @@ Json recomputation_of(const proto::Origin& origin, const proto::Executable& exec
 }
 
 std::string recomputation_text(const Json& recomputation) {
+  const int64_t unlimited = recomputation["unlimited_bytes"];
   return fmt::format(
-      "its outputs and arena take {} in place of {}. It recomputes {}, which adds {:.0f}% to its "
-      "FLOPs and {:.0f}% to the bytes that it moves",
-      bytes_text(recomputation["limited_bytes"]), bytes_text(recomputation["unlimited_bytes"]),
+      "its outputs and arena take {}{}. It recomputes {}, which adds {:.0f}% to its FLOPs and "
+      "{:.0f}% to the bytes that it moves",
+      bytes_text(recomputation["limited_bytes"]),
+      unlimited > 0 ? " in place of " + bytes_text(unlimited) : "",
       count_text(recomputation["added"]["steps"], "step", "steps"),
       percent_more(recomputation, "flops"), percent_more(recomputation, "bytes"));
 }

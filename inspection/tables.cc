@@ -89,8 +89,11 @@ std::vector<Row> overview_rows(const Json& entry) {
       {"Memory", fmt::format("{} at the peak: {} of inputs, {} of new outputs and an arena of {}",
                              size(memory["peak_bytes"]), size(memory["input_bytes"]),
                              size(memory["new_output_bytes"]), size(memory["arena_bytes"]))}};
-  if (entry.contains("recomputation"))
-    rows.push_back({"Under a limit", recomputation_text(entry["recomputation"])});
+  if (entry.contains("recomputation")) {
+    const Json& recomputation = entry["recomputation"];
+    rows.push_back({recomputation["unlimited_bytes"] > 0 ? "Under a limit" : "To save memory",
+                    recomputation_text(recomputation)});
+  }
   if (entry.contains("estimate")) rows.push_back({"Time", estimate_text(entry["estimate"])});
   return rows;
 }

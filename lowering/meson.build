@@ -91,6 +91,8 @@ lowering_lib = static_library(
   'transforms/remat/fit_memory.cc',
   'transforms/remat/planner.cc',
   'transforms/remat/steps.cc',
+  'transforms/remat/trial.cc',
+  'transforms/remat/trim_memory.cc',
   'transforms/repeated_matmuls.cc',
   'transforms/row_blocks/block_rows.cc',
   'transforms/row_blocks/block_updates.cc',

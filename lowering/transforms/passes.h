@@ -91,6 +91,10 @@ struct Rates {
   int bytes_per_step = 0;
 };
 
+/// For a function whose buffers are assigned. Its outputs take memory from its start, and this wins
+/// that memory back, as far as repeating its cheapest steps can.
+mlir::LogicalResult trim_memory(mlir::func::FuncOp function, const Rates& rates);
+
 /// For a function whose buffers are assigned. If its footprint is more than `room`, it is scheduled
 /// again, and then repeats steps in place of keeping their results, until it fits or cannot shrink.
 mlir::LogicalResult fit_memory(mlir::func::FuncOp function, int64_t room, const Rates& rates);

@@ -93,6 +93,10 @@ inline constexpr Stage kAssignBuffers = {
     "tarry-assign-buffers", "Pair donors with outputs, and pack the arena",
     on_functions<alias::assign_buffers, alias::Packing::Quick>};
 template <Rates rates>
+inline constexpr Stage kTrimMemory = {"tarry-trim-memory",
+                                      "Recompute the cheapest values, to make room for the outputs",
+                                      on_functions<trim_memory, rates>};
+template <Rates rates>
 mlir::LogicalResult fit_memory_for(mlir::ModuleOp module, Job& job) {
   return mlir::success(
       llvm::all_of(module.getOps<mlir::func::FuncOp>(), [&](mlir::func::FuncOp function) {

@@ -190,6 +190,32 @@ TEST_F(MemoryLimit, AnEmbeddingsGradientIsNeverWholeIfOnlyItsUpdateReadsIt) {
   }
 }
 
+TEST_F(MemoryLimit, WithNoneTheCpuStillFindsRoomForGradientsThatHoldNoActivation) {
+  if (current_device().is_cuda()) GTEST_SKIP() << "a GPU recomputes only under a limit";
+  constexpr int kLayers = 12;
+  constexpr int64_t kWide = 512;
+  const Tensor input = randn({2 * kWide, kWide});
+  std::vector<Tensor> weights(kLayers);
+  for (Tensor& weight : weights) weight = (randn({kWide, kWide}) / 16).requires_grad_();
+  const auto step = [&](bool cuts_between) {
+    optim::SGD(weights, {.lr = 0}).zero_grad();
+    synchronize();
+    reset_peak_memory_stats();
+    const int64_t held = memory_allocated();
+    Tensor x = input;
+    for (const Tensor& weight : weights) x = gelu(matmul(x, weight));
+    x = x.sum();
+    if (cuts_between) mark_step();
+    x.backward();
+    mark_step();
+    return std::pair(floats(weights[0].grad()), max_memory_allocated() - held);
+  };
+  const auto [gradient, peak] = step(/*cuts_between=*/false);
+  // Each layer keeps two activations for the backward pass, and has a gradient half as large.
+  EXPECT_LE(peak, (2 * kLayers + 1) * input.numel() * 4);
+  EXPECT_TRUE(gradient == step(/*cuts_between=*/true).first);
+}
+
 TEST_F(MemoryLimit, ReadsAndChecksInTheForwardPassDoNotDefeatIt) {
   std::vector<float> seen;
   const auto read = [&](int layer, const Tensor& x) {

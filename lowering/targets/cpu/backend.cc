@@ -35,6 +35,7 @@ constexpr std::array kStages = {
     kSchedule</*least_bytes_to_hurry=*/1>,
     kInsertCopies,
     kAssignBuffers,
+    kTrimMemory<kRates>,
     kFitMemory<kRates>,
     kCheckPlan,
     Stage{"tarry-order-axes", "Choose the axis that each fusion's vectors run along",

@@ -7,43 +7,18 @@
 
 #include <numeric>
 
-#include <mlir/IR/OwningOpRef.h>
-
-#include "alias_analysis/passes.h"
 #include "executable/footprint.h"
 #include "lowering/transforms/remat/steps.h"
+#include "lowering/transforms/remat/trial.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
 namespace {
 
 using mlir::func::FuncOp;
+using remat::Trial;
 
 constexpr int kMostTrials = 8;
-
-int64_t footprint_of(FuncOp function) {
-  int64_t bytes = function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt();
-  for (const mlir::OpOperand& output : ir::outputs_of(function)) {
-    if (ir::slot_of(output.get()).getPool() == ir::Pool::Output)
-      bytes += ir::type_of(output.get()).bytes();
-  }
-  return bytes;
-}
-
-/// A changed copy of a function, with its buffers assigned.
-struct Trial {
-  mlir::OwningOpRef<FuncOp> function;
-  int64_t footprint = kBoundlessRoom;
-
-  static Trial of(FuncOp original, llvm::function_ref<void(FuncOp)> change) {
-    Trial trial{.function = original.clone()};
-    change(*trial.function);
-    if (mlir::succeeded(alias::insert_copies(*trial.function)) &&
-        mlir::succeeded(alias::assign_buffers(*trial.function, alias::Packing::Tight)))
-      trial.footprint = footprint_of(*trial.function);
-    return trial;
-  }
-};
 
 /// Starts each gather just before it is awaited, or before the next collective if that is sooner.
 void delay_gathers(FuncOp function) {
@@ -62,7 +37,7 @@ class Search {
   Search(Trial start, const Rates& rates)
       : start_(std::move(start)),
         graph_(remat::step_graph_of(*start_.function, rates)),
-        peak_(remat::plan_within(graph_, kBoundlessRoom).value_or(remat::Plan()).peak) {}
+        peak_(remat::peak_of(graph_)) {}
 
   /// The plan that repeats least within the budget, or else the smallest.
   Trial run(int64_t budget) {
@@ -129,7 +104,7 @@ class Search {
 mlir::LogicalResult fit_memory(FuncOp function, int64_t room, const Rates& rates) {
   if (!function->hasAttr(ir::kArenaBytes))
     return function.emitOpError("has no buffers: assign them first");
-  const int64_t unlimited = footprint_of(function);
+  const int64_t unlimited = remat::footprint_of(function);
   if (unlimited <= room) return mlir::success();
 
   Trial as_it_is = Trial::of(function, [](FuncOp) {});
@@ -143,9 +118,7 @@ mlir::LogicalResult fit_memory(FuncOp function, int64_t room, const Rates& rates
   }
   if (best.footprint >= unlimited) return mlir::success();
 
-  function.getBody().takeBody(best.function->getBody());
-  function->setDiscardableAttrs(best.function.get()->getDiscardableAttrDictionary());
-  function.setArgAttrsAttr(best.function->getArgAttrsAttr());
+  best.replace(function);
   function->setAttr(ir::kUnlimitedBytes, mlir::Builder(function).getI64IntegerAttr(unlimited));
   return mlir::success();
 }

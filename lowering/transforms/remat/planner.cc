@@ -266,4 +266,8 @@ std::optional<Plan> plan_within(const StepGraph& graph, int64_t bytes) {
   return best;
 }
 
+int64_t peak_of(const StepGraph& graph) {
+  return Player(graph, INT64_MAX, /*chain_share=*/0).play().value_or(Plan()).peak;
+}
+
 }  // namespace tarry::lowering::remat

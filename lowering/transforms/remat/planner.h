@@ -33,7 +33,9 @@ struct StepGraph {
     /// Its time, in any unit.
     double cost = 0;
     bool can_repeat = true;
-    /// What temporaries can have of the outputs that are not yet written. The limit is on the rest.
+    /// Of the new outputs that only later steps write.
+    int64_t unwritten_bytes = 0;
+    /// What temporaries can have of those. The limit is on the rest.
     int64_t idle_bytes = 0;
   };
 
@@ -53,5 +55,8 @@ struct Plan {
 
 /// The cheapest plan found whose peak is at most `bytes`, or nothing.
 std::optional<Plan> plan_within(const StepGraph& graph, int64_t bytes);
+
+/// With nothing repeated.
+int64_t peak_of(const StepGraph& graph);
 
 }  // namespace tarry::lowering::remat

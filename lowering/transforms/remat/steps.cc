@@ -125,10 +125,14 @@ class Describer {
       if (ir::slot_of(output.get()).getPool() != ir::Pool::Output) continue;
       const StepGraph::Value& head =
           graph.values[numbers_.at(alias::Chain::through(output.get()).head)];
-      if (head.producer > 0) graph.steps[head.producer - 1].idle_bytes += head.bytes / unit * unit;
+      if (head.producer <= 0) continue;
+      graph.steps[head.producer - 1].unwritten_bytes += head.bytes;
+      graph.steps[head.producer - 1].idle_bytes += head.bytes / unit * unit;
     }
-    for (size_t step = graph.steps.size(); step-- > 1;)
+    for (size_t step = graph.steps.size(); step-- > 1;) {
+      graph.steps[step - 1].unwritten_bytes += graph.steps[step].unwritten_bytes;
       graph.steps[step - 1].idle_bytes += graph.steps[step].idle_bytes;
+    }
   }
 
   void note_overwritten(Value value) {
