@@ -20,6 +20,9 @@
 
 namespace tarry::microkernels {
 
+/// Of the processor's caches.
+inline constexpr int64_t kLineBytes = 64;
+
 /// What the microkernels know of a processor.
 struct VectorUnit {
   int64_t bytes = 0;
@@ -42,6 +45,10 @@ struct VectorUnit {
   /// Of the usual tile.
   int tile_rows(Dtype packed) const { return uses_amx(packed) ? 32 : 6; }
   int panel_vectors(Dtype packed) const { return uses_amx(packed) ? 2 : registers / 8; }
+  /// A tile takes the depth in multiples of so many elements.
+  int64_t depth_step(Dtype packed) const {
+    return (uses_amx(packed) ? lanes(packed) : 1) * unit_elements(packed);
+  }
   /// A tile fetches one of its hints for so many steps of the depth.
   int64_t steps_per_hint(Dtype packed) const { return uses_amx(packed) ? 8 : 4; }
 

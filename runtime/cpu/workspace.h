@@ -5,13 +5,14 @@
 #include <cstdint>
 #include <utility>
 
+#include "executable/microkernels.h"
 #include "graph/layout.h"
 
 // How a thunk cuts up its work and its workspace.
 
 namespace tarry::runtime::cpu {
 
-inline constexpr int64_t kLineBytes = 64;
+using microkernels::kLineBytes;
 
 constexpr int64_t count_of(int64_t length, int64_t each) { return (length + each - 1) / each; }
 constexpr int64_t rounded_up(int64_t length, int64_t unit) { return count_of(length, unit) * unit; }

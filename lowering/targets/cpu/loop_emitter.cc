@@ -16,9 +16,8 @@ namespace {
 
 namespace arith = mlir::arith;
 using graph::Op;
+using microkernels::kLineBytes;
 using mlir::Value;
-
-constexpr int64_t kLineBytes = 64;
 
 class LoopEmitter {
  public:

@@ -120,8 +120,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
   if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = length_of_runs_in_place(unit, c);
-  const int64_t step = unit.uses_amx(packed) ? lanes * elements : elements;
-  packs_lhs = !lhs_run && (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % step != 0);
+  packs_lhs = !lhs_run &&
+              (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % unit.depth_step(packed) != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
       is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;

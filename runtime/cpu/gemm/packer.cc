@@ -19,9 +19,10 @@ Packer::Packer(MicrokernelLibrary& library, const Matrices& operand, Dtype seen,
     : unit_(library.unit()),
       operand_(operand),
       packed_(packed),
-      runs_in_row_(operand.along_depth ? 1 : VectorUnit::unit_elements(packed)),
-      only_gathers_(operand.windows && operand.along_depth == (form == Form::Rows) &&
-                    runs_in_row_ == 1 && operand.stored == packed && seen == packed) {
+      runs_in_row_(operand.along_depth ? 1 : VectorUnit::unit_elements(packed)) {
+  const bool runs_are_units = runs_in_row_ == 1 && operand.stored == packed && seen == packed;
+  const bool runs_are_rows = operand.along_depth == (form == Form::Rows);
+  only_gathers_ = operand.windows && runs_are_rows && runs_are_units;
   if (only_gathers_) return;
   pack_ = library.get(
       microkernels::Pack{.conversion = {.stored = operand.stored, .seen = seen, .packed = packed},
@@ -30,10 +31,9 @@ Packer::Packer(MicrokernelLibrary& library, const Matrices& operand, Dtype seen,
   pitch_ = pitch_for(length * VectorUnit::unit_bytes(packed));
   if (operand.windows) gathered_ = scratch_.add(kMostRuns * pitch_);
   if (runs_in_row_ > 1) zeros_ = scratch_.add(pitch_);
-  if ((form == Form::Rows) == operand.along_depth) return;
+  if (runs_are_rows) return;
   transpose_ = library.get(microkernels::Transpose{VectorUnit::unit_bytes(packed)});
-  has_units_ =
-      operand.is_regular() && runs_in_row_ == 1 && operand.stored == packed && seen == packed;
+  has_units_ = operand.is_regular() && runs_are_units;
   unturned_ = scratch_.add(unit_.lanes(packed) * pitch_);
 }
 
@@ -79,8 +79,8 @@ void Packer::pack(const std::byte* matrix, Span lines, Span depth, Target to,
     } else {
       operand_.locate(matrix, first, elements.begin, std::span(table).first(count));
     }
-    const bool fills_square = unit_.uses_amx(packed_) && runs_in_row_ > 1;
-    const int64_t rows = fills_square ? lanes : count_of(count, runs_in_row_);
+    const int64_t rows =
+        operand_.along_depth ? count : rounded_up(count, unit_.depth_step(packed_)) / runs_in_row_;
     if (count < rows * runs_in_row_)
       std::fill(&table[count], table.end(),
                 static_cast<std::byte*>(std::memset(scratch + zeros_, 0, bytes)));

@@ -40,7 +40,7 @@ class Packer {
   /// Of the operand's runs, in one row of units.
   int64_t runs_in_row_;
   /// If so, windows are gathered straight into the target.
-  bool only_gathers_;
+  bool only_gathers_ = false;
   Linked<microkernels::Pack> pack_;
   /// Null unless the runs lie across the target's rows.
   Linked<microkernels::Transpose> transpose_;

@@ -35,7 +35,7 @@ void MicrokernelBuilder::prefetch(Value address, bool is_near) {
 
 Value MicrokernelBuilder::follow_hint(Value hint, Value last) {
   const Value address = look_up(hint, integer(0));
-  for (int64_t byte = 0; byte < microkernels::Tile::kHintBytes; byte += kLineBytes)
+  for (int64_t byte = 0; byte < microkernels::Tile::kHintBytes; byte += microkernels::kLineBytes)
     prefetch(at(address, byte), /*is_near=*/false);
   const Value is_last = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, hint, last);
   return LLVM::SelectOp::create(*this, is_last, hint, at(hint, sizeof(void*)));

@@ -7,8 +7,6 @@
 
 namespace tarry::lowering::cpu {
 
-inline constexpr int64_t kLineBytes = 64;
-
 /// Builds the body of a microkernel. A vector of units has the type of a vector of their sums.
 class MicrokernelBuilder : public LaneBuilder {
  public:

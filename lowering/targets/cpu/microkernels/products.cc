@@ -8,6 +8,7 @@ namespace {
 using graph::Op;
 using microkernels::Depthwise;
 using microkernels::Dots;
+using microkernels::kLineBytes;
 using microkernels::Tile;
 using microkernels::VectorUnit;
 using mlir::Value;
