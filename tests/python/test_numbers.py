@@ -214,6 +214,11 @@ def test_grid_sample_takes_a_grid_whose_batch_is_innermost(rank, padding):
     assert_same_as_eager(program, rtol=1e-4, atol=1e-4)
 
 
+def test_zeta_of_a_huge_exponent_is_its_first_term():
+    s, q = torch.tensor([[1e30], [math.inf]]), torch.tensor([0.5, 1, 2])
+    assert torch.special.zeta(s.to("tarry"), q.to("tarry")).tolist() == 2 * [[math.inf, 1, 0]]
+
+
 def test_erfinv_is_as_exact_as_float32():
     near_one = 1 - 2.0 ** -torch.arange(1, 25)
     values = torch.cat([torch.linspace(-1, 1, 2001), near_one, torch.tensor([1e-30, 2, math.nan])])

@@ -100,8 +100,9 @@ def _hurwitz_zeta(s: Tensor | int, q: Tensor) -> Tensor:
         series.append(b / math.factorial(2 * k) * rising)
         rising = rising * (s + 2 * k - 1) * (s + 2 * k)
     rest = far / (s - 1) + 0.5 + polynomial(series, 1 / (far * far)) / far
-    # Where `far` is infinite, so is the factor of its power.
-    total = torch.where(far == math.inf, 0, power(far) * rest)
+    # Where the power vanishes, its factor may be infinite.
+    last = power(far)
+    total = torch.where(last == 0, 0, last * rest)
     return sum((power(q + step) for step in reversed(range(SHIFT))), total)
 
 
