@@ -48,9 +48,18 @@ def flops_of_convolution_gradients(
     return int(sum(wanted[:2]) * conv_flop_count(x, weight, gradient, transposed))
 
 
+def flops_of_grouped_matmul(lhs: list[int], rhs: list[int], *_: Any, **__: Any) -> int:
+    """Where an operand is a single matrix, the groups share out its rows, depth or columns."""
+    batch = lhs[0] if len(lhs) == len(rhs) == 3 else 1
+    return 2 * batch * lhs[-2] * lhs[-1] * rhs[-1]
+
+
 def count_flops(loss: Callable[[], torch.Tensor]) -> int:
     """Of the products and convolutions, forward and backward. Attention counts its masked half."""
-    rules = {torch.ops.aten.convolution_backward: flops_of_convolution_gradients}
+    rules = {
+        torch.ops.aten.convolution_backward: flops_of_convolution_gradients,
+        torch.ops.aten._grouped_mm: flops_of_grouped_matmul,
+    }
     counter = FlopCounterMode(display=False, custom_mapping=rules)
     with counter, sdpa_kernel(SDPBackend.MATH):
         loss().backward()
