@@ -104,7 +104,7 @@ op_tests = executable(
   kwargs: suite,
 )
 
-on_cpu = {'protocol': 'gtest', 'args': '--gtest_brief=1', 'env': ['TARRY_DEVICE=cpu', 'TARRY_CACHE=off'], 'timeout': 900}
+on_cpu = {'protocol': 'gtest', 'args': '--gtest_brief=1', 'env': {'TARRY_DEVICE': 'cpu', 'TARRY_CACHE': 'off'}, 'timeout': 900}
 test('unit', unit_tests, kwargs: on_cpu)
 test('api', api_tests, kwargs: on_cpu)
 test('ops', op_tests, kwargs: on_cpu)

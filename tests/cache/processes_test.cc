@@ -16,9 +16,8 @@ using testing::HasSubstr;
 class Processes : public ScratchCache {
  protected:
   Outcome work(int first, int count, const std::string& environment = "") const {
-    return run_command(fmt::format(
-        "TARRY_CACHE=on TARRY_CACHE_DIR='{}' OMP_WAIT_POLICY=passive {} '" WORKER "' {} {}",
-        folder_.string(), environment, first, count));
+    return run_command(fmt::format("TARRY_CACHE=on TARRY_CACHE_DIR='{}' {} '" WORKER "' {} {}",
+                                   folder_.string(), environment, first, count));
   }
   /// The worker is killed halfway through its `nth` write to the cache, or with ENOSPC each one
   /// fails.

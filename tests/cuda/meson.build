@@ -120,7 +120,7 @@ test(
   'cuda-dry-bare',
   dry_tests,
   depends: without_nvidia,
-  kwargs: on_cpu + {'env': on_cpu['env'] + ['LD_PRELOAD=' + without_nvidia.full_path()]},
+  kwargs: on_cpu + {'env': on_cpu['env'] + {'LD_PRELOAD': without_nvidia.full_path()}},
 )
 test('cuda-libraries', library_tests, kwargs: on_cpu)
 test('cuda-assembly', assembly_tests, kwargs: on_cpu)
