@@ -149,6 +149,24 @@ def test_the_variable_is_explained_and_cached_only_where_it_changes_the_plan(
     assert "train.py:6" in refused.split("these are then alive")[1]
 
 
+def test_what_is_recomputed_with_no_limit_is_shown_too(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("TARRY_CACHE", "on")
+    monkeypatch.setenv("TARRY_CACHE_DIR", str(tmp_path))
+    script = (
+        "import torch, tarry\n"
+        "from torch.nn import GELU, Linear, Sequential\n"
+        "model = Sequential(*(Sequential(Linear(512, 512), GELU()) for _ in range(12)))\n"
+        "model.to('tarry')(torch.ones(1024, 512, device='tarry')).sum().backward()\n"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    entries = json.loads(run("tarry", "cache", "list", "--json"))
+    shown = run("tarry", "cache", "show", max(entries, key=lambda e: e["arena_bytes"])["hash"])
+    assert "To save memory" in shown
+    recomputed = shown.split("Recomputed")[1].split("Aliases")[0]
+    assert "erf" in recomputed
+    assert "matmul" not in recomputed
+
+
 def plain(z, labels, teacher):
     return functional.cross_entropy(z.flatten(0, 1), labels.flatten())
 
