@@ -17,10 +17,7 @@ constexpr size_t kMaxJobs = 256;
 
 /// A thread's own objects are destroyed ahead of every static one, which a job may need.
 struct FinishAtExit {
-  ~FinishAtExit() {
-    Background::for_compiles().finish();
-    Background::for_disk().finish();
-  }
+  ~FinishAtExit() { Background::finish_both(); }
 };
 
 }  // namespace
@@ -33,6 +30,11 @@ Background& Background::for_disk() {
 Background& Background::for_compiles() {
   static Background& thread = *new Background;
   return thread;
+}
+
+void Background::finish_both() {
+  for_compiles().finish();
+  for_disk().finish();
 }
 
 bool Background::post(std::function<void()> job) try {

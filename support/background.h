@@ -15,6 +15,9 @@ class Background {
   static Background& for_disk();
   static Background& for_compiles();
 
+  /// Finishes the compiles, and then the writes, to which a compile may add.
+  static void finish_both();
+
   /// False if so much is queued that the job is dropped. One that throws is given up.
   bool post(std::function<void()> job);
   void finish();

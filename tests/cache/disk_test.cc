@@ -37,7 +37,7 @@ class Disk : public ScratchCache {
 
   static void three_steps() {
     for (const int64_t size : {5, 6, 7}) step(size);
-    finish_background();
+    Background::finish_both();
   }
 
   /// The one warning that three steps give.

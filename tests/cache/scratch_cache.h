@@ -23,18 +23,12 @@ inline std::string contents_of(const fs::path& file) {
   return text.str();
 }
 
-/// Waits for the compiles that run ahead of a step, and then for what they write.
-inline void finish_background() {
-  Background::for_compiles().finish();
-  Background::for_disk().finish();
-}
-
 /// What `action` prints to standard error.
 template <typename Action>
 std::string messages_of(const Action& action) {
   testing::internal::CaptureStderr();
   action();
-  finish_background();
+  Background::finish_both();
   return testing::internal::GetCapturedStderr();
 }
 
@@ -44,20 +38,20 @@ class ScratchCache : public FreshSession {
   ScratchCache() { restart(); }
   ~ScratchCache() override {
     set_donation(true);
-    finish_background();
+    Background::finish_both();
   }
 
   /// Forgets the executables in memory, as a new process would have.
   void restart(bool donate = true, bool explain = false) {
     start_counting();
-    finish_background();
+    Background::finish_both();
     restart_engine({.options = {.donate = donate},
                     .disk = std::make_shared<cache::DiskCache>(settings_),
                     .explain = explain});
   }
 
   std::vector<fs::path> files(const std::string& extension) const {
-    finish_background();
+    Background::finish_both();
     std::vector<fs::path> found;
     for (const fs::path& file : fs::directory_iterator(folder_)) {
       if (file.extension() == extension) found.push_back(file);

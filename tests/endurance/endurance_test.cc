@@ -19,8 +19,7 @@ constexpr int64_t kMegabyte = 1 << 20;
 
 int64_t heap_bytes() {
   synchronize();
-  Background::for_compiles().finish();
-  Background::for_disk().finish();
+  Background::finish_both();
   if (__sanitizer_get_current_allocated_bytes != nullptr)
     return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
   const struct mallinfo2 heap = mallinfo2();
