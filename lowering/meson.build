@@ -85,6 +85,7 @@ lowering_lib = static_library(
   'transforms/legalize/matmul.cc',
   'transforms/legalize/tensor_builder.cc',
   'transforms/lookups.cc',
+  'transforms/long_reductions.cc',
   'transforms/materialize.cc',
   'transforms/outline.cc',
   'transforms/padding.cc',

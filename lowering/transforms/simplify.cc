@@ -1,5 +1,6 @@
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
+#include "lowering/transforms/long_reductions.h"
 #include "lowering/transforms/passes.h"
 #include "mlir_dialect/annotations.h"
 
@@ -255,62 +256,6 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
   llvm::DenseSet<Value> replaced_;
 };
 
-/// Reduces chunks, then their results. That gives threads work.
-LogicalResult split_long_reduction(ir::ReduceOp reduce, LongestRun longest_run,
-                                   PatternRewriter& rewriter) {
-  const ir::Space space = reduce.getSpace();
-  if (space.sequential <= longest_run(space)) return mlir::failure();
-
-  // A chunk that divides the length keeps the read whole, so that its producer still fuses.
-  const int64_t largest = longest_run(space) / 2;
-  const auto divisor = [&](int64_t unit, int64_t least) -> std::optional<int64_t> {
-    for (int64_t each = largest / unit * unit; each >= least; each -= unit) {
-      if (each > 0 && space.sequential % each == 0) return each;
-    }
-    return std::nullopt;
-  };
-  // A round one can be cut again, into a GPU's strips.
-  const int64_t chunk =
-      divisor(16, largest / 4).value_or(divisor(1, largest / 16).value_or(largest));
-  const int64_t chunks = space.sequential / chunk;
-  const int64_t rest = space.sequential % chunk;
-
-  const mlir::Location loc = reduce.getLoc();
-  const auto reduce_axis = [&](Value input, int64_t axis) -> Value {
-    Dims sizes = ir::type_of(input).sizes;
-    sizes[axis] = 1;
-    return ir::ReduceOp::create(rewriter, loc, reduce.getType().clone(ir::to_array(sizes)),
-                                reduce.getFunction(), input, axis, axis + 1);
-  };
-  const auto reduce_chunks = [&](int64_t start, int64_t count, int64_t length) {
-    const Layout layout{
-        .sizes = {space.outer, count, length, space.inner},
-        .strides = {space.sequential * space.inner, length * space.inner, space.inner, 1},
-        .offset = start * space.inner};
-    return reduce_axis(ir::ViewOp::create(rewriter, loc, reduce.getInput(), layout), 2);
-  };
-
-  Value total = reduce_axis(reduce_chunks(0, chunks, chunk), 1);
-  if (rest > 0) {
-    const Value tail = reduce_chunks(chunks * chunk, 1, rest);
-    const graph::Op combine = graph::combiner_of(ir::primitive_named(reduce.getFunction()));
-    total = ir::MapOp::create(rewriter, loc, total.getType(), combine, {total, tail});
-  }
-  rewriter.replaceOp(reduce, reshaped(total, ir::type_of(reduce.getType()).sizes, rewriter));
-  return mlir::success();
-}
-
-struct SplitLongReduction : mlir::OpRewritePattern<ir::ReduceOp> {
-  SplitLongReduction(mlir::MLIRContext* context, LongestRun longest_run)
-      : OpRewritePattern(context), longest_run(longest_run) {}
-
-  LogicalResult matchAndRewrite(ir::ReduceOp reduce, PatternRewriter& rewriter) const override {
-    return split_long_reduction(reduce, longest_run, rewriter);
-  }
-
-  LongestRun longest_run;
-};
-
 /// Applies those, with the patterns that only fold and compose.
 LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patterns) {
   ir::ViewOp::getCanonicalizationPatterns(patterns, function.getContext());
@@ -340,8 +285,8 @@ LogicalResult compose_views(mlir::func::FuncOp function) {
 LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                        SortsScatter sorts_scatter) {
   mlir::RewritePatternSet patterns(function.getContext());
-  patterns.add<SplitLongReduction>(function.getContext(), longest_run)
-      .add<AddInPlace>(function, sorts_scatter);
+  split_long_reductions(patterns, longest_run);
+  patterns.add<AddInPlace>(function, sorts_scatter);
   return rewrite(function, std::move(patterns));
 }
 

@@ -1,5 +1,6 @@
 // RUN: tarry-opt %s --tarry-simplify | FileCheck %s
 
+!long = tensor<65539xf32>
 !v = tensor<4xf32>
 !pair = tensor<8xf32>
 !m = tensor<4x4xf32>
@@ -155,6 +156,23 @@ func.func @long_sum_is_split(%x: tensor<65536xf32>) -> tensor<1xf32> {
 func.func @prime_length_leaves_a_tail(%x: tensor<65539xf32>) -> tensor<1xf32> {
   %0 = tarry.reduce max %x over 0 to 1 : tensor<65539xf32> -> tensor<1xf32>
   return %0 : tensor<1xf32>
+}
+
+// The difference and its square are not stored for the two parts to read. The result `%kept` is.
+// CHECK-LABEL: @each_part_computes_its_own_terms
+// CHECK: %[[KEPT:.*]] = tarry.map exp %arg0
+// CHECK: %[[MOST:.*]] = tarry.view %[[KEPT]] <[1, 4, 16384, 1]
+// CHECK: %[[D:.*]] = tarry.map sub %[[MOST]], %{{.*}} -> tensor<1x4x16384x1xf32>
+// CHECK: tarry.map mul %[[D]], %[[D]]
+// CHECK: %[[REST:.*]] = tarry.view %[[KEPT]] <[1, 1, 3, 1]
+// CHECK: %[[E:.*]] = tarry.map sub %[[REST]], %{{.*}} -> tensor<1x1x3x1xf32>
+// CHECK: tarry.map mul %[[E]], %[[E]]
+func.func @each_part_computes_its_own_terms(%x: !long, %y: !long) -> (!long, tensor<1xf32>) {
+  %kept = tarry.map exp %x : (!long) -> !long
+  %d = tarry.map sub %kept, %y : (!long, !long) -> !long
+  %square = tarry.map mul %d, %d : (!long, !long) -> !long
+  %0 = tarry.reduce sum %square over 0 to 1 : !long -> tensor<1xf32>
+  return %kept, %0 : !long, tensor<1xf32>
 }
 
 // A program computes a value twice so as not to keep it.
