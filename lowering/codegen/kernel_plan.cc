@@ -25,7 +25,7 @@ int64_t cost_of(mlir::Operation& op) {
   if (mlir::isa<ir::ConstantOp>(op)) return 0;
   auto map = mlir::dyn_cast<ir::MapOp>(op);
   if (!map) return 2;
-  if (map.getPrimitive() == graph::Op::Philox) return 100;
+  if (map.getPrimitive() == graph::Op::Philox) return kCostOfRandomBits;
   // The primitives that only floats have are the slow ones: division and the transcendentals.
   return graph::info(map.getPrimitive()).domain == graph::Domain::Float ? kCostOfFunction : 1;
 }
@@ -39,6 +39,10 @@ KernelPlan::KernelPlan(mlir::Operation* nest, llvm::ArrayRef<int64_t> extents,
     for (int64_t axis = range[0]; axis < range[1]; ++axis) sequential.set(axis);
   }
   for (mlir::Operation& op : body) add(op);
+}
+
+bool KernelPlan::is_indexed_along(size_t axis, mlir::ValueRange shifts) const {
+  return llvm::any_of(shifts, [&](mlir::Value shift) { return varies(shift).test(axis); });
 }
 
 void KernelPlan::add(mlir::Operation& op) {

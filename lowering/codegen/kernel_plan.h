@@ -15,6 +15,7 @@ using Axes = std::bitset<Dims::kMaxRank>;
 /// In scalar operations, roughly.
 int64_t cost_of(mlir::Operation& op);
 inline constexpr int64_t kCostOfFunction = 12;
+inline constexpr int64_t kCostOfRandomBits = 100;
 
 /// What any loop around a kernel's body must know about it.
 ///
@@ -41,6 +42,8 @@ class KernelPlan {
 
   /// The axes along which a value of the body can change.
   Axes varies(mlir::Value value) const { return facts_.lookup(value).varies; }
+  /// Whether an access with those shifts looks up another place for each index of `axis`.
+  bool is_indexed_along(size_t axis, mlir::ValueRange shifts) const;
   /// How many passes must have run before it is known.
   size_t passes_before(mlir::Value value) const { return facts_.lookup(value).passes; }
 

@@ -219,6 +219,28 @@ Tensors rows_and_columns() {
   return {g - (g * x).amax(1, /*keepdim=*/true), (g * x).sum(0), g.sum(0)};
 }
 
+/// No chunk divides these lengths, so the terms are computed in two parts.
+Tensors sums_of_prime_length() {
+  const Tensor x = integers({4099, 11}, 0, 8, 1).to(kFloat32);
+  const Tensor kept = x + 1;
+  const Tensor flat = integers({65539}, -9, 9);
+  const auto square = [](const Tensor& each) { return each * each; };
+  return {kept, square(kept - x[0]).sum(0), (x * (rand({4099, 11}) < 0.5)).sum(0),
+          square((x * 2).view({1, 4099, 11}) - 3).amax(1), square(flat - arange(65539)).sum()};
+}
+
+/// A CPU takes what whole vectors leave of each row in a narrower one, perhaps with no mask.
+Tensors ragged_rows() {
+  Tensors results;
+  for (const int64_t width : {65, 66, 71, 96, 104}) {
+    const Tensor x = tensor(draw({5, width}, 0, 8, 0), {5, width}, kBFloat16);
+    const Tensor wider = tensor(draw({5, width + 3}, 1, 9, 1), {5, width + 3}, kBFloat16);
+    wider.slice(1, 1, width + 1).copy_(x * x[0]);
+    results.insert(results.end(), {wider, x.sum(0), x > x[1]});
+  }
+  return results;
+}
+
 /// A GPU takes these in one pass. The rows rise, fall, and have every mix of infinities.
 Tensors long_softmaxes() {
   constexpr int64_t kLength = 17003;
@@ -329,6 +351,8 @@ std::vector<KernelCase> layer_cases() {
       {"odd_vocabulary", [] { return odd_vocabulary(300, 1001); }},
       {"long_odd_vocabulary", [] { return odd_vocabulary(16, 17003); }},
       {"rows_and_columns", rows_and_columns},
+      {"sums_of_prime_length", sums_of_prime_length},
+      {"ragged_rows", ragged_rows},
       {"long_softmaxes", long_softmaxes},
       {"saved_intermediates", saved_intermediates},
       {"causal_attention", [] { return attention(530, 530, {.is_causal = true}, kNoMask); }},

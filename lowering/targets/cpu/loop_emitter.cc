@@ -180,7 +180,7 @@ class LoopEmitter {
     const bool stores = sweeps_.stores_in_last_pass && at.passes_done + 1 == plan_.passes.size();
     llvm::SmallVector<mlir::Operation*> users = operations(pass);
     if (stores) llvm::append_range(users, operations(plan_.iteration_stores));
-    const Accumulators accumulators(b_, pass, tiling_.lanes, is_short());
+    const Accumulators accumulators(b_, pass, along_rows ? tiling_.lanes : at.lanes, is_short());
     Carried totals = over_sequential(
         0, users, at, accumulators, accumulators.start(), [&](Point& each, Carried sums) {
           if (!along_rows) prefetch(each);
@@ -278,29 +278,31 @@ class LoopEmitter {
     return accumulators.over(zero, body_.extent(axis), step_along(axis), std::move(carried), loop);
   }
 
-  /// Loops over the last axis in whole vectors, and then in one masked vector if anything is left.
+  /// Loops over the last axis in whole vectors, and then in one more vector if anything is left.
   Carried sweep(Value begin, Value end, const Point& at, Carried carried, PointBody body) {
-    const auto visit = [&](Value index, Value mask, Carried state) {
+    const auto visit = [&](Value index, int lanes, Value mask, Carried state) {
       Point inner = at;
       inner.indices[plan_.last_axis()] = index;
-      inner.lanes = tiling_.lanes;
+      inner.lanes = lanes;
       inner.lane_axis = plan_.last_axis();
       inner.mask = mask;
       recall(inner);
       return body(inner, std::move(state));
     };
     const int step = step_along(plan_.last_axis());
-    const int64_t extent = plan_.extents.back();
-    const bool even = step == 1 || (mlir::ShapedType::isStatic(extent) && extent % step == 0);
+    const std::optional<int> tail = tiling_.tail;
     const Value left =
-        even ? b_.integer(0) : b_.createOrFold<arith::RemUIOp>(end, b_.integer(step));
+        tail == 0 ? b_.integer(0) : b_.createOrFold<arith::RemUIOp>(end, b_.integer(step));
     const Value whole = b_.apply(Op::Sub, {end, left});
 
     carried = emit_loop(b_, begin, whole, step, carried, [&](Value index, Carried state) {
-      return visit(index, {}, std::move(state));
+      return visit(index, tiling_.lanes, {}, std::move(state));
     });
     return emit_loop(b_, whole, end, step, carried, [&](Value index, Carried state) {
-      return visit(index, first_lanes(step, left), std::move(state));
+      const int lanes = tiling_.tail_lanes;
+      const Value mask =
+          tail == lanes ? Value() : first_lanes(lanes, tail ? b_.integer(*tail) : left);
+      return visit(index, lanes, mask, std::move(state));
     });
   }
 

@@ -3,16 +3,13 @@
 #include <mutex>
 
 #include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include "lowering/codegen/target_machine.h"
+#include "lowering/targets/cpu/masked_accesses.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -21,22 +18,6 @@ namespace {
 void allow_widest_vectors(llvm::Function& function) {
   function.addFnAttr("prefer-vector-width", "512");
   function.addFnAttr("min-legal-vector-width", "512");
-}
-
-/// With AVX-512, LLVM 22 gets a masked store wrong if it is of just one lane and narrows its value:
-/// it stores the wide value, over the next elements too (llvm-project#179489).
-void store_lone_lanes_as_scalars(llvm::Function& function) {
-  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
-    auto* store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-    if (store == nullptr || store->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
-    const llvm::APInt lanes = llvm::possiblyDemandedEltsInMask(store->getArgOperand(2));
-    if (lanes.popcount() != 1 || !llvm::isa<llvm::Constant>(store->getArgOperand(2))) continue;
-    const uint64_t lane = lanes.countr_zero();
-    llvm::IRBuilder<> b(store);
-    llvm::Value* element = b.CreateExtractElement(store->getArgOperand(0), lane);
-    b.CreateStore(element, b.CreateConstGEP1_64(element->getType(), store->getArgOperand(1), lane));
-    store->eraseFromParent();
-  }
 }
 
 }  // namespace
@@ -81,7 +62,7 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     allow_widest_vectors(function);
-    store_lone_lanes_as_scalars(function);
+    unmask_accesses(function, unit_);
     function.setDoesNotThrow();
   }
   return generate_file(

@@ -27,19 +27,24 @@ double cost_along(const KernelPlan& plan, size_t axis) {
   int64_t each = plan.cost / 2;
   if (plan.sequential[axis] && plan.scatters) return static_cast<double>(each);
 
+  // These are paid only for the lanes that are in use.
+  int64_t lookups = 0;
   const auto transposed = crosswise_loads(plan, axis).first;
   const auto add = [&](auto access, int64_t scattered) {
     const int64_t step = access.getStaticStrides()[axis];
-    const bool is_indexed = llvm::any_of(
-        access.getShifts(), [&](mlir::Value shift) { return plan.varies(shift)[axis]; });
-    each += is_indexed || !is_short_step(step) ? scattered : std::abs(step) * std::abs(step);
+    if (plan.is_indexed_along(axis, access.getShifts())) {
+      lookups += scattered;
+    } else {
+      each += is_short_step(step) ? std::abs(step) * std::abs(step) : scattered;
+    }
   };
   for (auto load : plan.body.getOps<ir::LoadOp>())
     add(load, llvm::is_contained(transposed, load) ? kCostOfTranspose : kCostOfGather);
   for (auto store : plan.body.getOps<ir::StoreOp>()) add(store, kCostOfScatter);
   const int64_t once = kCostOfPiece + (plan.sequential[axis] ? kCostOfFold : 0);
   return static_cast<double>(llvm::divideCeilSigned(extent, kLanes) * each + once) /
-         static_cast<double>(extent);
+             static_cast<double>(extent) +
+         static_cast<double>(lookups) / kLanes;
 }
 
 std::optional<size_t> better_axis(const KernelPlan& plan) {

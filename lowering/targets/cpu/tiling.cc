@@ -19,12 +19,23 @@ constexpr int64_t kTransposedBlock = 256;
 /// fetches ahead, which costs more than the registers that a wide body spills.
 constexpr int kColumnLanes = 64;
 
+/// Whether an index sends each lane to a place of its own, which takes code for every lane.
+bool looks_up_by_lane(const KernelPlan& plan) {
+  const auto looks_up = [&](auto access) {
+    return plan.is_indexed_along(plan.last_axis(), access.getShifts());
+  };
+  return llvm::any_of(plan.body.getOps<ir::LoadOp>(), looks_up) ||
+         llvm::any_of(plan.body.getOps<ir::StoreOp>(), looks_up);
+}
+
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A polynomial is such a chain too.
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
   if (plan.sequential.none()) return plan.cost > kCostOfFunction ? 2 : 1;
-  if (!plan.sequential[plan.last_axis()]) return std::min(kColumnLanes / vector_lanes, 8);
-  return plan.cost <= 24 ? 4 : 2;
+  if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
+  // Such bodies do not wait for their rows, so more lanes would only be more code and more spills.
+  if (plan.cost > kCostOfRandomBits) return 2;
+  return std::min(kColumnLanes / vector_lanes, 8) / (looks_up_by_lane(plan) ? 2 : 1);
 }
 
 }  // namespace
@@ -61,6 +72,14 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   }
   if (lanes <= 1 || (along_rows && plan.scatters)) lanes = 0;
   if (!along_rows) block = plan.sequential.none() ? kElementwiseBlock : std::max(lanes, 1);
+
+  if (lanes == 0) {
+    tail = 0;
+  } else if (mlir::ShapedType::isStatic(extent)) {
+    tail = static_cast<int>(extent % lanes);
+  }
+  // Along rows, the tail adds to the accumulators of the whole vectors.
+  tail_lanes = tail && !along_rows ? std::max<int>(llvm::PowerOf2Ceil(*tail), 2) : lanes;
 
   const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
   if (loads.empty() || lanes == 0 || !plan.passes.empty()) return;

@@ -16,6 +16,9 @@ struct Tiling {
   int lanes = 0;
   /// Zero if the last axis is sequential.
   int64_t block = 0;
+  /// What whole vectors leave of the last axis, if that is known, and the lanes that take it.
+  std::optional<int> tail;
+  int tail_lanes = 0;
 
   std::optional<size_t> across;
   /// How many indices of it a piece has.

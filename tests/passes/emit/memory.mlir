@@ -108,3 +108,26 @@ tarry.kernel @scatter_adds_one_element_at_a_time 64 sequential [0, 1] {
   %i = tarry.load %indices [1] at 0 : !words
   tarry.store add %s to %out [0] at 0 plus %i : !array
 }
+
+// What is left of 80 columns after 64 fills a narrower vector.
+// CHECK-LABEL: @tail_of_columns_needs_no_mask
+// CHECK-NOT: masked
+// CHECK: llvm.store {{.*}} : vector<64xf32>
+// CHECK-NOT: masked
+// CHECK: llvm.store {{.*}} : vector<16xf32>
+tarry.kernel @tail_of_columns_needs_no_mask 9x80 sequential [0, 1] {
+^bb0(%in: !array, %out: !array):
+  %x = tarry.load %in [80, 1] at 0 : !array
+  %sum = tarry.accumulate sum %x : f32
+  tarry.store %sum to %out [0, 1] at 0 : !array
+}
+
+// CHECK-LABEL: @lookups_by_lane_take_fewer_columns
+// CHECK: llvm.intr.masked.gather {{.*}} -> vector<32xf32>
+tarry.kernel @lookups_by_lane_take_fewer_columns 9x64 sequential [0, 1] {
+^bb0(%table: !array, %indices: !words, %out: !array):
+  %i = tarry.load %indices [64, 1] at 0 : !words
+  %x = tarry.load %table [0, 0] at 0 plus %i : !array
+  %sum = tarry.accumulate sum %x : f32
+  tarry.store %sum to %out [0, 1] at 0 : !array
+}

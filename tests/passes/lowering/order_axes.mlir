@@ -14,3 +14,12 @@ func.func @long_rows_stay(%x: tensor<4096x64xf32>) -> tensor<4096x1xf32> {
   %0 = tarry.reduce sum %x over 1 to 2 : tensor<4096x64xf32> -> tensor<4096x1xf32>
   return %0 : tensor<4096x1xf32>
 }
+
+// Across the rows, each lane would look up an element of its own.
+// CHECK-LABEL: @short_rows_are_looked_up_whole
+// CHECK: tarry.fusion [4096, 6]
+func.func @short_rows_are_looked_up_whole(%table: tensor<50x6xf32>, %i: tensor<4096xi64>) -> tensor<4096x6xf32> {
+  %0 = tarry.view %i <[4096, 6] by [1, 0] at 0> : tensor<4096xi64> -> tensor<4096x6xi64>
+  %1 = tarry.gather %table[%0] along 0 : (tensor<50x6xf32>, tensor<4096x6xi64>) -> tensor<4096x6xf32>
+  return %1 : tensor<4096x6xf32>
+}

@@ -1,0 +1,62 @@
+#include "lowering/targets/cpu/masked_accesses.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+
+namespace tarry::lowering::cpu {
+namespace {
+
+/// Its mask is true of the first `count` lanes, and the others give zeros.
+void load_first(llvm::IntrinsicInst& load, unsigned count) {
+  llvm::IRBuilder<> b(&load);
+  const auto* type = llvm::cast<llvm::FixedVectorType>(load.getType());
+  llvm::Value* run = b.CreateAlignedLoad(llvm::FixedVectorType::get(type->getElementType(), count),
+                                         load.getArgOperand(0), load.getParamAlign(0).valueOrOne());
+  llvm::SmallVector<int, 16> picks = llvm::createSequentialMask(0, count, 0);
+  picks.resize(type->getNumElements(), static_cast<int>(count));
+  load.replaceAllUsesWith(
+      b.CreateShuffleVector(run, llvm::Constant::getNullValue(run->getType()), picks));
+  load.eraseFromParent();
+}
+
+/// Its mask is true of `count` lanes from `first` on.
+void store_run(llvm::IntrinsicInst& store, unsigned first, unsigned count) {
+  llvm::IRBuilder<> b(&store);
+  llvm::Value* run =
+      b.CreateShuffleVector(store.getArgOperand(0), llvm::createSequentialMask(first, count, 0));
+  llvm::Value* address =
+      b.CreateConstGEP1_64(run->getType()->getScalarType(), store.getArgOperand(1), first);
+  b.CreateAlignedStore(run, address, llvm::Align(1));
+  store.eraseFromParent();
+}
+
+}  // namespace
+
+void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
+  // Before AVX-512, LLVM masks elements of 8 or 16 bits one at a time, and a masked store of wider
+  // ones is slow on AMD.
+  const bool has_quick_masks = unit.bytes > 32;
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (access == nullptr) continue;
+    const bool loads = access->getIntrinsicID() == llvm::Intrinsic::masked_load;
+    if (!loads && access->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
+    auto* mask = llvm::dyn_cast<llvm::Constant>(access->getArgOperand(loads ? 1 : 2));
+    if (mask == nullptr) continue;
+    const llvm::APInt lanes = llvm::possiblyDemandedEltsInMask(mask);
+
+    // With AVX-512, LLVM 22 gets a masked store wrong if it is of just one lane and narrows its
+    // value: it stores the wide value, over the next elements too (llvm-project#179489).
+    const bool is_lone_store = !loads && lanes.isPowerOf2();
+    if (!is_lone_store && (has_quick_masks || !lanes.isMask())) continue;
+    if (loads) {
+      load_first(*access, lanes.popcount());
+    } else {
+      store_run(*access, lanes.countr_zero(), lanes.popcount());
+    }
+  }
+}
+
+}  // namespace tarry::lowering::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "executable/microkernels.h"
+
+namespace llvm {
+class Function;
+}
+
+namespace tarry::lowering::cpu {
+
+/// Replaces masked loads and stores by plain ones, where the mask is a constant that allows it and
+/// the masked form is slow or wrong.
+void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit);
+
+}  // namespace tarry::lowering::cpu
