@@ -76,7 +76,7 @@ std::vector<std::string> loaded_ptx() {
   return with_driver([](Driver& driver) {
     std::vector<std::string> texts;
     for (const auto& [handle, module] : driver.modules) {
-      texts.insert(texts.end(), module.sources.begin(), module.sources.end());
+      texts.push_back(module.source);
     }
     return texts;
   });

@@ -42,12 +42,14 @@ bool Cubin::is_cubin(const void* image) {
 
 int Cubin::sm() const { return static_cast<int>(read<Elf64_Ehdr>(0).e_flags >> 8 & 0xFF); }
 
-uint64_t Cubin::hash() const {
+std::string_view Cubin::bytes() const {
   // The driver is given no size. The two tables of headers come last.
   const auto header = read<Elf64_Ehdr>(0);
-  return XXH3_64bits(image_, std::max(header.e_shoff + (header.e_shnum * sizeof(Elf64_Shdr)),
-                                      header.e_phoff + (header.e_phnum * sizeof(Elf64_Phdr))));
+  return {image_, std::max(header.e_shoff + (header.e_shnum * sizeof(Elf64_Shdr)),
+                           header.e_phoff + (header.e_phnum * sizeof(Elf64_Phdr)))};
 }
+
+uint64_t Cubin::hash() const { return XXH3_64bits(image_, bytes().size()); }
 
 KernelResources Cubin::resources(std::string_view kernel) const {
   const auto header = read<Elf64_Ehdr>(0);

@@ -21,6 +21,7 @@ class Cubin {
 
   /// 90 for sm_90.
   int sm() const;
+  std::string_view bytes() const;
   uint64_t hash() const;
   KernelResources resources(std::string_view kernel) const;
 

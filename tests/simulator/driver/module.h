@@ -16,7 +16,7 @@ namespace simulator {
 struct Module {
   int device = 0;
   /// The PTX that it was linked from.
-  std::vector<std::string> sources;
+  std::string source;
   /// Its global and constant variables.
   std::vector<Allocation*> data;
   std::map<std::string, CUfunction, std::less<>> functions;

@@ -1,29 +1,35 @@
 // Forwards to the real nvJitLink, and tells the simulated driver which PTX went into each cubin.
+// Assembling takes much of the tests' time, so the cubins may be kept for later runs.
 
-#include <bit>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include <dlfcn.h>
 #define NVJITLINK_NO_INLINE
+#include <fmt/format.h>
 #include <nvJitLink.h>
+#include <xxhash.h>
 
+#include "tests/simulator/driver/archive.h"
 #include "tests/simulator/driver/cubin.h"
 #include "tests/simulator/driver/driver.h"
-#include "tests/simulator/driver/ptx_archive.h"
 
 namespace simulator {
 namespace {
 
+const char* real_path() {
+  const char* chosen = std::getenv("SIMULATED_GPU_NVJITLINK");
+  return chosen != nullptr ? chosen : REAL_NVJITLINK;
+}
+
 /// It is opened by its path, since its soname is this library's.
 void* real_library() {
   static void* const library = [] {
-    const char* chosen = std::getenv("SIMULATED_GPU_NVJITLINK");
-    void* opened = dlopen(chosen != nullptr ? chosen : REAL_NVJITLINK, RTLD_NOW | RTLD_LOCAL);
+    void* opened = dlopen(real_path(), RTLD_NOW | RTLD_LOCAL);
     if (opened == nullptr) {
       fmt::print(stderr, "simulated GPU: {}. Set SIMULATED_GPU_NVJITLINK to the real nvJitLink.\n",
                  dlerror());
@@ -34,56 +40,106 @@ void* real_library() {
   return library;
 }
 
+/// Counts the call, and gives the failure that a test has planted there.
+std::optional<nvJitLinkResult> count(const char* function) {
+  Driver& driver = Driver::instance();
+  const std::scoped_lock lock(driver.mutex);
+  const auto injected = driver.ledger.count_call(function);
+  return injected ? std::optional(static_cast<nvJitLinkResult>(*injected)) : std::nullopt;
+}
+
 /// Counts the call and makes it without the driver's lock, so that links can run in parallel.
 template <class... Arguments>
 nvJitLinkResult forward(const char* function, Arguments... arguments) {
-  {
-    Driver& driver = Driver::instance();
-    const std::scoped_lock lock(driver.mutex);
-    if (const auto injected = driver.ledger.count_call(function)) {
-      return static_cast<nvJitLinkResult>(*injected);
-    }
-  }
+  if (const auto failure = count(function)) return *failure;
   using Real = nvJitLinkResult (*)(Arguments...);
   return reinterpret_cast<Real>(dlsym(real_library(), function))(arguments...);
 }
 
-/// The PTX given to each open link, guarded by the driver's lock.
-std::map<nvJitLinkHandle, std::vector<std::string>>& link_inputs() {
-  static auto* const inputs = new std::map<nvJitLinkHandle, std::vector<std::string>>();
-  return *inputs;
+/// What the real library has made before, by the hash of a link's recipe.
+std::optional<Archive> cubins() {
+  const char* folder = std::getenv("SIMULATED_GPU_CUBIN_DIR");
+  return folder != nullptr ? std::optional(Archive(folder)) : std::nullopt;
 }
 
-nvJitLinkResult create(nvJitLinkHandle* link, uint32_t count, const char* const* options) {
-  return forward("nvJitLinkCreate", link, count, options);
-}
+struct Link {
+  /// The real library and the options.
+  std::string settings;
+  std::string ptx;
+  /// With this, the real library is spared the PTX.
+  std::optional<std::string> known_cubin;
 
-nvJitLinkResult destroy(nvJitLinkHandle* link) {
-  if (link != nullptr) {
-    const std::scoped_lock lock(Driver::instance().mutex);
-    link_inputs().erase(*link);
+  uint64_t recipe() const {
+    return XXH3_64bits_withSeed(ptx.data(), ptx.size(),
+                                XXH3_64bits(settings.data(), settings.size()));
   }
-  return forward("nvJitLinkDestroy", link);
+};
+
+/// Guarded by the driver's lock. Each link is used by one thread at a time.
+std::map<nvJitLinkHandle, Link>& links() {
+  static auto* const open = new std::map<nvJitLinkHandle, Link>();
+  return *open;
 }
 
-nvJitLinkResult add_data(nvJitLinkHandle link, nvJitLinkInputType type, const void* data,
-                         size_t size, const char* name) {
-  const nvJitLinkResult status = forward("nvJitLinkAddData", link, type, data, size, name);
-  if (status == NVJITLINK_SUCCESS && type == NVJITLINK_INPUT_PTX) {
-    const std::string_view text(static_cast<const char*>(data), size);
-    const std::scoped_lock lock(Driver::instance().mutex);
-    link_inputs()[link].emplace_back(text.substr(0, text.find('\0')));
+Link& link_of(nvJitLinkHandle handle) {
+  const std::scoped_lock lock(Driver::instance().mutex);
+  return links()[handle];
+}
+
+nvJitLinkResult create(nvJitLinkHandle* handle, uint32_t count, const char* const* options) {
+  const nvJitLinkResult status = forward("nvJitLinkCreate", handle, count, options);
+  if (status == NVJITLINK_SUCCESS) {
+    link_of(*handle) = {.settings = fmt::format("{} {} {}", real_path(),
+                                                std::filesystem::file_size(real_path()),
+                                                fmt::join(options, options + count, " "))};
   }
   return status;
 }
 
-nvJitLinkResult get_cubin(nvJitLinkHandle link, void* cubin) {
-  const nvJitLinkResult status = forward("nvJitLinkGetLinkedCubin", link, cubin);
-  if (status == NVJITLINK_SUCCESS) {
-    Driver& driver = Driver::instance();
-    const std::scoped_lock lock(driver.mutex);
-    file_ptx(Cubin(cubin).hash(), link_inputs()[link]);
+nvJitLinkResult destroy(nvJitLinkHandle* handle) {
+  if (handle != nullptr) {
+    const std::scoped_lock lock(Driver::instance().mutex);
+    links().erase(*handle);
   }
+  return forward("nvJitLinkDestroy", handle);
+}
+
+nvJitLinkResult add_data(nvJitLinkHandle handle, nvJitLinkInputType type, const void* data,
+                         size_t size, const char* name) {
+  Link& link = link_of(handle);
+  // Only a link of one PTX is simulated.
+  if (type != NVJITLINK_INPUT_PTX || !link.ptx.empty()) return NVJITLINK_ERROR_INVALID_INPUT;
+  const std::string_view text(static_cast<const char*>(data), size);
+  link.ptx = text.substr(0, text.find('\0'));
+  if (const auto known = cubins()) link.known_cubin = known->find(link.recipe());
+  if (!link.known_cubin) return forward("nvJitLinkAddData", handle, type, data, size, name);
+  return count("nvJitLinkAddData").value_or(NVJITLINK_SUCCESS);
+}
+
+nvJitLinkResult complete(nvJitLinkHandle handle) {
+  if (!link_of(handle).known_cubin) return forward("nvJitLinkComplete", handle);
+  return count("nvJitLinkComplete").value_or(NVJITLINK_SUCCESS);
+}
+
+nvJitLinkResult get_cubin_size(nvJitLinkHandle handle, size_t* size) {
+  const Link& link = link_of(handle);
+  if (!link.known_cubin) return forward("nvJitLinkGetLinkedCubinSize", handle, size);
+  *size = link.known_cubin->size();
+  return count("nvJitLinkGetLinkedCubinSize").value_or(NVJITLINK_SUCCESS);
+}
+
+nvJitLinkResult get_cubin(nvJitLinkHandle handle, char* cubin) {
+  const Link& link = link_of(handle);
+  const nvJitLinkResult status = link.known_cubin
+                                     ? count("nvJitLinkGetLinkedCubin").value_or(NVJITLINK_SUCCESS)
+                                     : forward("nvJitLinkGetLinkedCubin", handle, cubin);
+  if (status != NVJITLINK_SUCCESS) return status;
+  if (link.known_cubin) {
+    std::ranges::copy(*link.known_cubin, cubin);
+  } else if (const auto known = cubins()) {
+    known->file(link.recipe(), Cubin(cubin).bytes());
+  }
+  Archive::of_ptx().file(Cubin(cubin).hash(), link.ptx);
   return status;
 }
 
@@ -107,9 +163,10 @@ EXPORT(AddData,
        (nvJitLinkHandle link, nvJitLinkInputType type, const void* data, size_t size,
         const char* name),
        add_data(link, type, data, size, name))
-EXPORT(Complete, (nvJitLinkHandle link), forward("nvJitLinkComplete", link))
-EXPORT(GetLinkedCubin, (nvJitLinkHandle link, void* cubin), get_cubin(link, cubin))
-EXPORT_GETTER(GetLinkedCubinSize, size_t*)
+EXPORT(Complete, (nvJitLinkHandle link), complete(link))
+EXPORT(GetLinkedCubin, (nvJitLinkHandle link, void* cubin),
+       get_cubin(link, static_cast<char*>(cubin)))
+EXPORT(GetLinkedCubinSize, (nvJitLinkHandle link, size_t* size), get_cubin_size(link, size))
 EXPORT_GETTER(GetErrorLogSize, size_t*)
 EXPORT_GETTER(GetErrorLog, char*)
 

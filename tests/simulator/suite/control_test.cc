@@ -1,8 +1,11 @@
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 #include <cublasLt.h>
 #include <nvJitLink.h>
 
+#include "tests/scratch_folder.h"
 #include "tests/simulator/suite/gpu_fixture.h"
 
 namespace simulator {
@@ -45,6 +48,22 @@ TEST_F(Control, FailsAnyFunctionOfAnyLibrary) {
   EXPECT_EQ(cancel_failures(), 1U);
   EXPECT_OK(nvJitLinkVersion(&major, &minor));
   EXPECT_EQ(major, 13U);
+}
+
+TEST_F(Control, KeepsACubinForEachPtxAndArchitecture) {
+  const tarry::test::ScratchFolder folder;
+  setenv("SIMULATED_GPU_CUBIN_DIR", folder.path().c_str(), /*replace=*/1);
+  const std::string ptx = kernel_ptx("");
+  const std::string first = assemble(ptx);
+  EXPECT_EQ(assemble(ptx), first);
+  EXPECT_EQ(counters().calls_to("nvJitLinkComplete"), 2U);
+
+  // Only a cubin that comes from the folder has this byte.
+  std::ofstream(std::filesystem::directory_iterator(folder.path())->path(), std::ios::app) << '!';
+  EXPECT_EQ(assemble(ptx), first + '!');
+  EXPECT_FALSE(assemble(ptx, 80).starts_with(first));
+  EXPECT_FALSE(assemble(kernel_ptx("st.global.b32 [%mine], 7;")).starts_with(first));
+  unsetenv("SIMULATED_GPU_CUBIN_DIR");
 }
 
 TEST_F(Control, LimitsMemory) {

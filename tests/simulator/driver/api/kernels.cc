@@ -8,14 +8,14 @@
 #include <cuda.h>
 
 #include "tests/simulator/driver/api/call.h"
-#include "tests/simulator/driver/ptx_archive.h"
+#include "tests/simulator/driver/archive.h"
 #include "tests/simulator/ptx/decoder.h"
 #include "tests/simulator/ptx/parser.h"
 
 namespace simulator {
 namespace {
 
-/// Decodes one of a module's sources into it. Only a cubin says what resources a kernel takes.
+/// Decodes a module's source into it. Only a cubin says what resources a kernel takes.
 void add_kernels(Driver& driver, Module& module, const ptx::ModuleSyntax& syntax,
                  const std::optional<Cubin>& cubin) {
   uint64_t data_address = 0;
@@ -44,24 +44,22 @@ CUresult load(Driver& driver, const char* image, CUmodule& handle) {
     cubin.emplace(image);
     // Machine code runs on its own architecture, and on later ones of the same major version.
     if (cubin->sm() / 10 != sm / 10 || cubin->sm() > sm) return CUDA_ERROR_NO_BINARY_FOR_GPU;
-    const auto linked = filed_ptx(cubin->hash());
+    const auto linked = Archive::of_ptx().find(cubin->hash());
     if (!linked) {
       violate(Fault::kMisuse, CUDA_ERROR_INVALID_IMAGE,
               "the cubin's PTX is unknown: it was not made under this simulator's "
               "SIMULATED_GPU_PTX_DIR");
     }
-    module.sources = *linked;
+    module.source = *linked;
   } else if (std::strstr(image, ".target") != nullptr) {
-    module.sources = {image};
+    module.source = image;
   } else {
     return CUDA_ERROR_INVALID_IMAGE;
   }
 
-  for (const std::string& source : module.sources) {
-    const ptx::ModuleSyntax syntax = ptx::parse(source);
-    if (syntax.target > sm) return CUDA_ERROR_INVALID_PTX;
-    add_kernels(driver, module, syntax, cubin);
-  }
+  const ptx::ModuleSyntax syntax = ptx::parse(module.source);
+  if (syntax.target > sm) return CUDA_ERROR_INVALID_PTX;
+  add_kernels(driver, module, syntax, cubin);
   handle = driver.modules.add(std::move(module));
   return CUDA_SUCCESS;
 }
