@@ -5,6 +5,8 @@
 
 #include <mlir/Dialect/Math/IR/Math.h>
 
+#include "executable/microkernels.h"
+#include "lowering/codegen/control_flow.h"
 #include "mlir_dialect/types.h"
 
 namespace tarry::lowering {
@@ -51,15 +53,31 @@ Value float_to_integer(LaneBuilder& b, Value x, mlir::Type type) {
   return result;
 }
 
+/// A narrower integer takes the low bits of an int64, as it would of any other.
+Value float_to_narrow_integer(LaneBuilder& b, Value x, mlir::Type element) {
+  const int lanes = LaneBuilder::lanes_of(x);
+  const auto through_int64 = [&]() -> Carried {
+    return {
+        b.resize(float_to_integer(b, x, LaneBuilder::with_lanes(b.getI64Type(), lanes)), element)};
+  };
+  if (b.cpu == nullptr || b.cpu->bytes > 32 || lanes == 0) return through_int64().front();
+  // Before AVX-512, a vector converts only to int32.
+  const Value is_beyond =
+      arith::CmpFOp::create(b, FloatTest::UGE, b.apply(Op::Abs, {x}), b.real(x.getType(), 0x1p31));
+  const Value word = arith::FPToSIOp::create(b, LaneBuilder::with_lanes(b.getI32Type(), lanes), x);
+  return emit_if(b, b.fold_lanes(Op::Or, is_beyond), {b.resize(word, element)}, through_int64)
+      .front();
+}
+
 Value convert(LaneBuilder& b, Value x, mlir::Type type) {
   const Category from = category_of(x.getType());
   const Category to = category_of(type);
   if (to == Category::Bool)
     return emit_elementwise(b, Op::Ne, type, {x, b.integer(x.getType(), 0)});
   if (from == Category::Float && to == Category::Integer) {
-    // A narrower integer takes the low bits of that, as it would of any int64.
-    const mlir::Type wide = LaneBuilder::with_lanes(b.getI64Type(), LaneBuilder::lanes_of(x));
-    return b.resize(float_to_integer(b, x, wide), mlir::getElementTypeOrSelf(type));
+    const mlir::Type element = mlir::getElementTypeOrSelf(type);
+    return element.isInteger(64) ? float_to_integer(b, x, type)
+                                 : float_to_narrow_integer(b, x, element);
   }
   if (from == Category::Bool) {
     const Value one = to == Category::Float ? b.real(type, 1) : b.integer(type, 1);

@@ -1,5 +1,7 @@
 #include "lowering/transforms/long_reductions.h"
 
+#include <array>
+
 #include <mlir/IR/IRMapping.h>
 
 #include "mlir_dialect/annotations.h"
@@ -22,10 +24,43 @@ int64_t chunk_of(int64_t length, int64_t largest) {
   return divisor(16, largest / 4).value_or(divisor(1, largest / 16).value_or(largest));
 }
 
+/// So many of the reduced elements from `first` on. The other axes stay apart, as in the operands.
+Layout part_of(ir::ReduceOp reduce, int64_t first, int64_t count) {
+  const Dims whole = ir::type_of(reduce.getInput()).sizes;
+  Dims sizes = std::span(whole.begin(), reduce.getFirst());
+  sizes.push_back(reduce.getSpace().sequential);
+  for (size_t axis = reduce.getLast(); axis < whole.size(); ++axis) sizes.push_back(whole[axis]);
+  Layout part = Layout::dense(sizes);
+  part.sizes[reduce.getFirst()] = count;
+  part.offset = first * part.strides[reduce.getFirst()];
+  return part;
+}
+
 /// The elementwise ops and reshapes that only one reduction needs. An op fuses with no reader of
 /// just a part of it, so each part of the reduction gets these again, at its own size.
 class Terms {
  public:
+  /// It takes none if a view that they read would have to be stored to be cut into those parts.
+  Terms(ir::ReduceOp reduce, llvm::ArrayRef<Layout> parts) {
+    find(reduce);
+    const auto can_be_cut = [&](Value operand) {
+      return llvm::all_of(parts, [&](const Layout& part) {
+        return compose(ir::access_to(operand).layout, part).has_value();
+      });
+    };
+    for (mlir::Operation* op : own_) {
+      if (llvm::all_of(op->getOperands(), can_be_cut)) continue;
+      own_.clear();
+      break;
+    }
+  }
+
+  Value in(mlir::ImplicitLocOpBuilder& b, Value value, const Layout& part) const {
+    mlir::IRMapping made;
+    return remake(b, value, part, made);
+  }
+
+ private:
   void find(mlir::Operation* user) {
     // No fusion is larger.
     constexpr size_t kMostOps = 128;
@@ -41,25 +76,19 @@ class Terms {
     }
   }
 
-  /// What `layout` reads of `value`. `made` has the values that it has been asked for already.
-  Value part(mlir::ImplicitLocOpBuilder& b, Value value, const Layout& layout,
-             mlir::IRMapping& made) const {
-    if (!made.contains(value)) made.map(value, make_part(b, value, layout, made));
-    return made.lookup(value);
-  }
-
- private:
-  Value make_part(mlir::ImplicitLocOpBuilder& b, Value value, const Layout& layout,
-                  mlir::IRMapping& made) const {
-    if (!own_.contains(value.getDefiningOp())) return ir::ViewOp::create(b, value, layout);
+  Value remake(mlir::ImplicitLocOpBuilder& b, Value value, const Layout& part,
+               mlir::IRMapping& made) const {
+    if (!own_.contains(value.getDefiningOp())) return ir::ViewOp::create(b, value, part);
     if (auto reshape = value.getDefiningOp<ir::ViewOp>())
-      return part(b, reshape.getBase(), layout, made);
-    auto map = value.getDefiningOp<ir::MapOp>();
-    const auto inputs = llvm::map_to_vector(
-        map.getInputs(), [&](Value input) { return part(b, input, layout, made); });
-    auto whole = mlir::cast<mlir::ShapedType>(map.getType());
-    return ir::MapOp::create(b, map.getLoc(), whole.clone(ir::to_array(layout.sizes)),
-                             map.getPrimitive(), inputs);
+      return remake(b, reshape.getBase(), part, made);
+    if (!made.contains(value)) {
+      auto map = value.getDefiningOp<ir::MapOp>();
+      const auto inputs = llvm::map_to_vector(
+          map.getInputs(), [&](Value input) { return remake(b, input, part, made); });
+      const auto type = mlir::cast<mlir::ShapedType>(map.getType()).clone(ir::to_array(part.sizes));
+      made.map(value, ir::MapOp::create(b, map.getLoc(), type, map.getPrimitive(), inputs));
+    }
+    return made.lookup(value);
   }
 
   llvm::SmallPtrSet<mlir::Operation*, 8> own_;
@@ -77,8 +106,6 @@ class SplitLongReduction : public mlir::OpRewritePattern<ir::ReduceOp> {
     const int64_t chunk = chunk_of(space.sequential, longest_run_(space) / 2);
     const int64_t chunks = space.sequential / chunk;
     const int64_t rest = space.sequential % chunk;
-    Terms terms;
-    if (rest > 0) terms.find(reduce);
 
     mlir::ImplicitLocOpBuilder b(reduce.getLoc(), rewriter);
     const auto reduce_axis = [&](Value input, int64_t axis) -> Value {
@@ -87,20 +114,24 @@ class SplitLongReduction : public mlir::OpRewritePattern<ir::ReduceOp> {
       return ir::ReduceOp::create(b, reduce.getType().clone(ir::to_array(sizes)),
                                   reduce.getFunction(), input, axis, axis + 1);
     };
-    const auto reduce_chunks = [&](int64_t start, int64_t count, int64_t length) {
-      const Layout layout{
-          .sizes = {space.outer, count, length, space.inner},
-          .strides = {space.sequential * space.inner, length * space.inner, space.inner, 1},
-          .offset = start * space.inner};
-      mlir::IRMapping made;
-      return reduce_axis(terms.part(b, reduce.getInput(), layout, made), 2);
+    const auto reduce_chunks = [&](Value input, int64_t count, int64_t length) {
+      const Layout layout = Layout::dense({space.outer, count, length, space.inner});
+      return reduce_axis(ir::ViewOp::create(b, input, layout), 2);
     };
 
-    Value total = reduce_axis(reduce_chunks(0, chunks, chunk), 1);
+    Value most = reduce.getInput();
+    Value tail;
     if (rest > 0) {
-      const Value tail = reduce_chunks(chunks * chunk, 1, rest);
+      const std::array parts = {part_of(reduce, 0, chunks * chunk),
+                                part_of(reduce, chunks * chunk, rest)};
+      const Terms terms(reduce, parts);
+      most = terms.in(b, reduce.getInput(), parts[0]);
+      tail = terms.in(b, reduce.getInput(), parts[1]);
+    }
+    Value total = reduce_axis(reduce_chunks(most, chunks, chunk), 1);
+    if (tail) {
       const graph::Op combine = graph::combiner_of(ir::primitive_named(reduce.getFunction()));
-      total = ir::MapOp::create(b, total.getType(), combine, {total, tail});
+      total = ir::MapOp::create(b, total.getType(), combine, {total, reduce_chunks(tail, 1, rest)});
     }
     rewriter.replaceOp(reduce, b.createOrFold<ir::ViewOp>(
                                    total, Layout::dense(ir::type_of(reduce.getType()).sizes)));

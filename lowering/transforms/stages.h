@@ -41,9 +41,9 @@ inline bool has_16_bit_calls(mlir::ModuleOp module) {
   });
 }
 
-template <int64_t block_queries>
+template <int64_t block_queries, bool thin_matmuls = false>
 inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
-                                  on_functions<expand, block_queries>};
+                                  on_functions<expand, block_queries, thin_matmuls>};
 template <int64_t least_rows>
 inline constexpr Stage kBlockRows = {"tarry-block-rows",
                                      "Take logits and their loss a block of rows at a time",

@@ -160,12 +160,39 @@ Tensors batched_matmuls(const Dims& shape) {
   return {matmul(a, reals({3, 4, shape[1]}, 2).transpose(1, 2))};
 }
 
-/// No library multiplies integers, and none on a CPU float64.
+/// No library multiplies integers.
 Tensors generated_matmuls(int64_t depth) {
   const Tensor a = reals({2, 3, depth}, 1).to(kFloat64);
   const Tensor b = reals({2, 5, depth}, 2).to(kFloat64);
   return {matmul(a, b.transpose(1, 2)),
           matmul(integers({4, depth}, -9, 9, 3), integers({depth, 3}, -9, 9, 4))};
+}
+
+/// A CPU generates these too. Their long side is the rows, the depth and the batch.
+Tensors thin_matmuls() {
+  const Tensor points = reals({2, 8209, 3}, 1);
+  const Tensor halves = integers({8209, 4}, -2, 3).to(kBFloat16);
+  const Tensor sum = reals({2, 3, 3}, 2);
+  sum.add_(matmul(points.transpose(1, 2), points));
+  return {matmul(points, reals({3, 2}, 3)), sum, matmul(halves, halves.slice(0, 0, 4).t()),
+          matmul(reals({2503, 3, 3}, 4), reals({2503, 3, 3}, 5))};
+}
+
+/// Most vectors have only numbers that an int32 holds.
+Tensors floats_to_narrow_integers() {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> values(200);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = (static_cast<double>(i) - 100) * 777.7;
+  size_t place = 0;
+  for (const double far : {0x1p31, -0x1p31, 0x1p31 + 256, -0x1p33 - 1024, 1e30, -kInfinity,
+                           std::numeric_limits<double>::quiet_NaN()})
+    values[place += 17] = far;
+  Tensors results;
+  for (const Dtype from : {kFloat32, kFloat64}) {
+    for (const Dtype to : {kUInt8, kInt16, kInt32})
+      results.push_back(tensor(values, {200}, from).to(to));
+  }
+  return results;
 }
 
 /// Many values go to each place, and the last must stay.
@@ -351,6 +378,8 @@ std::vector<KernelCase> layer_cases() {
       {"odd_vocabulary", [] { return odd_vocabulary(300, 1001); }},
       {"long_odd_vocabulary", [] { return odd_vocabulary(16, 17003); }},
       {"rows_and_columns", rows_and_columns},
+      {"thin_matmuls", thin_matmuls},
+      {"floats_to_narrow_integers", floats_to_narrow_integers},
       {"sums_of_prime_length", sums_of_prime_length},
       {"ragged_rows", ragged_rows},
       {"long_softmaxes", long_softmaxes},

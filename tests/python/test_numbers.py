@@ -223,3 +223,12 @@ def test_erfinv_is_as_exact_as_float32():
     near_one = 1 - 2.0 ** -torch.arange(1, 25)
     values = torch.cat([torch.linspace(-1, 1, 2001), near_one, torch.tensor([1e-30, 2, math.nan])])
     assert_same_as_eager(lambda on: on(values).erfinv(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["i0", "i0e", "i1", "i1e"])
+def test_a_modified_bessel_function_is_right_on_both_sides_of_its_seam(name):
+    def program(device):
+        x = torch.cat([torch.linspace(-45, 45, 901), torch.tensor([1e-9, 19.999, 20.001, 700])])
+        return getattr(torch.special, name)(x.double().to(device))
+
+    assert_as_eager(program, rtol=1e-13, atol=0)

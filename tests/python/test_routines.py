@@ -64,6 +64,22 @@ def test_systems_are_solved_alone_and_in_batches(batch, dtype):
     assert_as_eager(program, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [1, 3, 4])
+def test_many_small_systems_are_solved_in_kernels(size):
+    def program(device):
+        a = drawn(device, 2, 130, size, size, dtype=torch.float64).tanh()
+        a = (a + 5 * torch.eye(size, device=device)).flip(-1).requires_grad_()
+        b = drawn(device, 130, size, 2, dtype=torch.float64)
+        results = [torch.linalg.solve(a, b), a.inverse(), a.det()]
+        for upper in (False, True):
+            results.append(torch.linalg.solve_triangular(a, b, upper=upper, unitriangular=True))
+        sum(each.abs().sum() for each in results).backward()
+        assert device == "cpu" or "triangular_solve" not in tarry.pending_graph(a.grad)
+        return *results, a.grad
+
+    assert_as_eager(program)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(6, 4), (2, 3, 5), (2, 4, 4), (2, 33, 2)])
 def test_factors_multiply_back(shape, dtype):

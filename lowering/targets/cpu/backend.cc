@@ -19,7 +19,7 @@ constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
                           .bytes_per_step = 1 << 16};
 
 constexpr std::array kStages = {
-    kExpand</*block_queries=*/128>,
+    kExpand</*block_queries=*/128, /*thin_matmuls=*/true>,
     kBlockRows</*least_rows=*/256>,
     kBlockUpdates,
     kSimplify<longest_run>,

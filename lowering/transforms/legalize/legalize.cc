@@ -1,6 +1,9 @@
 // A library op takes the first of three ways that is open: a thunk as it is, a thunk on operands
 // that are widened to float32, or its expansion.
 
+#include <algorithm>
+#include <array>
+
 #include <mlir/IR/PatternMatch.h>
 
 #include "lowering/backend.h"
@@ -48,11 +51,26 @@ void allow_tf32(ir::ConvolutionOp op, const Backend& backend) {
   if (backend.accepts(call)) op.setOptionsAttr(ir::to_dictionary(op.getContext(), call.attributes));
 }
 
+/// Such as many points by a rotation, or a long dot product. A tile would be mostly idle on it,
+/// where a kernel runs its lanes along the long side or the batch.
+bool is_thin(mlir::Operation* matmul) {
+  constexpr int64_t kTiny = 4;
+  constexpr int64_t kLeastProducts = 1 << 16;
+  const graph::Type lhs = ir::type_of(matmul->getOperand(0));
+  const int64_t columns = ir::type_of(matmul->getResult(0)).sizes.back();
+  std::array sides = {lhs.sizes[lhs.sizes.size() - 2], lhs.sizes.back(), columns};
+  std::ranges::sort(sides);
+  return sides[1] <= kTiny && lhs.numel() * columns >= kLeastProducts;
+}
+
+/// `is_better` may pick ops that a thunk would take.
 template <typename Op, typename Expand>
-void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expansion) {
+void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expansion,
+                bool (*is_better)(mlir::Operation*) = nullptr) {
   for (Op op : llvm::to_vector(function.getOps<Op>())) {
     const graph::Call call = ir::call_of(op);
-    if (backend.accepts(call) || backend.accepts(call.widened())) continue;
+    const bool has_thunk = backend.accepts(call) || backend.accepts(call.widened());
+    if (has_thunk && (is_better == nullptr || !is_better(op))) continue;
     if (std::is_same_v<Op, ir::MatmulOp> && graph::is_half(call.operands[0].dtype))
       run_in_float32(op);
     mlir::IRRewriter(op).replaceOp(op, expansion(op));
@@ -62,12 +80,12 @@ void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expa
 }  // namespace
 
 mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
-                           int64_t block_queries) {
+                           int64_t block_queries, bool thin_matmuls) {
   expand_all<ir::AttentionOp>(
       function, backend, [&](ir::AttentionOp op) { return expand_attention(op, block_queries); });
   expand_all<ir::ConvolutionOp>(function, backend, expand_convolution);
   // These come last, because the other expansions make more of them.
-  expand_all<ir::MatmulOp>(function, backend, expand_matmul);
+  expand_all<ir::MatmulOp>(function, backend, expand_matmul, thin_matmuls ? is_thin : nullptr);
   return mlir::success();
 }
 

@@ -15,17 +15,25 @@ EULER = 0.5772156649015329
 FAR = 14
 
 
+def _near_terms(order: int, count: int) -> list[float]:
+    """The coefficients of the series in the square of half the argument."""
+    return [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(count)]
+
+
+def _far_terms(order: int, count: int) -> list[float]:
+    """The coefficients of Hankel's expansion, in the argument's reciprocal."""
+    terms = [1.0]
+    for k in range(1, count):
+        terms.append(terms[-1] * (4 * order - (2 * k - 1) ** 2) / (8 * k))
+    return terms
+
+
 def _scaled_bessel(x: Tensor, order: int) -> Tensor:
-    """I(order, x) / exp(|x|): by the midpoint rule, and far out by its asymptotic series."""
+    """I(order, x) / exp(|x|). Its series loses no digits, and so serves further out."""
     size = x.abs()
-    angles = (torch.arange(48, dtype=x.dtype, device=x.device) + 0.5) * (math.pi / 48)
-    terms = (size.unsqueeze(-1) * (angles.cos() - 1)).exp()
-    near = terms.mean(-1) if order == 0 else size * (terms * angles.sin().square()).mean(-1)
-    term = far = size.rsqrt() / math.sqrt(2 * math.pi)
-    for k in range(1, 8):
-        term = term * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size
-        far = far + term
-    value = torch.where(size > 100, far, near)
+    near = polynomial(_near_terms(order, 36), size * size / 4) * (size / 2) ** order * (-size).exp()
+    far = polynomial(_far_terms(order, 24), -1 / size) * size.rsqrt() / math.sqrt(2 * math.pi)
+    value = torch.where(size > 20, far, near)
     return value if order == 0 else value * x.sign()
 
 
@@ -42,7 +50,7 @@ _add_bessel(1, "special_i1e", "special_i1", "special_modified_bessel_i1")
 def _series(x: Tensor, order: int, sign: int, terms: int) -> tuple[Tensor, Tensor]:
     """J, or I if `sign` is positive, and the sum from which Y or K is made."""
     harmonic = [sum(1 / i for i in range(1, k + 1)) - EULER for k in range(terms + 1)]
-    plain = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)]
+    plain = _near_terms(order, terms)
     weighted = [c * (harmonic[k] + harmonic[k + order]) / 2 for k, c in enumerate(plain)]
     first, second = (polynomial(c, sign * x * x / 4) * (x / 2) ** order for c in (plain, weighted))
     return first, (x / 2).log() * first - second
@@ -50,9 +58,7 @@ def _series(x: Tensor, order: int, sign: int, terms: int) -> tuple[Tensor, Tenso
 
 def _hankel(x: Tensor, order: int, shift: float) -> Tensor:
     """J for a large argument, or Y if its phase is shifted by a quarter turn."""
-    terms = [1.0]
-    for k in range(1, 20):
-        terms.append(terms[-1] * (4 * order - (2 * k - 1) ** 2) / (8 * k))
+    terms = _far_terms(order, 20)
     even, odd = (polynomial(terms[i::2], -1 / (x * x)) for i in range(2))
     phase = x - (order / 2 + 0.25 + shift) * math.pi
     return (2 / (math.pi * x)).sqrt() * (even * phase.cos() - odd / x * phase.sin())

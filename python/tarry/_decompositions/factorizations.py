@@ -48,12 +48,27 @@ def lu(a: Tensor) -> list[Tensor]:
     return _call("lu", a) if a.numel() else [a, _for_each(a, min(a.shape[-2:])), _for_each(a)]
 
 
+def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tensor:
+    """Row by row, in elementwise ops over the whole batch."""
+    size = a.shape[-1]
+    solved: dict[int, Tensor] = {}
+    for i in reversed(range(size)) if upper else range(size):
+        row = b[..., i, :]
+        for j, known in solved.items():
+            row = row - a[..., i, j, None] * known
+        solved[i] = row if unit_diagonal else row / a[..., i, i, None]
+    return torch.stack([solved[i] for i in range(size)], -1).mT
+
+
 def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = False) -> Tensor:
     """The batches broadcast."""
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (x.expand(*batch, *x.shape[-2:]) for x in (a, b))
     if not b.numel():
         return b
+    # A library takes the matrices one by one, which for the smallest costs more than their work.
+    if a.shape[-1] <= 4 and batch.numel() >= 256 and a.dtype in (torch.float32, torch.float64):
+        return _substitute(a, b, upper, unit_diagonal)
     return _call("triangular_solve", a, b, upper=upper, unit_diagonal=unit_diagonal)[0]
 
 

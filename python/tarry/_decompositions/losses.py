@@ -8,7 +8,14 @@ from torch._decomp import decomposition_table
 from torch._decomp.decompositions import Reduction
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, checked, decomposes, gradient_through, require
+from tarry._decompositions.table import (
+    aten,
+    checked,
+    decomposes,
+    gradient_through,
+    require,
+    with_trusted_indices,
+)
 
 
 @decomposes(aten.binary_cross_entropy.default)
@@ -85,20 +92,21 @@ def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor
     return (g.unsqueeze(-1) * slopes).sum(-2)
 
 
-def _pairs(x: Tensor) -> Tensor:
-    return torch.triu_indices(len(x), len(x), 1, device="cpu").to(x.device)
-
-
 @decomposes(aten._pdist_forward.default)
+@with_trusted_indices
 def pair_distances(x: Tensor, p: float = 2) -> Tensor:
-    first, second = _pairs(x)
-    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+    first, second = torch.triu_indices(len(x), len(x), 1, device="cpu")
+    lengths = torch.linalg.vector_norm(x[:, None] - x, p, -1)
+    return lengths.flatten()[(first * len(x) + second).to(x.device)]
 
 
 @decomposes(aten._pdist_backward.default)
+@with_trusted_indices
 def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> Tensor:
-    first, second = _pairs(x)
-    each = distances_gradient(
-        g.view(-1, 1, 1), x[first, None], x[second, None], p, result.view(-1, 1, 1)
-    )
-    return torch.zeros_like(x).index_add(0, first, each[:, 0]).index_add(0, second, -each[:, 0])
+    if g.numel() == 0:
+        return torch.zeros_like(x)
+    rows = torch.arange(len(x), device=x.device)
+    low, high = rows[:, None].minimum(rows), rows[:, None].maximum(rows)
+    # A point has no gap from itself, so any pair may stand on the diagonal.
+    pairs = (low * (2 * len(x) - 3 - low) // 2 + high - 1).clamp(0, len(g) - 1)
+    return distances_gradient(g[pairs].where(low != high, 0), x, x, p, result[pairs])

@@ -59,7 +59,6 @@ class KeyOrder {
 
  private:
   uint64_t ascending(uint64_t bits) const {
-    if (dtype_ == kBool) return bits != 0;
     if (infinity_ == 0) return dtype_ == kUInt8 ? bits : bits ^ sign_;
     const uint64_t magnitude = bits & ~sign_;
     if (magnitude > infinity_) return all_;
@@ -113,8 +112,9 @@ class Sort final : public Thunk {
  private:
   static constexpr int kHalfBits = 4 * sizeof(Entry);
   static constexpr int64_t kCostPerKey = 128;
-  /// A radix sort of fewer spends most of its time on its counts.
-  static constexpr int64_t kLeastForRadix = 32 * sizeof(Bits);
+  /// With fewer keys for each byte that differs, a radix sort spends most of its time on its
+  /// counts.
+  static constexpr int64_t kLeastForRadix = 32;
   /// Picking out the first keys pays if they are at most this fraction of the line.
   static constexpr int64_t kSelectedFraction = 16;
   static constexpr int64_t kMostComparisons = 256;
@@ -251,19 +251,19 @@ class Sort final : public Thunk {
   /// By the highest few bytes in which some keys differ, and then each run of entries that those
   /// leave tied. Returns the array that it ended in.
   Entry* sorted(Entry* entries, Entry* spare, int64_t length) const {
-    if (length < kLeastForRadix) {
-      std::sort(entries, entries + length);
-      return entries;
-    }
-    // A float's highest byte tells few keys apart.
-    const size_t most_passes =
-        (std::bit_width<uint64_t>(length) + 11) / 8 + (order_.is_of_floats() ? 1 : 0);
     Entry differing = 0;
     for (const Entry entry : std::span(entries, length)) differing |= entry ^ entries[0];
     llvm::SmallVector<int, sizeof(Entry)> shifts;
     for (int shift = kHalfBits; shift < 2 * kHalfBits; shift += 8) {
       if (static_cast<uint8_t>(differing >> shift) != 0) shifts.push_back(shift);
     }
+    if (length < kLeastForRadix * std::ssize(shifts)) {
+      std::sort(entries, entries + length);
+      return entries;
+    }
+    // A float's highest byte tells few keys apart.
+    const size_t most_passes =
+        (std::bit_width<uint64_t>(length) + 11) / 8 + (order_.is_of_floats() ? 1 : 0);
     const auto highest = std::span(shifts).last(std::min(shifts.size(), most_passes));
     for (const int shift : highest) {
       sort_by_byte(std::span(entries, length), shift / 8, spare);
@@ -289,6 +289,53 @@ class Sort final : public Thunk {
   int64_t pieces_;
 };
 
+/// A sort of bools, which is how a mask's positions are found. It takes a pass for each value.
+class SortOfBools final : public Thunk {
+ public:
+  SortOfBools(const graph::Call& call, int threads)
+      : form_(call.get<graph::Sort>()),
+        keys_(*graph::as_lines(call.operands[0].layout, form_.axis)),
+        positions_(*graph::as_lines(call.results[0].layout, form_.axis)),
+        threads_(threads_for(cost(), threads)) {}
+
+  int64_t workspace_bytes() const override { return 0; }
+  int64_t cost() const override { return keys_.numel() * kCostPerKey; }
+
+  void run(Addresses tensors, std::byte*, ThreadPool& pool) const override {
+    const int64_t lines = keys_.numel() / keys_.sizes[kAlong];
+    pool.share(lines, threads_, [&](int64_t begin, int64_t end, int) {
+      for (int64_t line = begin; line < end; ++line) {
+        sort_line(tensors[0] + graph::line_start(keys_, line),
+                  reinterpret_cast<int64_t*>(tensors[1]) + graph::line_start(positions_, line));
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kCostPerKey = 16;
+
+  void sort_line(const std::byte* keys, int64_t* positions) const {
+    const int64_t length = keys_.sizes[kAlong];
+    const int64_t key_step = keys_.strides[kAlong];
+    const int64_t step = positions_.strides[kAlong];
+    int64_t left = positions_.sizes[kAlong];
+    for (const bool wanted : {form_.descending, !form_.descending}) {
+      for (int64_t i = 0; i < length && left > 0; ++i) {
+        // The next key overwrites this if it is not wanted, so there is no branch to mispredict.
+        *positions = i;
+        const int64_t taken = (keys[i * key_step] != std::byte{0}) == wanted ? 1 : 0;
+        positions += taken * step;
+        left -= taken;
+      }
+    }
+  }
+
+  graph::Sort form_;
+  Layout keys_;
+  Layout positions_;
+  int threads_;
+};
+
 template <typename Bits>
 std::unique_ptr<Thunk> prepare_for(const graph::Call& call, int threads) {
   if constexpr (sizeof(Bits) < 8) {
@@ -305,6 +352,7 @@ bool accepts(const Target&, const graph::Call& call) {
 }
 
 std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {
+  if (call.operands[0].dtype == kBool) return std::make_unique<SortOfBools>(call, context.threads);
   // clang-format off
   switch (graph::info(call.operands[0].dtype).bytes) {
     case 1:  return prepare_for<uint8_t>(call, context.threads);

@@ -43,3 +43,13 @@ func.func @integers(%x: !n) -> !n {
   %0 = tarry.matmul %x, %x : (!n, !n) -> !n
   return %0 : !n
 }
+
+// CHECK-LABEL: @points_by_a_rotation
+// CPU-NOT: tarry.matmul
+// CPU: tarry.reduce sum
+// GPU: tarry.matmul
+!points = tensor<50000x3xf32>
+func.func @points_by_a_rotation(%x: !points, %turn: tensor<3x3xf32>) -> !points {
+  %0 = tarry.matmul %x, %turn : (!points, tensor<3x3xf32>) -> !points
+  return %0 : !points
+}

@@ -161,11 +161,11 @@ func.func @prime_length_leaves_a_tail(%x: tensor<65539xf32>) -> tensor<1xf32> {
 // The difference and its square are not stored for the two parts to read. The result `%kept` is.
 // CHECK-LABEL: @each_part_computes_its_own_terms
 // CHECK: %[[KEPT:.*]] = tarry.map exp %arg0
-// CHECK: %[[MOST:.*]] = tarry.view %[[KEPT]] <[1, 4, 16384, 1]
-// CHECK: %[[D:.*]] = tarry.map sub %[[MOST]], %{{.*}} -> tensor<1x4x16384x1xf32>
+// CHECK: %[[MOST:.*]] = tarry.view %[[KEPT]] <[65536]
+// CHECK: %[[D:.*]] = tarry.map sub %[[MOST]], %{{.*}} -> tensor<65536xf32>
 // CHECK: tarry.map mul %[[D]], %[[D]]
-// CHECK: %[[REST:.*]] = tarry.view %[[KEPT]] <[1, 1, 3, 1]
-// CHECK: %[[E:.*]] = tarry.map sub %[[REST]], %{{.*}} -> tensor<1x1x3x1xf32>
+// CHECK: %[[REST:.*]] = tarry.view %[[KEPT]] <[3]
+// CHECK: %[[E:.*]] = tarry.map sub %[[REST]], %{{.*}} -> tensor<3xf32>
 // CHECK: tarry.map mul %[[E]], %[[E]]
 func.func @each_part_computes_its_own_terms(%x: !long, %y: !long) -> (!long, tensor<1xf32>) {
   %kept = tarry.map exp %x : (!long) -> !long
@@ -173,6 +173,19 @@ func.func @each_part_computes_its_own_terms(%x: !long, %y: !long) -> (!long, ten
   %square = tarry.map mul %d, %d : (!long, !long) -> !long
   %0 = tarry.reduce sum %square over 0 to 1 : !long -> tensor<1xf32>
   return %kept, %0 : !long, tensor<1xf32>
+}
+
+// No part of the rows, joined end to end, is a view of what is broadcast along them.
+// CHECK-LABEL: @terms_stay_whole_if_an_operand_cannot_be_cut
+// CHECK: tarry.map mul {{.*}} -> tensor<3x65539xf32>
+// CHECK-NOT: tarry.map mul
+// CHECK: return
+!wide = tensor<3x65539xf32>
+func.func @terms_stay_whole_if_an_operand_cannot_be_cut(%x: !wide, %row: !long) -> tensor<1x1xf32> {
+  %rows = tarry.view %row <[3, 65539] by [0, 1] at 0> : !long -> !wide
+  %terms = tarry.map mul %x, %rows : (!wide, !wide) -> !wide
+  %0 = tarry.reduce sum %terms over 0 to 2 : !wide -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
 }
 
 // A program computes a value twice so as not to keep it.
