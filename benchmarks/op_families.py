@@ -71,6 +71,15 @@ def spread(index: Tensor, like: Tensor) -> Tensor:
     return index[:, None].expand_as(like)
 
 
+def complex_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.view_as_real(torch.view_as_complex(a) * torch.view_as_complex(b))
+
+
+def ctc(x: Tensor, labels: Tensor) -> Tensor:
+    frames, samples = x.shape[:2]
+    return f.ctc_loss(x.log_softmax(2), labels + 1, [frames] * samples, [labels.shape[1]] * samples)
+
+
 FUNCTIONS = [
     "exp",
     "expm1",
@@ -101,6 +110,7 @@ FUNCTIONS = [
     "sigmoid",
     "logit",
     "sinc",
+    "i0",
     "round",
 ]
 ACTIVATIONS = [
@@ -140,6 +150,8 @@ CASES: dict[str, Case] = {
     "integer_division": Case(
         lambda a, b: a // (b + 1), lambda n: [below(999, n << 20), below(99, n << 20)]
     ),
+    "to_int8": on_matrix(lambda x: x.to(torch.int8), trains=False),
+    "complex_product": Case(complex_product, lambda n: [normal(96 * n, 6304, 2), normal(6304, 2)]),
     "where": on_matrix(lambda a, b: torch.where(a > b, a, 2 * b), 2),
     "transpose": on_matrix(lambda x: x.T.contiguous()),
     "cat": on_matrix(lambda a, b: torch.cat([a, b], 1), 2),
@@ -151,6 +163,9 @@ CASES: dict[str, Case] = {
     "sum_rows": on_matrix(lambda x: x.sum(1)),
     "sum_columns": on_matrix(lambda x: x.sum(0)),
     "sum_of_threes": Case(lambda x: x.sum(1), lambda n: [normal(300_000 * n, 3)]),
+    "mean_of_prime": Case(
+        lambda a, b: (a * b).mean(0), lambda n: [normal(10_007 * n, 100), normal(100)]
+    ),
     "var": on_matrix(lambda x: x.var(1)),
     "norm": on_matrix(lambda x: x.norm()),
     "prod": on_matrix(lambda x: x.prod(1)),
@@ -161,6 +176,7 @@ CASES: dict[str, Case] = {
     "softmax_columns": on_matrix(lambda x: x.softmax(0)),
     "cross_entropy": Case(f.cross_entropy, lambda n: [normal(32 * n, 50257), below(50257, 32 * n)]),
     "binary_cross_entropy": on_fractions(f.binary_cross_entropy_with_logits, 2),
+    "ctc": Case(ctc, lambda n: [normal(200, 16 * n, 32), below(31, 16 * n, 40)]),
     "layer_norm": on_matrix(lambda x: f.layer_norm(x, [1024])),
     "group_norm": on_images(lambda x: f.group_norm(x, 8)),
     "batch_norm": on_images(lambda x: f.batch_norm(x, None, None, training=True)),
@@ -173,6 +189,8 @@ CASES: dict[str, Case] = {
     "argsort": on_line(torch.argsort, trains=False),
     "topk": on_logits(lambda x: x.topk(50).values),
     "topk_experts": Case(lambda x: x.topk(2).values, lambda n: [normal(32768 * n, 8)]),
+    "topk_8_of_64": Case(lambda x: x.topk(8).values, lambda n: [normal(8192 * n, 64)]),
+    "mode": Case(lambda x: x.mode(1).values, lambda n: [below(9, 1024 * n, 200)]),
     "median": on_line(torch.median),
     "median_rows": on_matrix(lambda x: x.median(1).values),
     "kthvalue": on_matrix(lambda x: x.kthvalue(100, 1).values),
@@ -194,6 +212,10 @@ CASES: dict[str, Case] = {
         lambda x, i, j: x[i, j],
         lambda n: [normal(1024 * n, 1024), below(1024, 100_000 * n), below(1024, 100_000 * n)],
     ),
+    "index_of_points": Case(
+        lambda x, i: x[i], lambda n: [normal(5000 * n, 6), below(5000 * n, 200_000 * n)]
+    ),
+    "nonzero": on_matrix(lambda x: (x > 1).nonzero(), trains=False),
     "index_add": on_rows_by_index(lambda x, i, y: x.index_add(0, i, y)),
     "scatter_add": on_rows_by_index(lambda x, i, y: x.scatter_add(0, spread(i, y), y)),
     "scatter_max": on_rows_by_index(lambda x, i, y: x.scatter_reduce(0, spread(i, y), y, "amax")),
@@ -210,6 +232,13 @@ CASES: dict[str, Case] = {
     "matmul_thin": product(8, 1024, 2048),
     "matvec": product(1, 1024, 2048),
     "matvec_bf16": product(1, 1024, 2048, torch.bfloat16),
+    "dot": on_line(lambda x: x @ x),
+    "turn_points": Case(torch.mm, lambda n: [normal(250_000 * n, 3), normal(3, 3)]),
+    "solve_4x4": Case(torch.linalg.solve, lambda n: [normal(5000 * n, 4, 4), normal(5000 * n, 4)]),
+    "pdist": Case(f.pdist, lambda n: [normal(500, 64 * n)]),
+    "fft2": Case(
+        lambda x: torch.fft.irfft2(torch.fft.rfft2(x)), lambda n: [normal(256 * n, 64, 64)]
+    ),
     "bmm_3x3": Case(torch.bmm, lambda n: [normal(50_000 * n, 3, 3) for _ in range(2)]),
     "bmm_16x16": Case(torch.bmm, lambda n: [normal(2000 * n, 16, 16) for _ in range(2)]),
     "grouped_mm": Case(
@@ -235,6 +264,7 @@ CASES: dict[str, Case] = {
     "max_pool": on_images(lambda x: f.max_pool2d(x, 3, 2, 1)),
     "avg_pool": on_images(lambda x: f.avg_pool2d(x, 2)),
     "adaptive_pool": on_images(lambda x: f.adaptive_avg_pool2d(x, 5)),
+    "global_max_pool": on_images(lambda x: f.adaptive_max_pool2d(x, 1)),
     "unfold": on_images(lambda x: f.unfold(x, 3, stride=2)),
     "pad_zeros": on_images(lambda x: f.pad(x, [2] * 4)),
     "pad_reflect": on_images(lambda x: f.pad(x, [2] * 4, "reflect")),

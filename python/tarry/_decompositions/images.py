@@ -230,6 +230,9 @@ def _add_adaptive_pooling(rank: int) -> None:
     def greatest(x: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         require(len(sizes) == rank and x.is_floating_point())
         image = x.shape[-rank:]
+        if set(sizes) == {1} and x.numel():
+            values, winners = x.flatten(-rank).max(-1)
+            return values.view(*values.shape, *sizes), winners.view(*values.shape, *sizes)
         origins = torch.arange(image.numel(), device=x.device).view(image).expand(x.shape)
         for dim, window in reversed(list(enumerate(_windows(x, sizes), x.dim() - rank))):
             places = _taps(window, torch.float32, False)[0].to(x.device)

@@ -118,6 +118,8 @@ class Sort final : public Thunk {
   /// Picking out the first keys pays if they are at most this fraction of the line.
   static constexpr int64_t kSelectedFraction = 16;
   static constexpr int64_t kMostComparisons = 256;
+  /// So many passes are faster than comparing, in a line that is too short for a radix sort.
+  static constexpr int64_t kMostPasses = 20;
   static constexpr int64_t kLeastForBuckets = 1 << 16;
 
   /// A radix sort needs a second array, and no two threads share a cache line.
@@ -169,7 +171,8 @@ class Sort final : public Thunk {
   }
 
   void sort_line(const Bits* keys, int64_t* positions, Entry* entries) const {
-    if (length_ <= kMostComparisons / count_) {
+    const bool is_short = length_ < kLeastForRadix * int64_t{sizeof(Bits)};
+    if (length_ <= kMostComparisons / count_ || (is_short && count_ <= kMostPasses)) {
       entries = select_by_passes(keys, entries);
     } else if (count_ <= length_ / kSelectedFraction) {
       select_first(keys, entries);
