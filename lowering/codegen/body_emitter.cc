@@ -1,5 +1,6 @@
 #include "lowering/codegen/body_emitter.h"
 
+#include <llvm/ADT/Sequence.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -178,9 +179,57 @@ void BodyEmitter::finish(ir::AccumulateOp op, Value total, Point& at) {
   at.known[op] = narrowed(b_, total, op.getType());
 }
 
+llvm::SmallVector<ir::StoreOp, 4> BodyEmitter::interleaved_with(ir::StoreOp store,
+                                                                llvm::ArrayRef<ir::StoreOp> stores,
+                                                                const Point& at) const {
+  if (b_.cpu == nullptr || at.lanes == 0) return {};
+  const int64_t step = store.getStaticStrides()[at.lane_axis];
+  if (step < 2 || !is_short_step(step)) return {};
+  llvm::SmallVector<ir::StoreOp, 4> woven(step);
+  for (ir::StoreOp other : stores) {
+    if (other.getArray() != store.getArray()) continue;
+    const bool fits = other.getStaticStrides() == store.getStaticStrides() &&
+                      other.getStrides().empty() && other.getShifts().empty() &&
+                      !other.getGuard() && !other.getAdd() && other.getOffset() < woven.size();
+    if (!fits || woven[other.getOffset()]) return {};
+    woven[other.getOffset()] = other;
+  }
+  if (llvm::is_contained(woven, ir::StoreOp())) return {};
+  return woven;
+}
+
+std::pair<Value, Elements> BodyEmitter::interleave(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
+  const int64_t step = std::ssize(stores);
+  const auto value_of = [&](int64_t number) {
+    ir::StoreOp store = stores[std::min(number, step - 1)];
+    return b_.widen(evaluate(before_rounding(store.getValue()), at), at.lanes);
+  };
+  const auto pair_from = [&](int64_t first) {
+    return b_.shuffle(value_of(first), value_of(first + 1),
+                      llvm::to_vector(llvm::seq<int64_t>(2 * at.lanes)));
+  };
+  llvm::SmallVector<int64_t> lanes;
+  llvm::SmallVector<int64_t> picks;
+  for (int64_t i = 0; i < step * at.lanes; ++i) {
+    lanes.push_back(i / step);
+    picks.push_back(i % step * at.lanes + i / step);
+  }
+
+  Point first_lane = at;
+  first_lane.lanes = 0;
+  Elements to = elements_of(stores.front(), first_lane);
+  to.consecutive = static_cast<int>(step * at.lanes);
+  if (at.mask) to.mask = b_.shuffle(at.mask, at.mask, lanes);
+  return {b_.shuffle(pair_from(0), pair_from(2), picks), to};
+}
+
 void BodyEmitter::store(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
   llvm::SmallVector<std::pair<Value, Elements>> writes;
   for (ir::StoreOp store : stores) {
+    if (const auto woven = interleaved_with(store, stores, at); !woven.empty()) {
+      if (store == woven.front()) writes.push_back(interleave(woven, at));
+      continue;
+    }
     Value value =
         evaluate(store.getAdd() ? store.getValue() : before_rounding(store.getValue()), at);
     const Elements to = elements_of(store, at);

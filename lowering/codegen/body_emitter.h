@@ -83,6 +83,13 @@ class BodyEmitter {
   Elements locate(AddressOp op, mlir::Type type, Point& at);
   template <typename LoadOrStore>
   Elements elements_of(LoadOrStore op, Point& at);
+  /// The stores that together with `store` fill a run of a CPU's lanes, as those of a stack along
+  /// the last axis do. They are in the order of their elements, and none if there are gaps.
+  llvm::SmallVector<ir::StoreOp, 4> interleaved_with(ir::StoreOp store,
+                                                     llvm::ArrayRef<ir::StoreOp> stores,
+                                                     const Point& at) const;
+  /// What those write, as one vector, and where.
+  std::pair<mlir::Value, Elements> interleave(llvm::ArrayRef<ir::StoreOp> stores, Point& at);
 
   LaneBuilder& b_;
   const KernelPlan& plan_;

@@ -2,6 +2,7 @@
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
+#include "executable/microkernels.h"
 #include "lowering/codegen/control_flow.h"
 #include "lowering/codegen/representation.h"
 #include "mlir_dialect/types.h"
@@ -60,7 +61,26 @@ struct Stretch {
   llvm::SmallVector<int64_t> spread;
 };
 
+Value load_stored(LaneBuilder& b, const Elements& from);
+
+/// With no mask, which is slow before AVX-512. The second half ends at the last of the elements, so
+/// nothing is read beyond them.
+Value load_in_halves(LaneBuilder& b, const Elements& from) {
+  Elements half = from;
+  half.step = 1;
+  half.consecutive = static_cast<int>(from.consecutive * from.step / 2);
+  const int64_t overlap = from.step - 1;
+  const Value first = load_stored(b, half);
+  half.position = b.apply(
+      Op::Add, {from.position, b.integer(from.position.getType(), half.consecutive - overlap)});
+  llvm::SmallVector<int64_t> places;
+  for (int64_t place = 0; place < from.consecutive * from.step; place += from.step)
+    places.push_back(place < half.consecutive ? place : place + overlap);
+  return b.shuffle(first, load_stored(b, half), places);
+}
+
 Value load_stored(LaneBuilder& b, const Elements& from) {
+  if (from.step > 1 && !masks_lanes(from) && b.cpu->bytes <= 32) return load_in_halves(b, from);
   if (from.step != 1) {
     const Stretch stretch(b, from);
     const Value whole = load_stored(b, stretch.whole);

@@ -45,7 +45,7 @@ class KernelMaker {
 
   template <typename AddressOp>
   void loosen(AddressOp op) {
-    if (op.getOffset() != 0) {
+    if (has_offset_as_number(op)) {
       op.getShiftsMutable().append(take(builder_.getI64Type()));
       op.setOffset(0);
     }

@@ -41,8 +41,8 @@ class Reader {
 
   template <typename AddressOp>
   void read_address(AddressOp op) {
-    add(op.getShifts().size(), op.getOffset() != 0);
-    if (op.getOffset() != 0) add_number(op.getOffset(), /*is_argument=*/true);
+    add(op.getShifts().size(), has_offset_as_number(op) ? -1 : op.getOffset());
+    if (has_offset_as_number(op)) add_number(op.getOffset(), /*is_argument=*/true);
     for (const int64_t stride : op.getStaticStrides()) {
       add(is_number(stride) ? 2 : stride);
       if (is_number(stride)) add_number(stride);

@@ -22,11 +22,10 @@ bool copy_by_parts(const at::Tensor& source, const at::Tensor& target) {
   Tensor value = lazy_view(from);
   if (source.is_neg() != target.is_neg()) value = -value;
   if (target.is_complex()) {
-    if (!source.is_complex())
-      value = where(arange(2) == 0, value.unsqueeze(-1), zeros({}, value.dtype()));
+    if (!source.is_complex()) value = stack({value, zeros(value.sizes(), value.dtype())}, -1);
     if (source.is_conj() != target.is_conj()) {
       value = value.to(*dtype_of(to.scalar_type()));
-      value = where(arange(2) == 0, value, -value);
+      value = stack({value.select(-1, 0), -value.select(-1, 1)}, -1);
     }
   } else if (source.is_complex() && target.scalar_type() == at::kBool) {
     value = (value != 0).any(-1);

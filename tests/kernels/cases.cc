@@ -297,6 +297,27 @@ Tensors short_axes() {
           x.flatten().slice(0, 1, -1, 4).exp()};
 }
 
+/// A CPU joins the stores of a stack along the last axis, unless they leave gaps.
+Tensors interleaved_stores() {
+  const Tensor x = reals({5, 67});
+  const Tensor y = reals({5, 67}, 1);
+  const Tensor halves = x.to(kBFloat16);
+  const Tensor with_gaps = reals({5, 67, 3}, 2);
+  with_gaps.select(2, 0).copy_(x * 2);
+  with_gaps.select(2, 2).copy_(x * 3);
+  const Tensor twice = reals({5, 67, 2}, 3);
+  twice.select(2, 1).copy_(x + 1);
+  twice.select(2, 0).copy_(x + 2);
+  twice.select(2, 1).mul_(y);
+  return {stack({x * y, x - y}, 2),
+          stack({halves, (x * y).to(kBFloat16), -halves}, 2),
+          stack({x < y, x > 0, y > 1, x == y}, 2),
+          stack({x.sum(0), y.sum(0)}, 1),
+          stack({x - x.amax(1, /*keepdim=*/true), x.sum(1, /*keepdim=*/true).expand({5, 67})}, 2),
+          with_gaps,
+          twice};
+}
+
 /// Backward needs each step of the formula, and a GPU computes them again.
 Tensors saved_intermediates() {
   const Tensor x = reals({24, 40}, 1).requires_grad_();
@@ -381,6 +402,7 @@ std::vector<KernelCase> layer_cases() {
       {"thin_matmuls", thin_matmuls},
       {"floats_to_narrow_integers", floats_to_narrow_integers},
       {"sums_of_prime_length", sums_of_prime_length},
+      {"interleaved_stores", interleaved_stores},
       {"ragged_rows", ragged_rows},
       {"long_softmaxes", long_softmaxes},
       {"saved_intermediates", saved_intermediates},

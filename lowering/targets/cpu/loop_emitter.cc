@@ -278,7 +278,7 @@ class LoopEmitter {
     return accumulators.over(zero, body_.extent(axis), step_along(axis), std::move(carried), loop);
   }
 
-  /// Loops over the last axis in whole vectors, and then in one more vector if anything is left.
+  /// Loops over the last axis in whole vectors, and then over the tail that they leave.
   Carried sweep(Value begin, Value end, const Point& at, Carried carried, PointBody body) {
     const auto visit = [&](Value index, int lanes, Value mask, Carried state) {
       Point inner = at;
@@ -298,11 +298,11 @@ class LoopEmitter {
     carried = emit_loop(b_, begin, whole, step, carried, [&](Value index, Carried state) {
       return visit(index, tiling_.lanes, {}, std::move(state));
     });
-    return emit_loop(b_, whole, end, step, carried, [&](Value index, Carried state) {
-      const int lanes = tiling_.tail_lanes;
-      const Value mask =
-          tail == lanes ? Value() : first_lanes(lanes, tail ? b_.integer(*tail) : left);
-      return visit(index, lanes, mask, std::move(state));
+    const int lanes = tiling_.tail_lanes;
+    return emit_loop(b_, whole, end, lanes, carried, [&](Value index, Carried state) {
+      const Value count = tail ? b_.integer(*tail) : b_.apply(Op::Sub, {end, index});
+      return visit(index, lanes, tail == lanes ? Value() : first_lanes(lanes, count),
+                   std::move(state));
     });
   }
 

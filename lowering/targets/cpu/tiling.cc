@@ -19,6 +19,9 @@ constexpr int64_t kTransposedBlock = 256;
 /// fetches ahead, which costs more than the registers that a wide body spills.
 constexpr int kColumnLanes = 64;
 
+/// A tail of unknown length may be most of a narrow row. It goes a cache line of floats at a time.
+constexpr int kUnknownTailLanes = 16;
+
 /// Whether an index sends each lane to a place of its own, which takes code for every lane.
 bool looks_up_by_lane(const KernelPlan& plan) {
   const auto looks_up = [&](auto access) {
@@ -78,8 +81,10 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   } else if (mlir::ShapedType::isStatic(extent)) {
     tail = static_cast<int>(extent % lanes);
   }
+  tail_lanes =
+      tail ? std::max<int>(llvm::PowerOf2Ceil(*tail), 2) : std::min(lanes, kUnknownTailLanes);
   // Along rows, the tail adds to the accumulators of the whole vectors.
-  tail_lanes = tail && !along_rows ? std::max<int>(llvm::PowerOf2Ceil(*tail), 2) : lanes;
+  if (along_rows) tail_lanes = lanes;
 
   const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
   if (loads.empty() || lanes == 0 || !plan.passes.empty()) return;

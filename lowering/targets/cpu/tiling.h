@@ -16,7 +16,8 @@ struct Tiling {
   int lanes = 0;
   /// Zero if the last axis is sequential.
   int64_t block = 0;
-  /// What whole vectors leave of the last axis, if that is known, and the lanes that take it.
+  /// What whole vectors leave of the last axis, if that is known, and the lanes that take it at a
+  /// time.
   std::optional<int> tail;
   int tail_lanes = 0;
 

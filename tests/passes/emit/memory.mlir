@@ -14,8 +14,10 @@ tarry.kernel @transposed_read_goes_through_registers 16x16 {
 }
 
 // CHECK-LABEL: @read_of_every_other_is_a_shuffle
-// CHECK: %[[BOTH:.*]] = llvm.intr.masked.load {{.*}} -> vector<16xf32>
-// CHECK: vector.shuffle %[[BOTH]], %[[BOTH]] [0, 2, 4, 6, 8, 10, 12, 14]
+// CHECK: %[[FIRST:.*]] = llvm.load {{.*}} -> vector<8xf32>
+// CHECK: arith.constant 7 : i64
+// CHECK: %[[SECOND:.*]] = llvm.load {{.*}} -> vector<8xf32>
+// CHECK: vector.shuffle %[[FIRST]], %[[SECOND]] [0, 2, 4, 6, 9, 11, 13, 15]
 tarry.kernel @read_of_every_other_is_a_shuffle 16 {
 ^bb0(%in: !array, %out: !array):
   %x = tarry.load %in [2] at 0 : !array
@@ -130,4 +132,16 @@ tarry.kernel @lookups_by_lane_take_fewer_columns 9x64 sequential [0, 1] {
   %x = tarry.load %table [0, 0] at 0 plus %i : !array
   %sum = tarry.accumulate sum %x : f32
   tarry.store %sum to %out [0, 1] at 0 : !array
+}
+
+// CHECK-LABEL: @stores_that_fill_each_others_gaps_are_one
+// CHECK: %[[BOTH:.*]] = vector.shuffle {{.*}} [0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15]
+// CHECK: llvm.store %[[BOTH]]
+// CHECK-NOT: {{store|scatter}}
+// CHECK: return
+tarry.kernel @stores_that_fill_each_others_gaps_are_one 8 {
+^bb0(%a: !array, %s: f32, %out: !array):
+  %x = tarry.load %a [1] at 0 : !array
+  tarry.store %s to %out [2] at 1 : !array
+  tarry.store %x to %out [2] at 0 : !array
 }
