@@ -43,7 +43,8 @@ unit_tests = executable(
   link_whole: simulated_amx,
   link_args: '-Wl,--export-dynamic-symbol=__truncsfbf2',
   dependencies: [internal_dep, llvm, gtest],
-  kwargs: suite,
+  # These compute their own expected matmuls and convolutions.
+  kwargs: suite + {'override_options': ['optimization=1']},
 )
 
 # These run on whichever device TARRY_DEVICE names.

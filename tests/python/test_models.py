@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers as hf
 from conftest import ROOT, address_of, assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import tarry
 
@@ -188,6 +189,15 @@ def test_the_example_checks_its_files_before_it_loads_a_model(tmp_path, monkeypa
     assert f"cannot save in the folder {text}" in capsys.readouterr().err
 
 
+class WidenedMatmuls(TorchDispatchMode):
+    """Eager's matmuls in bfloat16 sum in float32 too, but take most of a minute here on AVX2."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op not in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+            return op(*args, **kwargs or {})
+        return op(*(x.float() for x in args), **kwargs or {}).to(args[0].dtype)
+
+
 def test_the_example_follows_eager_pytorch_in_bfloat16(tmp_path, monkeypatch, capsys):
     # Each device would drop other elements.
     name, no_dropout = "distilbert/distilgpt2", {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}
@@ -206,7 +216,8 @@ def test_the_example_follows_eager_pytorch_in_bfloat16(tmp_path, monkeypatch, ca
 
     ours = losses("--steps", 4, "--dtype", "bfloat16")
     assert tarry.metrics.executed_fallback_ops() == []
-    eager = losses("--steps", 4, "--dtype", "bfloat16", "--device", "cpu")
+    with WidenedMatmuls():
+        eager = losses("--steps", 4, "--dtype", "bfloat16", "--device", "cpu")
     # This is the tolerance of benchmarks/compare.py for bfloat16.
     assert ours == pytest.approx(eager, rel=2e-2)
     assert ours[-1] < 0.8 * ours[0]
