@@ -200,6 +200,7 @@ llvm::SmallVector<ir::StoreOp, 4> BodyEmitter::interleaved_with(ir::StoreOp stor
 
 std::pair<Value, Elements> BodyEmitter::interleave(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
   const int64_t step = std::ssize(stores);
+  // Two shuffles take four values, so the last stands in for any that are missing.
   const auto value_of = [&](int64_t number) {
     ir::StoreOp store = stores[std::min(number, step - 1)];
     return b_.widen(evaluate(before_rounding(store.getValue()), at), at.lanes);

@@ -63,8 +63,8 @@ struct Stretch {
 
 Value load_stored(LaneBuilder& b, const Elements& from);
 
-/// With no mask, which is slow before AVX-512. The second half ends at the last of the elements, so
-/// nothing is read beyond them.
+/// Two plain loads, since masks are slow before AVX-512. The second ends at the last of the
+/// elements, so nothing is read beyond them.
 Value load_in_halves(LaneBuilder& b, const Elements& from) {
   Elements half = from;
   half.step = 1;

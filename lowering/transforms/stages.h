@@ -42,7 +42,8 @@ inline bool has_16_bit_calls(mlir::ModuleOp module) {
 }
 
 template <int64_t block_queries, bool thin_matmuls = false>
-inline constexpr Stage kExpand = {"tarry-expand", "Rewrite what the target has no library for",
+inline constexpr Stage kExpand = {"tarry-expand",
+                                  "Rewrite what the target has no good library call for",
                                   on_functions<expand, block_queries, thin_matmuls>};
 template <int64_t least_rows>
 inline constexpr Stage kBlockRows = {"tarry-block-rows",

@@ -73,6 +73,7 @@ def test_many_small_systems_are_solved_in_kernels(size):
         results = [torch.linalg.solve(a, b), a.inverse(), a.det()]
         for upper in (False, True):
             results.append(torch.linalg.solve_triangular(a, b, upper=upper, unitriangular=True))
+        results.append(torch.linalg.solve_triangular(a.detach().flip(-1).float(), b, upper=True))
         sum(each.abs().sum() for each in results).backward()
         assert device == "cpu" or "triangular_solve" not in tarry.pending_graph(a.grad)
         return *results, a.grad

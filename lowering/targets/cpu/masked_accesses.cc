@@ -43,7 +43,8 @@ void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& u
     if (access == nullptr) continue;
     const bool loads = access->getIntrinsicID() == llvm::Intrinsic::masked_load;
     if (!loads && access->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
-    auto* mask = llvm::dyn_cast<llvm::Constant>(access->getArgOperand(loads ? 1 : 2));
+    // A mask of all zeros is another kind of constant, which LLVM would say demands every lane.
+    auto* mask = llvm::dyn_cast<llvm::ConstantVector>(access->getArgOperand(loads ? 1 : 2));
     if (mask == nullptr) continue;
     const llvm::APInt lanes = llvm::possiblyDemandedEltsInMask(mask);
 

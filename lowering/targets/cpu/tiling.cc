@@ -36,7 +36,7 @@ bool looks_up_by_lane(const KernelPlan& plan) {
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
   if (plan.sequential.none()) return plan.cost > kCostOfFunction ? 2 : 1;
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
-  // Such bodies do not wait for their rows, so more lanes would only be more code and more spills.
+  // A long body, or one with lookups, does not wait for its rows. More lanes would only spill.
   if (plan.cost > kCostOfRandomBits) return 2;
   return std::min(kColumnLanes / vector_lanes, 8) / (looks_up_by_lane(plan) ? 2 : 1);
 }

@@ -1,5 +1,5 @@
 // A library op takes the first of three ways that is open: a thunk as it is, a thunk on operands
-// that are widened to float32, or its expansion.
+// that are widened to float32, or its expansion. A back end may prefer that for thin matmuls.
 
 #include <algorithm>
 #include <array>
@@ -71,8 +71,6 @@ void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expa
     const graph::Call call = ir::call_of(op);
     const bool has_thunk = backend.accepts(call) || backend.accepts(call.widened());
     if (has_thunk && (is_better == nullptr || !is_better(op))) continue;
-    if (std::is_same_v<Op, ir::MatmulOp> && graph::is_half(call.operands[0].dtype))
-      run_in_float32(op);
     mlir::IRRewriter(op).replaceOp(op, expansion(op));
   }
 }

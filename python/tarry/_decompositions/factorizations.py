@@ -61,9 +61,9 @@ def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tenso
 
 
 def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = False) -> Tensor:
-    """The batches broadcast."""
+    """The batches broadcast, and the result has the dtype of `a`."""
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (x.expand(*batch, *x.shape[-2:]) for x in (a, b))
+    a, b = (x.expand(*batch, *x.shape[-2:]) for x in (a, b.to(a.dtype)))
     if not b.numel():
         return b
     # A library takes the matrices one by one, which for the smallest costs more than their work.

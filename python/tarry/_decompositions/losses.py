@@ -103,10 +103,10 @@ def pair_distances(x: Tensor, p: float = 2) -> Tensor:
 @decomposes(aten._pdist_backward.default)
 @with_trusted_indices
 def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> Tensor:
-    if g.numel() == 0:
+    if g.numel() == 0 or p == 0:
         return torch.zeros_like(x)
     rows = torch.arange(len(x), device=x.device)
     low, high = rows[:, None].minimum(rows), rows[:, None].maximum(rows)
-    # A point has no gap from itself, so any pair may stand on the diagonal.
+    # The diagonal is given no gradient, so any pair may stand there.
     pairs = (low * (2 * len(x) - 3 - low) // 2 + high - 1).clamp(0, len(g) - 1)
     return distances_gradient(g[pairs].where(low != high, 0), x, x, p, result[pairs])

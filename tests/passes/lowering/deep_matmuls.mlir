@@ -24,3 +24,16 @@ func.func @batched_and_transposed(%a: !rows) -> tensor<3x200x200xi64> {
   %0 = tarry.matmul %a, %b : (!rows, !columns) -> tensor<3x200x200xi64>
   return %0 : tensor<3x200x200xi64>
 }
+
+// Neither operand is stored in float32.
+// RUN: tarry-opt %s --tarry-expand --tarry-simplify --tarry-materialize --tarry-fuse \
+// RUN:   | FileCheck %s --check-prefix=CPU
+// CPU-LABEL: @thin_in_16_bits
+// CPU-NOT: {{65536(x4)?xf32}}
+// CPU: return
+!across = tensor<4x65536xbf16>
+!down = tensor<65536x4xbf16>
+func.func @thin_in_16_bits(%a: !across, %b: !down) -> tensor<4x4xbf16> {
+  %0 = tarry.matmul %a, %b : (!across, !down) -> tensor<4x4xbf16>
+  return %0 : tensor<4x4xbf16>
+}

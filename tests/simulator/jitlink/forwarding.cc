@@ -89,8 +89,9 @@ Link& link_of(nvJitLinkHandle handle) {
 nvJitLinkResult create(nvJitLinkHandle* handle, uint32_t count, const char* const* options) {
   const nvJitLinkResult status = forward("nvJitLinkCreate", handle, count, options);
   if (status == NVJITLINK_SUCCESS) {
+    std::error_code unknown;
     link_of(*handle) = {.settings = fmt::format("{} {} {}", real_path(),
-                                                std::filesystem::file_size(real_path()),
+                                                std::filesystem::file_size(real_path(), unknown),
                                                 fmt::join(options, options + count, " "))};
   }
   return status;
