@@ -83,7 +83,9 @@ def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor
         return torch.zeros_like(a)
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
     lengths = result.unsqueeze(-1)
-    if p == float("inf"):
+    if p == 2:
+        slopes = gaps * torch.where(lengths == 0, 0, 1 / lengths)
+    elif p == float("inf"):
         slopes = gaps.sign() * (gaps.abs() == lengths)
     else:
         slopes = torch.where(
@@ -108,5 +110,5 @@ def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> T
     rows = torch.arange(len(x), device=x.device)
     low, high = rows[:, None].minimum(rows), rows[:, None].maximum(rows)
     # The diagonal is given no gradient, so any pair may stand there.
-    pairs = (low * (2 * len(x) - 3 - low) // 2 + high - 1).clamp(0, len(g) - 1)
+    pairs = ((low * (2 * len(x) - 3 - low) >> 1) + high - 1).clamp(0, len(g) - 1)
     return distances_gradient(g[pairs].where(low != high, 0), x, x, p, result[pairs])
