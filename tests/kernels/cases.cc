@@ -256,6 +256,16 @@ Tensors sums_of_prime_length() {
           square((x * 2).view({1, 4099, 11}) - 3).amax(1), square(flat - arange(65539)).sum()};
 }
 
+/// The lanes past the end of a row divide zero by zero, which must not reach the sum.
+Tensors sums_of_quotients() {
+  Tensors sums;
+  for (const int64_t width : {3, 5, 6, 7, 13}) {
+    const Tensor divisors = tensor(draw({width}, 1, 3, 0), {width}, kFloat32);
+    sums.push_back((reals({5, width}) / divisors).sum(1));
+  }
+  return sums;
+}
+
 /// A CPU takes what whole vectors leave of each row in a narrower one, perhaps with no mask.
 Tensors ragged_rows() {
   Tensors results;
@@ -403,6 +413,7 @@ std::vector<KernelCase> layer_cases() {
       {"floats_to_narrow_integers", floats_to_narrow_integers},
       {"sums_of_prime_length", sums_of_prime_length},
       {"interleaved_stores", interleaved_stores},
+      {"sums_of_quotients", sums_of_quotients},
       {"ragged_rows", ragged_rows},
       {"long_softmaxes", long_softmaxes},
       {"saved_intermediates", saved_intermediates},

@@ -3,6 +3,8 @@
 #include <mutex>
 
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Support/TargetSelect.h>
@@ -18,6 +20,18 @@ namespace {
 void allow_widest_vectors(llvm::Function& function) {
   function.addFnAttr("prefer-vector-width", "512");
   function.addFnAttr("min-legal-vector-width", "512");
+}
+
+/// LLVM 22 may move a blend with zeros from a vector's quotient to its operands, and so put 0 / 0
+/// in those lanes. A fence has no code, and hides the division from that rewrite.
+void fence_quotients(llvm::Function& function) {
+  for (llvm::Instruction& quotient : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (quotient.getOpcode() != llvm::Instruction::FDiv || !quotient.getType()->isVectorTy())
+      continue;
+    llvm::CallInst* fence = llvm::IRBuilder<>(quotient.getNextNode())
+                                .CreateArithmeticFence(&quotient, quotient.getType());
+    quotient.replaceUsesWithIf(fence, [&](llvm::Use& use) { return use.getUser() != fence; });
+  }
 }
 
 }  // namespace
@@ -63,6 +77,7 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
     if (function.isDeclaration()) continue;
     allow_widest_vectors(function);
     unmask_accesses(function, unit_);
+    fence_quotients(function);
     function.setDoesNotThrow();
   }
   return generate_file(
