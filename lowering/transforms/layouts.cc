@@ -7,7 +7,8 @@
 // it. In one sweep, each op that reads such a view is written again in the tensor's order. So the
 // views sink towards the next convolution, where they cancel, or to a reader that must transpose.
 //
-// Only temporaries are reordered. So no op needs a second form for channels last, and a user's
+// An input that the user keeps with its channels last, or transposed, starts such a chain too. Only
+// temporaries change their order. So no op needs a second form for channels last, and a user's
 // tensors keep their strides.
 
 #include <algorithm>
@@ -29,6 +30,8 @@ using mlir::Value;
 
 /// How far back a chain of elementwise ops is written again in its reader's order.
 constexpr int kLongestChain = 16;
+/// An input's order is followed if it has so many consecutive elements, which fill a vector.
+constexpr int64_t kLeastRun = 8;
 
 /// The sizes that a value is seen in, and their axes from the slowest in memory to the fastest.
 struct Order {
@@ -86,6 +89,21 @@ ir::Access resolved(Value value) {
   if (!both) return access;
   inner.layout = *both;
   return inner;
+}
+
+/// Whether a coalesced layout's last axis strides over a long run that another axis goes along.
+bool crosses_a_run(const Layout& layout) {
+  const auto* along = llvm::find(layout.strides, 1);
+  return along != layout.strides.end() &&
+         std::min(layout.sizes[along - layout.strides.begin()], layout.strides.back()) >= kLeastRun;
+}
+
+bool is_input(Value value) { return mlir::isa<mlir::BlockArgument>(resolved(value).tensor); }
+
+/// Whether `value` is all of some stored tensor, in its order.
+bool is_row_major(Value value) {
+  const ir::Access read = resolved(value);
+  return read.is_whole() && !ir::is_generated(read.tensor);
 }
 
 /// Cuts a count of elements into axes. Each cut is the number of elements in one step of an axis.
@@ -172,7 +190,8 @@ class LayoutChooser {
   Value rewrite(Builder& b, ir::MapOp op) {
     for (const Value lead : op.getInputs()) {
       const std::optional<Layout> layout = reordered_read(lead);
-      if (!layout) continue;
+      // Between an input's order and row-major, neither spares a transpose.
+      if (!layout || (is_input(lead) && llvm::any_of(op.getInputs(), is_row_major))) continue;
       Cuts cuts(layout->numel());
       if (!cuts.add(layout->sizes)) continue;
       for (const Value other : op.getInputs()) cuts.add(resolved(other).layout.coalesced().sizes);
@@ -184,6 +203,9 @@ class LayoutChooser {
 
   /// Axes that were neighbours may lie apart. Each run of them is then reduced, the longest first.
   Value rewrite(Builder& b, ir::ReduceOp op) {
+    // Unless it is an image, the result is row-major, and a softmax is faster along rows.
+    if (is_input(op.getInput()) && sizes_of(op).size() < 4)
+      in_rows_.insert(resolved(op.getInput()).tensor);
     const std::optional<Layout> layout = reordered_read(op.getInput());
     const ir::Space space = op.getSpace();
     Cuts cuts(space.count());
@@ -263,7 +285,10 @@ class LayoutChooser {
     if (!value.getDefiningOp<ir::ViewOp>()) return std::nullopt;
     const ir::Access read = resolved(value);
     const Layout layout = read.layout.coalesced();
-    if (!reordered_.contains(read.tensor) || llvm::is_contained(layout.strides, 0) ||
+    const bool is_reordered =
+        reordered_.contains(read.tensor) ||
+        (is_input(value) && crosses_a_run(layout) && !in_rows_.contains(read.tensor));
+    if (!is_reordered || llvm::is_contained(layout.strides, 0) ||
         std::ranges::is_sorted(Order::of(layout).axes))
       return std::nullopt;
     return layout;
@@ -334,6 +359,8 @@ class LayoutChooser {
   const Backend& backend_;
   bool every_dtype_;
   llvm::DenseSet<Value> reordered_;
+  /// The inputs whose order is not followed.
+  llvm::DenseSet<Value> in_rows_;
   /// What a tensor gives through a layout: computed beside its op, or copied for a convolution.
   llvm::DenseMap<Key, Value> reordered_maps_;
   llvm::DenseMap<Key, Value> copies_;
@@ -344,9 +371,7 @@ class LayoutChooser {
 
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
                                    LongestRun longest_run, bool every_dtype) {
-  if (function.getOps<ir::ConvolutionOp>().empty() ||
-      !LayoutChooser(backend, every_dtype).run(function))
-    return mlir::success();
+  if (!LayoutChooser(backend, every_dtype).run(function)) return mlir::success();
   ir::erase_dead_ops(function);
   return simplify(function, longest_run, /*sorts_scatter=*/nullptr);
 }

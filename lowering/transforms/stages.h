@@ -60,7 +60,7 @@ inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library 
                                  on_functions<widen>, has_16_bit_calls};
 template <LongestRun longest_run, bool every_dtype = false>
 inline constexpr Stage kChooseLayouts = {"tarry-choose-layouts",
-                                         "Keep channels last between convolutions",
+                                         "Compute in the order that convolutions and inputs have",
                                          on_functions<choose_layouts, longest_run, every_dtype>};
 inline constexpr Stage kShareMatmuls = {
     "tarry-share-matmuls", "Move a weight and its gradient once for many small matmuls",
