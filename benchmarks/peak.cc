@@ -49,7 +49,7 @@ double peak_flops(const microkernels::VectorUnit& unit, Dtype dtype, runtime::cp
   const Dtype packed = unit.packed(dtype);
   const auto loop = unit.uses_amx(packed) ? multiply_squares
                     : packed == kBFloat16 ? multiply_pairs
-                    : unit.bytes == 64    ? multiply_add_512
+                    : unit.has_avx512()   ? multiply_add_512
                                           : multiply_add_256;
   const double start = now();
   pool.share(kLoopsEach * threads, threads, [&](int64_t begin, int64_t end, int) {

@@ -34,6 +34,9 @@ struct VectorUnit {
   /// Intel's AMX multiplies squares of such pairs, a vector on each side.
   bool has_amx = false;
 
+  /// With it, a mask is cheap for lanes of any size, and vectors convert to and from int64.
+  bool has_avx512() const { return bytes == 64; }
+
   /// The dtype that operands of `dtype` are multiplied in, by vectors and by a tile.
   Dtype packed_for_vectors(Dtype dtype) const {
     return dtype == kBFloat16 && multiplies_pairs ? dtype : graph::widened(dtype);

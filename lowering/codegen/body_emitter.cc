@@ -100,7 +100,7 @@ Elements BodyEmitter::locate(AddressOp op, mlir::Type type, Point& at) {
   const int64_t step = op.getStaticStrides()[at.lane_axis];
   if (b_.cpu != nullptr && is_short_step(step) && LaneBuilder::lanes_of(position) == 0 &&
       (std::is_same_v<AddressOp, ir::LoadOp> ||
-       (std::is_same_v<AddressOp, ir::StoreOp> && b_.cpu->bytes > 32)))
+       (std::is_same_v<AddressOp, ir::StoreOp> && b_.cpu->has_avx512())))
     return {.position = position, .consecutive = at.lanes, .step = step};
   const Value steps = b_.apply(Op::Mul, {b_.lane_numbers(type, at.lanes), lane_stride});
   return {.position = b_.apply(Op::Add, {position, steps})};

@@ -60,7 +60,7 @@ Value float_to_narrow_integer(LaneBuilder& b, Value x, mlir::Type element) {
     return {
         b.resize(float_to_integer(b, x, LaneBuilder::with_lanes(b.getI64Type(), lanes)), element)};
   };
-  if (b.cpu == nullptr || b.cpu->bytes > 32 || lanes == 0) return through_int64().front();
+  if (b.cpu == nullptr || b.cpu->has_avx512() || lanes == 0) return through_int64().front();
   // Before AVX-512, a vector converts only to int32.
   const Value is_beyond =
       arith::CmpFOp::create(b, FloatTest::UGE, b.apply(Op::Abs, {x}), b.real(x.getType(), 0x1p31));

@@ -80,7 +80,7 @@ Value load_in_halves(LaneBuilder& b, const Elements& from) {
 }
 
 Value load_stored(LaneBuilder& b, const Elements& from) {
-  if (from.step > 1 && !masks_lanes(from) && b.cpu->bytes <= 32) return load_in_halves(b, from);
+  if (from.step > 1 && !masks_lanes(from) && !b.cpu->has_avx512()) return load_in_halves(b, from);
   if (from.step != 1) {
     const Stretch stretch(b, from);
     const Value whole = load_stored(b, stretch.whole);

@@ -266,6 +266,19 @@ Tensors sums_of_quotients() {
   return sums;
 }
 
+/// A CPU fills its vectors with these, and so has more lanes than for floats.
+Tensors narrow_integers() {
+  Tensors results;
+  for (const auto& [dtype, width] : {std::pair(kUInt8, 150), {kInt8, 33}, {kInt16, 81}}) {
+    const Tensor a = tensor(draw({3, width}, 0, 128, 1), {3, width}, dtype);
+    const Tensor b =
+        tensor(draw({3, width + 1}, 0, 128, 2), {3, width + 1}, dtype).slice(1, 1, width + 1);
+    results.push_back(where(a < b, a * b, a.flip({1}) - b[0]));
+    results.push_back(a == b);
+  }
+  return results;
+}
+
 /// A CPU takes what whole vectors leave of each row in a narrower one, perhaps with no mask.
 Tensors ragged_rows() {
   Tensors results;
@@ -351,6 +364,14 @@ Tensors between_convolutions(Tensor (*between)(const Tensor&)) {
   return kept;
 }
 
+Tensors of_channels_last(Tensor (*op)(const Tensor&)) {
+  const Dims stored = {2, 7, 6, 8};
+  const Tensor x = tensor(draw(stored, -2, 3, 1), stored, kBFloat16).requires_grad_();
+  const Tensor y = op(x.permute({0, 3, 1, 2}));
+  y.backward(integers(y.sizes(), -1, 2, 5).to(kBFloat16));
+  return {y.detach(), x.grad()};
+}
+
 std::vector<KernelCase> layout_cases() {
   const std::vector<std::pair<std::string, Tensor (*)(const Tensor&)>> kinds = {
       {"residual", [](const Tensor& x) { return x.relu() + x * (rand(x.sizes()) < 0.5); }},
@@ -378,10 +399,12 @@ std::vector<KernelCase> layout_cases() {
        }},
   };
   std::vector<KernelCase> cases;
-  cases.reserve(kinds.size());
-  for (const auto& [name, between] : kinds)
+  for (const auto& [name, op] : kinds) {
     cases.push_back({.name = name + "_between_convolutions",
-                     .record = std::bind_front(between_convolutions, between)});
+                     .record = std::bind_front(between_convolutions, op)});
+    cases.push_back(
+        {.name = name + "_of_channels_last", .record = std::bind_front(of_channels_last, op)});
+  }
   return cases;
 }
 
@@ -414,6 +437,7 @@ std::vector<KernelCase> layer_cases() {
       {"sums_of_prime_length", sums_of_prime_length},
       {"interleaved_stores", interleaved_stores},
       {"sums_of_quotients", sums_of_quotients},
+      {"narrow_integers", narrow_integers},
       {"ragged_rows", ragged_rows},
       {"long_softmaxes", long_softmaxes},
       {"saved_intermediates", saved_intermediates},

@@ -59,11 +59,12 @@ class LoopEmitter {
   }
 
   void emit_piece(Value piece, Point at) {
-    // A short axis may interleave with the last in memory, so its pieces follow one another.
-    const size_t beside = plan_.last_axis() - 1;
-    if (plan_.rank() > 1 && !plan_.sequential[beside] && plan_.extents[beside] > 0 &&
-        is_short_step(plan_.extents[beside]))
-      at.indices[beside] = b_.take_digit(piece, body_.extent(beside));
+    // Short axes may interleave with the last in memory, so their pieces follow one another.
+    for (size_t axis = plan_.last_axis(); axis-- > 0;) {
+      if (plan_.sequential[axis] || plan_.extents[axis] <= 0 || !is_short_step(plan_.extents[axis]))
+        break;
+      at.indices[axis] = b_.take_digit(piece, body_.extent(axis));
+    }
     Value begin = b_.integer(0);
     Value end = body_.extent(plan_.last_axis());
     const bool one_block = mlir::getConstantIntValue(end).value_or(INT64_MAX) <= tiling_.block;

@@ -37,7 +37,7 @@ void store_run(llvm::IntrinsicInst& store, unsigned first, unsigned count) {
 void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
   // Before AVX-512, LLVM masks elements of 8 or 16 bits one at a time, and a masked store of wider
   // ones is slow on AMD.
-  const bool has_quick_masks = unit.bytes > 32;
+  const bool has_quick_masks = unit.has_avx512();
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
     auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
     if (access == nullptr) continue;

@@ -31,6 +31,26 @@ bool looks_up_by_lane(const KernelPlan& plan) {
          llvm::any_of(plan.body.getOps<ir::StoreOp>(), looks_up);
 }
 
+/// How many bytes a lane takes of a register. It is four, unless the kernel only maps runs of
+/// narrower integers.
+int lane_bytes(const KernelPlan& plan) {
+  const size_t axis = plan.last_axis();
+  const auto is_run = [&](auto access) { return std::abs(access.getStaticStrides()[axis]) <= 1; };
+  if (plan.sequential.any() || !llvm::all_of(plan.body.getOps<ir::LoadOp>(), is_run) ||
+      !llvm::all_of(plan.body.getOps<ir::StoreOp>(), is_run))
+    return 4;
+  int widest = 1;
+  const auto add = [&](mlir::Type type) {
+    widest = std::clamp(type.isInteger() ? ir::element_bytes(type) : 4, widest, 4);
+  };
+  for (auto store : plan.body.getOps<ir::StoreOp>()) add(store.getValue().getType());
+  for (mlir::Operation& op : plan.body) {
+    if (op.getNumResults() > 0 && plan.varies(op.getResult(0))[axis])
+      add(op.getResult(0).getType());
+  }
+  return widest;
+}
+
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A polynomial is such a chain too.
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
@@ -66,7 +86,7 @@ std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const Kernel
 }
 
 Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
-  const int vector_lanes = static_cast<int>(vector_bytes / 4);
+  const int vector_lanes = static_cast<int>(vector_bytes / lane_bytes(plan));
   const bool along_rows = plan.sequential[plan.last_axis()];
   const int64_t extent = plan.extents.back();
   lanes = vector_lanes * registers_per_value(plan, vector_lanes);

@@ -27,7 +27,7 @@ std::string symbol_for(mlir::Operation* op, mlir::Type element, int lanes,
                                                             : "u10";
   const char* instructions = fuses ? "advsimd" : "sse2";
   if (unit.bytes == 32) instructions = fuses ? "avx2" : "avx";
-  if (unit.bytes == 64) instructions = "avx512f";
+  if (unit.has_avx512()) instructions = "avx512f";
   return fmt::format("Sleef_{}inz_{}{}{}_{}{}", fuses ? 'f' : 'c', c_name(op).str(),
                      element.isF32() ? 'f' : 'd', lanes, accuracy, instructions);
 }
