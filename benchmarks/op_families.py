@@ -151,6 +151,8 @@ CASES: dict[str, Case] = {
         lambda a, b: a // (b + 1), lambda n: [below(999, n << 20), below(99, n << 20)]
     ),
     "to_int8": on_matrix(lambda x: x.to(torch.int8), trains=False),
+    "add_bytes": Case(torch.add, lambda n: [below(99, n << 22).byte() for _ in range(2)]),
+    "ndtri": on_fractions(torch.special.ndtri),
     "complex_product": Case(complex_product, lambda n: [normal(96 * n, 6304, 2), normal(6304, 2)]),
     "where": on_matrix(lambda a, b: torch.where(a > b, a, 2 * b), 2),
     "transpose": on_matrix(lambda x: x.T.contiguous()),
@@ -180,6 +182,9 @@ CASES: dict[str, Case] = {
     "layer_norm": on_matrix(lambda x: f.layer_norm(x, [1024])),
     "group_norm": on_images(lambda x: f.group_norm(x, 8)),
     "batch_norm": on_images(lambda x: f.batch_norm(x, None, None, training=True)),
+    "channels_last_norm": Case(
+        lambda x: f.group_norm(x.permute(0, 3, 1, 2), 8), lambda n: [normal(4 * n, 56, 56, 64)]
+    ),
     "cumsum_rows": on_matrix(lambda x: x.cumsum(1)),
     "cumsum_columns": on_matrix(lambda x: x.cumsum(0)),
     "cumprod": on_fractions(lambda x: (x / 8 + 0.94).cumprod(1)),

@@ -63,12 +63,17 @@ Trial = tuple[tuple[str, type, Any], ...]
 _cleared: set[tuple[OpOverload, Trial]] = set()
 
 
+@functools.cache
+def _names(op: OpOverload) -> list[str]:
+    return [each.name for each in op._schema.arguments]
+
+
 def named(op: OpOverload, args: tuple[Any, ...], kwargs: Named) -> Named:
-    return dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+    return dict(zip(_names(op), args, strict=False)) | kwargs
 
 
 def _takes_generator(op: OpOverload) -> bool:
-    return any(each.name == "generator" for each in op._schema.arguments)
+    return "generator" in _names(op)
 
 
 def _for_cpu(argument: torch.Argument, value: Any) -> Any:
@@ -116,7 +121,8 @@ def check_call(op: OpOverload, arguments: Named) -> None:
     _run(op, tree_map_only(Tensor, on_cpu, arguments))
 
 
-def _entries(value: Any) -> list[Any]:
+def entries(value: Any) -> list[Any]:
+    """Of an argument, which is one value or a list of them."""
     return value if isinstance(value, list) else [value]
 
 
@@ -143,7 +149,7 @@ def _small_sizes(op: OpOverload, arguments: Named) -> dict[int, int]:
 
     def all_sizes() -> Iterator[int]:
         for name, value in arguments.items():
-            for each in _entries(value):
+            for each in entries(value):
                 if isinstance(each, Tensor):
                     yield from each.shape
                 elif name in size_names and isinstance(each, int):

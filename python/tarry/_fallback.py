@@ -1,5 +1,6 @@
 """Serves a call that has no lowering: by a decomposition, or else on the CPU."""
 
+import functools
 import threading
 import warnings
 from collections import Counter
@@ -78,7 +79,7 @@ def _unaliased(op: OpOverload, result: Any, inputs: list[torch.Tensor]) -> Any:
         seen.append(value)
         return value.clone() if shares or 0 in value.stride() else value
 
-    return tree_map(own, result)
+    return own(result) if isinstance(result, torch.Tensor) else tree_map(own, result)
 
 
 def _reach(x: torch.Tensor) -> int:
@@ -162,6 +163,7 @@ def _is_complex(value: object) -> bool:
     return isinstance(value, complex) or (isinstance(dtype, torch.dtype) and dtype.is_complex)
 
 
+@functools.cache
 def _operator(name: str, overload: str) -> OpOverload:
     space, _, base = name.partition("::")
     op: OpOverload = getattr(getattr(getattr(torch.ops, space), base), overload or "default")
@@ -185,7 +187,7 @@ def serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bo
 
 def _serve(name: str, overload: str, args: Args, kwargs: Kwargs) -> tuple[Any, bool]:
     op = _operator(name, overload)
-    leaves = tree_leaves((args, kwargs))
+    leaves = [leaf for each in (*args, *kwargs.values()) for leaf in _eager_checks.entries(each)]
     inputs = [value for value in leaves if is_on_device(value)]
     _check_devices(op, args)
     kind = op, any(map(_is_complex, leaves))

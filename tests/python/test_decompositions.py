@@ -1,5 +1,7 @@
 """Cases of the decompositions that PyTorch's database of ops does not have."""
 
+import math
+
 import pytest
 import torch
 from conftest import assert_as_eager
@@ -150,3 +152,64 @@ def test_a_weight_that_was_frozen_in_forward_gets_no_second_derivative():
     (slope,) = torch.autograd.grad(y, x, create_graph=True)
     (slope.square().sum() + x.sum()).backward()
     assert layer.weight.grad is None
+
+
+@pytest.mark.parametrize("is_flat", [False, True])
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_ctc_of_unequal_samples_ignores_their_padding(is_flat, zero_infinity):
+    frames, counts = [9, 4, 1, 3, 6], [4, 2, 0, 3, 1]
+    # The fourth target's repeats need more frames than it has.
+    targets = torch.tensor([[0, 1, 1, 3], [3, 3, 9, 9], [9, 9, 9, 9], [1, 1, 0, 9], [0, 9, 9, 9]])
+
+    def program(device):
+        x = torch.randn(9, 5, 4).log_softmax(2)
+        x[4:, 1] = torch.nan
+        x = x.to(device).requires_grad_()
+        given = (targets[targets < 9] if is_flat else targets).to(device)
+        losses = functional.ctc_loss(x, given, frames, counts, 2, "none", zero_infinity)
+        (gradient,) = torch.autograd.grad(losses, x, torch.randn(5).to(device))
+        return losses, gradient.isnan(), gradient.nan_to_num()
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 9])
+@pytest.mark.parametrize("p", [1, 2])
+def test_each_pair_of_rows_has_its_distance(count, p):
+    def program(device):
+        x = torch.randn(count, 3).to(device).requires_grad_()
+        y = functional.pdist(x, p)
+        return y, torch.autograd.grad(y, x, torch.randn(y.shape).to(device))
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(torch.float32, 1e-6), (torch.float64, 1e-14)])
+def test_the_normal_quantile_holds_to_the_least_probability(dtype, rtol):
+    least = math.log10(torch.finfo(dtype).tiny)
+    p = torch.logspace(least, -0.5, 3000, dtype=torch.float64).to(dtype)
+    p = torch.cat([p, 1 - p, torch.tensor([0, 0.5, -0.1, 1.1, torch.nan])])
+    exact = torch.special.ndtri(p.double()).to(dtype)
+    ours = torch.special.ndtri(p.to("tarry")).cpu()
+    torch.testing.assert_close(ours, exact, rtol=rtol, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("rate", [0.01, 9.9, 10.0, 300.0, 1e12])
+def test_poisson_draws_follow_their_distribution(rate):
+    count = 200_000
+    rates = torch.full([count], rate, dtype=torch.float64)
+    drawn = torch.poisson(rates.to("tarry")).cpu()
+    edges = (rate + rate**0.5 * torch.linspace(-3, 3, 25, dtype=torch.float64)).floor().clamp(min=0)
+    chances = torch.special.gammaincc(edges + 1, rates[0])
+    shares = (drawn[:, None] <= edges).double().mean(0)
+    assert ((shares - chances).abs() <= 4.5 * (chances * (1 - chances) / count).sqrt()).all()
+
+
+def test_runs_of_any_length_are_repeated():
+    counts = [[0, 0, 3, 0, 1, 0], [2], [0], []]
+    assert_as_eager(
+        lambda device: [
+            torch.repeat_interleave(torch.tensor(each, dtype=torch.int, device=device))
+            for each in counts
+        ]
+    )

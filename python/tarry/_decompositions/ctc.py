@@ -4,25 +4,19 @@ A path goes through *states*: the target's labels, with a blank before each and 
 """
 
 import math
-from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tarry._decompositions.table import aten, checked, decomposes, require, with_trusted_indices
-
-
-@dataclass
-class _Paths:
-    # By sample and state.
-    labels: Tensor
-    may_skip_to: Tensor
-    is_final: Tensor
-    # By frame, sample and state. A state past a target's last has none.
-    scores: Tensor
-    # By frame and sample, with a last axis of one.
-    is_inside: Tensor
+from tarry._decompositions.table import (
+    aten,
+    checked,
+    decomposes,
+    positions,
+    require,
+    with_trusted_indices,
+)
 
 
 def _padded_targets(targets: Tensor, lengths: Tensor, longest: int) -> Tensor:
@@ -32,7 +26,8 @@ def _padded_targets(targets: Tensor, lengths: Tensor, longest: int) -> Tensor:
     return with_trusted_indices(targets.__getitem__)(places.clamp(0, len(targets) - 1))
 
 
-def _paths(x: Tensor, targets: Tensor, frames: list[int], counts: list[int], blank: int) -> _Paths:
+def _labels(x: Tensor, targets: Tensor, frames: list[int], counts: list[int], blank: int) -> Tensor:
+    """By sample and state."""
     require(x.dim() == 3 and x.numel() and x.dtype in (torch.float32, torch.float64))
     length, samples, classes = x.shape
     require(len(frames) == len(counts) == samples and 0 <= blank < classes)
@@ -43,32 +38,33 @@ def _paths(x: Tensor, targets: Tensor, frames: list[int], counts: list[int], bla
     else:
         require(len(targets) == samples and targets.shape[1] >= max(counts))
 
-    lengths, ends = (torch.tensor(each, device=x.device)[:, None] for each in (counts, frames))
+    lengths = torch.tensor(counts, device=x.device)[:, None]
     targets = _padded_targets(targets.to(x.device, torch.long), lengths, max(counts))
     targets = targets.where(torch.arange(max(counts), device=x.device) < lengths, blank)
     targets = checked(targets, targets >= 0, "ctc_loss: a target is negative")
     targets = checked(targets, targets < classes, "ctc_loss: a target is out of range")
     labels = targets.new_full((samples, 2 * max(counts) + 1), blank)
     labels[:, 1::2] = targets
-    states = torch.arange(labels.shape[1], device=x.device)
-    scores = with_trusted_indices(x.gather)(2, labels.expand(length, -1, -1))
-    return _Paths(
-        labels=labels,
-        may_skip_to=labels != F.pad(labels[:, :-2], (2, 0), value=blank),
-        is_final=(states == 2 * lengths) | (states == 2 * lengths - 1),
-        scores=scores.where(states <= 2 * lengths, -math.inf),
-        is_inside=torch.arange(length, device=x.device)[:, None, None] < ends,
-    )
+    return labels
 
 
-def _shifted(x: Tensor, by: int) -> Tensor:
-    return F.pad(x, (by, -by), value=-math.inf)
+def _backwards(lasts: Tensor, length: int) -> Tensor:
+    """For each sample, the places from its last down to zero, and then zeros."""
+    return (lasts - torch.arange(length, device=lasts.device)).clamp(min=0)
 
 
-def _sum_of_three(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    top = a.maximum(b).maximum(c)
-    top = top.where(top > -math.inf, 0)
-    return ((a - top).exp() + (b - top).exp() + (c - top).exp()).log() + top
+def _arrivals(scores: Tensor, labels: Tensor, blank: int) -> Tensor:
+    """By frame, sample and state, the logarithm of the sum over the paths that lead there."""
+    states = labels.shape[1]
+    nothing = scores.new_zeros(labels.shape)
+    skips = nothing.where(labels != F.pad(labels[:, :-2], (2, 0), value=blank), -math.inf)
+    # From two states before, from the one before, and from the same.
+    moves = torch.stack([skips, nothing, nothing], 1)
+    sums = [nothing.where(torch.arange(states, device=labels.device) < 2, -math.inf)]
+    for frame in scores[:-1]:
+        sources = torch.constant_pad_nd(sums[-1] + frame, (2, 0), -math.inf).unfold(1, states, 1)
+        sums.append((sources + moves).logsumexp(1))
+    return torch.stack(sums)
 
 
 @decomposes(aten._ctc_loss.default)
@@ -80,16 +76,33 @@ def ctc_loss(
     blank: int = 0,
     zero_infinity: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    paths = _paths(x, targets, frames, counts, blank)
-    is_first = torch.arange(paths.labels.shape[1], device=x.device) < 2
-    alphas = [paths.scores[0].where(is_first, -math.inf)]
-    for scores, is_inside in zip(paths.scores[1:], paths.is_inside[1:], strict=True):
-        last = alphas[-1]
-        skipping = _shifted(last, 2).where(paths.may_skip_to, -math.inf)
-        alphas.append(
-            (_sum_of_three(last, _shifted(last, 1), skipping) + scores).where(is_inside, last)
-        )
-    return -alphas[-1].where(paths.is_final, -math.inf).logsumexp(1), torch.stack(alphas, 1)
+    """For the gradient it keeps the sums over whole paths, by sample, frame and state."""
+    labels = _labels(x, targets, frames, counts, blank)
+    lengths, ends = (torch.tensor(each, device=x.device)[:, None] for each in (counts, frames))
+    return _sum_paths(x, labels, 2 * lengths, ends - 1, blank)
+
+
+@with_trusted_indices
+def _sum_paths(
+    x: Tensor, labels: Tensor, last_states: Tensor, last_frames: Tensor, blank: int
+) -> tuple[Tensor, Tensor]:
+    """The paths from a state on are those that lead there in a mirror, so one loop has both."""
+    samples, states = labels.shape
+    scores = x.gather(2, labels.expand(len(x), -1, -1))
+    is_state = torch.arange(states, device=x.device) <= last_states
+    mirrored_states = _backwards(last_states, states)
+    rows = _backwards(last_frames, len(x)).T * samples + torch.arange(samples, device=x.device)
+
+    def mirrored(y: Tensor) -> Tensor:
+        return y.flatten()[rows[..., None] * states + mirrored_states]
+
+    both = _arrivals(
+        torch.cat([scores, mirrored(scores)], 1),
+        torch.cat([labels, labels.gather(1, mirrored_states)]),
+        blank,
+    )
+    sums = (both[:, :samples] + scores + mirrored(both[:, samples:])).where(is_state, -math.inf)
+    return -sums[0].logsumexp(1), sums.transpose(0, 1).contiguous()
 
 
 @decomposes(aten._ctc_loss_backward.default)
@@ -100,26 +113,19 @@ def ctc_gradient(
     frames: list[int],
     counts: list[int],
     losses: Tensor,
-    alphas: Tensor,
+    sums: Tensor,
     blank: int,
     zero_infinity: bool = False,
 ) -> Tensor:
     """As PyTorch's is, it is that of the scores from before a log-softmax."""
-    paths = _paths(x, targets, frames, counts, blank)
-    # Each is of the frames after its own.
-    at_end = torch.zeros_like(paths.scores[0]).where(paths.is_final, -math.inf)
-    betas = [at_end]
-    for frame in range(len(x) - 1, 0, -1):
-        later = betas[-1] + paths.scores[frame]
-        skipping = _shifted(later.where(paths.may_skip_to, -math.inf), -2)
-        beta = _sum_of_three(later, _shifted(later, -1), skipping)
-        betas.append(beta.where(paths.is_inside[frame], at_end))
+    labels = _labels(x, targets, frames, counts, blank)
     losses = losses[:, None]
-    shares = (alphas.transpose(0, 1) + torch.stack(betas[::-1]) + losses).exp()
-    index = paths.labels.expand(shares.shape)
+    shares = (sums.transpose(0, 1) + losses).exp()
+    index = labels.expand(shares.shape)
     of_classes = with_trusted_indices(torch.zeros_like(x).scatter_add)(2, index, shares)
     is_possible = losses != math.inf
     gradient = ((x.exp() - of_classes) * g[:, None]).where(
         is_possible, 0 if zero_infinity else math.nan
     )
-    return gradient.where(paths.is_inside, 0)
+    ends = torch.tensor(frames, device=x.device)[:, None]
+    return gradient.where(positions(x, 0) < ends, 0)

@@ -18,6 +18,10 @@ def identity(like: Tensor, rows: int, columns: int) -> Tensor:
     return one.expand(*like.shape[:-2], rows, columns)
 
 
+def batch_of(a: Tensor, b: Tensor) -> torch.Size:
+    return torch._C._infer_size(a.shape[:-2], b.shape[:-2])
+
+
 def _call(name: str, a: Tensor, *others: Tensor, **options: bool | str) -> list[Tensor]:
     """The others are matrices or vectors with the same batch."""
     require(a.dtype.to_real() in (torch.float32, torch.float64))
@@ -62,7 +66,7 @@ def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tenso
 
 def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = False) -> Tensor:
     """The batches broadcast, and the result has the dtype of `a`."""
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = batch_of(a, b)
     a, b = (x.expand(*batch, *x.shape[-2:]) for x in (a, b.to(a.dtype)))
     if not b.numel():
         return b

@@ -75,16 +75,23 @@ def lu_factor(a: Tensor, pivot: bool = True, check_errors: bool = False) -> Part
     return factors, pivots, info
 
 
+def _swapped(places: Tensor, own: Tensor | int, other: Tensor) -> Tensor:
+    return torch.where(places == own, other, torch.where(places == other, own, places))
+
+
 @with_trusted_indices
 def _order_of_rows(pivots: Tensor, rows: int) -> Tensor:
-    """Which row ends in each place. The swaps are composed in pairs, and then in pairs of those."""
+    """Which row ends in each place. Many swaps are composed in pairs, then in pairs of those."""
     places = torch.arange(rows, device=pivots.device)
     if not pivots.numel():
         return places.expand(*pivots.shape[:-1], rows)
     count = pivots.shape[-1]
     pivots = checked(pivots, (pivots >= 1) & (pivots <= rows), "a pivot is out of range")
-    own, other = places[:count, None], pivots[..., None].long() - 1
-    swaps = torch.where(places == own, other, torch.where(places == other, own, places))
+    if count <= 4:
+        for own in reversed(range(count)):
+            places = _swapped(places, own, pivots[..., own, None] - 1)
+        return places
+    swaps = _swapped(places, places[:count, None], pivots[..., None] - 1)
     spare = places.expand(*pivots.shape[:-1], (1 << (count - 1).bit_length()) - count, rows)
     orders = torch.cat([swaps, spare], -2)
     while orders.shape[-2] > 1:
@@ -119,12 +126,12 @@ def lu_solve(
 ) -> Tensor:
     if not left:
         return lu_solve(factors, pivots, b.mH, adjoint=not adjoint).mH.resolve_conj()
-    shape = (*torch.broadcast_shapes(factors.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    shape = (*factorizations.batch_of(factors, b), *b.shape[-2:])
     order = _order_of_rows(pivots, b.shape[-2])
     if adjoint:
         y = solve_triangular(factors.mH, b, upper=False)
         x = solve_triangular(factors.mH, y, upper=True, unit_diagonal=True)
-        return x.mT.gather(-1, order.argsort()[..., None, :].expand(x.mT.shape)).mT
+        return torch.empty_like(x.mT).scatter(-1, order[..., None, :].expand(x.mT.shape), x.mT).mT
     swapped = b.expand(shape).gather(-2, order[..., None].expand(shape))
     y = solve_triangular(factors, swapped, upper=False, unit_diagonal=True)
     return solve_triangular(factors, y, upper=True)

@@ -94,12 +94,28 @@ def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor
     return (g.unsqueeze(-1) * slopes).sum(-2)
 
 
+def _pairs_before(rows: Tensor, count: int) -> Tensor:
+    """In a list of each of `count` rows with each later one."""
+    return rows * (2 * count - 1 - rows) >> 1
+
+
 @decomposes(aten._pdist_forward.default)
 @with_trusted_indices
 def pair_distances(x: Tensor, p: float = 2) -> Tensor:
-    first, second = torch.triu_indices(len(x), len(x), 1, device="cpu")
-    lengths = torch.linalg.vector_norm(x[:, None] - x, p, -1)
-    return lengths.flatten()[(first * len(x) + second).to(x.device)]
+    """Row i meets the next rows in a ring, up to half way round, and so each pair comes up once."""
+    count, half = len(x), len(x) // 2
+    require(x.numel())
+    if count == 1:
+        return x.new_empty(0)
+    following = torch.cat([x[1:], x[:half]]).unfold(0, half, 1).mT
+    lengths = distances(x[:, None], following, p).flatten()
+    rows = torch.arange(count - 1, device=x.device)
+    starts = _pairs_before(rows, count)
+    pairs = torch.arange(count * (count - 1) // 2, device=x.device)
+    first = torch.zeros_like(pairs).index_fill(0, starts[1:], 1).cumsum(0)
+    gap = pairs - starts[first] + 1
+    places = torch.where(gap <= half, first * half + gap, (first + gap) * half + count - gap)
+    return lengths[places - 1]
 
 
 @decomposes(aten._pdist_backward.default)
@@ -108,7 +124,8 @@ def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> T
     if g.numel() == 0 or p == 0:
         return torch.zeros_like(x)
     rows = torch.arange(len(x), device=x.device)
-    low, high = rows[:, None].minimum(rows), rows[:, None].maximum(rows)
+    origins = _pairs_before(rows, len(x)) - rows - 1
     # The diagonal is given no gradient, so any pair may stand there.
-    pairs = ((low * (2 * len(x) - 3 - low) >> 1) + high - 1).clamp(0, len(g) - 1)
-    return distances_gradient(g[pairs].where(low != high, 0), x, x, p, result[pairs])
+    is_above, is_below = rows[:, None] < rows, rows[:, None] > rows
+    pairs = torch.where(is_above, origins[:, None] + rows, (origins + rows[:, None]) * is_below)
+    return distances_gradient(g[pairs].where(is_above | is_below, 0), x, x, p, result[pairs])

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
+from tarry._decompositions.special import polynomial
 from tarry._decompositions.table import aten, checked, decomposes, require
 
 
@@ -115,19 +116,39 @@ def dirichlet(concentration: Tensor, generator: Generator | None = None) -> Tens
     return shares.clamp(limits.tiny, 1 - limits.eps / 2)
 
 
-@decomposes(aten.poisson.default)
-def poisson(rate: Tensor, generator: Generator | None = None) -> Tensor:
-    """Arrivals are counted below a rate of ten. From there on it is Hörmann's PTRS, 1993."""
-    require(rate.is_floating_point())
-    rate = checked(rate, rate >= 0, "poisson: a rate is negative or NaN")
-    mean = rate.double().unsqueeze(-1)
-    arrivals = (_draws(rate, 40).exponential_(generator=generator).cumsum(-1) < mean).sum(-1)
-    u = _draws(rate, 16).uniform_(-0.5, 0.5, generator=generator).double()
+def _few_arrivals(mean: Tensor, generator: Generator | None) -> Tensor:
+    """The inverse of the distribution function, for a mean under ten."""
+    chance = (-mean).exp()
+    left = _draws(mean).uniform_(generator=generator)
+    count = torch.zeros_like(mean)
+    for k in range(1, 37):
+        left = left - chance
+        count = count + (left >= 0)
+        chance = chance * mean * (1 / k)
+    return count
+
+
+def _many_arrivals(mean: Tensor, like: Tensor, generator: Generator | None) -> Tensor:
+    """Hörmann's PTRS, 1993, for a mean from ten on. The draws are as exact as `like`."""
     b = 0.931 + 2.53 * mean.sqrt()
     a = 0.02483 * b - 0.059
-    edge = 0.5 - u.abs()
-    k = ((2 * a / edge + b) * u + mean + 0.43).floor()
-    height = ((1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)).log()
-    log_v = -torch.empty_like(u).exponential_(generator=generator)
-    passes = (k >= 0) & (log_v + height <= k * mean.log() - mean - (k + 1).lgamma())
-    return torch.where(rate < 10, arrivals, _first_passing(k, passes)).to(rate.dtype)
+    scale = (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi)
+    u = _draws(like, 16).uniform_(-0.5, 0.5, generator=generator).double()
+    v = _draws(like, 16).uniform_(generator=generator)
+    steepness = 1 / (0.5 - u.abs())
+    k = ((2 * a * steepness + b) * u + mean + 0.43).floor()
+    # Stirling's series for (k + 3)! is within 4e-9, where that for k! would not be.
+    n = k + 4
+    series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], 1 / (n * n)) / n
+    surprise = n * (n / mean).log() + (mean - n) + series
+    density = (-surprise).exp() * n.sqrt() * (k + 1) * (k + 2) * (k + 3)
+    passes = v * (scale * mean**4) <= density * (a * steepness * steepness + b)
+    return _first_passing(k, passes & (k >= 0))
+
+
+@decomposes(aten.poisson.default)
+def poisson(rate: Tensor, generator: Generator | None = None) -> Tensor:
+    require(rate.is_floating_point())
+    mean = checked(rate, rate >= 0, "poisson: a rate is negative or NaN").double()
+    few, many = _few_arrivals(mean, generator), _many_arrivals(mean[..., None], rate, generator)
+    return torch.where(mean < 10, few, many).to(rate.dtype)

@@ -49,8 +49,8 @@ def bucketize(
 def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
     require(counts.dim() == 1 and counts.dtype in (torch.int, torch.long))
     if output_size is None:
-        require((counts >= 0).all())
-        output_size = int(counts.sum())
+        negatives, output_size = torch.stack([(counts < 0).sum(), counts.sum()]).tolist()
+        require(not negatives)
     else:
         # An empty result could carry no error to a later read.
         require(output_size and len(counts))
@@ -58,12 +58,10 @@ def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
         counts = checked(
             counts, counts.sum() == output_size, "repeat_interleave: output_size is not their sum"
         )
-    places = torch.arange(output_size, device=counts.device)
-    return (
-        searchsorted(counts.cumsum(0), places, right=True)
-        .clamp(0, len(counts) - 1)
-        .to(counts.dtype)
-    )
+    # Each place has the number of runs that end at or before it.
+    ends = counts.cumsum(0)[:-1].clamp(0, output_size)
+    ended = ends.new_zeros(output_size + 1).index_add(0, ends, torch.ones_like(ends))
+    return ended[:-1].cumsum(0).to(counts.dtype)
 
 
 @decomposes(aten.histc.default)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, floating, require
+from tarry._decompositions.table import aten, decomposes, floating, require, widened
 
 # The Bernoulli numbers B2, B4, and so on. Their series start this far from zero.
 BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
@@ -17,14 +17,17 @@ GILES_NEAR = [1.50140941, 0.246640727, -4.17768164e-3, -1.25372503e-3, 2.1858087
 GILES_NEAR += [-4.39150654e-6, -3.5233877e-6, 3.43273939e-7, 2.81022636e-8]
 GILES_FAR = [2.83297682, 1.00167406, 9.43887047e-3, -7.6224613e-3, 5.73950773e-3]
 GILES_FAR += [-3.67342844e-3, 1.34934322e-3, 1.00950558e-4, -2.00214257e-4]
+# A fit of erfinv(x) / (x sqrt(w)) in 1 / sqrt(w), for w from 15 to 744. It is within 2.4e-7.
+BEYOND_GILES = [1.00013386, -0.0183060549, -1.41830823, 7.06386217, -28.4560383, 86.8135724]
+BEYOND_GILES += [-158.386802, 126.257036]
 
 
 def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
-    def widened(*tensors: Tensor) -> Tensor:
+    def in_doubles(*tensors: Tensor) -> Tensor:
         return function(*(x.double() for x in tensors)).to(floating(*tensors))
 
-    return widened
+    return in_doubles
 
 
 def polynomial(coefficients: Sequence[Tensor | float], x: Tensor) -> Tensor:
@@ -136,35 +139,40 @@ def polygamma(order: int, x: Tensor) -> Tensor:
     return torch.where(given < 0, reflected, value).to(floating(x))
 
 
+def _erfinv_over_x(w: Tensor) -> Tensor:
+    """Of w = -log(1 - x^2), by Giles's polynomials (2010). They are as exact as float32."""
+    return torch.where(w < 5, polynomial(GILES_NEAR, w - 2.5), polynomial(GILES_FAR, w.sqrt() - 3))
+
+
 def _inverse_erfc(p: Tensor) -> Tensor:
-    """For p in (0, 1]: Newton's method on the logarithm, which is concave, from above."""
-    x = (-p.log()).sqrt()
-    for _ in range(6):
+    """For p in [0, 1]."""
+    w = -(p * (2 - p)).log()
+    x = torch.where(w < 15, _erfinv_over_x(w), polynomial(BEYOND_GILES, w.rsqrt()) * w.sqrt())
+    x = x * (1 - p)
+    if p.dtype == torch.float64:
+        # One step of Halley's method, on the logarithm of erfc.
         tail = x.erfc()
-        x = x + (tail / p).log() * tail * (x * x).exp() * (math.sqrt(math.pi) / 2)
+        reach = (x * x + tail.log()).exp() * (math.sqrt(math.pi) / 2)
+        step = (tail / p).log() * reach
+        x = torch.where(tail > 0, x + step + step * step * (x - 0.5 / reach), x)
     return torch.where(p == 0, math.inf, x)
 
 
 @decomposes(aten.erfinv.default)
 def erfinv(x: Tensor) -> Tensor:
-    """Giles's polynomials (2010) are as exact as float32."""
     if x.dtype == torch.float64:
-        return _erfinv_in_float64(x)
+        near_zero = x * (math.sqrt(math.pi) / 2) * (1 + x * x * (math.pi / 12))
+        return torch.where(x.abs() < 1e-4, near_zero, x.sign() * _inverse_erfc(1 - x.abs()))
     given = x.float()
-    w = -((1 - given) * (1 + given)).log()
-    ratio = torch.where(w < 5, polynomial(GILES_NEAR, w - 2.5), polynomial(GILES_FAR, w.sqrt() - 3))
+    ratio = _erfinv_over_x(-((1 - given) * (1 + given)).log())
     return (torch.where(given.abs() == 1, math.inf, ratio) * given).to(floating(x))
 
 
-def _erfinv_in_float64(x: Tensor) -> Tensor:
-    near_zero = x * (math.sqrt(math.pi) / 2) * (1 + x * x * (math.pi / 12))
-    return torch.where(x.abs() < 1e-4, near_zero, x.sign() * _inverse_erfc(1 - x.abs()))
-
-
 @decomposes(aten.special_ndtri.default)
-@in_float64
 def ndtri(p: Tensor) -> Tensor:
-    return (p - 0.5).sign() * math.sqrt(2) * _inverse_erfc(2 * torch.minimum(p, 1 - p))
+    given = widened(p.to(floating(p)))
+    x = math.sqrt(2) * _inverse_erfc(2 * torch.minimum(given, 1 - given))
+    return torch.where(given < 0.5, -x, x).to(floating(p))
 
 
 @decomposes(aten.special_erfcx.default)

@@ -12,6 +12,7 @@ from tarry import _bridge
 
 Decomposition = Callable[..., Any]
 Function = TypeVar("Function", bound=Decomposition)
+Result = TypeVar("Result")
 
 aten = torch.ops.aten
 Table = dict[OpOverload, Decomposition]
@@ -64,11 +65,11 @@ def checked(x: Tensor, holds: Tensor, complaint: str) -> Tensor:
     return guarded
 
 
-def with_trusted_indices(function: Decomposition) -> Decomposition:
+def with_trusted_indices(function: Callable[..., Result]) -> Callable[..., Result]:
     """For a decomposition whose own arithmetic keeps its indices in range, so none is checked."""
 
     @functools.wraps(function)
-    def trusting(*args: Any, **kwargs: Any) -> Any:
+    def trusting(*args: Any, **kwargs: Any) -> Result:
         scope = _bridge.TrustedIndices()
         try:
             return function(*args, **kwargs)
