@@ -4,6 +4,8 @@
 
 #include <mlir/IR/IRMapping.h>
 
+#include "lowering/transforms/fusion/options.h"
+#include "lowering/transforms/legalize/tensor_builder.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -30,10 +32,7 @@ Layout part_of(ir::ReduceOp reduce, int64_t first, int64_t count) {
   Dims sizes = std::span(whole.begin(), reduce.getFirst());
   sizes.push_back(reduce.getSpace().sequential);
   for (size_t axis = reduce.getLast(); axis < whole.size(); ++axis) sizes.push_back(whole[axis]);
-  Layout part = Layout::dense(sizes);
-  part.sizes[reduce.getFirst()] = count;
-  part.offset = first * part.strides[reduce.getFirst()];
-  return part;
+  return TensorBuilder::window(sizes, reduce.getFirst(), first, count);
 }
 
 /// The elementwise ops and reshapes that only one reduction needs. An op fuses with no reader of
@@ -62,15 +61,13 @@ class Terms {
 
  private:
   void find(mlir::Operation* user) {
-    // No fusion is larger.
-    constexpr size_t kMostOps = 128;
     own_.insert(user);
     for (const Value operand : user->getOperands()) {
       mlir::Operation* op = operand.getDefiningOp();
       const bool keeps_order =
           mlir::isa_and_present<ir::MapOp>(op) ||
           (mlir::isa_and_present<ir::ViewOp>(op) && ir::access_to(operand).is_whole());
-      if (keeps_order && own_.size() < kMostOps && !own_.contains(op) &&
+      if (keeps_order && own_.size() < kMaxFusedOps && !own_.contains(op) &&
           llvm::all_of(op->getUsers(), [&](mlir::Operation* each) { return own_.contains(each); }))
         find(op);
     }

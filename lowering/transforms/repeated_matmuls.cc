@@ -73,7 +73,7 @@ void merge(llvm::ArrayRef<ir::MatmulOp> terms, int64_t depth) {
         stacks[side] = ir::EmptyOp::create(builder, term.getLoc(),
                                            term.getRhs().getType().clone({depth, sizes[side]}));
       }
-      stacks[side] = b.update(stacks[side], b.window(stacks[side], 0, row, rows),
+      stacks[side] = b.update(stacks[side], b.window(b.sizes(stacks[side]), 0, row, rows),
                               side == 0 ? b.transposed(term.getLhs()) : term.getRhs());
     }
     row += rows;

@@ -7,19 +7,13 @@
 #include <gmock/gmock.h>
 
 #include "tarry/error.h"
+#include "tests/scoped_variable.h"
 
 namespace tarry::runtime {
 namespace {
 
 Settings with(const char* name, const char* value) {
-  struct Restore {
-    const char* name;
-    std::string old;
-    ~Restore() { setenv(name, old.c_str(), 1); }
-  };
-  const char* old = std::getenv(name);
-  const Restore restore{.name = name, .old = old != nullptr ? old : ""};
-  setenv(name, value, 1);
+  const test::ScopedVariable variable(name, value);
   return Settings::from_environment();
 }
 

@@ -18,8 +18,6 @@ namespace {
 
 using mlir::Value;
 
-/// Bounds a kernel's compile time and the registers that it needs.
-constexpr size_t kMaxOps = 128;
 /// How many of a tensor's earlier readers each reader tries to join.
 constexpr size_t kMaxSiblingsTried = 3;
 
@@ -162,7 +160,7 @@ class Grouping {
     if (!op) return false;
     const ir::Access write = op.getWrite();
     Value base = op.getTiedOperand(0)->get();
-    for (size_t length = 0; length < kMaxOps; ++length) {
+    for (size_t length = 0; length < kMaxFusedOps; ++length) {
       if (!base.hasOneUse() || base.getDefiningOp<ir::ViewOp>()) return false;
       auto earlier = base.getDefiningOp<ir::FusibleOpInterface>();
       if (!earlier || earlier.getTiedOperand(0) == nullptr) return length > 0;
@@ -188,7 +186,7 @@ class Grouping {
     if (graph_.position(early) > graph_.position(late)) std::swap(early, late);
     Group& first = groups_[early];
     Group& second = groups_[late];
-    if (!first.domain || !second.domain || first.ops.size() + second.ops.size() > kMaxOps) {
+    if (!first.domain || !second.domain || first.ops.size() + second.ops.size() > kMaxFusedOps) {
       return false;
     }
     if (segments_[a] != segments_[b] && !may_wait && !moves_freely(early, late)) return false;

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace tarry::lowering {
+
+/// Bounds a kernel's compile time and the registers that it needs.
+inline constexpr size_t kMaxFusedOps = 128;
 
 /// How much a target does to keep values out of memory.
 struct FusionOptions {

@@ -175,10 +175,10 @@ class BlockedAttention : TensorBuilder {
   Value keys(Attention::Operand operand) { return rows(operand, 0, keys_); }
 
   void write_queries(Value& whole, Value part) {
-    whole = update(whole, window(whole, kRows, first_, queries_), part);
+    whole = update(whole, window(sizes(whole), kRows, first_, queries_), part);
   }
   void add_to_keys(Value& whole, Value part) {
-    whole = add_into(whole, window(whole, kRows, 0, keys_), reduce(Op::Sum, part, kGroup));
+    whole = add_into(whole, window(sizes(whole), kRows, 0, keys_), reduce(Op::Sum, part, kGroup));
   }
 
   ir::AttentionOp op_;

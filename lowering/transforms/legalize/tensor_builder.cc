@@ -12,8 +12,8 @@ mlir::RankedTensorType TensorBuilder::type(Dtype dtype, const Dims& sizes) {
   return ir::tensor_type(b_.getContext(), {.dtype = dtype, .sizes = sizes});
 }
 
-Layout TensorBuilder::window(Value x, size_t axis, int64_t start, int64_t length) {
-  Layout layout = Layout::dense(sizes(x));
+Layout TensorBuilder::window(const Dims& sizes, size_t axis, int64_t start, int64_t length) {
+  Layout layout = Layout::dense(sizes);
   layout.sizes[axis] = length;
   layout.offset = start * layout.strides[axis];
   return layout;

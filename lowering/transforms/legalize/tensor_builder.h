@@ -14,8 +14,8 @@ class TensorBuilder {
   explicit TensorBuilder(mlir::Operation* before) : b_(before->getLoc(), before) {}
 
   static Dims sizes(Value x) { return ir::type_of(x).sizes; }
-  /// The layout of `x` over itself, with `length` indices of `axis` from `start` on.
-  static graph::Layout window(Value x, size_t axis, int64_t start, int64_t length);
+  /// Of a dense tensor, `length` indices of `axis` from `start` on.
+  static graph::Layout window(const Dims& sizes, size_t axis, int64_t start, int64_t length);
 
   Value constant(Dtype dtype, double value, const Dims& sizes = {});
   Value iota(const Dims& sizes);
@@ -24,7 +24,7 @@ class TensorBuilder {
   Value reshape(Value x, const Dims& sizes) { return view(x, graph::Layout::dense(sizes)); }
   Value broadcast(Value x, const Dims& sizes);
   Value slice(Value x, size_t axis, int64_t start, int64_t length) {
-    return view(x, window(x, axis, start, length));
+    return view(x, window(sizes(x), axis, start, length));
   }
   /// Of the last two axes.
   Value transposed(Value x);

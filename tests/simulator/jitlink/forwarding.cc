@@ -86,6 +86,14 @@ Link& link_of(nvJitLinkHandle handle) {
   return links()[handle];
 }
 
+/// A step of a link. If its cubin is known, the call is only counted.
+template <class... Arguments>
+nvJitLinkResult forward_unless_known(const char* function, nvJitLinkHandle handle,
+                                     Arguments... arguments) {
+  return link_of(handle).known_cubin ? count(function).value_or(NVJITLINK_SUCCESS)
+                                     : forward(function, handle, arguments...);
+}
+
 nvJitLinkResult create(nvJitLinkHandle* handle, uint32_t count, const char* const* options) {
   const nvJitLinkResult status = forward("nvJitLinkCreate", handle, count, options);
   if (status == NVJITLINK_SUCCESS) {
@@ -113,27 +121,17 @@ nvJitLinkResult add_data(nvJitLinkHandle handle, nvJitLinkInputType type, const 
   const std::string_view text(static_cast<const char*>(data), size);
   link.ptx = text.substr(0, text.find('\0'));
   if (const auto known = cubins()) link.known_cubin = known->find(link.recipe());
-  if (!link.known_cubin) return forward("nvJitLinkAddData", handle, type, data, size, name);
-  return count("nvJitLinkAddData").value_or(NVJITLINK_SUCCESS);
-}
-
-nvJitLinkResult complete(nvJitLinkHandle handle) {
-  if (!link_of(handle).known_cubin) return forward("nvJitLinkComplete", handle);
-  return count("nvJitLinkComplete").value_or(NVJITLINK_SUCCESS);
+  return forward_unless_known("nvJitLinkAddData", handle, type, data, size, name);
 }
 
 nvJitLinkResult get_cubin_size(nvJitLinkHandle handle, size_t* size) {
-  const Link& link = link_of(handle);
-  if (!link.known_cubin) return forward("nvJitLinkGetLinkedCubinSize", handle, size);
-  *size = link.known_cubin->size();
-  return count("nvJitLinkGetLinkedCubinSize").value_or(NVJITLINK_SUCCESS);
+  if (const auto& known = link_of(handle).known_cubin) *size = known->size();
+  return forward_unless_known("nvJitLinkGetLinkedCubinSize", handle, size);
 }
 
 nvJitLinkResult get_cubin(nvJitLinkHandle handle, char* cubin) {
   const Link& link = link_of(handle);
-  const nvJitLinkResult status = link.known_cubin
-                                     ? count("nvJitLinkGetLinkedCubin").value_or(NVJITLINK_SUCCESS)
-                                     : forward("nvJitLinkGetLinkedCubin", handle, cubin);
+  const nvJitLinkResult status = forward_unless_known("nvJitLinkGetLinkedCubin", handle, cubin);
   if (status != NVJITLINK_SUCCESS) return status;
   if (link.known_cubin) {
     std::ranges::copy(*link.known_cubin, cubin);
@@ -164,7 +162,7 @@ EXPORT(AddData,
        (nvJitLinkHandle link, nvJitLinkInputType type, const void* data, size_t size,
         const char* name),
        add_data(link, type, data, size, name))
-EXPORT(Complete, (nvJitLinkHandle link), complete(link))
+EXPORT(Complete, (nvJitLinkHandle link), forward_unless_known("nvJitLinkComplete", link))
 EXPORT(GetLinkedCubin, (nvJitLinkHandle link, void* cubin),
        get_cubin(link, static_cast<char*>(cubin)))
 EXPORT(GetLinkedCubinSize, (nvJitLinkHandle link, size_t* size), get_cubin_size(link, size))

@@ -5,6 +5,7 @@
 #include <cublasLt.h>
 #include <nvJitLink.h>
 
+#include "tests/scoped_variable.h"
 #include "tests/scratch_folder.h"
 #include "tests/simulator/suite/gpu_fixture.h"
 
@@ -52,7 +53,7 @@ TEST_F(Control, FailsAnyFunctionOfAnyLibrary) {
 
 TEST_F(Control, KeepsACubinForEachPtxAndArchitecture) {
   const tarry::test::ScratchFolder folder;
-  setenv("SIMULATED_GPU_CUBIN_DIR", folder.path().c_str(), /*replace=*/1);
+  const tarry::test::ScopedVariable variable("SIMULATED_GPU_CUBIN_DIR", folder.path().c_str());
   const std::string ptx = kernel_ptx("");
   const std::string first = assemble(ptx);
   EXPECT_EQ(assemble(ptx), first);
@@ -63,7 +64,6 @@ TEST_F(Control, KeepsACubinForEachPtxAndArchitecture) {
   EXPECT_EQ(assemble(ptx), first + '!');
   EXPECT_FALSE(assemble(ptx, 80).starts_with(first));
   EXPECT_FALSE(assemble(kernel_ptx("st.global.b32 [%mine], 7;")).starts_with(first));
-  unsetenv("SIMULATED_GPU_CUBIN_DIR");
 }
 
 TEST_F(Control, LimitsMemory) {
