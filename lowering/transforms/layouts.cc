@@ -7,9 +7,9 @@
 // it. In one sweep, each op that reads such a view is written again in the tensor's order. So the
 // views sink towards the next convolution, where they cancel, or to a reader that must transpose.
 //
-// An input that the user keeps with its channels last, or transposed, starts such a chain too. Only
-// temporaries change their order. So no op needs a second form for channels last, and a user's
-// tensors keep their strides.
+// An input that is transposed, or has its channels last, starts such a chain too, unless the chain
+// would end in row-major order. Only temporaries change their order. So no op needs a second form
+// for channels last, and a user's tensors keep their strides.
 
 #include <algorithm>
 #include <numeric>
@@ -30,7 +30,7 @@ using mlir::Value;
 
 /// How far back a chain of elementwise ops is written again in its reader's order.
 constexpr int kLongestChain = 16;
-/// An input's order is followed if it has so many consecutive elements, which fill a vector.
+/// The fewest elements that fill a vector, and that a reduction takes to make a transpose cheap.
 constexpr int64_t kLeastRun = 8;
 
 /// The sizes that a value is seen in, and their axes from the slowest in memory to the fastest.
@@ -91,19 +91,39 @@ ir::Access resolved(Value value) {
   return inner;
 }
 
-/// Whether a coalesced layout's last axis strides over a long run that another axis goes along.
-bool crosses_a_run(const Layout& layout) {
+/// Whether a coalesced layout reads a tensor in another order than its own, and repeats nothing.
+bool is_against_grain(const Layout& layout) {
+  return !llvm::is_contained(layout.strides, 0) && !std::ranges::is_sorted(Order::of(layout).axes);
+}
+
+/// Whether a layout's consecutive elements lie along an earlier axis than its last, and fill a
+/// vector.
+bool has_long_run_across(const Layout& layout) {
   const auto* along = llvm::find(layout.strides, 1);
   return along != layout.strides.end() &&
          std::min(layout.sizes[along - layout.strides.begin()], layout.strides.back()) >= kLeastRun;
 }
 
-bool is_input(Value value) { return mlir::isa<mlir::BlockArgument>(resolved(value).tensor); }
-
-/// Whether `value` is all of some stored tensor, in its order.
-bool is_row_major(Value value) {
-  const ir::Access read = resolved(value);
-  return read.is_whole() && !ir::is_generated(read.tensor);
+/// The tensors that would have to be transposed back, at once or some ops later, if they were
+/// reordered.
+llvm::DenseSet<Value> needed_in_row_major(mlir::func::FuncOp function) {
+  llvm::DenseSet<Value> needed;
+  for (mlir::Operation& op : llvm::reverse(function.front())) {
+    if (mlir::isa<ir::ViewOp, ir::ConvolutionOp>(op)) continue;
+    auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
+    if (reduce && reduce.getSpace().sequential >= kLeastRun) continue;
+    if (mlir::isa<ir::MapOp, ir::ReduceOp, ir::UpdateOp, ir::GatherOp, ir::ScatterOp>(op) &&
+        !needed.contains(op.getResult(0)))
+      continue;
+    for (const Value operand : op.getOperands()) {
+      if (!ir::is_tensor(operand.getType())) continue;
+      const ir::Access read = resolved(operand);
+      const Layout layout = read.layout.coalesced();
+      if (!llvm::is_contained(layout.strides, 0) && !is_against_grain(layout))
+        needed.insert(read.tensor);
+    }
+  }
+  return needed;
 }
 
 /// Cuts a count of elements into axes. Each cut is the number of elements in one step of an axis.
@@ -141,8 +161,10 @@ class LayoutChooser {
 
   /// Whether it changed anything.
   bool run(mlir::func::FuncOp function) {
+    const llvm::DenseSet<Value> row_major = needed_in_row_major(function);
     for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(function.front()))) {
       mlir::ImplicitLocOpBuilder b(op->getLoc(), op);
+      follows_inputs_ = op->getNumResults() == 1 && !row_major.contains(op->getResult(0));
       const Value same =
           llvm::TypeSwitch<mlir::Operation*, Value>(op)
               .Case<ir::ConvolutionOp, ir::MapOp, ir::ReduceOp, ir::UpdateOp, ir::GatherOp,
@@ -190,8 +212,7 @@ class LayoutChooser {
   Value rewrite(Builder& b, ir::MapOp op) {
     for (const Value lead : op.getInputs()) {
       const std::optional<Layout> layout = reordered_read(lead);
-      // Between an input's order and row-major, neither spares a transpose.
-      if (!layout || (is_input(lead) && llvm::any_of(op.getInputs(), is_row_major))) continue;
+      if (!layout) continue;
       Cuts cuts(layout->numel());
       if (!cuts.add(layout->sizes)) continue;
       for (const Value other : op.getInputs()) cuts.add(resolved(other).layout.coalesced().sizes);
@@ -203,9 +224,6 @@ class LayoutChooser {
 
   /// Axes that were neighbours may lie apart. Each run of them is then reduced, the longest first.
   Value rewrite(Builder& b, ir::ReduceOp op) {
-    // Unless it is an image, the result is row-major, and a softmax is faster along rows.
-    if (is_input(op.getInput()) && sizes_of(op).size() < 4)
-      in_rows_.insert(resolved(op.getInput()).tensor);
     const std::optional<Layout> layout = reordered_read(op.getInput());
     const ir::Space space = op.getSpace();
     Cuts cuts(space.count());
@@ -280,16 +298,16 @@ class LayoutChooser {
     return standing_for(b, op, copy, of_result);
   }
 
-  /// The coalesced layout through which `value` reads a reordered tensor against its grain.
+  /// The coalesced layout through which `value` reads a reordered tensor, or an input, against its
+  /// grain.
   std::optional<Layout> reordered_read(Value value) const {
     if (!value.getDefiningOp<ir::ViewOp>()) return std::nullopt;
     const ir::Access read = resolved(value);
     const Layout layout = read.layout.coalesced();
-    const bool is_reordered =
-        reordered_.contains(read.tensor) ||
-        (is_input(value) && crosses_a_run(layout) && !in_rows_.contains(read.tensor));
-    if (!is_reordered || llvm::is_contained(layout.strides, 0) ||
-        std::ranges::is_sorted(Order::of(layout).axes))
+    const bool is_input_to_follow = follows_inputs_ &&
+                                    mlir::isa<mlir::BlockArgument>(read.tensor) &&
+                                    has_long_run_across(layout);
+    if (!(is_input_to_follow || reordered_.contains(read.tensor)) || !is_against_grain(layout))
       return std::nullopt;
     return layout;
   }
@@ -359,8 +377,8 @@ class LayoutChooser {
   const Backend& backend_;
   bool every_dtype_;
   llvm::DenseSet<Value> reordered_;
-  /// The inputs whose order is not followed.
-  llvm::DenseSet<Value> in_rows_;
+  /// Whether the op at hand may take an input's order.
+  bool follows_inputs_ = false;
   /// What a tensor gives through a layout: computed beside its op, or copied for a convolution.
   llvm::DenseMap<Key, Value> reordered_maps_;
   llvm::DenseMap<Key, Value> copies_;

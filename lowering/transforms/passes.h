@@ -45,7 +45,8 @@ mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run
                              SortsScatter sorts_scatter);
 
 /// Lets the convolutions that a thunk takes with their channels last run so, and with them the ops
-/// in between. Then it simplifies again. Unless `every_dtype`, only those for tensor cores do.
+/// in between. Unless `every_dtype`, only those for tensor cores do. Ops on a permuted input may
+/// run in its order too. Then it simplifies again.
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
                                    LongestRun longest_run, bool every_dtype);
 

@@ -35,7 +35,9 @@ bool looks_up_by_lane(const KernelPlan& plan) {
 /// narrower integers.
 int lane_bytes(const KernelPlan& plan) {
   const size_t axis = plan.last_axis();
-  const auto is_run = [&](auto access) { return std::abs(access.getStaticStrides()[axis]) <= 1; };
+  const auto is_run = [&](auto access) {
+    return llvm::is_contained({-1, 0, 1}, access.getStaticStrides()[axis]);
+  };
   if (plan.sequential.any() || !llvm::all_of(plan.body.getOps<ir::LoadOp>(), is_run) ||
       !llvm::all_of(plan.body.getOps<ir::StoreOp>(), is_run))
     return 4;

@@ -14,21 +14,22 @@ func.func @an_input_keeps_its_channels_last(%x: tensor<480xf32>) -> tensor<2x8x1
 
 !matrix = tensor<9x16xf32>
 
-// CHECK-LABEL: @mixed_orders_stay
-// CHECK: tarry.map add {{.*}} -> tensor<9x16xf32>
-func.func @mixed_orders_stay(%a: tensor<16x9xf32>, %b: !matrix) -> !matrix {
+// CHECK-LABEL: @a_transposed_result_is_made_in_its_own_order
+// CHECK: tarry.map exp {{.*}} -> tensor<16x9xf32>
+func.func @a_transposed_result_is_made_in_its_own_order(%a: tensor<16x9xf32>) -> tensor<16x9xf32> {
   %0 = tarry.view %a <[9, 16] by [1, 9] at 0> : tensor<16x9xf32> -> !matrix
-  %1 = tarry.map add %0, %b : (!matrix, !matrix) -> !matrix
-  return %1 : !matrix
+  %1 = tarry.map exp %0 : (!matrix) -> !matrix
+  %2 = tarry.view %1 <[16, 9] by [1, 16] at 0> : !matrix -> tensor<16x9xf32>
+  return %2 : tensor<16x9xf32>
 }
 
-// CHECK-LABEL: @a_softmax_stays_in_rows
-// CHECK: tarry.reduce max {{.*}} over 1 to 2 : tensor<9x16xf32>
-// CHECK: tarry.map sub {{.*}} -> tensor<9x16xf32>
-func.func @a_softmax_stays_in_rows(%a: tensor<16x9xf32>) -> !matrix {
+// In the input's order, the result would be stored and then transposed.
+// CHECK-LABEL: @a_row_major_result_keeps_its_chain
+// CHECK: tarry.map exp {{.*}} -> tensor<9x16xf32>
+// CHECK: tarry.map neg {{.*}} -> tensor<9x16xf32>
+func.func @a_row_major_result_keeps_its_chain(%a: tensor<16x9xf32>) -> !matrix {
   %0 = tarry.view %a <[9, 16] by [1, 9] at 0> : tensor<16x9xf32> -> !matrix
-  %1 = tarry.reduce max %0 over 1 to 2 : !matrix -> tensor<9x1xf32>
-  %2 = tarry.view %1 <[9, 16] by [1, 0] at 0> : tensor<9x1xf32> -> !matrix
-  %3 = tarry.map sub %0, %2 : (!matrix, !matrix) -> !matrix
-  return %3 : !matrix
+  %1 = tarry.map exp %0 : (!matrix) -> !matrix
+  %2 = tarry.map neg %1 : (!matrix) -> !matrix
+  return %2 : !matrix
 }
