@@ -17,6 +17,7 @@ torch = declare_dependency(
 lowerings_lib = static_library(
   'lowerings',
   'lowerings/activations.cc',
+  'lowerings/ctc.cc',
   'lowerings/elementwise.cc',
   'lowerings/indexing.cc',
   'lowerings/losses.cc',

@@ -141,9 +141,9 @@ void register_lowerings(torch::Library& aten) {
   Registrar registrar(aten);
   registrar.add(elementwise_lowerings(), /*with_foreach=*/true);
   for (const auto table :
-       {activation_lowerings, indexing_lowerings, loss_lowerings, normalization_lowerings,
-        optimizer_lowerings, matmul_lowerings, recurrent_lowerings, reduction_lowerings,
-        sampling_lowerings, window_lowerings})
+       {activation_lowerings, ctc_lowerings, indexing_lowerings, loss_lowerings,
+        normalization_lowerings, optimizer_lowerings, matmul_lowerings, recurrent_lowerings,
+        reduction_lowerings, sampling_lowerings, window_lowerings})
     registrar.add(table());
 }
 

@@ -137,6 +137,7 @@ using Lowerings = std::vector<Lowering>;
 /// These also serve the `_foreach_` operators of their names.
 Lowerings elementwise_lowerings();
 Lowerings activation_lowerings();
+Lowerings ctc_lowerings();
 Lowerings indexing_lowerings();
 Lowerings loss_lowerings();
 Lowerings normalization_lowerings();

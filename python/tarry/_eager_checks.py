@@ -122,7 +122,7 @@ def check_call(op: OpOverload, arguments: Named) -> None:
 
 
 def entries(value: Any) -> list[Any]:
-    """Of an argument, which is one value or a list of them."""
+    """The values in an argument, which is one value or a list of them."""
     return value if isinstance(value, list) else [value]
 
 

@@ -1,6 +1,5 @@
 """Serves a call that has no lowering: by a decomposition, or else on the CPU."""
 
-import functools
 import threading
 import warnings
 from collections import Counter
@@ -163,7 +162,6 @@ def _is_complex(value: object) -> bool:
     return isinstance(value, complex) or (isinstance(dtype, torch.dtype) and dtype.is_complex)
 
 
-@functools.cache
 def _operator(name: str, overload: str) -> OpOverload:
     space, _, base = name.partition("::")
     op: OpOverload = getattr(getattr(getattr(torch.ops, space), base), overload or "default")

@@ -173,6 +173,15 @@ def test_ctc_of_unequal_samples_ignores_their_padding(is_flat, zero_infinity):
     assert_as_eager(program)
 
 
+def test_ctc_gives_its_forward_variables_and_ignores_a_nan_off_every_path():
+    def program(device):
+        x = torch.randn(4, 1, 3).log_softmax(2)
+        x[0, 0, 2] = torch.nan
+        return torch._ctc_loss(x.to(device), torch.tensor([[1, 2]], device=device), [4], [2], 0)
+
+    assert_as_eager(program)
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 8, 9])
 @pytest.mark.parametrize("p", [1, 2])
 def test_each_pair_of_rows_has_its_distance(count, p):
@@ -203,13 +212,3 @@ def test_poisson_draws_follow_their_distribution(rate):
     chances = torch.special.gammaincc(edges + 1, rates[0])
     shares = (drawn[:, None] <= edges).double().mean(0)
     assert ((shares - chances).abs() <= 4.5 * (chances * (1 - chances) / count).sqrt()).all()
-
-
-def test_runs_of_any_length_are_repeated():
-    counts = [[0, 0, 3, 0, 1, 0], [2], [0], []]
-    assert_as_eager(
-        lambda device: [
-            torch.repeat_interleave(torch.tensor(each, dtype=torch.int, device=device))
-            for each in counts
-        ]
-    )

@@ -14,7 +14,6 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     complex_functions,
     complex_numbers,
     counting,
-    ctc,
     fft,
     grouped,
     images,

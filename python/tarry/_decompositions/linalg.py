@@ -87,6 +87,7 @@ def _order_of_rows(pivots: Tensor, rows: int) -> Tensor:
         return places.expand(*pivots.shape[:-1], rows)
     count = pivots.shape[-1]
     pivots = checked(pivots, (pivots >= 1) & (pivots <= rows), "a pivot is out of range")
+    # These few fuse into one kernel.
     if count <= 4:
         for own in reversed(range(count)):
             places = _swapped(places, own, pivots[..., own, None] - 1)

@@ -95,7 +95,7 @@ def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor
 
 
 def _pairs_before(rows: Tensor, count: int) -> Tensor:
-    """In a list of each of `count` rows with each later one."""
+    """How many pairs come before those of each row, if each of `count` meets the later ones."""
     return rows * (2 * count - 1 - rows) >> 1
 
 
@@ -104,11 +104,10 @@ def _pairs_before(rows: Tensor, count: int) -> Tensor:
 def pair_distances(x: Tensor, p: float = 2) -> Tensor:
     """Row i meets the next rows in a ring, up to half way round, and so each pair comes up once."""
     count, half = len(x), len(x) // 2
-    require(x.numel())
-    if count == 1:
-        return x.new_empty(0)
-    following = torch.cat([x[1:], x[:half]]).unfold(0, half, 1).mT
-    lengths = distances(x[:, None], following, p).flatten()
+    if count <= 1 or not x.numel():
+        return x.new_zeros(count * (count - 1) // 2)
+    following = torch.cat([x[1:].T, x[:half].T], 1).unfold(1, half, 1)
+    lengths = torch.linalg.vector_norm(x.T[..., None] - following, p, 0).flatten()
     rows = torch.arange(count - 1, device=x.device)
     starts = _pairs_before(rows, count)
     pairs = torch.arange(count * (count - 1) // 2, device=x.device)

@@ -121,6 +121,7 @@ def _few_arrivals(mean: Tensor, generator: Generator | None) -> Tensor:
     chance = (-mean).exp()
     left = _draws(mean).uniform_(generator=generator)
     count = torch.zeros_like(mean)
+    # More arrivals have a chance of under one in ten billion.
     for k in range(1, 37):
         left = left - chance
         count = count + (left >= 0)
@@ -128,27 +129,30 @@ def _few_arrivals(mean: Tensor, generator: Generator | None) -> Tensor:
     return count
 
 
-def _many_arrivals(mean: Tensor, like: Tensor, generator: Generator | None) -> Tensor:
-    """Hörmann's PTRS, 1993, for a mean from ten on. The draws are as exact as `like`."""
-    b = 0.931 + 2.53 * mean.sqrt()
-    a = 0.02483 * b - 0.059
-    scale = (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi)
-    u = _draws(like, 16).uniform_(-0.5, 0.5, generator=generator).double()
-    v = _draws(like, 16).uniform_(generator=generator)
-    steepness = 1 / (0.5 - u.abs())
-    k = ((2 * a * steepness + b) * u + mean + 0.43).floor()
-    # Stirling's series for (k + 3)! is within 4e-9, where that for k! would not be.
+def _chance_of(k: Tensor, mean: Tensor) -> Tensor:
+    """Poisson's. It comes from that of k + 3, for which Stirling's series is exact enough."""
     n = k + 4
     series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], 1 / (n * n)) / n
-    surprise = n * (n / mean).log() + (mean - n) + series
-    density = (-surprise).exp() * n.sqrt() * (k + 1) * (k + 2) * (k + 3)
-    passes = v * (scale * mean**4) <= density * (a * steepness * steepness + b)
-    return _first_passing(k, passes & (k >= 0))
+    later = (n - mean - n * (n / mean).log() - series).exp() * n.sqrt()
+    return later * (k + 1) * (k + 2) * (k + 3) * (mean**-4 / math.sqrt(2 * math.pi))
+
+
+def _many_arrivals(rate: Tensor, generator: Generator | None) -> Tensor:
+    """Hörmann's PTRS, 1993, for a rate from ten on."""
+    mean = rate.double().unsqueeze(-1)
+    b = 0.931 + 2.53 * mean.sqrt()
+    a = 0.02483 * b - 0.059
+    u = _draws(rate, 16).uniform_(-0.5, 0.5, generator=generator).double()
+    v = 1 - _draws(rate, 16).uniform_(generator=generator)
+    over_edge = 1 / (0.5 - u.abs())
+    k = ((2 * a * over_edge + b) * u + mean + 0.43).floor()
+    bound = _chance_of(k, mean) * (a * over_edge * over_edge + b)
+    return _first_passing(k, (k >= 0) & (v * (1.1239 + 1.1328 / (b - 3.4)) <= bound))
 
 
 @decomposes(aten.poisson.default)
 def poisson(rate: Tensor, generator: Generator | None = None) -> Tensor:
     require(rate.is_floating_point())
-    mean = checked(rate, rate >= 0, "poisson: a rate is negative or NaN").double()
-    few, many = _few_arrivals(mean, generator), _many_arrivals(mean[..., None], rate, generator)
-    return torch.where(mean < 10, few, many).to(rate.dtype)
+    rate = checked(rate, rate >= 0, "poisson: a rate is negative or NaN")
+    few, many = _few_arrivals(rate.double(), generator), _many_arrivals(rate, generator)
+    return torch.where(rate < 10, few, many).to(rate.dtype)

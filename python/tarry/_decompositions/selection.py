@@ -58,10 +58,12 @@ def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
         counts = checked(
             counts, counts.sum() == output_size, "repeat_interleave: output_size is not their sum"
         )
-    # Each place has the number of runs that end at or before it.
-    ends = counts.cumsum(0)[:-1].clamp(0, output_size)
-    ended = ends.new_zeros(output_size + 1).index_add(0, ends, torch.ones_like(ends))
-    return ended[:-1].cumsum(0).to(counts.dtype)
+    places = torch.arange(output_size, device=counts.device)
+    return (
+        searchsorted(counts.cumsum(0), places, right=True)
+        .clamp(0, len(counts) - 1)
+        .to(counts.dtype)
+    )
 
 
 @decomposes(aten.histc.default)

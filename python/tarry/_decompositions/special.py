@@ -140,7 +140,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 
 
 def _erfinv_over_x(w: Tensor) -> Tensor:
-    """Of w = -log(1 - x^2), by Giles's polynomials (2010). They are as exact as float32."""
+    """Giles's polynomials (2010) in w = -log(1 - x^2). They are as exact as float32."""
     return torch.where(w < 5, polynomial(GILES_NEAR, w - 2.5), polynomial(GILES_FAR, w.sqrt() - 3))
 
 
