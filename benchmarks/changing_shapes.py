@@ -1,4 +1,4 @@
-"""Times three loops whose shapes change, in eager PyTorch and on Tarry from a cold cache."""
+"""Times four loops whose shapes change, in eager PyTorch and on Tarry from a cold cache."""
 
 import argparse
 import importlib
@@ -18,9 +18,6 @@ from torch import Tensor, nn
 MODEL = "distilbert/distilgpt2"
 SHORTEST, LONGEST = 20, 200
 SETTLING_STEPS = 10
-NEW_TOKENS = 64
-# No length of the second call occurs in the first.
-PROMPT_LENGTHS = {"first call": 9, "later call": 90}
 IGNORED = -100
 
 
@@ -78,24 +75,42 @@ def fine_tune(device: str, options: argparse.Namespace) -> Run:
     return run
 
 
-def generate(device: str, _: argparse.Namespace) -> Run:
-    model = language_model(device).eval()
+def generate_twice(model: nn.Module, device: str, new_tokens: int) -> Run:
+    """No length of the second call occurs in the first."""
+    model.eval()
     torch.manual_seed(0)
     run = Run()
-    for call, length in PROMPT_LENGTHS.items():
-        prompt = words(1, length).to(device)
+    for call, length in {"first call": 9, "later call": new_tokens + 26}.items():
+        prompt = (words(1, length) % model.config.vocab_size).to(device)
         start = time.perf_counter()
         tokens = model.generate(
             prompt,
             attention_mask=torch.ones_like(prompt),
-            min_new_tokens=NEW_TOKENS,
-            max_new_tokens=NEW_TOKENS,
+            min_new_tokens=new_tokens,
+            max_new_tokens=new_tokens,
             do_sample=False,
             pad_token_id=model.config.eos_token_id,
         )
         run.results += tokens[0].tolist()
         run.seconds[call] = time.perf_counter() - start
     return run
+
+
+def generate(device: str, _: argparse.Namespace) -> Run:
+    return generate_twice(language_model(device), device, new_tokens=64)
+
+
+def small_decoder(device: str, _: argparse.Namespace) -> Run:
+    transformers = importlib.import_module("transformers")
+    config = transformers.LlamaConfig(
+        num_hidden_layers=4,
+        hidden_size=384,
+        intermediate_size=1024,
+        num_attention_heads=6,
+        vocab_size=8192,
+    )
+    torch.manual_seed(0)
+    return generate_twice(transformers.LlamaForCausalLM(config).to(device), device, new_tokens=200)
 
 
 class CartPole:
@@ -161,6 +176,7 @@ def reinforce(device: str, options: argparse.Namespace) -> Run:
 LOOPS: dict[str, Callable[[str, argparse.Namespace], Run]] = {
     "fine-tune": fine_tune,
     "generate": generate,
+    "small-decoder": small_decoder,
     "reinforce": reinforce,
 }
 
