@@ -32,6 +32,8 @@ using mlir::Value;
 constexpr int kLongestChain = 16;
 /// The fewest elements that fill a vector, and that a reduction takes to make a transpose cheap.
 constexpr int64_t kLeastRun = 8;
+/// A group of so many channels is a long enough run by itself.
+constexpr int64_t kWidestGroup = 64;
 
 /// The sizes that a value is seen in, and their axes from the slowest in memory to the fastest.
 struct Order {
@@ -332,8 +334,9 @@ class LayoutChooser {
   }
 
   Value map_in_order(Builder& b, ir::MapOp op, const Order& order, int depth) {
-    const auto inputs = llvm::map_to_vector(
-        op.getInputs(), [&](Value input) { return in_order(b, input, order, depth); });
+    const auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) {
+      return spread_over_channels(b, in_order(b, input, order, depth));
+    });
     return ir::MapOp::create(b, type_in_order(op, order), op.getPrimitive(), inputs);
   }
 
@@ -357,6 +360,24 @@ class LayoutChooser {
     Builder beside(map.getLoc(), map);
     const Value copy = map_in_order(beside, map, order, depth - 1);
     return reordered_maps_[key] = copy;
+  }
+
+  /// A statistic for each group of channels would cut a pixel's channels into short runs. So it is
+  /// copied for each channel, once for all pixels. Any other value stays as it is.
+  static Value spread_over_channels(Builder& b, Value value) {
+    const ir::Access read = ir::access_to(value);
+    const Layout all = read.layout.coalesced();
+    if (all.rank() < 3 || read.offset || !graph::is_float(ir::type_of(value).dtype)) return value;
+    const size_t pixels = all.rank() - 3;
+    if (all.strides[pixels] != 0 || all.sizes[pixels] < kLeastRun || all.strides.back() != 0 ||
+        all.sizes.back() >= kWidestGroup)
+      return value;
+    Layout one_pixel = all;
+    one_pixel.sizes[pixels] = 1;
+    const Value few = ir::ViewOp::create(b, read.tensor, one_pixel);
+    const Value copy = ir::MapOp::create(b, few.getType(), graph::Op::Identity, few);
+    const Layout repeated = Layout::dense(one_pixel.sizes).broadcast(all.sizes);
+    return ir::ViewOp::create(b, copy, *repeated.reshaped(sizes_of(value)));
   }
 
   Value buffer_in_order(Builder& b, Value value, const Order& order) {

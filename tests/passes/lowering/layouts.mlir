@@ -12,6 +12,18 @@ func.func @an_input_keeps_its_channels_last(%x: tensor<480xf32>) -> tensor<2x8x1
   return %2 : tensor<2x8x1x1xf32>
 }
 
+// CHECK-LABEL: @a_groups_statistic_is_copied_for_each_channel
+// CHECK: tarry.map identity {{.*}} -> tensor<2x1x2x4xf32>
+// CHECK: tarry.map sub
+func.func @a_groups_statistic_is_copied_for_each_channel(%x: tensor<480xf32>, %means: tensor<2x2xf32>)
+    -> tensor<2x30x2x4xf32> {
+  %0 = tarry.view %x <[2, 2, 4, 30] by [240, 4, 1, 8] at 0> : tensor<480xf32> -> tensor<2x2x4x30xf32>
+  %1 = tarry.view %means <[2, 2, 4, 30] by [2, 1, 0, 0] at 0> : tensor<2x2xf32> -> tensor<2x2x4x30xf32>
+  %2 = tarry.map sub %0, %1 : (tensor<2x2x4x30xf32>, tensor<2x2x4x30xf32>) -> tensor<2x2x4x30xf32>
+  %3 = tarry.view %2 <[2, 30, 2, 4] by [240, 1, 120, 30] at 0> : tensor<2x2x4x30xf32> -> tensor<2x30x2x4xf32>
+  return %3 : tensor<2x30x2x4xf32>
+}
+
 !matrix = tensor<9x16xf32>
 
 // CHECK-LABEL: @a_transposed_result_is_made_in_its_own_order
