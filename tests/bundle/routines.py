@@ -28,7 +28,7 @@ def results(a):
 
 tarry.set_fallback_allowed(False)
 torch.manual_seed(0)
-shapes = [(70, 40), (9, 6, 6), (50, 4, 3), (2, 35, 34)]
+shapes = [(70, 40), (9, 6, 6), (300, 4, 3), (2, 35, 34)]
 dtypes = [torch.float32, torch.float64, torch.complex64, torch.complex128]
 for shape, dtype in itertools.product(shapes, dtypes):
     given = torch.randn(shape, dtype=dtype)
