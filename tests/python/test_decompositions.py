@@ -212,3 +212,15 @@ def test_poisson_draws_follow_their_distribution(rate):
     chances = torch.special.gammaincc(edges + 1, rates[0])
     shares = (drawn[:, None] <= edges).double().mean(0)
     assert ((shares - chances).abs() <= 4.5 * (chances * (1 - chances) / count).sqrt()).all()
+
+
+def test_the_last_nan_wins_in_adaptive_and_fractional_max_pools():
+    def program(device):
+        x = torch.randn(2, 3, 7, 8)
+        x = x.masked_fill(x > 1, torch.nan).to(device)
+        options = {"return_indices": True, "_random_samples": torch.rand(2, 3, 2).to(device)}
+        pools = [functional.adaptive_max_pool2d(x, size, True) for size in (1, 3, 5)]
+        pools.append(functional.fractional_max_pool2d(x, 3, 4, **options))
+        return [places for _, places in pools]
+
+    assert_as_eager(program)

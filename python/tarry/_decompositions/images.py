@@ -216,6 +216,13 @@ def _windows(x: Tensor, sizes: Sequence[int]) -> list[AxisMap]:
     ]
 
 
+def _greatest(x: Tensor, origins: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The maxima, and their origins. As in PyTorch's pools, the last NaN wins."""
+    values, winners = x.max(dim)
+    first = origins.gather(dim, winners.unsqueeze(dim)).squeeze(dim)
+    return values, first.maximum(origins.where(x.isnan(), 0).amax(dim))
+
+
 def _add_adaptive_pooling(rank: int) -> None:
     @decomposes(getattr(aten, f"_adaptive_avg_pool{rank}d").default)
     def average(x: Tensor, sizes: list[int]) -> Tensor:
@@ -230,9 +237,11 @@ def _add_adaptive_pooling(rank: int) -> None:
     def greatest(x: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         require(len(sizes) == rank and x.is_floating_point())
         image = x.shape[-rank:]
-        if set(sizes) == {1} and x.numel():
-            values, winners = x.flatten(-rank).max(-1)
-            return values.view(*values.shape, *sizes), winners.view(*values.shape, *sizes)
+        if set(sizes) == {1} and x.numel() and image.numel() < 2**31:
+            planes = x.flatten(-rank)
+            places = torch.arange(image.numel(), dtype=torch.int, device=x.device)
+            values, winners = _greatest(planes, places.expand(planes.shape), -1)
+            return values.view(*values.shape, *sizes), winners.long().view(*values.shape, *sizes)
         origins = torch.arange(image.numel(), device=x.device).view(image).expand(x.shape)
         for dim, window in reversed(list(enumerate(_windows(x, sizes), x.dim() - rank))):
             places = _taps(window, torch.float32, False)[0].to(x.device)
@@ -240,8 +249,7 @@ def _add_adaptive_pooling(rank: int) -> None:
                 each.index_select(dim, places.flatten()).unflatten(dim, places.shape)
                 for each in (x, origins)
             )
-            x, winners = x.max(dim)
-            origins = origins.gather(dim, winners.unsqueeze(dim)).squeeze(dim)
+            x, origins = _greatest(x, origins, dim)
         return x, origins
 
     @decomposes(
@@ -276,8 +284,9 @@ def _add_fractional_pooling(rank: int) -> None:
             starts = torch.where(steps == count - 1, length - taps, starts)
             met = starts[:, None, :, None, None] + torch.arange(taps, device=x.device)
             places = (places[:, :, None, :, None] * length + met).flatten(3).flatten(1, 2)
-        values, winners = planes.gather(1, places.flatten(1)).view(places.shape).max(2, True)
-        return values.view(shape), places.gather(2, winners).view(shape)
+        met = planes.gather(1, places.flatten(1)).view(places.shape)
+        values, winners = _greatest(met, places, 2)
+        return values.view(shape), winners.view(shape)
 
 
 for _rank, _linear in enumerate(["linear", "bilinear", "trilinear"], 1):
