@@ -198,6 +198,25 @@ def test_a_place_outside_a_volume_takes_no_part_of_an_infinite_gradient():
     assert grid.grad.flatten().tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("place", [math.nan, math.inf, -math.inf, 1e30])
+def test_grid_sample_gives_what_eager_does_at_a_place_that_is_not_finite(rank, place):
+    def program(on):
+        grid = on(torch.tensor([place, 0.2, 0.1][:rank])).view(*[1] * (rank + 1), rank)
+        x = on(torch.ones(1, 1, *[2] * rank)).requires_grad_()
+        y = functional.grid_sample(x, grid.requires_grad_(), align_corners=False)
+        y.sum().backward()
+        return torch.cat([each.flatten() for each in (y, x.grad, grid.grad)])
+
+    assert_same_as_eager(program, equal_nan=True)
+
+
+def test_polygamma_and_zeta_give_their_limits_where_eager_overflows():
+    poles, far = torch.tensor([-1.0, -100], device="tarry"), torch.tensor(math.inf, device="tarry")
+    assert torch.polygamma(1, poles).tolist() == [math.inf, math.inf]
+    assert torch.polygamma(2, far).item() == torch.special.zeta(2, far).item() == 0
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("rank", [2, 3])
 def test_grid_sample_takes_a_grid_whose_batch_is_innermost(rank, padding):

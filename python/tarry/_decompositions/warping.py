@@ -36,7 +36,7 @@ def _coordinates(given: Tensor, size: int, padding: int, aligns_corners: bool) -
     return torch.where(x > 0, torch.where(x < size - 1, x, size - 1), 0)
 
 
-def _taps(x: Tensor, size: int, mode: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+def _taps(x: Tensor, size: int, mode: int, rank: int) -> list[tuple[Tensor, Tensor, Tensor]]:
     """The pixels that a coordinate reads along one axis, whether each exists, and its weight."""
     if mode == Mode.NEAREST:
         weighted = [(x.detach().round(), torch.ones_like(x))]
@@ -47,7 +47,8 @@ def _taps(x: Tensor, size: int, mode: int) -> list[tuple[Tensor, Tensor, Tensor]
     taps = []
     for pixel, weight in weighted:
         exists = (pixel >= 0) & (pixel < size)
-        taps.append((torch.where(exists, pixel, 0).long(), exists, torch.where(exists, weight, 0)))
+        share = weight if rank == 2 else torch.where(exists, weight, 0)
+        taps.append((torch.where(exists, pixel, 0).long(), exists, share))
     return taps
 
 
@@ -69,7 +70,7 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
     samples = torch.arange(count, device=x.device)[:, None]
     corners = [(samples, samples >= 0, pixels.new_ones(()))]
     for given, size in zip(places, sizes, strict=True):
-        taps = _taps(_coordinates(given, size, padding, aligns_corners), size, mode)
+        taps = _taps(_coordinates(given, size, padding, aligns_corners), size, mode, len(sizes))
         corners = [
             (row * size + pixel, is_inside & exists, weight * share)
             for row, is_inside, weight in corners
@@ -80,8 +81,11 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
         torch.stack(each, -1).view(-1, len(corners), 1) for each in zip(*corners, strict=True)
     )
     met = pixels.index_select(0, rows.flatten()).view(-1, len(corners), channels)
-    # A corner that is outside gives nothing, and takes no gradient, even an infinite one.
-    terms = torch.where(are_inside, met, 0) * torch.where(are_inside, weights, 0)
+    # As in PyTorch, a corner outside an image is a zero, which a weight that is NaN makes NaN. One
+    # outside a volume is left out, and takes no gradient, even an infinite one.
+    if len(sizes) == 3:
+        weights = torch.where(are_inside, weights, 0)
+    terms = torch.where(are_inside, met, 0) * weights
     total = terms.sum(1).view(*grid.shape[:-1], channels)
     return total.movedim(-1, 1).to(x.dtype).contiguous()
 
