@@ -18,8 +18,9 @@ _automatic = True
 # If there is no room for all of the gradients, the cut after backward is put off, and then the one
 # after the update. Once the gradients are dropped, the graph frees each as soon as it is used.
 _cuts_put_off = 0
-# The optimizers that have yet to make their state.
-_fresh: "weakref.WeakSet[Optimizer]" = weakref.WeakSet()
+# The optimizers that have yet to make their state. A weak set could not be read in one go, and
+# another thread may change it.
+_fresh: "weakref.WeakKeyDictionary[Optimizer, None]" = weakref.WeakKeyDictionary()
 
 
 @untraced
@@ -36,7 +37,8 @@ def set_automatic_cuts(enabled: bool) -> None:
 
 def _is_state_crowded_out() -> bool:
     """Whether the first gradients would leave no room for two moments, as Adam has."""
-    weights = (x for optimizer in _fresh for x in _recovery.parameters_of(optimizer))
+    optimizers = filter(None, (reference() for reference in _fresh.keyrefs()))
+    weights = (x for optimizer in optimizers for x in _recovery.parameters_of(optimizer))
     needed = 3 * sum(x.nbytes for x in weights if x.requires_grad and not x.is_sparse)
     return needed > 0 and needed > _device.mem_get_info()[0]
 
@@ -138,7 +140,7 @@ def _step_with_a_cut(step: Callable[..., Any]) -> Callable[..., Any]:
             kwargs["closure"] = _outside_the_step(kwargs["closure"])
         _names.before_step(optimizer)
         if _fresh:
-            _fresh.discard(optimizer)
+            _fresh.pop(optimizer, None)
         transaction = _bridge.Transaction()
         try:
             with transaction:
@@ -178,7 +180,7 @@ def _note_new_optimizer(
 ) -> None:
     init(optimizer, *args, **kwargs)
     if not torch.compiler.is_compiling():
-        _fresh.add(optimizer)
+        _fresh[optimizer] = None
         _names.name_model_of(optimizer)
 
 

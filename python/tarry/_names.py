@@ -1,6 +1,5 @@
 """Gives the device's tensors the names that their modules have for them, for its reports."""
 
-import itertools
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -27,13 +26,29 @@ def subclasses_of(base: Any) -> set[Any]:
     return {base}.union(*map(subclasses_of, base.__subclasses__()))
 
 
+def _members(module: Module, *kinds: str) -> dict[str, Any]:
+    """From copies, since another thread may be building the module."""
+    copies = [dict(getattr(module, kind).items()) for kind in kinds]
+    return {name: each for copy in copies for name, each in copy.items() if each is not None}
+
+
+def _tensors_within(module: Module, prefix: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    for name, each in _members(module, "_parameters", "_buffers", "_modules").items():
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, Module):
+            yield from _tensors_within(each, f"{prefix}{name}.", seen)
+        elif each.device.type == "tarry":
+            yield prefix + name, each
+
+
 def named_tensors() -> Iterator[tuple[str, Tensor]]:
     """The parameters and buffers on the device of every module, by their outermost one's names."""
     modules = [each for each in _bridge.instances_of(Module) if "_modules" in vars(each)]
-    inner = {id(child) for module in modules for child in module.children()}
+    inner = {id(child) for module in modules for child in _members(module, "_modules").values()}
     for root in (each for each in modules if id(each) not in inner):
-        named = itertools.chain(Module.named_parameters(root), Module.named_buffers(root))
-        yield from ((name, each) for name, each in named if each.device.type == "tarry")
+        yield from _tensors_within(root, "", set())
 
 
 def derived_from(
@@ -43,7 +58,7 @@ def derived_from(
     if parameter.is_leaf and parameter.grad is not None:
         yield "grad", parameter.grad
     for optimizer in optimizers:
-        state = optimizer.state.get(parameter, {})
+        state = dict(optimizer.state.get(parameter, {}))
         yield from ((str(role), x) for role, x in state.items() if isinstance(x, Tensor))
 
 

@@ -162,6 +162,26 @@ def test_an_import_after_the_first_backward_pass_works():
     assert "gradient 3.0\ngradient 6.0" in python(source)
 
 
+def test_models_and_optimizers_may_be_made_while_others_are_being_looked_through():
+    # Each look at the weight stands for another thread's turn.
+    meanwhile = """
+model, made = torch.nn.Linear(2, 2).to("tarry"), []
+
+class Meddling(torch.nn.Parameter):
+    @property
+    def device(self):
+        model.register_parameter(f"p{len(made)}", None)
+        made.append(torch.optim.SGD([torch.zeros(1)]))
+        return super().device
+
+model.weight = Meddling(model.weight.detach())
+optimizer = torch.optim.SGD(model.parameters())
+model.bias.sum().backward()
+print(len(made) > 2, model.bias.grad.tolist())
+"""
+    assert "True [1.0, 1.0]" in python(PRELUDE + meanwhile)
+
+
 def test_threads_that_train_at_once_soon_stop_cutting_one_anothers_steps():
     threads = """
 import concurrent.futures, copy, sys, threading
