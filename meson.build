@@ -9,6 +9,8 @@ project(
     'buildtype=custom',
     'optimization=2',
     'debug=false',
+    # The assertions in the headers of LLVM, PyTorch and protobuf are for the sanitizers' builds.
+    'b_ndebug=true',
     'warning_level=2',
     # On a Debian without dpkg-dev, Meson would choose lib64, where pkg-config and CMake do not look.
     'libdir=lib',

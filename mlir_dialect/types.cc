@@ -32,7 +32,10 @@ mlir::Type element_type(mlir::MLIRContext* context, Dtype dtype) {
 }
 
 std::optional<Dtype> dtype_of(mlir::Type element) {
+  // The search is slow, since it must look up the unsigned type.
   if (element.isF32()) return kFloat32;
+  if (element.isBF16()) return kBFloat16;
+  if (element.isF16()) return kFloat16;
   for (const graph::DtypeInfo& row : graph::kDtypes) {
     if (element == element_type(element.getContext(), row.dtype)) return row.dtype;
   }
