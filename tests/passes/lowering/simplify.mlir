@@ -138,6 +138,31 @@ func.func @overlapping_pieces_keep_the_fill(%a: !v, %b: !v) -> !pair {
   return %1 : !pair
 }
 
+// CHECK-LABEL: @parts_that_are_read_apart_are_not_joined
+// CHECK-NEXT: %[[SUM:.*]] = tarry.map add %arg0, %arg1
+// CHECK-NEXT: return %[[SUM]]
+func.func @parts_that_are_read_apart_are_not_joined(%a: !v, %b: !v) -> !v {
+  %zeros = tarry.constant dense<0.0> : !pair
+  %0 = tarry.update %zeros <[4] by [2] at 0> with %a : !pair, !v
+  %1 = tarry.update %0 <[4] by [2] at 1> with %b : !pair, !v
+  %even = tarry.view %1 <[4] by [2] at 0> : !pair -> !v
+  %odd = tarry.view %1 <[4] by [2] at 1> : !pair -> !v
+  %sum = tarry.map add %even, %odd : (!v, !v) -> !v
+  return %sum : !v
+}
+
+// CHECK-LABEL: @read_across_an_update_keeps_it
+// CHECK-NEXT: %[[UPDATED:.*]] = tarry.update %arg0
+// CHECK-NEXT: tarry.view %[[UPDATED]]
+// CHECK-NEXT: tarry.view %[[UPDATED]]
+func.func @read_across_an_update_keeps_it(%base: !pair, %a: !v) -> !v {
+  %0 = tarry.update %base <[4] by [1] at 0> with %a : !pair, !v
+  %beside = tarry.view %0 <[4] by [1] at 4> : !pair -> !v
+  %across = tarry.view %0 <[4] by [1] at 3> : !pair -> !v
+  %sum = tarry.map add %beside, %across : (!v, !v) -> !v
+  return %sum : !v
+}
+
 // CHECK-LABEL: @long_sum_is_split
 // CHECK-NEXT: %[[CHUNKS:.*]] = tarry.view %arg0 <[1, 4, 16384, 1] by [65536, 16384, 1, 1] at 0>
 // CHECK-NEXT: %[[PARTS:.*]] = tarry.reduce sum %[[CHUNKS]] over 2 to 3
