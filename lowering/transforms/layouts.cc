@@ -30,8 +30,10 @@ using mlir::Value;
 
 /// How far back a chain of elementwise ops is written again in its reader's order.
 constexpr int kLongestChain = 16;
-/// The fewest elements that fill a vector, and that a reduction takes to make a transpose cheap.
+/// The fewest elements that fill a vector.
 constexpr int64_t kLeastRun = 8;
+/// A tensor costs little to copy if it is this many times smaller than the work around it.
+constexpr int64_t kLeastShrinking = 8;
 /// A group of so many channels is a long enough run by itself.
 constexpr int64_t kWidestGroup = 64;
 
@@ -108,12 +110,12 @@ bool has_long_run_across(const Layout& layout) {
 
 /// The tensors that would have to be transposed back, at once or some ops later, if they were
 /// reordered.
-llvm::DenseSet<Value> needed_in_row_major(mlir::func::FuncOp function) {
+llvm::DenseSet<Value> needed_in_row_major(mlir::Block& block) {
   llvm::DenseSet<Value> needed;
-  for (mlir::Operation& op : llvm::reverse(function.front())) {
+  for (mlir::Operation& op : llvm::reverse(block)) {
     if (mlir::isa<ir::ViewOp, ir::ConvolutionOp>(op)) continue;
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
-    if (reduce && reduce.getSpace().sequential >= kLeastRun) continue;
+    if (reduce && reduce.getSpace().sequential >= kLeastShrinking) continue;
     if (mlir::isa<ir::MapOp, ir::ReduceOp, ir::UpdateOp, ir::GatherOp, ir::ScatterOp>(op) &&
         !needed.contains(op.getResult(0)))
       continue;
@@ -163,10 +165,9 @@ class LayoutChooser {
 
   /// Whether it changed anything.
   bool run(mlir::func::FuncOp function) {
-    const llvm::DenseSet<Value> row_major = needed_in_row_major(function);
     for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(function.front()))) {
       mlir::ImplicitLocOpBuilder b(op->getLoc(), op);
-      follows_inputs_ = op->getNumResults() == 1 && !row_major.contains(op->getResult(0));
+      at_hand_ = op;
       const Value same =
           llvm::TypeSwitch<mlir::Operation*, Value>(op)
               .Case<ir::ConvolutionOp, ir::MapOp, ir::ReduceOp, ir::UpdateOp, ir::GatherOp,
@@ -302,20 +303,25 @@ class LayoutChooser {
 
   /// The coalesced layout through which `value` reads a reordered tensor, or an input, against its
   /// grain.
-  std::optional<Layout> reordered_read(Value value) const {
+  std::optional<Layout> reordered_read(Value value) {
     if (!value.getDefiningOp<ir::ViewOp>()) return std::nullopt;
     const ir::Access read = resolved(value);
     const Layout layout = read.layout.coalesced();
-    const bool is_input_to_follow = follows_inputs_ &&
-                                    mlir::isa<mlir::BlockArgument>(read.tensor) &&
-                                    has_long_run_across(layout);
-    if (!(is_input_to_follow || reordered_.contains(read.tensor)) || !is_against_grain(layout))
-      return std::nullopt;
-    return layout;
+    const bool leads =
+        mlir::isa<mlir::BlockArgument>(read.tensor)
+            ? has_long_run_across(layout) && is_against_grain(layout) && may_follow_input()
+            : reordered_.contains(read.tensor) && is_against_grain(layout);
+    return leads ? std::optional(layout) : std::nullopt;
+  }
+
+  /// Most graphs never ask. The answer depends only on later ops, which are still as they were.
+  bool may_follow_input() {
+    if (!row_major_) row_major_ = needed_in_row_major(*at_hand_->getBlock());
+    return !row_major_->contains(at_hand_->getResult(0));
   }
 
   /// The same, as an order of the value's own axes.
-  std::optional<Order> order_of(Value value) const {
+  std::optional<Order> order_of(Value value) {
     std::optional<Layout> layout = reordered_read(value);
     if (layout) layout = layout->reshaped(sizes_of(value));
     return layout ? std::optional(Order::of(*layout)) : std::nullopt;
@@ -369,8 +375,8 @@ class LayoutChooser {
     const Layout all = read.layout.coalesced();
     if (all.rank() < 3 || read.offset || !graph::is_float(ir::type_of(value).dtype)) return value;
     const size_t pixels = all.rank() - 3;
-    if (all.strides[pixels] != 0 || all.sizes[pixels] < kLeastRun || all.strides.back() != 0 ||
-        all.sizes.back() >= kWidestGroup)
+    if (all.strides[pixels] != 0 || all.sizes[pixels] < kLeastShrinking ||
+        all.strides.back() != 0 || all.sizes.back() >= kWidestGroup)
       return value;
     Layout one_pixel = all;
     one_pixel.sizes[pixels] = 1;
@@ -398,8 +404,8 @@ class LayoutChooser {
   const Backend& backend_;
   bool every_dtype_;
   llvm::DenseSet<Value> reordered_;
-  /// Whether the op at hand may take an input's order.
-  bool follows_inputs_ = false;
+  mlir::Operation* at_hand_ = nullptr;
+  std::optional<llvm::DenseSet<Value>> row_major_;
   /// What a tensor gives through a layout: computed beside its op, or copied for a convolution.
   llvm::DenseMap<Key, Value> reordered_maps_;
   llvm::DenseMap<Key, Value> copies_;
