@@ -1,6 +1,7 @@
 #include "python/bridge/routines.h"
 
 #include <ATen/ATen.h>
+#include <ATen/Parallel.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -20,7 +21,7 @@ using graph::Op;
 using graph::Routine;
 using TorchTensors = std::vector<at::Tensor>;
 
-void transform(const Routine& form, const at::Tensor& from, const at::Tensor& to) {
+void transform_batch(const Routine& form, const at::Tensor& from, const at::Tensor& to) {
   constexpr int64_t kUnscaled = 0;
   std::vector<int64_t> axes(form.lengths.size());
   std::iota(axes.begin(), axes.end(), 1);
@@ -32,6 +33,15 @@ void transform(const Routine& form, const at::Tensor& from, const at::Tensor& to
     at::view_as_complex(to).copy_(at::_fft_c2c(at::view_as_complex(from), axes, kUnscaled,
                                                form.transform == Routine::kForward));
   }
+}
+
+/// PyTorch allocates each result anew. A few signals at a time keep that copy small and in cache.
+void transform(const Routine& form, const at::Tensor& from, const at::Tensor& to) {
+  constexpr int64_t kBytesAtOnce = int64_t{4} << 20;
+  const int64_t signals = std::max<int64_t>(kBytesAtOnce / to[0].nbytes(), at::get_num_threads());
+  for (int64_t first = 0; first < to.size(0); first += signals)
+    transform_batch(form, from.slice(0, first, first + signals),
+                    to.slice(0, first, first + signals));
 }
 
 /// PyTorch throws where these do not converge, and does not say for which matrix.

@@ -123,3 +123,11 @@ def test_nextafter_is_exact_at_every_edge(dtype):
     ours = x.to("tarry")[:, None].nextafter(x.to("tarry")).cpu()
     torch.testing.assert_close(ours, x[:, None].nextafter(x), rtol=0, atol=0, equal_nan=True)
     assert tarry.metrics.executed_fallback_ops() == []
+
+
+def test_a_large_batch_of_signals_is_transformed_whole():
+    def program(device):
+        spectrum = torch.fft.rfft(drawn(device, 1100, 1024), norm="ortho")
+        return spectrum, torch.fft.irfft(spectrum, norm="ortho")
+
+    assert_as_eager(program)
