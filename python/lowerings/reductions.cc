@@ -80,6 +80,15 @@ Tensor norm(const Tensor& input, std::optional<double> given_order, const Dims& 
   });
 }
 
+/// Text generation asks this of a few special tokens at each step. Many are sorted, in Python.
+Tensor is_among(const Tensor& x, const Tensor& candidates, Unused, bool invert) {
+  constexpr int64_t kMostCandidates = 16;
+  require(candidates.numel() <= kMostCandidates && x.dim() < int64_t{Dims::kMaxRank} &&
+          x.dtype() == candidates.dtype() && x.dtype() != kBool);
+  const Tensor found = (x.unsqueeze(-1) == candidates.flatten()).any(-1);
+  return invert ? ~found : found;
+}
+
 }  // namespace
 
 Lowerings reduction_lowerings() {
@@ -95,6 +104,7 @@ Lowerings reduction_lowerings() {
       {"logsumexp", over<&Tensor::logsumexp>},
       {"any any.dim any.dims _is_any_true", truth_over<&Tensor::any>},
       {"all all.dim all.dims _is_all_true", truth_over<&Tensor::all>},
+      {"isin.Tensor_Tensor", is_among},
       {"argmax", position<&Tensor::argmax>},
       {"argmin", position<&Tensor::argmin>},
       {"max.dim", [](const Tensor& x, int64_t dim, bool keepdim) { return x.max(dim, keepdim); }},

@@ -211,6 +211,16 @@ def test_grid_sample_gives_what_eager_does_at_a_place_that_is_not_finite(rank, p
     assert_same_as_eager(program, equal_nan=True)
 
 
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize("count", [1, 3, 20])
+def test_isin_finds_numbers_among_nans(count, invert):
+    def program(on):
+        candidates = [math.nan] * 2 * count + [*range(count), math.inf]
+        return torch.isin(on([[math.nan, math.inf, -1], [0, 2, 19]]).T, on(candidates), invert=invert)
+
+    assert_same_as_eager(program)
+
+
 def test_polygamma_and_zeta_give_their_limits_where_eager_overflows():
     poles, far = torch.tensor([-1.0, -100], device="tarry"), torch.tensor(math.inf, device="tarry")
     assert torch.polygamma(1, poles).tolist() == [math.inf, math.inf]

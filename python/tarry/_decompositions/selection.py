@@ -45,6 +45,19 @@ def bucketize(
     return searchsorted(ordered, value, out_int32, right)
 
 
+@decomposes(aten.isin.Tensor_Tensor)
+def is_among(
+    x: Tensor, candidates: Tensor, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """PyTorch's decomposition searches among NaNs, and so misses what comes before them."""
+    require(candidates.numel())
+    dtype = torch.result_type(x, candidates)
+    sought, ordered = x.to(dtype), candidates.to(dtype).flatten().sort().values
+    searched = ordered.where(ordered == ordered, math.inf) if dtype.is_floating_point else ordered
+    nearest = ordered[searchsorted(searched, sought).clamp(max=len(ordered) - 1)]
+    return (nearest != sought if invert else nearest == sought).contiguous()
+
+
 @decomposes(aten.repeat_interleave.Tensor)
 def repeat_interleave(counts: Tensor, output_size: int | None = None) -> Tensor:
     require(counts.dim() == 1 and counts.dtype in (torch.int, torch.long))
