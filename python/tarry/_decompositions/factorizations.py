@@ -55,12 +55,14 @@ def lu(a: Tensor) -> list[Tensor]:
 def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tensor:
     """Row by row, in elementwise ops over the whole batch."""
     size = a.shape[-1]
+    entries = [row.split(1, -1) for row in a.unbind(-2)]
+    rows = b.unbind(-2)
     solved: dict[int, Tensor] = {}
     for i in reversed(range(size)) if upper else range(size):
-        row = b[..., i, :]
+        row = rows[i]
         for j, known in solved.items():
-            row = row - a[..., i, j, None] * known
-        solved[i] = row if unit_diagonal else row / a[..., i, i, None]
+            row = row - entries[i][j] * known
+        solved[i] = row if unit_diagonal else row / entries[i][i]
     return torch.stack([solved[i] for i in range(size)], -1).mT
 
 
