@@ -121,6 +121,10 @@ class Sort final : public Thunk {
   /// So many passes are faster than comparing, in a line that is too short for a radix sort.
   static constexpr int64_t kMostPasses = 20;
   static constexpr int64_t kLeastForBuckets = 1 << 16;
+  static constexpr int64_t kBuckets = 256;
+
+  /// A count or a place for each value of a byte.
+  using Places = std::array<int64_t, kBuckets>;
 
   /// A radix sort needs a second array, and no two threads share a cache line.
   int64_t piece_entries() const { return (2 * length_ + 7) / 8 * 8; }
@@ -195,7 +199,6 @@ class Sort final : public Thunk {
   void sort_in_buckets(const Bits* keys, int64_t* positions, Entry* entries,
                        ThreadPool& pool) const {
     constexpr int64_t kParts = 16;
-    constexpr int64_t kBuckets = 256;
     const auto in_parts = [&](auto visit) {
       pool.share(kParts, threads_, [&](int64_t begin, int64_t end, int) {
         for (int64_t part = begin; part < end; ++part)
@@ -209,20 +212,20 @@ class Sort final : public Thunk {
       for (Entry& entry : part) bits |= (entry = entry_at(keys, &entry - entries)) ^ first;
       differing |= static_cast<uint64_t>(bits >> kHalfBits);
     });
-    const int shift =
-        kHalfBits + std::max(static_cast<int>(std::bit_width(differing.load())) - 8, 0);
-    std::vector<std::array<int64_t, kBuckets>> places(kParts);
-    in_parts([&, shift](int64_t number, std::span<Entry> part) {
-      for (const Entry entry : part) ++places[number][static_cast<uint8_t>(entry >> shift)];
-    });
+    const int shift = std::max(static_cast<int>(std::bit_width(differing.load())) - 8, 0);
+    const auto bucket_of = [shift](const Entry& entry) {
+      return static_cast<uint8_t>(static_cast<uint64_t>(entry >> kHalfBits) >> shift);
+    };
+    std::vector<Places> places(kParts);
+    in_parts(
+        [&](int64_t number, std::span<Entry> part) { places[number] = count(part, bucket_of); });
     std::array<int64_t, kBuckets + 1> starts{};
     for (int64_t bucket = 0, next = 0; bucket < kBuckets; starts[++bucket] = next) {
       for (auto& own : places) own[bucket] = std::exchange(next, next + own[bucket]);
     }
     Entry* const dealt = entries + length_;
-    in_parts([&, shift](int64_t number, std::span<Entry> part) {
-      for (const Entry entry : part)
-        dealt[places[number][static_cast<uint8_t>(entry >> shift)]++] = entry;
+    in_parts([&](int64_t number, std::span<Entry> part) {
+      deal(part, bucket_of, places[number], dealt);
     });
     pool.share(kBuckets, threads_, [&](int64_t begin, int64_t end, int) {
       for (int64_t bucket = begin; bucket < end && starts[bucket] < count_; ++bucket) {
@@ -234,21 +237,31 @@ class Sort final : public Thunk {
     });
   }
 
+  static Places count(std::span<const Entry> entries, auto digit) {
+    Places counts{};
+    for (const Entry& entry : entries) ++counts[digit(entry)];
+    return counts;
+  }
+
+  /// Moves each entry to the next place of its digit.
+  static void deal(std::span<const Entry> entries, auto digit, Places starts, Entry* to) {
+    // Loads may wait for a store whose address is not yet known, so a group's places come first.
+    std::array<int64_t, 8> places;
+    for (; entries.size() >= places.size(); entries = entries.subspan(places.size())) {
+      for (size_t i = 0; i < places.size(); ++i) places[i] = digit(entries[i]);
+      for (int64_t& place : places) place = starts[place]++;
+      for (size_t i = 0; i < places.size(); ++i) to[places[i]] = entries[i];
+    }
+    for (const Entry& entry : entries) to[starts[digit(entry)]++] = entry;
+  }
+
   static void sort_by_byte(std::span<const Entry> entries, size_t byte, Entry* to) {
     const auto digit = [byte](const Entry& entry) {
       return reinterpret_cast<const uint8_t*>(&entry)[byte];
     };
-    std::array<size_t, 256> starts{};
-    for (const Entry& entry : entries) ++starts[digit(entry)];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-    // Loads may wait for a store whose address is not yet known, so a group's places come first.
-    std::array<size_t, 8> places;
-    for (; entries.size() >= places.size(); entries = entries.subspan(places.size())) {
-      for (size_t i = 0; i < places.size(); ++i) places[i] = digit(entries[i]);
-      for (size_t& place : places) place = starts[place]++;
-      for (size_t i = 0; i < places.size(); ++i) to[places[i]] = entries[i];
-    }
-    for (const Entry& entry : entries) to[starts[digit(entry)]++] = entry;
+    Places starts = count(entries, digit);
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+    deal(entries, digit, starts, to);
   }
 
   /// By the highest few bytes in which some keys differ, and then each run of entries that those
