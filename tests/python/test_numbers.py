@@ -216,7 +216,9 @@ def test_grid_sample_gives_what_eager_does_at_a_place_that_is_not_finite(rank, p
 def test_isin_finds_numbers_among_nans(count, invert):
     def program(on):
         candidates = [math.nan] * 2 * count + [*range(count), math.inf]
-        return torch.isin(on([[math.nan, math.inf, -1], [0, 2, 19]]).T, on(candidates), invert=invert)
+        return torch.isin(
+            on([[math.nan, math.inf, -1], [0, 2, 19]]).T, on(candidates), invert=invert
+        )
 
     assert_same_as_eager(program)
 
