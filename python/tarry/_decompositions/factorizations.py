@@ -55,7 +55,7 @@ def lu(a: Tensor) -> list[Tensor]:
 def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tensor:
     """Row by row, in elementwise ops over the whole batch."""
     size = a.shape[-1]
-    entries = [row.split(1, -1) for row in a.unbind(-2)]
+    entries = [row.unbind(-2) for row in a.unsqueeze(-1).unbind(-3)]
     rows = b.unbind(-2)
     solved: dict[int, Tensor] = {}
     for i in reversed(range(size)) if upper else range(size):
