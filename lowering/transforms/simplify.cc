@@ -141,30 +141,17 @@ LogicalResult permuted_fill(ir::UpdateOp update, PatternRewriter& rewriter) {
   return mlir::success();
 }
 
-/// An update is not made if each of its readers takes either just what it wrote, or none of that.
-/// So the parts of a complex number go from one op to the next without being interleaved.
-LogicalResult update_read_in_parts(ir::UpdateOp update, PatternRewriter& rewriter) {
-  if (!llvm::hasNItemsOrLess(update->getUses(), kMaxParts) ||
-      !llvm::all_of(update->getUsers(), llvm::IsaPred<ir::ViewOp>) ||
-      update.getValues().getDefiningOp<ir::ConvolutionOp>())
-    return mlir::failure();
-  const ir::Access write = update.getWrite();
-  const auto views = llvm::map_to_vector(update->getUsers(), llvm::CastTo<ir::ViewOp>);
-  const auto takes_all_or_none = [&](ir::ViewOp view) {
-    const ir::Access read = ir::access_to(view);
-    return coincide(read, write) || disjoint(read, write);
+/// An update is not made if no reader takes any of what it wrote. Those that took just that have
+/// been folded, so the parts of a complex number go from op to op without being interleaved.
+LogicalResult unread_update(ir::UpdateOp update, PatternRewriter& rewriter) {
+  const auto reads_elsewhere = [&](mlir::Operation* user) {
+    auto view = mlir::dyn_cast<ir::ViewOp>(user);
+    return view && disjoint(ir::access_to(view), update.getWrite());
   };
-  if (!llvm::all_of(views, takes_all_or_none)) return mlir::failure();
-  for (ir::ViewOp view : views) {
-    rewriter.setInsertionPoint(view);
-    if (coincide(ir::access_to(view), write)) {
-      rewriter.replaceOp(view,
-                         reshaped(update.getValues(), ir::type_of(view.getType()).sizes, rewriter));
-    } else {
-      rewriter.modifyOpInPlace(view, [&] { view.getBaseMutable().assign(update.getBase()); });
-    }
-  }
-  rewriter.eraseOp(update);
+  if (!llvm::hasNItemsOrLess(update->getUses(), kMaxParts) ||
+      !llvm::all_of(update->getUsers(), reads_elsewhere))
+    return mlir::failure();
+  rewriter.replaceOp(update, update.getBase());
   return mlir::success();
 }
 
@@ -293,7 +280,7 @@ LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patte
       .add(narrowing_of_widened)
       .add(update_of_everything)
       .add(permuted_fill)
-      .add(update_read_in_parts)
+      .add(unread_update)
       .add(covered_fill);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.

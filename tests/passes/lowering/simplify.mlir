@@ -151,6 +151,19 @@ func.func @parts_that_are_read_apart_are_not_joined(%a: !v, %b: !v) -> !v {
   return %sum : !v
 }
 
+// CHECK-LABEL: @piece_of_a_larger_tensor_is_still_copied
+// CHECK: %[[COPY:.*]] = tarry.update
+// CHECK-NEXT: tarry.view %[[COPY]]
+func.func @piece_of_a_larger_tensor_is_still_copied(%large: !long, %b: !v) -> !v {
+  %zeros = tarry.constant dense<0.0> : !pair
+  %computed = tarry.map add %large, %large : (!long, !long) -> !long
+  %a = tarry.view %computed <[4] by [1] at 0> : !long -> !v
+  %0 = tarry.update %zeros <[4] by [1] at 0> with %a : !pair, !v
+  %1 = tarry.update %0 <[4] by [1] at 4> with %b : !pair, !v
+  %first = tarry.view %1 <[4] by [1] at 0> : !pair -> !v
+  return %first : !v
+}
+
 // CHECK-LABEL: @read_across_an_update_keeps_it
 // CHECK-NEXT: %[[UPDATED:.*]] = tarry.update %arg0
 // CHECK-NEXT: tarry.view %[[UPDATED]]
