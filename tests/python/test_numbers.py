@@ -223,6 +223,12 @@ def test_isin_finds_numbers_among_nans(count, invert):
     assert_same_as_eager(program)
 
 
+@pytest.mark.parametrize("count", [0, 3, 40])
+@pytest.mark.parametrize("sought", [1, 257])
+def test_isin_takes_candidates_of_a_narrower_dtype(sought, count):
+    assert_same_as_eager(lambda on: torch.isin(on(sought), on(range(count), torch.uint8)))
+
+
 def test_polygamma_and_zeta_give_their_limits_where_eager_overflows():
     poles, far = torch.tensor([-1.0, -100], device="tarry"), torch.tensor(math.inf, device="tarry")
     assert torch.polygamma(1, poles).tolist() == [math.inf, math.inf]

@@ -50,8 +50,15 @@ def is_among(
     x: Tensor, candidates: Tensor, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """PyTorch's decomposition searches among NaNs, and so misses what comes before them."""
-    require(candidates.numel())
-    dtype = torch.result_type(x, candidates)
+    if not candidates.numel():
+        return x.new_full(x.shape, invert, dtype=torch.bool)
+    # Only where eager compares with each candidate does a tensor with no axes give way in dtype.
+    is_few = candidates.numel() < int(10 * x.numel() ** 0.145)
+    dtype = (
+        torch.result_type(x, candidates)
+        if is_few
+        else torch.promote_types(x.dtype, candidates.dtype)
+    )
     sought, ordered = x.to(dtype), candidates.to(dtype).flatten().sort().values
     searched = ordered.where(ordered == ordered, math.inf) if dtype.is_floating_point else ordered
     nearest = ordered[searchsorted(searched, sought).clamp(max=len(ordered) - 1)]
