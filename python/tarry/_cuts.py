@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -14,10 +15,16 @@ from tarry import _bridge, _device, _names, _recovery
 from tarry._patching import wraps
 from tarry._untraced import untraced
 
+
+class _Thread(threading.local):
+    # If there is no room for all of the gradients, the cut after backward is put off, and then the
+    # one after the update. Once the gradients are dropped, the graph frees each as soon as it is
+    # used.
+    cuts_put_off = 0
+
+
+_thread = _Thread()
 _automatic = True
-# If there is no room for all of the gradients, the cut after backward is put off, and then the one
-# after the update. Once the gradients are dropped, the graph frees each as soon as it is used.
-_cuts_put_off = 0
 # The optimizers that have yet to make their state. A weak set could not be read in one go, and
 # another thread may change it.
 _fresh: "weakref.WeakKeyDictionary[Optimizer, None]" = weakref.WeakKeyDictionary()
@@ -45,15 +52,14 @@ def _is_state_crowded_out() -> bool:
 
 def _cut_by_itself(cause: str, may_wait_after: int | None = None) -> None:
     """It may be put off if just so many have been."""
-    global _cuts_put_off
     # A checkpoint's backward, or an optimizer in a hook, is only a part of the pass around it.
     if not _automatic or torch._C._current_graph_task_id() != -1 or _bridge.is_forked():
         return
-    put_off, _cuts_put_off = _cuts_put_off, 0
+    put_off, _thread.cuts_put_off = _thread.cuts_put_off, 0
     if put_off != may_wait_after:
         _bridge.cut(cause)
     elif (_fresh and _is_state_crowded_out()) or not _bridge.cut_if_results_fit(cause):
-        _cuts_put_off = put_off + 1
+        _thread.cuts_put_off = put_off + 1
 
 
 def _tensors_among(given: object) -> list[torch.Tensor]:
@@ -171,7 +177,7 @@ def _wrap_steps() -> None:
 
 def _cut_after_zero_grad(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
-    if _cuts_put_off > 0:
+    if _thread.cuts_put_off > 0:
         _cut_by_itself("zero_grad()")
 
 

@@ -76,7 +76,7 @@ def before_step(optimizer: Optimizer) -> None:
 
 def name_model_of(optimizer: Optimizer) -> None:
     global _searches_left
-    if _searches_left == 0 or not list(parameters_of(optimizer)):
+    if _searches_left <= 0 or not list(parameters_of(optimizer)):
         return
     _searches_left -= 1
     names = {}

@@ -4,6 +4,7 @@ A call that cannot be replayed runs the function, which records the same ops one
 """
 
 import contextlib
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -185,7 +186,7 @@ class Replayed:
         self._function = function
         self._places = places
         self._on_device = frozenset(places)
-        self._traces: dict[Hashable, _Trace | None] = {}
+        self._traces: OrderedDict[Hashable, _Trace | None] = OrderedDict()
         self._unrepaid = 0
 
     def __call__(self, *args: Any) -> Sequence[Any]:
@@ -206,16 +207,17 @@ class Replayed:
             key = (signature, *self._keys_of_others(args))
         except NotReplayableError:
             return None
-        if key in self._traces:
+        # Another thread may drop a trace at any time.
+        with contextlib.suppress(KeyError):
+            self._traces.move_to_end(key)
             self._unrepaid = 0
-            trace = self._traces[key] = self._traces.pop(key)
-            return trace
-        if self._unrepaid == _MOST_UNREPAID:
+            return self._traces[key]
+        if self._unrepaid >= _MOST_UNREPAID:
             return None
         self._unrepaid += 1
-        if len(self._traces) == _MOST_TRACES:
-            del self._traces[next(iter(self._traces))]
         trace = self._traces[key] = self._new_trace(args, tensors)
+        if len(self._traces) > _MOST_TRACES:
+            self._traces.popitem(last=False)
         return trace
 
     def _new_trace(self, args: Sequence[Any], tensors: list[Tensor]) -> _Trace | None:
