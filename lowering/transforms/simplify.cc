@@ -14,8 +14,6 @@ using mlir::Value;
 
 /// The longest chain of updates that is searched for full coverage. The search is quadratic.
 constexpr size_t kMaxPieces = 512;
-/// The most readers that are moved past an update. Each may move past every update of a chain.
-constexpr unsigned kMaxParts = 8;
 
 Value transposed(Value matrix, PatternRewriter& rewriter) {
   const Layout dense = Layout::dense(ir::type_of(matrix).sizes);
@@ -138,20 +136,6 @@ LogicalResult permuted_fill(ir::UpdateOp update, PatternRewriter& rewriter) {
   const Value in_order =
       ir::ViewOp::create(rewriter, update.getLoc(), update.getValues(), write.layout.inverse());
   rewriter.replaceOp(update, reshaped(in_order, type.sizes, rewriter));
-  return mlir::success();
-}
-
-/// An update is not made if no reader takes any of what it wrote. Those that took just that have
-/// been folded, so the parts of a complex number go from op to op without being interleaved.
-LogicalResult unread_update(ir::UpdateOp update, PatternRewriter& rewriter) {
-  const auto reads_elsewhere = [&](mlir::Operation* user) {
-    auto view = mlir::dyn_cast<ir::ViewOp>(user);
-    return view && disjoint(ir::access_to(view), update.getWrite());
-  };
-  if (!llvm::hasNItemsOrLess(update->getUses(), kMaxParts) ||
-      !llvm::all_of(update->getUsers(), reads_elsewhere))
-    return mlir::failure();
-  rewriter.replaceOp(update, update.getBase());
   return mlir::success();
 }
 
@@ -280,7 +264,6 @@ LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patte
       .add(narrowing_of_widened)
       .add(update_of_everything)
       .add(permuted_fill)
-      .add(unread_update)
       .add(covered_fill);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.
