@@ -57,6 +57,11 @@ def _is_pure(owner: GraphModule, node: Node) -> bool:
     return module.partition(".")[0] in _PURE_PACKAGES and not module.startswith("torch.distributed")
 
 
+def _computes_on_host(node: Node) -> bool:
+    values = tree_leaves(node.meta.get("example_value")) if node.op.startswith("call") else []
+    return any(isinstance(each, torch.Tensor) and each.is_cpu for each in values)
+
+
 def _checkpoint(function: GraphModule, *args: object, **options: Any) -> Any:
     """Dynamo has made buffers arguments too, and a checkpoint would forbid any write to those. So
     this one is given only a tensor that says whose random state to keep."""
@@ -91,7 +96,8 @@ def backend(
     if not all(_is_pure(owner, node) for owner, node in _nodes(graph)):
         return by_ops
     places = [i for i, each in enumerate(example_inputs) if is_on_device(each)]
-    return Replayed(by_ops, places).__call__
+    computes_on_host = any(_computes_on_host(node) for _, node in _nodes(graph))
+    return Replayed(by_ops, places, computes_on_host).__call__
 
 
 def _take_our_graphs(

@@ -95,21 +95,17 @@ class _Trace:
     def _capture(
         self, tensors: Sequence[Tensor]
     ) -> Iterator[tuple[_bridge.Tracer, list[Tensor], Sequence[Any]]]:
-        on_host = torch.get_rng_state()
         with contextlib.closing(_bridge.Tracer()) as tracer, _under(*self._modes):
-            try:
-                pairs = zip(tensors, self._needs_grad, strict=True)
-                arguments = [tracer.argument(x).requires_grad_(needs) for x, needs in pairs]
-                results = self._function(*arguments)
-                if _modes() != self._modes or not torch.get_rng_state().equal(on_host):
-                    raise NotReplayableError
-                # A replayed write has no history to give its target.
-                if [x.requires_grad for x in arguments] != self._needs_grad:
-                    raise NotReplayableError
-                tracer.end_forward([x if isinstance(x, Tensor) else None for x in results])
-                yield tracer, arguments, results
-            finally:
-                torch.set_rng_state(on_host)
+            pairs = zip(tensors, self._needs_grad, strict=True)
+            arguments = [tracer.argument(x).requires_grad_(needs) for x, needs in pairs]
+            results = self._function(*arguments)
+            if _modes() != self._modes:
+                raise NotReplayableError
+            # A replayed write has no history to give its target.
+            if [x.requires_grad for x in arguments] != self._needs_grad:
+                raise NotReplayableError
+            tracer.end_forward([x if isinstance(x, Tensor) else None for x in results])
+            yield tracer, arguments, results
 
     def _capture_backward(
         self,
@@ -182,8 +178,9 @@ class Replayed:
     """A function whose arguments at `places` are tensors on the device. It has no other effects
     than its ops have, and returns a sequence."""
 
-    def __init__(self, function: Function, places: Sequence[int]) -> None:
+    def __init__(self, function: Function, places: Sequence[int], computes_on_host: bool) -> None:
         self._function = function
+        self._computes_on_host = computes_on_host
         self._places = places
         self._on_device = frozenset(places)
         self._traces: OrderedDict[Hashable, _Trace | None] = OrderedDict()
@@ -232,10 +229,15 @@ class Replayed:
                 raise NotReplayableError
             return results
 
-        try:
-            return _Trace(of_tensors, tensors)
-        except Exception:  # If the fault is the user's, the call itself raises it.
+        on_host, trace = torch.get_rng_state(), None
+        # If the fault is the user's, the call itself raises it.
+        with contextlib.suppress(Exception):
+            trace = _Trace(of_tensors, tensors)
+        # Where the function cannot have drawn on the host, any draws were another thread's.
+        if self._computes_on_host and not torch.get_rng_state().equal(on_host):
+            torch.set_rng_state(on_host)
             return None
+        return trace
 
 
 def _copy_of(value: object) -> object:

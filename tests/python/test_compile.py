@@ -1,6 +1,7 @@
 """torch.compile on the device: the same values as without it, from far fewer recorded ops."""
 
 import copy
+import threading
 
 import pytest
 import torch
@@ -21,8 +22,8 @@ def graph_runs(monkeypatch):
     runs = []
     init = _replay.Replayed.__init__
 
-    def counting(self, function, places):
-        init(self, lambda *args: runs.append(1) or function(*args), places)
+    def counting(self, function, *rest, **named):
+        init(self, lambda *args: runs.append(1) or function(*args), *rest, **named)
 
     monkeypatch.setattr(_replay.Replayed, "__init__", counting)
     return runs
@@ -446,3 +447,19 @@ def test_a_copy_of_an_argument_keeps_its_value_for_a_second_derivative(needs_gra
         return slope, x.grad, scale.grad
 
     assert_close(gradients(torch.compile), gradients(lambda f: f))
+
+
+def test_a_trace_does_not_take_back_the_draws_of_another_thread():
+    drawn = []
+
+    def meanwhile(x):
+        other = threading.Thread(target=lambda: drawn.append(torch.rand(4).tolist()))
+        other.start()
+        other.join()
+        return [x + 1]
+
+    replayed = _replay.Replayed(meanwhile, [0], computes_on_host=False)
+    for _ in range(2):
+        assert replayed(torch.ones(1, device="tarry"))[0].item() == 2
+    assert len(drawn) == 1
+    assert drawn[0] != torch.rand(4).tolist()
