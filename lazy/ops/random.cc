@@ -67,10 +67,6 @@ Tensor box_muller(const Tensor& above_zero, const Tensor& angle) {
 
 }  // namespace
 
-Tensor lazy::random_naturals(const Dims& shape) {
-  return low_bits(Draw("randperm", shape).bits(), 63);
-}
-
 Tensor lazy::uniform(const Dims& shape, Dtype dtype) {
   const Tensor bits = Draw("rand", shape).bits();
   return dtype == kFloat64 ? double_fraction(bits) : high_bits(bits) * Literal(kFloatStep);

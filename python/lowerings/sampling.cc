@@ -107,7 +107,7 @@ Lowerings sampling_lowerings() {
        [](int64_t count, Unused, const Tensor& out) {
          const int bits = exact_bits(out.dtype());
          require(out.dtype() != kBool && (count - 1) >> bits <= 0);
-         return lazy::random_naturals(count).argsort().to(out.dtype());
+         return randint(INT64_MAX, count).argsort().to(out.dtype());
        }},
       {"multinomial", multinomial},
       {"native_dropout", drop},
