@@ -90,6 +90,7 @@ lowering_lib = static_library(
   'transforms/materialize.cc',
   'transforms/outline.cc',
   'transforms/padding.cc',
+  'transforms/pieces.cc',
   'transforms/remat/fit_memory.cc',
   'transforms/remat/planner.cc',
   'transforms/remat/steps.cc',

@@ -25,14 +25,6 @@ bool is_right_identity(graph::Op op, mlir::Attribute operand) {
   }
 }
 
-/// Whether an update copies out of a far larger result, which its readers would otherwise hold.
-bool is_piece_of_temporary(UpdateOp update) {
-  constexpr int64_t kFarLarger = 8;
-  const mlir::Value source = access_to(update.getValues()).tensor;
-  return source.getDefiningOp() != nullptr && !is_generated(source) &&
-         type_of(source).bytes() > kFarLarger * type_of(update.getType()).bytes();
-}
-
 /// view(splat(s)) -> splat(s)
 mlir::LogicalResult view_of_splat(ViewOp view, mlir::PatternRewriter& rewriter) {
   auto splat = view.getBase().getDefiningOp<SplatOp>();
@@ -82,7 +74,7 @@ mlir::OpFoldResult ViewOp::fold(FoldAdaptor operands) {
   // Such an update says in which order the convolution is to write.
   const bool orders_result = update.getBase().getDefiningOp<EmptyOp>() &&
                              update.getValues().getDefiningOp<ConvolutionOp>();
-  return orders_result || is_piece_of_temporary(update) ? nullptr : update.getValues();
+  return orders_result ? nullptr : update.getValues();
 }
 
 void ViewOp::getCanonicalizationPatterns(mlir::RewritePatternSet& patterns, mlir::MLIRContext*) {

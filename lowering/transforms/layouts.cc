@@ -19,6 +19,7 @@
 
 #include "lowering/backend.h"
 #include "lowering/transforms/passes.h"
+#include "lowering/transforms/pieces.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
 
@@ -32,8 +33,6 @@ using mlir::Value;
 constexpr int kLongestChain = 16;
 /// The fewest elements that fill a vector.
 constexpr int64_t kLeastRun = 8;
-/// A tensor costs little to copy if it is this many times smaller than the work around it.
-constexpr int64_t kLeastShrinking = 8;
 /// A group of so many channels is a long enough run by itself.
 constexpr int64_t kWidestGroup = 64;
 

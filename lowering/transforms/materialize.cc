@@ -2,6 +2,7 @@
 
 #include "lowering/backend.h"
 #include "lowering/transforms/passes.h"
+#include "lowering/transforms/pieces.h"
 #include "mlir_dialect/annotations.h"
 #include "mlir_dialect/calls.h"
 
@@ -28,6 +29,7 @@ class Materializer {
     for (auto view : function_.getOps<ir::ViewOp>()) {
       if (view.getBase().getDefiningOp<ir::ViewOp>()) share_computed(view.getBaseMutable());
     }
+    copy_lasting_pieces(function_);
     for (auto op : function_.getOps<ir::TiedOpInterface>()) prepare_base(op);
     for (auto op : llvm::make_early_inc_range(function_.getOps<ir::CustomCallOp>()))
       bind_inputs(op);

@@ -14,6 +14,8 @@ using mlir::Value;
 
 /// The longest chain of updates that is searched for full coverage. The search is quadratic.
 constexpr size_t kMaxPieces = 512;
+/// The most readers that are moved past an update. Each may move past every update of a chain.
+constexpr unsigned kMaxParts = 8;
 
 Value transposed(Value matrix, PatternRewriter& rewriter) {
   const Layout dense = Layout::dense(ir::type_of(matrix).sizes);
@@ -136,6 +138,33 @@ LogicalResult permuted_fill(ir::UpdateOp update, PatternRewriter& rewriter) {
   const Value in_order =
       ir::ViewOp::create(rewriter, update.getLoc(), update.getValues(), write.layout.inverse());
   rewriter.replaceOp(update, reshaped(in_order, type.sizes, rewriter));
+  return mlir::success();
+}
+
+/// An update is not made if each of its readers takes either just what it wrote, or none of that.
+/// So the parts of a complex number go from one op to the next without being interleaved.
+LogicalResult update_read_in_parts(ir::UpdateOp update, PatternRewriter& rewriter) {
+  if (!llvm::hasNItemsOrLess(update->getUses(), kMaxParts) ||
+      !llvm::all_of(update->getUsers(), llvm::IsaPred<ir::ViewOp>) ||
+      update.getValues().getDefiningOp<ir::ConvolutionOp>())
+    return mlir::failure();
+  const ir::Access write = update.getWrite();
+  const auto views = llvm::map_to_vector(update->getUsers(), llvm::CastTo<ir::ViewOp>);
+  const auto takes_all_or_none = [&](ir::ViewOp view) {
+    const ir::Access read = ir::access_to(view);
+    return coincide(read, write) || disjoint(read, write);
+  };
+  if (!llvm::all_of(views, takes_all_or_none)) return mlir::failure();
+  for (ir::ViewOp view : views) {
+    rewriter.setInsertionPoint(view);
+    if (coincide(ir::access_to(view), write)) {
+      rewriter.replaceOp(view,
+                         reshaped(update.getValues(), ir::type_of(view.getType()).sizes, rewriter));
+    } else {
+      rewriter.modifyOpInPlace(view, [&] { view.getBaseMutable().assign(update.getBase()); });
+    }
+  }
+  rewriter.eraseOp(update);
   return mlir::success();
 }
 
@@ -264,6 +293,7 @@ LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patte
       .add(narrowing_of_widened)
       .add(update_of_everything)
       .add(permuted_fill)
+      .add(update_read_in_parts)
       .add(covered_fill);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.

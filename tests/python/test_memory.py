@@ -265,3 +265,32 @@ def test_a_read_after_batch_norms_keeps_within_the_limit():
         return value, [x.cpu() for x in (*model.buffers(), *(p.grad for p in model.parameters()))]
 
     assert_close(train(800_000), train(None))
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda h: h[0].clone(),
+        lambda h: h[0].expand(512, 128) * 2,
+        lambda h: functional.pad(h[1], (0, 128))[:128],
+        lambda h: torch.complex(h[0], h[1]).imag,
+    ],
+    ids=["clone", "formula", "padded", "complex"],
+)
+def test_a_copy_of_a_row_does_not_keep_its_whole_tensor(keep):
+    def run(device):
+        torch.manual_seed(0)
+        h, weight = torch.randn(8192, 128).to(device), (torch.randn(128, 128) / 11).to(device)
+        start_counting()
+        held, rows = tarry.memory_allocated(), []
+        for _ in range(8):
+            h = (h @ weight).tanh()
+            rows.append(keep(h))
+        h = h[:512]
+        while rows:
+            h = (h * rows.pop() + 1) @ weight
+        return h.cpu(), tarry.max_memory_allocated() - held
+
+    result, peak = run("tarry")
+    assert_close(result, run("cpu")[0])
+    assert peak < 4 * 8192 * 128 * 4

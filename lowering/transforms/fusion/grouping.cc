@@ -11,6 +11,7 @@
 #include "lowering/transforms/fusion/grouping.h"
 
 #include "lowering/transforms/fusion/cluster_graph.h"
+#include "lowering/transforms/pieces.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -224,11 +225,12 @@ class Grouping {
     }
   }
 
-  /// Only an elementwise op as large as its consumer waits. A reduction's operands outweigh its
-  /// result, and a sum of such results would keep those of every micro-batch.
+  /// Only an elementwise op as large as its consumer waits, unless it reads a piece of a larger
+  /// tensor. A reduction's operands outweigh its result, and a sum of such results would keep
+  /// those of every micro-batch.
   bool may_wait_for(int node, int cluster) const {
     const std::optional<Domain>& domain = groups_[cluster].domain;
-    return mlir::isa<ir::MapOp>(ops_[node]) && domain &&
+    return mlir::isa<ir::MapOp>(ops_[node]) && domain && !reads_piece(ops_[node]) &&
            domain->space().count() == fusible(node).getSpace().count() &&
            last_segments_[cluster] - segments_[node] <= options_.calls_waited;
   }

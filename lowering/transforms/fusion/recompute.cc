@@ -14,6 +14,7 @@
 #include "lowering/codegen/kernel_plan.h"
 #include "lowering/transforms/fusion/flow_network.h"
 #include "lowering/transforms/fusion/reads.h"
+#include "lowering/transforms/pieces.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -111,10 +112,11 @@ class Recomputer {
     return chosen;
   }
 
-  /// A later read of a buffer that is to be overwritten could force a copy of it.
+  /// A later read of a buffer that is to be overwritten could force a copy of it, and one of a
+  /// piece would keep its whole tensor.
   bool is_repeatable(mlir::Operation* op) const {
     auto map = mlir::dyn_cast_if_present<ir::MapOp>(op);
-    return map && groups_[now_].domain->merged(Domain(map)) &&
+    return map && !reads_piece(map) && groups_[now_].domain->merged(Domain(map)) &&
            llvm::none_of(map.getInputs(), [&](Value input) {
              return overwritten_.contains(ir::access_to(input).tensor);
            });
@@ -123,9 +125,7 @@ class Recomputer {
   /// What it costs the present group to have this from memory: the read, its share of a write that
   /// nothing else calls for, and as much again if nothing beyond the next library call keeps it.
   int64_t bytes_for(const ir::Access& read) const {
-    int64_t count = 1;
-    for (auto [size, stride] : llvm::zip(read.layout.sizes, read.layout.strides))
-      count *= stride == 0 ? 1 : size;
+    const int64_t count = without_repeats(read.layout).numel();
     const int64_t bytes = std::min(count, kMostElements) * ir::element_bytes(read.tensor.getType());
     mlir::Operation* source = read.tensor.getDefiningOp();
     if (source == nullptr) return bytes;

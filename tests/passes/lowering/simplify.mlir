@@ -138,27 +138,29 @@ func.func @overlapping_pieces_keep_the_fill(%a: !v, %b: !v) -> !pair {
   return %1 : !pair
 }
 
-// CHECK-LABEL: @piece_of_a_large_temporary_is_still_copied
-// CHECK: %[[COPY:.*]] = tarry.update
-// CHECK-NEXT: tarry.view %[[COPY]]
-func.func @piece_of_a_large_temporary_is_still_copied(%large: !long) -> !v {
+// CHECK-LABEL: @parts_that_are_read_apart_are_not_joined
+// CHECK-NEXT: %[[SUM:.*]] = tarry.map add %arg0, %arg1
+// CHECK-NEXT: return %[[SUM]]
+func.func @parts_that_are_read_apart_are_not_joined(%a: !v, %b: !v) -> !v {
   %zeros = tarry.constant dense<0.0> : !pair
-  %computed = tarry.map add %large, %large : (!long, !long) -> !long
-  %piece = tarry.view %computed <[4] by [1] at 0> : !long -> !v
-  %0 = tarry.update %zeros <[4] by [1] at 0> with %piece : !pair, !v
-  %read = tarry.view %0 <[4] by [1] at 0> : !pair -> !v
-  return %read : !v
+  %0 = tarry.update %zeros <[4] by [2] at 0> with %a : !pair, !v
+  %1 = tarry.update %0 <[4] by [2] at 1> with %b : !pair, !v
+  %even = tarry.view %1 <[4] by [2] at 0> : !pair -> !v
+  %odd = tarry.view %1 <[4] by [2] at 1> : !pair -> !v
+  %sum = tarry.map add %even, %odd : (!v, !v) -> !v
+  return %sum : !v
 }
 
-// CHECK-LABEL: @piece_of_an_input_is_read_where_it_lies
-// CHECK-NEXT: %[[PIECE:.*]] = tarry.view %arg0
-// CHECK-NEXT: return %[[PIECE]]
-func.func @piece_of_an_input_is_read_where_it_lies(%large: !long) -> !v {
-  %zeros = tarry.constant dense<0.0> : !pair
-  %piece = tarry.view %large <[4] by [1] at 0> : !long -> !v
-  %0 = tarry.update %zeros <[4] by [1] at 0> with %piece : !pair, !v
-  %read = tarry.view %0 <[4] by [1] at 0> : !pair -> !v
-  return %read : !v
+// CHECK-LABEL: @read_across_an_update_keeps_it
+// CHECK-NEXT: %[[UPDATED:.*]] = tarry.update %arg0
+// CHECK-NEXT: tarry.view %[[UPDATED]]
+// CHECK-NEXT: tarry.view %[[UPDATED]]
+func.func @read_across_an_update_keeps_it(%base: !pair, %a: !v) -> !v {
+  %0 = tarry.update %base <[4] by [1] at 0> with %a : !pair, !v
+  %beside = tarry.view %0 <[4] by [1] at 4> : !pair -> !v
+  %across = tarry.view %0 <[4] by [1] at 3> : !pair -> !v
+  %sum = tarry.map add %beside, %across : (!v, !v) -> !v
+  return %sum : !v
 }
 
 // CHECK-LABEL: @long_sum_is_split
