@@ -416,8 +416,9 @@ void define_replay(py::module_& module) {
   py::class_<Saved>(module, "Saved")
       .def_readonly("arguments", &Saved::arguments)
       .def("earlier_arguments", &Saved::earlier_arguments)
-      .def_property_readonly("random", [](const Saved& saved) {
-        return std::pair(saved.random.seed, saved.random.counter);
+      .def("with_same_draws", [](const Saved& saved, const py::function& function) {
+        const SubstituteGenerator generator(saved.random);
+        return function();
       });
   py::class_<Forward>(module, "Forward")
       .def("__call__", torch::wrap_pybind_function([](const Forward& pass, TorchTensors arguments) {

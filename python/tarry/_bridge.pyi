@@ -62,8 +62,8 @@ def is_ordinary(value: object) -> bool: ...
 
 class Saved:
     arguments: list[torch.Tensor]
-    random: tuple[int, int]
     def earlier_arguments(self) -> list[torch.Tensor]: ...
+    def with_same_draws(self, function: Callable[[], Sequence[Any]]) -> Sequence[Any]: ...
 
 class Forward:
     written: list[int]

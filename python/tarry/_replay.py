@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch.autograd import Variable
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tarry import _bridge
 
@@ -24,6 +26,21 @@ _MOST_UNREPAID = 16
 
 class NotReplayableError(Exception):
     """The function does something that a replay would leave out."""
+
+
+class _NoDrawsOnHost(TorchDispatchMode):  # type: ignore[misc]
+    """Stops a trace before it moves the host's generator, which other threads draw from too."""
+
+    def __torch_dispatch__(
+        self, op: OpOverload, _: object, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            tensors = (x for x in args if isinstance(x, Tensor))
+            device = kwargs.get("device") or next((x.device for x in tensors), None)
+            if device is None or device.type == "cpu":
+                raise NotReplayableError
+        return op(*args, **kwargs)
 
 
 def _modes() -> tuple[bool, bool, torch.dtype]:
@@ -134,17 +151,10 @@ class _Trace:
         self, saved: _bridge.Saved, given: Sequence[Tensor | None]
     ) -> list[Tensor | None]:
         """Runs the function again, with the same random numbers, for PyTorch to differentiate."""
-        generator = _bridge.default_generator()
-        state = generator.get_state()
-        try:
-            seed, counter = saved.random
-            generator.manual_seed(seed).set_offset(counter)
-            with _under(*self._modes):
-                # One tensor may be several arguments, or be computed from another.
-                arguments = [x.view_as(x) for x in saved.earlier_arguments()]
-                results = self._function(*arguments)
-        finally:
-            generator.set_state(state)
+        with _under(*self._modes):
+            # One tensor may be several arguments, or be computed from another.
+            arguments = [x.view_as(x) for x in saved.earlier_arguments()]
+            results = saved.with_same_draws(lambda: self._function(*arguments))
         used = [(x, g) for x, g in zip(results, given, strict=True) if g is not None]
         if not used:
             return [None] * len(arguments)
@@ -229,15 +239,14 @@ class Replayed:
                 raise NotReplayableError
             return results
 
-        on_host, trace = torch.get_rng_state(), None
         # If the fault is the user's, the call itself raises it.
         with contextlib.suppress(Exception):
-            trace = _Trace(of_tensors, tensors)
-        # Where the function cannot have drawn on the host, any draws were another thread's.
-        if self._computes_on_host and not torch.get_rng_state().equal(on_host):
-            torch.set_rng_state(on_host)
-            return None
-        return trace
+            # PyTorch picks slower ops under a mode, so this first trace is not the one to keep.
+            if self._computes_on_host:
+                with _NoDrawsOnHost():
+                    _Trace(of_tensors, tensors)
+            return _Trace(of_tensors, tensors)
+        return None
 
 
 def _copy_of(value: object) -> object:

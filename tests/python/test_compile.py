@@ -449,17 +449,30 @@ def test_a_copy_of_an_argument_keeps_its_value_for_a_second_derivative(needs_gra
     assert_close(gradients(torch.compile), gradients(lambda f: f))
 
 
-def test_a_trace_does_not_take_back_the_draws_of_another_thread():
+def drawn_by_another_thread(device):
+    drawn = []
+    other = threading.Thread(target=lambda: drawn.extend(torch.rand(4, device=device).tolist()))
+    other.start()
+    other.join()
+    return tuple(drawn)
+
+
+@pytest.mark.parametrize("computes_on_host", [False, True])
+@pytest.mark.parametrize("device", ["cpu", "tarry"])
+def test_a_replay_does_not_take_back_the_draws_of_another_thread(device, computes_on_host):
     drawn = []
 
     def meanwhile(x):
-        other = threading.Thread(target=lambda: drawn.append(torch.rand(4).tolist()))
-        other.start()
-        other.join()
-        return [x + 1]
+        drawn.append(drawn_by_another_thread(device))
+        return [(x * torch.rand_like(x)).square()]
 
-    replayed = _replay.Replayed(meanwhile, [0], computes_on_host=False)
-    for _ in range(2):
-        assert replayed(torch.ones(1, device="tarry"))[0].item() == 2
-    assert len(drawn) == 1
-    assert drawn[0] != torch.rand(4).tolist()
+    replayed = _replay.Replayed(meanwhile, [0], computes_on_host)
+    x = torch.ones(4, device="tarry", requires_grad=True)
+    replayed(x)
+    traces = len(drawn)
+    (y,) = replayed(x)
+    assert len(drawn) == traces
+    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert_close(slope, 2 * y)
+    drawn += [drawn_by_another_thread(device) for _ in range(4)]
+    assert len(set(drawn)) == len(drawn) == traces + 5
