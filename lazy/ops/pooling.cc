@@ -13,58 +13,110 @@
 namespace tarry {
 namespace {
 
-/// Up to this many taps are combined one by one, in one kernel and with no copy of them all.
-constexpr int64_t kMaxUnrolled = 16;
+using lazy::Literal;
+using lazy::Pooling;
+using lazy::Slide;
 
-struct Greatest {
-  static constexpr double kOutside = -std::numeric_limits<double>::infinity();
-  static Tensor beats(const Tensor& tap, const Tensor& best) { return (best < tap) | tap.isnan(); }
-  static Tensor of(const Tensor& best, const Tensor& tap) {
-    return where(beats(tap, best), tap, best);
-  }
-  static Tensor along(const Tensor& x, int64_t dim) {
-    return std::get<0>(x.max(dim, /*keepdim=*/true));
-  }
-};
+// Up to this many taps are combined one by one, in one kernel. A larger window is reduced one axis
+// at a time.
+constexpr int64_t kMostTapsAdded = 16;
+constexpr int64_t kMostTapsCompared = 27;
 
-struct Total {
-  static constexpr double kOutside = 0;
-  static Tensor of(const Tensor& total, const Tensor& tap) { return total + tap; }
-  static Tensor along(const Tensor& x, int64_t dim) { return x.sum(dim, /*keepdim=*/true); }
-};
+constexpr double kLeast = -std::numeric_limits<double>::infinity();
 
-template <typename Fold>
-Tensor folded(const lazy::Pooling& pooling, const Tensor& x) {
-  const std::vector<Tensor> taps = pooling.taps(x, Fold::kOutside);
-  if (std::ssize(taps) > kMaxUnrolled) return Fold::along(stack(taps, 2), 2).squeeze(2).clone();
-  return std::accumulate(taps.begin() + 1, taps.end(), taps[0].clone(), Fold::of);
+/// 0, 1, 2 and so on in row-major order, on the device of `x`.
+Tensor counting(const Tensor& x, const Dims& sizes) {
+  return lazy::record::iota(lazy::impl(x).session(), sizes);
 }
 
-/// A large window is reduced one axis at a time. Starting from the last axis makes a tie go to the
-/// first element in row-major order, as it does in a small window.
-template <typename Fold>
-Tensor pooled(const lazy::Pooling& pooling, Tensor x) {
-  if (pooling.tap_count() <= kMaxUnrolled) return folded<Fold>(pooling, x);
-  for (size_t axis = pooling.padding().size(); axis-- > 0;) {
-    const auto dim = static_cast<int64_t>(axis) + 2;
-    const lazy::Pooling part = pooling.along(axis, x);
-    const bool is_whole = part.tap_count() == x.size(dim) && part.padding()[axis] == 0;
-    x = is_whole ? Fold::along(x, dim) : folded<Fold>(part, x);
-  }
-  return x;
+Tensor is_below(const Tensor& x, int64_t bound) {
+  return lazy::compare("avg_pool", graph::Op::Lt, x, Literal(bound));
 }
 
-/// `x` padded with copies of its edges. A window that reaches the padding also covers that edge, so
-/// its greatest element is unchanged. But unlike minus infinity, a copy passes its gradient on.
-Tensor with_repeated_edges(Tensor x, const Dims& padding) {
-  for (size_t axis = 0; axis < padding.size(); ++axis) {
-    if (padding[axis] == 0) continue;
-    const auto dim = static_cast<int64_t>(axis) + 2;
-    Dims margin = x.sizes();
-    margin[dim] = padding[axis];
-    x = cat({x.slice(dim, 0, 1).expand(margin), x, x.slice(dim, -1).expand(margin)}, dim);
+Tensor window_sums(const Slide& slide, const Tensor& x);
+
+/// For each of `length` elements, the sum of `g` over the windows that cover it.
+Tensor covering_sums(const Slide& slide, const Tensor& g, int64_t length) {
+  const int64_t dim = slide.dim;
+  const auto counting_along = [&](int64_t axis, int64_t count) {
+    Dims sizes = count;
+    while (std::ssize(sizes) < -axis) sizes.push_back(1);
+    return counting(g, sizes);
+  };
+  const int64_t strides = slide.taps / slide.stride;
+  if (slide.places <= std::max<int64_t>(strides / slide.stride, 1)) {
+    // So few windows that each element asks them all.
+    const Tensor tap = counting_along(dim, length) + Literal(slide.padding) -
+                       counting_along(dim - 1, slide.places) * Literal(slide.stride);
+    return select(is_below(tap, slide.taps) & ~is_below(tap, 0), g.unsqueeze(dim), Literal(0))
+        .sum(dim - 1);
   }
-  return x;
+
+  // The elements of one stride share their windows, except for one that ends among them.
+  const int64_t rows = (slide.padding + length + slide.stride - 1) / slide.stride;
+  const auto reaching = [&](int64_t count, int64_t back) {
+    return window_sums({.dim = dim, .taps = count, .places = rows, .padding = back}, g)
+        .unsqueeze(dim);
+  };
+  Tensor sums = strides > 0 ? reaching(strides, strides - 1) : Tensor();
+  if (const int64_t rest = slide.taps % slide.stride; rest > 0) {
+    const Tensor ending =
+        select(is_below(counting_along(dim, slide.stride), rest), reaching(1, strides), Literal(0));
+    sums = sums.defined() ? sums + ending : ending;
+  }
+  Dims sizes = sums.sizes();
+  sizes[sizes.size() + dim] = slide.stride;
+  return sums.expand(sizes).flatten(dim - 1, dim).narrow(dim, slide.padding, length);
+}
+
+Tensor window_sums(const Slide& slide, const Tensor& x) {
+  Tensor sums = slide.windows(x, 0).sum(slide.dim);
+  if (lazy::tracks(x)) {
+    lazy::attach(sums, {x}, [slide, length = x.size(slide.dim)](const Tensor& g, size_t) {
+      return covering_sums(slide, g, length);
+    });
+  }
+  return sums;
+}
+
+Tensor window_sums(const Pooling& pooling, Tensor x) {
+  if (pooling.tap_count() > kMostTapsAdded) {
+    for (const Slide& slide : pooling.slides()) x = window_sums(slide, x);
+    return x;
+  }
+  const std::vector<Tensor> taps = pooling.taps(x, 0);
+  return std::accumulate(taps.begin() + 1, taps.end(), taps[0].clone());
+}
+
+// Of equal elements the first in row-major order is chosen, and of NaNs the last.
+
+std::tuple<Tensor, Tensor> greatest_by_taps(const Pooling& pooling, const Tensor& x,
+                                            const Tensor& places) {
+  const std::vector<Tensor> taps = pooling.taps(x, kLeast);
+  const std::vector<Tensor> indices = pooling.taps(places, -1);
+  Tensor best = taps[0];
+  Tensor index = indices[0].expand(best.sizes());
+  for (size_t i = 1; i < taps.size(); ++i) {
+    // The padding has the index -1, and gives way even to an element of minus infinity.
+    const Tensor wins = (best < taps[i]) | taps[i].isnan() | (index < 0);
+    best = where(wins, taps[i], best);
+    index = where(wins, indices[i], index);
+  }
+  return {best, index};
+}
+
+std::tuple<Tensor, Tensor> greatest_by_axes(const Pooling& pooling, Tensor best, Tensor index) {
+  const int64_t last = index.numel() - 1;
+  for (const Slide& slide : pooling.slides()) {
+    const Tensor taps = slide.windows(best, kLeast);
+    const Tensor indices = slide.windows(index, last);
+    best = taps.amax(slide.dim);
+    // The complement puts the NaNs first, in reverse order.
+    const Tensor of_best = select(taps == best.unsqueeze(slide.dim), indices, Literal(last));
+    index = where(taps.isnan(), ~indices, of_best).amin(slide.dim);
+    index = maximum(index, ~index);
+  }
+  return {best, index};
 }
 
 }  // namespace
@@ -73,33 +125,23 @@ namespace lazy {
 
 std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const Tensor& x) {
   const Dims image = spatial(x.sizes());
-  const std::vector<Tensor> taps = pooling.taps(x, Greatest::kOutside);
-  const Dtype narrowest = graph::numel(image) > INT32_MAX ? kInt64 : kInt32;
-  const std::vector<Tensor> indices =
-      pooling.taps(arange(graph::numel(image)).view(image).to(narrowest), -1);
-  Tensor best = taps[0];
-  Tensor index = indices[0].expand(best.sizes());
-  for (size_t i = 1; i < taps.size(); ++i) {
-    // The padding has the index -1, and gives way even to an element of minus infinity.
-    const Tensor wins = Greatest::beats(taps[i], best) | (index < 0);
-    best = where(wins, taps[i], best);
-    index = where(wins, indices[i], index);
-  }
+  const Tensor places = counting(x, image).to(graph::numel(image) > INT32_MAX ? kInt64 : kInt32);
+  const auto [best, index] = pooling.tap_count() <= kMostTapsCompared
+                                 ? greatest_by_taps(pooling, x, places)
+                                 : greatest_by_axes(pooling, x, places);
   return {best, index.to(kInt64)};
 }
 
 // A scatter takes the windows of an image one after another. For a small window, each element can
 // instead ask those that cover it whether they chose it, and then all of them run at once.
-Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& x,
+Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Dims& sizes,
                          const Tensor& indices) {
-  constexpr int64_t kMostTapsAsked = 27;
-  const Dims image = spatial(x.sizes());
-  if (pooling.tap_count() > kMostTapsAsked || graph::numel(image) > INT32_MAX) {
+  const Dims image = spatial(sizes);
+  Tensor result =
+      record::fill("max_pool", impl(g).session(), Literal(0), {.dtype = g.dtype(), .sizes = sizes});
+  if (pooling.tap_count() > kMostTapsCompared || graph::numel(image) > INT32_MAX) {
     const TrustedIndices of_the_forward_pass;
-    return zeros_like(x)
-        .flatten(2)
-        .scatter_add(2, indices.flatten(2), g.flatten(2))
-        .view(x.sizes());
+    return result.flatten(2).scatter_add(2, indices.flatten(2), g.flatten(2)).view(sizes);
   }
 
   // Places that do not exist chose nothing.
@@ -122,14 +164,13 @@ Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& 
   const Tensor gradients = pad(g, margins, 0);
   const Tensor choices = pad(indices.to(kInt32), margins, -1);
 
-  Tensor result = zeros_like(x);
   for (const Pooling::Phase& phase : phases) {
     const auto in_phase = [&](Tensor all) {
       for (size_t axis = 0; axis < image.size(); ++axis)
         all = all.slice(dim_of(axis), phase.start[axis], image[axis], stride[axis]);
       return all;
     };
-    const Tensor here = in_phase(arange(graph::numel(image)).view(image)).to(kInt32);
+    const Tensor here = in_phase(counting(g, image)).to(kInt32);
     if (here.numel() == 0) continue;
     Tensor total;
     for (const Dims& first : phase.first_places) {
@@ -150,7 +191,7 @@ Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& 
 }
 
 Tensor average_pool(const Pooling& pooling, const Tensor& x, int64_t divisor) {
-  return pooled<Total>(pooling, x) / Literal(divisor);
+  return window_sums(pooling, x) / Literal(divisor);
 }
 
 Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
@@ -159,9 +200,9 @@ Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
   counted[0] = counted[1] = 1;
   for (size_t axis = 2; padding == Padding::Counted && axis < counted.size(); ++axis)
     counted[axis] += 2 * pooling.padding()[axis - 2];
-  return pooled<Total>(pooling, x) /
-         pooled<Total>(padding == Padding::Counted ? pooling.over_padded() : pooling,
-                       ones(counted, x.dtype()));
+  return window_sums(pooling, x) /
+         window_sums(padding == Padding::Counted ? pooling.over_padded() : pooling,
+                     ones(counted, x.dtype()));
 }
 
 }  // namespace lazy
@@ -169,8 +210,16 @@ Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
 Tensor max_pool(const Tensor& x, const Dims& window, const PoolOptions& options) {
   return lazy::observed("max_pool", {x}, [&] {
     const lazy::Pooling pooling("max_pool", x, window, options.stride, options.padding);
-    if (!lazy::tracks(x) || x.numel() == 0) return pooled<Greatest>(pooling, x);
-    return pooled<Greatest>(pooling.over_padded(), with_repeated_edges(x, pooling.padding()));
+    const auto [best, indices] = lazy::max_pool_with_indices(pooling, x.detach());
+    Tensor result = best.clone();
+    if (lazy::tracks(x)) {
+      lazy::attach(
+          result, {x},
+          [pooling, sizes = x.sizes(), chosen = lazy::Saved(indices)](const Tensor& g, size_t) {
+            return lazy::max_pool_gradient(pooling, g, sizes, chosen.get("max_pool"));
+          });
+    }
+    return result;
   });
 }
 

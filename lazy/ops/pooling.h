@@ -12,8 +12,9 @@ namespace tarry::lazy {
 /// The greatest element of each window, and its index in the flattened image.
 std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const Tensor& x);
 
-/// The gradient of `x`, from the gradient `g` of those elements and their `indices`.
-Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Tensor& x,
+/// The gradient of an `x` of those sizes, from the gradient `g` of those elements and their
+/// `indices`.
+Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Dims& sizes,
                          const Tensor& indices);
 
 enum class Padding : bool { Ignored, Counted };

@@ -1,8 +1,25 @@
 #include "lazy/ops/windows.h"
 
+#include "lazy/autograd/view_map.h"
 #include "tarry/functions.h"
 
 namespace tarry::lazy {
+
+Tensor Slide::windows(const Tensor& x, Scalar outside) const {
+  const int64_t needed = (places - 1) * stride + (taps - 1) * dilation + 1;
+  std::vector<int64_t> amounts(-2 * dim - 2);
+  amounts.insert(amounts.end(), {padding, std::max<int64_t>(needed - padding - x.size(dim), 0)});
+  const Tensor padded = pad(x.detach(), amounts, outside);
+
+  graph::Layout layout = impl(padded.unsqueeze(dim)).layout;
+  const size_t axis = x.dim() + dim;
+  layout.sizes[axis] = places;
+  layout.sizes[axis + 1] = taps;
+  layout.strides[axis + 1] = layout.strides[axis] * dilation;
+  layout.strides[axis] *= stride;
+  graph::check_sizes("pooling", layout.sizes);
+  return view_of(padded, layout);
+}
 
 Pooling::Pooling(std::string_view caller, const Tensor& x, const Dims& window, const Dims& stride,
                  const Dims& padding, const Dims& dilation, bool rounds_up) {
@@ -23,18 +40,24 @@ Pooling::Pooling(std::string_view caller, const Tensor& x, const Dims& window, c
            padding_);
     const int64_t last = room / stride_[axis];
     places_.push_back(rounds_up && last * stride_[axis] >= size + padding_[axis] ? last : last + 1);
+    // A window that is rounded up may be far larger than the image. The rest of it meets nothing.
+    const int64_t reach = std::max<int64_t>(size + 2 * padding_[axis] - 1, 0) / dilation_[axis];
+    window_[axis] = std::min(window_[axis], reach + 1);
   }
 }
 
-Pooling Pooling::along(size_t axis, const Tensor& x) const {
-  Pooling part = *this;
-  for (size_t other = 0; other < window_.size(); ++other) {
-    if (other == axis) continue;
-    part.window_[other] = part.stride_[other] = 1;
-    part.padding_[other] = 0;
-    part.places_[other] = x.sizes()[other + 2];
+std::vector<Slide> Pooling::slides() const {
+  std::vector<Slide> slides;
+  for (size_t axis = window_.size(); axis-- > 0;) {
+    if (window_[axis] == 1 && stride_[axis] == 1) continue;
+    slides.push_back({.dim = static_cast<int64_t>(axis) - std::ssize(window_),
+                      .taps = window_[axis],
+                      .places = places_[axis],
+                      .stride = stride_[axis],
+                      .padding = padding_[axis],
+                      .dilation = dilation_[axis]});
   }
-  return part;
+  return slides;
 }
 
 Pooling Pooling::over_padded() const {

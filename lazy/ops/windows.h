@@ -28,6 +28,20 @@ inline Dims per_axis(std::string_view caller, std::string_view name, Dims values
   return values;
 }
 
+/// A window that slides along one axis, with the axis counted from the last.
+struct Slide {
+  int64_t dim = -1;
+  int64_t taps = 1;
+  int64_t places = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+
+  /// One view of every window, with the places before `dim` and the taps along it. It has no
+  /// history.
+  Tensor windows(const Tensor& x, Scalar outside) const;
+};
+
 /// A *tap* is one position in the window. What it meets, over all places of the window, is a
 /// strided slice of the padded image. Pooling reduces over the taps.
 class Pooling {
@@ -53,8 +67,8 @@ class Pooling {
 
   const Dims& stride() const { return stride_; }
   int64_t tap_count() const { return graph::numel(window_); }
-  /// Its part along one axis, for an `x` whose other axes it leaves as they are.
-  Pooling along(size_t axis, const Tensor& x) const;
+  /// Its parts along the axes where it does anything, from the last axis back.
+  std::vector<Slide> slides() const;
 
   const Dims& padding() const { return padding_; }
   /// The same places, for an image that has its padding in it.

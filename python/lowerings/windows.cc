@@ -70,7 +70,7 @@ Tensor max_pool_gradient(const Tensor& g, const Tensor& x, const Dims& window, c
   const Tensor batch = batched<rank>(x);
   return batched_like(
       x, lazy::max_pool_gradient({"max_pool", batch, window, stride, padding, dilation, rounds_up},
-                                 batched<rank>(g), batch, batched<rank>(indices)));
+                                 batched<rank>(g), batch.sizes(), batched<rank>(indices)));
 }
 
 template <int64_t rank>

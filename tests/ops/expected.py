@@ -201,7 +201,7 @@ OPS = {
     ),
     "wide_pools": (
         [IMAGE],
-        lambda x: torch.cat([functional.max_pool2d(x, 5, 1), functional.avg_pool2d(x, 5, 1)], 1),
+        lambda x: torch.cat([functional.max_pool2d(x, 7, 1, 1), functional.avg_pool2d(x, 5, 1)], 1),
     ),
     "attention": ([(2, 3, 4), (2, 5, 4), (2, 5, 3)], attention),
     "grouped_causal_attention": (

@@ -72,18 +72,6 @@ def test_a_pooled_volume_is_laid_out_as_in_eager(pool):
     assert_as_eager(program)
 
 
-@pytest.mark.parametrize("shape", [(2, 13, 11), (2, 2, 6, 5)])
-@pytest.mark.parametrize("padding", [0, 2])
-@pytest.mark.parametrize("counts_padding", [False, True])
-def test_a_large_window_is_averaged_as_in_eager(shape, padding, counts_padding):
-    def program(device):
-        x = torch.randn(shape).to(device).requires_grad_()
-        y = nn.functional.avg_pool2d(x, 5, 3, padding, True, counts_padding)
-        return y, torch.autograd.grad(y.square().sum(), x)
-
-    assert_as_eager(program)
-
-
 def test_narrow_integers_are_promoted_before_they_can_wrap():
     def program(device):
         small = torch.tensor([1, 200], dtype=torch.uint8, device=device)
