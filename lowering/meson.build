@@ -71,6 +71,7 @@ lowering_lib = static_library(
   'targets/cuda/custom/plan.cc',
   'targets/cuda/tile.cc',
   'traffic.cc',
+  'transforms/accumulation.cc',
   'transforms/epilogues.cc',
   'transforms/fusion/cluster_graph.cc',
   'transforms/fusion/domain.cc',

@@ -1,8 +1,9 @@
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
+#include "lowering/transforms/accumulation.h"
 #include "lowering/transforms/long_reductions.h"
 #include "lowering/transforms/passes.h"
-#include "mlir_dialect/annotations.h"
+#include "lowering/transforms/rewriting.h"
 
 namespace tarry::lowering {
 namespace {
@@ -13,7 +14,7 @@ using mlir::PatternRewriter;
 using mlir::Value;
 
 /// The longest chain of updates that is searched for full coverage. The search is quadratic.
-constexpr size_t kMaxPieces = 512;
+constexpr size_t kLongestChain = 512;
 /// The most readers that are moved past an update. Each may move past every update of a chain.
 constexpr unsigned kMaxParts = 8;
 
@@ -21,18 +22,6 @@ Value transposed(Value matrix, PatternRewriter& rewriter) {
   const Layout dense = Layout::dense(ir::type_of(matrix).sizes);
   return ir::ViewOp::create(rewriter, matrix.getLoc(), matrix,
                             dense.transposed(dense.rank() - 2, dense.rank() - 1));
-}
-
-Value reshaped(Value value, const Dims& sizes, PatternRewriter& rewriter) {
-  return rewriter.createOrFold<ir::ViewOp>(value.getLoc(), value, Layout::dense(sizes));
-}
-
-/// The op that makes all of `value`, perhaps under another shape, for this one use.
-template <typename Op>
-Op sole_producer(Value value) {
-  const ir::Access access = ir::access_to(value);
-  if (!access.is_whole() || !value.hasOneUse() || !access.tensor.hasOneUse()) return nullptr;
-  return access.tensor.getDefiningOp<Op>();
 }
 
 /// (a b)^T -> b^T a^T, so that a weight's gradient is born in the weight's layout.
@@ -100,15 +89,6 @@ LogicalResult part_of_matmul(ir::ViewOp view, PatternRewriter& rewriter) {
   return mlir::success();
 }
 
-/// The operand of `value`, if that is a conversion from a 16-bit float to float32.
-Value widened_from(Value value) {
-  auto map = value.getDefiningOp<ir::MapOp>();
-  if (!map || map.getPrimitive() != graph::Op::Convert) return nullptr;
-  const Dtype from = ir::type_of(map.getInputs()[0]).dtype;
-  return graph::is_half(from) && ir::type_of(value).dtype == kFloat32 ? map.getInputs()[0]
-                                                                      : nullptr;
-}
-
 /// narrow(view(widen(x))) -> view(x), so that a 16-bit gradient reaches its matmuls with no copy.
 LogicalResult narrowing_of_widened(ir::MapOp narrowing, PatternRewriter& rewriter) {
   if (narrowing.getPrimitive() != graph::Op::Convert) return mlir::failure();
@@ -168,122 +148,41 @@ LogicalResult update_read_in_parts(ir::UpdateOp update, PatternRewriter& rewrite
   return mlir::success();
 }
 
+/// update(zeros, update(zeros, x)) -> update(zeros, x), as for the gradient of a slice of a slice
+LogicalResult nested_in_zeros(ir::UpdateOp outer, PatternRewriter& rewriter) {
+  auto inner = sole_producer<ir::UpdateOp>(outer.getValues());
+  if (!inner || !is_zeros(inner.getBase()) || !is_zeros(outer.getBase()) || inner.getOffset())
+    return mlir::failure();
+  const std::optional<Layout> both =
+      compose(outer.getLayout().getValue(), inner.getLayout().getValue());
+  if (!both) return mlir::failure();
+  rewriter.replaceOpWithNewOp<ir::UpdateOp>(outer, outer.getBase(), inner.getValues(),
+                                            rewriter.getAttr<ir::LayoutAttr>(*both),
+                                            outer.getOffset());
+  return mlir::success();
+}
+
 /// A fill that updates overwrite completely, as in `cat`, is not made.
 LogicalResult covered_fill(ir::UpdateOp first, PatternRewriter& rewriter) {
   if (!ir::is_generated(first.getBase())) return mlir::failure();
-  llvm::SmallVector<ir::Access> writes;
-  int64_t left = first.getType().getNumElements();
-  for (ir::UpdateOp update = first; writes.size() < kMaxPieces;) {
-    const ir::Access write = update.getWrite();
-    if (!llvm::all_of(writes, [&](const ir::Access& other) { return disjoint(write, other); }))
-      break;
-    writes.push_back(write);
-    left -= write.layout.numel();
-    if (left == 0) {
-      const Value empty = ir::EmptyOp::create(rewriter, first.getLoc(), first.getType());
-      rewriter.modifyOpInPlace(first, [&] { first.getBaseMutable().assign(empty); });
-      return mlir::success();
-    }
-    if (!update->hasOneUse()) break;
+  llvm::SmallVector<ir::Access> writes = {first.getWrite()};
+  int64_t left = first.getType().getNumElements() - writes.back().layout.numel();
+  for (ir::UpdateOp update = first; left > 0;) {
+    if (writes.size() == kLongestChain || !update->hasOneUse()) return mlir::failure();
     auto next = mlir::dyn_cast<ir::UpdateOp>(*update->user_begin());
-    if (!next || next.getBase() != update) break;
+    if (!next || next.getBase() != update) return mlir::failure();
     update = next;
+    left -= writes.emplace_back(update.getWrite()).layout.numel();
   }
-  return mlir::failure();
+  for (size_t i = 0; i < writes.size(); ++i) {
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (!disjoint(writes[i], writes[earlier])) return mlir::failure();
+    }
+  }
+  const Value empty = ir::EmptyOp::create(rewriter, first.getLoc(), first.getType());
+  rewriter.modifyOpInPlace(first, [&] { first.getBaseMutable().assign(empty); });
+  return mlir::success();
 }
-
-/// `sum + scatter`, for a scatter that adds into zeros, in the buffer of `sum` and to the same
-/// bits. Null unless that touches less memory than the scatter's own result would.
-///
-/// Terms that were added to `sum` one by one would each be rounded to its last place. So the places
-/// that they reach are set aside and cleared, the terms are summed there, and the two are added.
-Value scatter_into(Value sum, ir::ScatterOp scatter, PatternRewriter& rewriter) {
-  const mlir::Location loc = scatter.getLoc();
-  const Dims sizes = ir::type_of(scatter.getType()).sizes;
-  const mlir::RankedTensorType terms = scatter.getValues().getType();
-  const uint64_t axis = scatter.getAxis();
-  const int64_t count = terms.getDimSize(axis);
-  if (count > 1 && 2 * count > sizes[axis]) return nullptr;
-
-  const auto read = [&](Value table) -> Value {
-    return ir::GatherOp::create(rewriter, loc, terms, table, scatter.getIndex(), axis);
-  };
-  const auto write = [&](Value table, Value values, bool add) -> Value {
-    return ir::ScatterOp::create(rewriter, loc, table, scatter.getIndex(), values, axis, add);
-  };
-  Value table = reshaped(sum, sizes, rewriter);
-  if (count == 1) return write(table, scatter.getValues(), /*add=*/true);
-
-  const Value earlier = read(table);
-  const Value zeros = ir::ConstantOp::create(rewriter, loc, rewriter.getZeroAttr(terms));
-  table = write(write(table, zeros, /*add=*/false), scatter.getValues(), /*add=*/true);
-  const Value totals =
-      ir::MapOp::create(rewriter, loc, terms, graph::Op::Add, {earlier, read(table)});
-  return write(table, totals, /*add=*/false);
-}
-
-/// Makes `sum + matmul` and `sum + scatter add(zeros)` add into `sum`'s buffer.
-///
-/// That pays only if `sum` is about to be replaced, or else it must be copied first. So it is an
-/// earlier such op, or an input whose storage gets a new value, which does not depend on donors.
-///
-/// A 16-bit matmul that is widened to be added skips its rounding. That is how a weight's gradient
-/// under autocast goes straight into its float32 buffer.
-class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
- public:
-  AddInPlace(mlir::func::FuncOp function, SortsScatter sorts_scatter)
-      : OpRewritePattern(function.getContext()), sorts_scatter_(sorts_scatter) {
-    for (mlir::OpOperand& output : ir::outputs_of(function)) {
-      if (const Value previous = ir::previous_of(output)) replaced_.insert(previous);
-    }
-    for (const mlir::BlockArgument input : ir::inputs_of(function)) {
-      if (function.getArgAttr(input.getArgNumber(), ir::kSuperseded)) replaced_.insert(input);
-    }
-  }
-
-  LogicalResult matchAndRewrite(ir::MapOp add, PatternRewriter& rewriter) const override {
-    if (add.getPrimitive() != graph::Op::Add) return mlir::failure();
-    for (const unsigned side : {0, 1}) {
-      const Value sum = add.getOperand(side);
-      if (!is_accumulator(sum)) continue;
-      if (const Value result = add_into(sum, add.getOperand(1 - side), rewriter)) {
-        rewriter.replaceOp(add, reshaped(result, ir::type_of(add.getType()).sizes, rewriter));
-        return mlir::success();
-      }
-    }
-    return mlir::failure();
-  }
-
- private:
-  bool is_accumulator(Value sum) const {
-    const ir::Access access = ir::access_to(sum);
-    if (access.is_whole() && replaced_.contains(access.tensor)) return true;
-    return sole_producer<ir::MatmulOp>(sum) || sole_producer<ir::ScatterOp>(sum);
-  }
-
-  Value add_into(Value sum, Value term, PatternRewriter& rewriter) const {
-    auto conversion = sole_producer<ir::MapOp>(term);
-    const Value narrow = conversion ? widened_from(conversion) : nullptr;
-    if (auto matmul = sole_producer<ir::MatmulOp>(narrow ? narrow : term);
-        matmul && !matmul.getBase()) {
-      const Value base = reshaped(sum, ir::type_of(matmul.getType()).sizes, rewriter);
-      return ir::MatmulOp::create(rewriter, matmul.getLoc(), base.getType(), matmul.getLhs(),
-                                  matmul.getRhs(), base, matmul.getTf32());
-    }
-    auto scatter = sole_producer<ir::ScatterOp>(term);
-    if (!scatter || !scatter.getAdd() ||
-        !mlir::matchPattern(scatter.getBase(), mlir::m_AnyZeroFloat()))
-      return nullptr;
-    if (sorts_scatter_ == nullptr || !sorts_scatter_(scatter.getSpace()))
-      return scatter_into(sum, scatter, rewriter);
-    return ir::ScatterOp::create(
-        rewriter, scatter.getLoc(), reshaped(sum, ir::type_of(scatter.getType()).sizes, rewriter),
-        scatter.getIndex(), scatter.getValues(), scatter.getAxis(), /*add=*/true, /*apart=*/true);
-  }
-
-  SortsScatter sorts_scatter_;
-  llvm::DenseSet<Value> replaced_;
-};
 
 /// Applies those, with the patterns that only fold and compose.
 LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patterns) {
@@ -294,6 +193,7 @@ LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patte
       .add(update_of_everything)
       .add(permuted_fill)
       .add(update_read_in_parts)
+      .add(nested_in_zeros)
       .add(covered_fill);
   // There is no common-subexpression pass. What a program computes twice, as backward does, it
   // computes twice so as not to keep it.
@@ -316,7 +216,7 @@ LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                        SortsScatter sorts_scatter) {
   mlir::RewritePatternSet patterns(function.getContext());
   split_long_reductions(patterns, longest_run);
-  patterns.add<AddInPlace>(function, sorts_scatter);
+  add_in_place(patterns, function, sorts_scatter);
   return rewrite(function, std::move(patterns));
 }
 

@@ -294,3 +294,29 @@ def test_a_copy_of_a_row_does_not_keep_its_whole_tensor(keep):
     result, peak = run("tarry")
     assert_close(result, run("cpu")[0])
     assert peak < 4 * 8192 * 128 * 4
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda x, t: x[:, t],
+        lambda x, t: x[1:][:, t, 8:],
+        lambda x, t: x.mT[..., t],
+        lambda x, t: x[:, t : t + 3].sum(1),
+    ],
+    ids=["selected", "nested", "transposed", "overlapping"],
+)
+def test_a_loop_over_frames_sums_their_gradients_in_one_buffer(frame):
+    def run(device):
+        torch.manual_seed(0)
+        x = torch.randn(16, 40, 256).to(device).requires_grad_()
+        start_counting()
+        held, state = tarry.memory_allocated(), 0
+        for t in range(40):
+            state = (state / 2 + frame(x, t)).tanh()
+        (state.sum() + x.square().sum()).backward()
+        return x.grad.cpu(), (tarry.max_memory_allocated() - held) / x.nbytes
+
+    gradient, copies = run("tarry")
+    assert_close(gradient, run("cpu")[0])
+    assert copies < 4

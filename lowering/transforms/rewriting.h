@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mlir/IR/Matchers.h>
+#include <mlir/IR/PatternMatch.h>
+
+#include "mlir_dialect/ops.h"
+
+// What the simplifier's patterns share.
+
+namespace tarry::lowering {
+
+inline mlir::Value reshaped(mlir::Value value, const Dims& sizes, mlir::OpBuilder& builder) {
+  return builder.createOrFold<ir::ViewOp>(value.getLoc(), value, graph::Layout::dense(sizes));
+}
+
+/// The op that makes all of `value`, perhaps under another shape, for this one use.
+template <typename Op>
+Op sole_producer(mlir::Value value) {
+  const ir::Access access = ir::access_to(value);
+  if (!access.is_whole() || !value.hasOneUse() || !access.tensor.hasOneUse()) return nullptr;
+  return access.tensor.getDefiningOp<Op>();
+}
+
+/// The operand of `value`, if that is a conversion from a 16-bit float to float32.
+inline mlir::Value widened_from(mlir::Value value) {
+  auto map = value.getDefiningOp<ir::MapOp>();
+  if (!map || map.getPrimitive() != graph::Op::Convert) return nullptr;
+  const Dtype from = ir::type_of(map.getInputs()[0]).dtype;
+  return graph::is_half(from) && ir::type_of(value).dtype == kFloat32 ? map.getInputs()[0]
+                                                                      : nullptr;
+}
+
+inline bool is_zeros(mlir::Value value) {
+  return mlir::matchPattern(value, mlir::m_PosZeroFloat());
+}
+
+}  // namespace tarry::lowering
