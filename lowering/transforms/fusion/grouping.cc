@@ -49,6 +49,18 @@ bool fills_table(const Group& group) {
   });
 }
 
+/// A write with gaps takes a store for each lane, and LLVM's time grows with the square of those.
+constexpr int64_t kMostWritesWithGaps = 16;
+
+int64_t writes_with_gaps(const Group& group) {
+  return llvm::count_if(group.ops, [](mlir::Operation* op) {
+    auto update = mlir::dyn_cast<ir::UpdateOp>(op);
+    if (!update) return false;
+    const Dims strides = update.getLayout().getValue().coalesced().strides;
+    return !strides.empty() && std::abs(strides.back()) > 1;
+  });
+}
+
 class Grouping {
  public:
   Grouping(llvm::ArrayRef<mlir::Operation*> ops, FusionOptions options)
@@ -193,6 +205,9 @@ class Grouping {
     if (segments_[a] != segments_[b] && !may_wait && !moves_freely(early, late)) return false;
 
     if (fills_table(first) && fills_table(second)) return false;
+    if (first.ops.size() + second.ops.size() > kMostWritesWithGaps &&
+        writes_with_gaps(first) + writes_with_gaps(second) > kMostWritesWithGaps)
+      return false;
     std::optional<Domain> domain = first.domain->merged(*second.domain);
     if (!domain) return false;
     for (const int edge : graph_.edges_into(late)) {

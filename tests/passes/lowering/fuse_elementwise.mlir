@@ -3,6 +3,7 @@
 // RUN:   --implicit-check-not=tarry.fusion --implicit-check-not=tarry.load \
 // RUN:   --implicit-check-not=tarry.store
 
+!stack = tensor<4x17xf32>
 !v = tensor<4xf32>
 !m = tensor<4x4xf32>
 !index = tensor<4xi64>
@@ -162,4 +163,33 @@ func.func @reader_stays_apart_from_an_overwrite_in_another_order(%x: !m, %y: ten
   %1 = tarry.map add %rows, %0 : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
   %2 = tarry.update %x <[8] by [1] at 0> with %0 : !m, tensor<8xf32>
   return %1, %2 : tensor<8xf32>, !m
+}
+
+// CHECK-LABEL: @kernel_has_at_most_sixteen_writes_with_gaps
+// CHECK-NEXT: tarry.fusion
+// CHECK: tarry.load
+// CHECK: tarry.store
+// CHECK: tarry.fusion
+// CHECK: tarry.load
+// CHECK-COUNT-16: tarry.store
+func.func @kernel_has_at_most_sixteen_writes_with_gaps(%a: !v) -> !stack {
+  %0 = tarry.empty : !stack
+  %1 = tarry.update %0 <[4] by [17] at 0> with %a : !stack, !v
+  %2 = tarry.update %1 <[4] by [17] at 1> with %a : !stack, !v
+  %3 = tarry.update %2 <[4] by [17] at 2> with %a : !stack, !v
+  %4 = tarry.update %3 <[4] by [17] at 3> with %a : !stack, !v
+  %5 = tarry.update %4 <[4] by [17] at 4> with %a : !stack, !v
+  %6 = tarry.update %5 <[4] by [17] at 5> with %a : !stack, !v
+  %7 = tarry.update %6 <[4] by [17] at 6> with %a : !stack, !v
+  %8 = tarry.update %7 <[4] by [17] at 7> with %a : !stack, !v
+  %9 = tarry.update %8 <[4] by [17] at 8> with %a : !stack, !v
+  %10 = tarry.update %9 <[4] by [17] at 9> with %a : !stack, !v
+  %11 = tarry.update %10 <[4] by [17] at 10> with %a : !stack, !v
+  %12 = tarry.update %11 <[4] by [17] at 11> with %a : !stack, !v
+  %13 = tarry.update %12 <[4] by [17] at 12> with %a : !stack, !v
+  %14 = tarry.update %13 <[4] by [17] at 13> with %a : !stack, !v
+  %15 = tarry.update %14 <[4] by [17] at 14> with %a : !stack, !v
+  %16 = tarry.update %15 <[4] by [17] at 15> with %a : !stack, !v
+  %17 = tarry.update %16 <[4] by [17] at 16> with %a : !stack, !v
+  return %17 : !stack
 }
