@@ -8,7 +8,7 @@ namespace tarry::lowering {
 namespace {
 
 /// Freeing less than this is not worth a step.
-constexpr int64_t kLeastBytesFreed = 1 << 18;
+constexpr int64_t kLeastBytesFreed = 1 << 15;
 
 bool is_piece(mlir::Value value) {
   auto view = value.getDefiningOp<ir::ViewOp>();
@@ -74,7 +74,12 @@ graph::Layout without_repeats(graph::Layout layout) {
   return layout;
 }
 
-bool reads_piece(mlir::Operation* op) { return llvm::any_of(op->getOperands(), is_piece); }
+bool reads_piece(mlir::Operation* op) {
+  return llvm::any_of(op->getOperands(), [&](mlir::Value operand) {
+    return is_piece(operand) && ir::type_of(ir::access_to(operand).tensor).bytes() >
+                                    ir::type_of(op->getResult(0)).bytes();
+  });
+}
 
 void copy_lasting_pieces(mlir::func::FuncOp function) {
   for (const auto& [tensor, reads] : reads_in(function.front())) {

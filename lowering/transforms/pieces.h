@@ -12,7 +12,8 @@ inline constexpr int64_t kLeastShrinking = 8;
 /// The same read, with one position along each axis that repeats.
 graph::Layout without_repeats(graph::Layout layout);
 
-/// A piece is a small view of a large temporary, all of which lives until the piece is read.
+/// A piece is a small view of a large temporary, all of which lives until the piece is read. This
+/// is whether an op reads a piece of a temporary that outweighs the op's own result.
 bool reads_piece(mlir::Operation* op);
 
 /// Copies the pieces that outlast the rest of their tensor by a library call. A graph has views
