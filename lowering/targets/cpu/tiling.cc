@@ -10,6 +10,7 @@ namespace tarry::lowering::cpu {
 namespace {
 
 /// Long enough to hide the decoding of a piece's indices, short enough to share work out evenly.
+/// It counts the elements between the lanes too, which stay in L1 for the next piece.
 constexpr int64_t kElementwiseBlock = 2048;
 
 /// The buffer of a transposed load stays in L1.
@@ -53,6 +54,19 @@ int lane_bytes(const KernelPlan& plan) {
   return widest;
 }
 
+/// How many elements of memory lie under one lane, in the access that has most. Lanes that are a
+/// cache line of floats apart are as far apart as matters.
+int spread_of_lanes(const KernelPlan& plan) {
+  int64_t widest = 1;
+  const auto add = [&](auto access) {
+    const int64_t step = access.getStaticStrides()[plan.last_axis()];
+    if (mlir::ShapedType::isStatic(step)) widest = std::max(widest, std::abs(step));
+  };
+  llvm::for_each(plan.body.getOps<ir::LoadOp>(), add);
+  llvm::for_each(plan.body.getOps<ir::StoreOp>(), add);
+  return static_cast<int>(llvm::PowerOf2Ceil(std::min<int64_t>(widest, 16)));
+}
+
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A polynomial is such a chain too.
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
@@ -60,7 +74,8 @@ int registers_per_value(const KernelPlan& plan, int vector_lanes) {
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
   // A long body, or one with lookups, does not wait for its rows. More lanes would only spill.
   if (plan.cost > kCostOfRandomBits) return 2;
-  return std::min(kColumnLanes / vector_lanes, 8) / (looks_up_by_lane(plan) ? 2 : 1);
+  const bool is_spread = looks_up_by_lane(plan) || spread_of_lanes(plan) > 1;
+  return std::min(kColumnLanes / vector_lanes, 8) / (is_spread ? 2 : 1);
 }
 
 }  // namespace
@@ -96,7 +111,8 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }
   if (lanes <= 1 || (along_rows && plan.scatters)) lanes = 0;
-  if (!along_rows) block = plan.sequential.none() ? kElementwiseBlock : std::max(lanes, 1);
+  if (!along_rows)
+    block = plan.sequential.none() ? kElementwiseBlock / spread_of_lanes(plan) : std::max(lanes, 1);
 
   if (lanes == 0) {
     tail = 0;
