@@ -42,7 +42,7 @@ class Search {
   /// The plan that repeats least within the budget, or else the smallest.
   Trial run(int64_t budget) {
     if (start_.footprint <= budget) return std::move(start_);
-    Trial best = within(budget);
+    Trial best = remat::output_bytes_of(*start_.function) <= budget ? within(budget) : Trial();
     if (!best.function) best = smallest();
     return best.footprint < start_.footprint ? std::move(best) : std::move(start_);
   }
@@ -79,17 +79,23 @@ class Search {
 
   /// It does not depend on the budget, so a limit that is raised to what this needs is met.
   Trial smallest() {
-    Trial best;
+    std::vector<remat::Plan> plans;
     int64_t too_small = 0;
-    for (int64_t enough = peak_; enough - too_small > std::max<int64_t>(enough / 64, 1);) {
+    int64_t enough = peak_;
+    while (enough - too_small > std::max<int64_t>(enough / 64, 1)) {
       const int64_t limit = std::midpoint(too_small, enough);
-      const std::optional<remat::Plan> plan = remat::plan_within(graph_, limit);
-      if (!plan) {
+      if (std::optional<remat::Plan> plan = remat::plan_within(graph_, limit)) {
+        enough = plan->peak;
+        plans.push_back(std::move(*plan));
+      } else {
         too_small = limit;
-        continue;
       }
-      enough = plan->peak;
-      if (Trial trial = follow(*plan); trial.footprint < best.footprint) best = std::move(trial);
+    }
+    Trial best;
+    for (const remat::Plan& plan : plans) {
+      // Better packing does not make up for a much higher peak.
+      if (plan.peak > enough + enough / 2) continue;
+      if (Trial trial = follow(plan); trial.footprint < best.footprint) best = std::move(trial);
     }
     return best;
   }

@@ -7,13 +7,18 @@ namespace tarry::lowering::remat {
 
 using mlir::func::FuncOp;
 
-int64_t footprint_of(FuncOp function) {
-  int64_t bytes = function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt();
+int64_t output_bytes_of(FuncOp function) {
+  int64_t bytes = 0;
   for (const mlir::OpOperand& output : ir::outputs_of(function)) {
     if (ir::slot_of(output.get()).getPool() == ir::Pool::Output)
       bytes += ir::type_of(output.get()).bytes();
   }
   return bytes;
+}
+
+int64_t footprint_of(FuncOp function) {
+  return function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytes).getInt() +
+         output_bytes_of(function);
 }
 
 Trial Trial::of(FuncOp original, llvm::function_ref<void(FuncOp)> change) {

@@ -7,7 +7,9 @@
 
 namespace tarry::lowering::remat {
 
-/// For a function whose buffers are assigned.
+/// The bytes of the new outputs of a function whose buffers are assigned.
+int64_t output_bytes_of(mlir::func::FuncOp function);
+/// Those and its arena's.
 int64_t footprint_of(mlir::func::FuncOp function);
 
 /// A changed copy of a function, with its buffers assigned.
