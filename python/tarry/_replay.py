@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.autograd import Variable
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from tarry import _bridge
 
@@ -30,6 +30,13 @@ class NotReplayableError(Exception):
 
 class _NoDrawsOnHost(TorchDispatchMode):  # type: ignore[misc]
     """Stops a trace before it moves the host's generator, which other threads draw from too."""
+
+    # The base class also saves and restores flags that all threads share, which would be a race.
+    def __enter__(self) -> None:
+        _push_mode(self)
+
+    def __exit__(self, *_: object) -> None:
+        _pop_mode()
 
     def __torch_dispatch__(
         self, op: OpOverload, _: object, args: Sequence[Any] = (), kwargs: Any = None
