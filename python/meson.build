@@ -77,6 +77,7 @@ python.extension_module(
   'bridge/replay.cc',
   'bridge/restriding.cc',
   'bridge/routines.cc',
+  'bridge/small_solves.cc',
   'bridge/storage.cc',
   'bridge/stride_rules.cc',
   'bridge/transactions.cc',

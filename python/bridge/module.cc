@@ -28,6 +28,7 @@
 #include "python/bridge/registration.h"
 #include "python/bridge/replay.h"
 #include "python/bridge/routines.h"
+#include "python/bridge/small_solves.h"
 #include "python/bridge/storage.h"
 #include "python/bridge/transactions.h"
 #include "support/nvidia/library_folders.h"
@@ -224,6 +225,7 @@ PYBIND11_MODULE(_bridge, module) {
   define_process_group(module);
   define_replay(module);
   define_routines(module);
+  define_small_solves(module);
   define_transactions(module);
   engine::front_end_versions = {{"PyTorch", TORCH_VERSION}, {"Python", PY_VERSION}};
 }

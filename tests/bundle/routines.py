@@ -17,6 +17,7 @@ def results(a):
     return {
         "fft": torch.fft.ifft(torch.fft.fft2(a)),
         "rfft": torch.fft.irfft(torch.fft.rfft2(a.abs()).square()) / a.numel(),
+        "irfft2": torch.fft.irfft2(a, (len(a.mT), 6)),
         "cholesky": linalg.cholesky(gram),
         "solve": linalg.solve(gram, a.mH),
         "svd": u * s[..., None, :] @ vh,

@@ -131,3 +131,55 @@ def test_a_large_batch_of_signals_is_transformed_whole():
         return spectrum, torch.fft.irfft(spectrum, norm="ortho")
 
     assert_as_eager(program)
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (4, 2), (3, 7), (6, 8), (2, 3, 4), (2, 3, 2, 4)])
+def test_a_spectrum_that_no_real_signal_has_is_inverted_as_in_eager(shape):
+    def program(device):
+        z = drawn(device, 2, *shape, dtype=torch.complex64)
+        turned, axes = z.conj().movedim(-1, 0), [*range(2, z.dim()), 0]
+        return torch.fft.irfftn(z, shape), torch.fft.irfftn(turned, shape, axes), z
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_many_small_systems_are_solved_with_their_pivots(size, left, adjoint):
+    def program(device):
+        q = torch.linalg.qr(torch.randn(300, size, size, dtype=torch.float64)).Q
+        factors, pivots = (x.to(device) for x in torch.linalg.lu_factor(q))
+        b = drawn(device, 2, 1, *((size, 3) if left else (3, size)), dtype=torch.float64)
+        return [
+            torch.linalg.lu_solve(factors, pivots, b, left=left, adjoint=adjoint),
+            torch.linalg.solve_triangular(
+                factors, b, upper=adjoint, left=left, unitriangular=not adjoint
+            ),
+        ]
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_bad_pivot_among_many_small_systems_is_refused(size):
+    a = torch.eye(size, device="tarry").expand(300, size, size)
+    pivots = (drawn("tarry", 300, size).exp() + size + 1).int()
+    with pytest.raises(RuntimeError, match="a pivot is out of range"):
+        torch.linalg.lu_solve(a, pivots, a).cpu()
+
+
+def test_an_expanded_spectrum_is_inverted_to_eager_strides():
+    def strides(device):
+        z = drawn(device, 2, 1, 4, 5, dtype=torch.complex64).expand(2, 3, 4, 5)
+        return torch.fft.irfftn(z, dim=[1, 2, 3]).stride()
+
+    assert strides("tarry") == strides("cpu")
+
+
+def test_small_systems_may_have_many_axes():
+    def program(device):
+        a = drawn(device, 256, 1, 1, 1, 1, 1, 1, 2, 2)
+        return [torch.linalg.solve_triangular(a, a, upper=True, unitriangular=True)]
+
+    assert_as_eager(program)

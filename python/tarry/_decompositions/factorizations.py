@@ -5,7 +5,7 @@ from torch import Tensor
 
 from tarry import _bridge
 from tarry._decompositions.complex_numbers import stored
-from tarry._decompositions.table import require
+from tarry._decompositions.table import MAX_AXES, require
 
 
 def column_major(x: Tensor) -> Tensor:
@@ -52,18 +52,10 @@ def lu(a: Tensor) -> list[Tensor]:
     return _call("lu", a) if a.numel() else [a, _for_each(a, min(a.shape[-2:])), _for_each(a)]
 
 
-def _substitute(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool) -> Tensor:
-    """Row by row, in elementwise ops over the whole batch."""
-    size = a.shape[-1]
-    entries = [row.unbind(-2) for row in a.unsqueeze(-1).unbind(-3)]
-    rows = b.unbind(-2)
-    solved: dict[int, Tensor] = {}
-    for i in reversed(range(size)) if upper else range(size):
-        row = rows[i]
-        for j, known in solved.items():
-            row = row - entries[i][j] * known
-        solved[i] = row if unit_diagonal else row / entries[i][i]
-    return torch.stack([solved[i] for i in range(size)], -1).mT
+def are_small_systems(b: Tensor) -> bool:
+    """A library takes matrices one by one, which for the smallest costs more than their work."""
+    can_fuse = b.dtype in (torch.float32, torch.float64) and b.dim() <= MAX_AXES
+    return can_fuse and b.numel() > 0 and b.shape[-2] <= 4 and b.shape[:-2].numel() >= 256
 
 
 def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = False) -> Tensor:
@@ -72,9 +64,8 @@ def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit_diagonal: bool = Fa
     a, b = (x.expand(*batch, *x.shape[-2:]) for x in (a, b.to(a.dtype)))
     if not b.numel():
         return b
-    # A library takes the matrices one by one, which for the smallest costs more than their work.
-    if a.shape[-1] <= 4 and batch.numel() >= 256 and a.dtype in (torch.float32, torch.float64):
-        return _substitute(a, b, upper, unit_diagonal)
+    if are_small_systems(b):
+        return _bridge.solve_triangular(a.resolve_neg(), b.resolve_neg(), upper, unit_diagonal)
     return _call("triangular_solve", a, b, upper=upper, unit_diagonal=unit_diagonal)[0]
 
 

@@ -12,6 +12,19 @@ from tarry._decompositions.table import aten, lays_out, require
 _MOST_AXES = 3
 
 
+def _hermitian(spectra: Tensor, length: int) -> Tensor:
+    """The spectra of their signals' real parts, since libraries differ in what they make of any
+    others. Only the first frequency of the last axis, and the middle one, are their own mirrors."""
+    spectra = spectra.clone(memory_format=torch.contiguous_format)
+    own = spectra[..., :: length if length % 2 else length // 2, :]
+    axes = list(range(1, own.dim() - 2))
+    mirrored = own.flip(axes).roll([1] * len(axes), axes)
+    own.mul_(0.5)
+    own[..., 0].add_(mirrored[..., 0], alpha=0.5)
+    own[..., 1].sub_(mirrored[..., 1], alpha=0.5)
+    return spectra
+
+
 def _over_last_axes(x: Tensor, lengths: list[int], transform: str) -> Tensor:
     """The result is contiguous."""
     if not x.numel():
@@ -22,6 +35,8 @@ def _over_last_axes(x: Tensor, lengths: list[int], transform: str) -> Tensor:
     inner, outer = lengths[-_MOST_AXES:], lengths[:-_MOST_AXES]
     batch = x.shape[: -len(inner)]
     signals = stored(x.reshape(-1, *x.shape[len(batch) :]))
+    if transform == "to_real" and len(inner) > 1:
+        signals = _hermitian(signals, inner[-1])
     (y,) = _bridge.routine("fft", [signals], {"transform": transform, "lengths": inner})
     y = y if transform == "to_real" else torch.view_as_complex(y)
     y = y.view(*batch, *y.shape[1:])
@@ -40,7 +55,7 @@ def _transformed(x: Tensor, axes: list[int], transform: str, length: int | None 
     """As in eager, the result has the other axes in their order in memory, and then these."""
     require(x.dtype.to_real() in (torch.float32, torch.float64))
     order = _by_stride(x, [axis for axis in range(x.dim()) if axis not in axes]) + axes
-    lengths = [length or x.shape[axis] for axis in axes]
+    lengths = [x.shape[axis] for axis in axes[:-1]] + [length or x.shape[axes[-1]]]
     y = _over_last_axes(x.permute(order), lengths, transform)
     return y.permute([order.index(axis) for axis in range(x.dim())])
 
@@ -73,9 +88,10 @@ def from_real(x: Tensor, axes: list[int], normalization: int, is_half: bool) -> 
 
 @lays_out(aten._fft_c2r.default)
 def to_real(x: Tensor, axes: list[int], normalization: int, length: int) -> Tensor:
-    """The other axes go first, so that a spectrum which is not Hermitian has one result."""
     require(x.is_complex() and axes and length > 0 and x.shape[axes[-1]] > length // 2)
     *others, last = axes
-    spectrum = between_complex(x, others, 0, is_forward=False) if others else x
-    y = _transformed(spectrum.narrow(last, 0, length // 2 + 1), [last], "to_real", length)
+    x = x.narrow(last, 0, length // 2 + 1)
+    if len(axes) > _MOST_AXES:
+        x, others = between_complex(x, others, 0, is_forward=False), []
+    y = _transformed(x, [*_by_stride(x, others), last], "to_real", length)
     return _scaled(y, normalization, [y.shape[axis] for axis in axes])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from tarry import _bridge
 from tarry._decompositions import factorizations
 from tarry._decompositions.factorizations import column_major, identity, solve_triangular
 from tarry._decompositions.table import (
@@ -75,24 +76,19 @@ def lu_factor(a: Tensor, pivot: bool = True, check_errors: bool = False) -> Part
     return factors, pivots, info
 
 
-def _swapped(places: Tensor, own: Tensor | int, other: Tensor) -> Tensor:
-    return torch.where(places == own, other, torch.where(places == other, own, places))
+def _if_in_range(x: Tensor, pivots: Tensor, rows: int) -> Tensor:
+    return checked(x, (pivots >= 1) & (pivots <= rows), "a pivot is out of range")
 
 
 @with_trusted_indices
 def _order_of_rows(pivots: Tensor, rows: int) -> Tensor:
-    """Which row ends in each place. Many swaps are composed in pairs, then in pairs of those."""
+    """Which row ends in each place. The swaps are composed in pairs, then in pairs of those."""
     places = torch.arange(rows, device=pivots.device)
     if not pivots.numel():
         return places.expand(*pivots.shape[:-1], rows)
     count = pivots.shape[-1]
-    pivots = checked(pivots, (pivots >= 1) & (pivots <= rows), "a pivot is out of range")
-    # These few fuse into one kernel.
-    if count <= 4:
-        for own in reversed(range(count)):
-            places = _swapped(places, own, pivots[..., own, None] - 1)
-        return places
-    swaps = _swapped(places, places[:count, None], pivots[..., None] - 1)
+    own, other = places[:count, None], _if_in_range(pivots, pivots, rows)[..., None] - 1
+    swaps = torch.where(places == own, other, torch.where(places == other, own, places))
     spare = places.expand(*pivots.shape[:-1], (1 << (count - 1).bit_length()) - count, rows)
     orders = torch.cat([swaps, spare], -2)
     while orders.shape[-2] > 1:
@@ -127,13 +123,16 @@ def lu_solve(
 ) -> Tensor:
     if not left:
         return lu_solve(factors, pivots, b.mH, adjoint=not adjoint).mH.resolve_conj()
-    shape = (*factorizations.batch_of(factors, b), *b.shape[-2:])
+    b = b.expand(*factorizations.batch_of(factors, b), *b.shape[-2:])
+    if factorizations.are_small_systems(b):
+        factors = _if_in_range(factors.resolve_neg(), pivots, b.shape[-2])
+        return _bridge.solve_factorized(factors, pivots, b.resolve_neg(), adjoint)
     order = _order_of_rows(pivots, b.shape[-2])
     if adjoint:
         y = solve_triangular(factors.mH, b, upper=False)
         x = solve_triangular(factors.mH, y, upper=True, unit_diagonal=True)
         return torch.empty_like(x.mT).scatter(-1, order[..., None, :].expand(x.mT.shape), x.mT).mT
-    swapped = b.expand(shape).gather(-2, order[..., None].expand(shape))
+    swapped = b.gather(-2, order[..., None].expand(b.shape))
     y = solve_triangular(factors, swapped, upper=False, unit_diagonal=True)
     return solve_triangular(factors, y, upper=True)
 

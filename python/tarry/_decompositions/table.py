@@ -22,7 +22,7 @@ COMPLEX: Table = {}
 # Their decompositions give their results eager's strides, which no rule of the bridge's does.
 LAID_OUT: set[OpOverload] = set()
 # A tensor with more is computed on the CPU.
-_MAX_AXES = 8
+MAX_AXES = 8
 
 
 def decomposes(*ops: OpOverload, table: Table = OWN) -> Callable[[Function], Function]:
@@ -60,7 +60,7 @@ def require(condition: object) -> None:
 
 def checked(x: Tensor, holds: Tensor, complaint: str) -> Tensor:
     """`x`, if all of `holds` are true. Otherwise a read of what depends on it raises."""
-    require(max(x.dim(), holds.dim()) <= _MAX_AXES)
+    require(max(x.dim(), holds.dim()) <= MAX_AXES)
     guarded: Tensor = aten._functional_assert_async.msg(holds, complaint, x)
     return guarded
 
