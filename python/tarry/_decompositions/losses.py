@@ -81,38 +81,46 @@ def distances(a: Tensor, b: Tensor, p: float, _: int | None = None) -> Tensor:
 def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor) -> Tensor:
     if g.numel() == 0:
         return torch.zeros_like(a)
+    return _sum_over_pairs(_weights(g, p, result), a, b, p, result)
+
+
+def _weights(g: Tensor, p: float, result: Tensor) -> Tensor:
+    """The factor of a pair's gradient that all of its coordinates share."""
+    return g * torch.where(result == 0, 0, 1 / result) if p == 2 else g
+
+
+def _sum_over_pairs(weights: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor) -> Tensor:
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
     lengths = result.unsqueeze(-1)
     if p == 2:
-        slopes = gaps * torch.where(lengths == 0, 0, 1 / lengths)
+        slopes = gaps
     elif p == float("inf"):
         slopes = gaps.sign() * (gaps.abs() == lengths)
     else:
         slopes = torch.where(
             gaps == 0, 0, gaps.sign() * (gaps.abs() / lengths) ** (p - 1) * (p != 0)
         )
-    return (g.unsqueeze(-1) * slopes).sum(-2)
+    return (weights.unsqueeze(-1) * slopes).sum(-2)
 
 
-def _pairs_before(rows: Tensor, count: int) -> Tensor:
-    """How many pairs come before those of each row, if each of `count` meets the later ones."""
-    return rows * (2 * count - 1 - rows) >> 1
+def _origins(rows: Tensor, count: int) -> Tensor:
+    """Of `count` rows, the pair of row i and a later row j is at origins[i] + j."""
+    return (rows * (2 * count - 3 - rows) >> 1) - 1
 
 
 @decomposes(aten._pdist_forward.default)
 @with_trusted_indices
 def pair_distances(x: Tensor, p: float = 2) -> Tensor:
-    """Row i meets the next rows in a ring, up to half way round, and so each pair comes up once."""
+    """Row i meets the next rows in a ring, up to half way round, and so every pair comes up."""
     count, half = len(x), len(x) // 2
     if count <= 1 or not x.numel():
         return x.new_zeros(count * (count - 1) // 2)
     following = torch.cat([x[1:].T, x[:half].T], 1).unfold(1, half, 1)
     lengths = torch.linalg.vector_norm(x.T[..., None] - following, p, 0).flatten()
-    rows = torch.arange(count - 1, device=x.device)
-    starts = _pairs_before(rows, count)
     pairs = torch.arange(count * (count - 1) // 2, device=x.device)
-    first = torch.zeros_like(pairs).index_fill(0, starts[1:], 1).cumsum(0)
-    gap = pairs - starts[first] + 1
+    # The pairs before a row are a quadratic in it. This is the root, half a pair further on.
+    first = (count - 0.5 - ((count - 0.5) ** 2 - 1 - 2 * pairs.double()).sqrt()).long()
+    gap = pairs - _origins(first, count) - first
     places = torch.where(gap <= half, first * half + gap, (first + gap) * half + count - gap)
     return lengths[places - 1]
 
@@ -123,8 +131,9 @@ def pair_distances_gradient(g: Tensor, x: Tensor, p: float, result: Tensor) -> T
     if g.numel() == 0 or p == 0:
         return torch.zeros_like(x)
     rows = torch.arange(len(x), device=x.device)
-    origins = _pairs_before(rows, len(x)) - rows - 1
+    origins = _origins(rows, len(x))
     # The diagonal is given no gradient, so any pair may stand there.
     is_above, is_below = rows[:, None] < rows, rows[:, None] > rows
     pairs = torch.where(is_above, origins[:, None] + rows, (origins + rows[:, None]) * is_below)
-    return distances_gradient(g[pairs].where(is_above | is_below, 0), x, x, p, result[pairs])
+    weights = _weights(g, p, result)[pairs].where(is_above | is_below, 0)
+    return _sum_over_pairs(weights, x, x, p, result[pairs])
