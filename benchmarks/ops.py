@@ -47,7 +47,8 @@ def measure(case: Case, factor: int, profiles: bool) -> list[float]:
     steps = [make_step(case, operands, device) for device in ("cpu", "tarry")]
     for step in steps:
         seconds_of(step, 1)
-    count = max(int(SECONDS_IN_A_ROUND / seconds_of(steps[0], 1)), 1)
+    # Eager's first few calls are slow, while its heap grows.
+    count = max(int(SECONDS_IN_A_ROUND / min(seconds_of(steps[0], 1) for _ in range(4))), 1)
     times: list[list[float]] = [[], []]
     for _ in range(ROUNDS):
         for own, step in zip(times, steps, strict=True):
