@@ -182,6 +182,19 @@ def test_ctc_gives_its_forward_variables_and_ignores_a_nan_off_every_path():
     assert_as_eager(program)
 
 
+@pytest.mark.parametrize("distances", [functional.pdist, lambda x: torch.cdist(x, x)])
+def test_rows_that_coincide_pass_on_no_gradient(distances):
+    def program(device):
+        x = torch.tensor([[0.0, 0], [0, 0], [1, 2]], device=device, requires_grad=True)
+        return torch.autograd.grad(distances(x).sqrt().sum(), x)
+
+    assert_as_eager(program)
+
+
+def test_the_pairs_of_many_rows_come_in_order():
+    assert_as_eager(lambda device: functional.pdist(torch.randn(3001, 1).to(device), 1))
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 8, 9])
 @pytest.mark.parametrize("p", [1, 2])
 def test_each_pair_of_rows_has_its_distance(count, p):
