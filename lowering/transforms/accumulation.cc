@@ -21,8 +21,8 @@ bool is_zero_at(Value sum, const ir::Access& place) {
   return is_zeros(sum);
 }
 
-/// A term that is zero but for some values. PyTorch's gradient of `x[:, t]` is one, so a loop over
-/// `t` would fill and add all of `x` in each turn if it were made.
+/// A term that is zero but for some values. PyTorch's gradient of `x[:, t]` is one. Computed as
+/// written, each turn of a loop over `t` would fill a tensor as large as `x`, and add all of it.
 struct Slice {
   Value values;
   ir::Access place;
@@ -44,7 +44,7 @@ struct Slice {
   }
 };
 
-/// `sum + slice` in the buffer of `sum`, where a negative zero outside the slice keeps its sign.
+/// `sum + slice` in the buffer of `sum`. No zeros are added, so a negative zero keeps its sign.
 Value slice_into(Value sum, const Slice& slice, PatternRewriter& rewriter) {
   const mlir::Location loc = slice.place.tensor.getLoc();
   const Value base = ir::access_to(sum).tensor;
@@ -94,6 +94,7 @@ Value scatter_into(Value sum, ir::ScatterOp scatter, PatternRewriter& rewriter) 
 ///
 /// That pays only if `sum` is about to be replaced, or else it must be copied first. So it is an
 /// earlier such op, or an input whose storage gets a new value, which does not depend on donors.
+/// A slice would take a buffer of its own, so for a slice `sum` may be any temporary.
 ///
 /// A 16-bit matmul that is widened to be added skips its rounding. That is how a weight's gradient
 /// under autocast goes straight into its float32 buffer.
@@ -128,16 +129,10 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
     return sole_producer<ir::MatmulOp>(sum) || sole_producer<ir::ScatterOp>(sum);
   }
 
-  /// A small slice is also worth storing any other temporary for.
-  bool takes_slice(Value sum, const Slice& slice) const {
-    if (is_accumulator(sum) || sole_producer<ir::UpdateOp>(sum)) return true;
-    return sole_producer<ir::FusibleOpInterface>(sum) &&
-           2 * slice.place.layout.numel() <= ir::type_of(sum).numel();
-  }
-
   Value add_into(Value sum, Value term, PatternRewriter& rewriter) const {
-    if (const std::optional<Slice> slice = Slice::of(term))
-      return takes_slice(sum, *slice) ? slice_into(sum, *slice, rewriter) : nullptr;
+    if (const std::optional<Slice> slice = Slice::of(term);
+        slice && (is_accumulator(sum) || sole_producer<ir::FusibleOpInterface>(sum)))
+      return slice_into(sum, *slice, rewriter);
     if (!is_accumulator(sum)) return nullptr;
     auto conversion = sole_producer<ir::MapOp>(term);
     const Value narrow = conversion ? widened_from(conversion) : nullptr;

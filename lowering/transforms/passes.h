@@ -40,7 +40,7 @@ mlir::LogicalResult block_rows(mlir::func::FuncOp function, int64_t least_rows);
 /// weight's update reads it.
 mlir::LogicalResult block_updates(mlir::func::FuncOp function);
 
-/// Folds, composes views, and rewrites for memory: matmuls and scatters add in place.
+/// Folds, composes views, and rewrites for memory: matmuls, scatters and slices add in place.
 mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                              SortsScatter sorts_scatter);
 

@@ -30,6 +30,7 @@ inline mlir::Value widened_from(mlir::Value value) {
                                                                       : nullptr;
 }
 
+/// Only a float constant counts, and only positive zero.
 inline bool is_zeros(mlir::Value value) {
   return mlir::matchPattern(value, mlir::m_PosZeroFloat());
 }
