@@ -35,7 +35,8 @@ Tensor is_below(const Tensor& x, int64_t bound) {
 
 Tensor window_sums(const Slide& slide, const Tensor& x);
 
-/// For each of `length` elements, the sum of `g` over the windows that cover it.
+/// For each of `length` elements, the sum of `g` over the windows that cover it. Averages have no
+/// dilation.
 Tensor covering_sums(const Slide& slide, const Tensor& g, int64_t length) {
   const int64_t dim = slide.dim;
   const auto counting_along = [&](int64_t axis, int64_t count) {
@@ -43,9 +44,10 @@ Tensor covering_sums(const Slide& slide, const Tensor& g, int64_t length) {
     while (std::ssize(sizes) < -axis) sizes.push_back(1);
     return counting(g, sizes);
   };
+  // How many whole strides fit in a window. Below, each stride's elements share a sum of so many.
   const int64_t strides = slide.taps / slide.stride;
   if (slide.places <= std::max<int64_t>(strides / slide.stride, 1)) {
-    // So few windows that each element asks them all.
+    // It is no more work for each element to ask every window.
     const Tensor tap = counting_along(dim, length) + Literal(slide.padding) -
                        counting_along(dim - 1, slide.places) * Literal(slide.stride);
     return select(is_below(tap, slide.taps) & ~is_below(tap, 0), g.unsqueeze(dim), Literal(0))

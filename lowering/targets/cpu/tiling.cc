@@ -10,7 +10,8 @@ namespace tarry::lowering::cpu {
 namespace {
 
 /// Long enough to hide the decoding of a piece's indices, short enough to share work out evenly.
-/// It counts the elements between the lanes too, which stay in L1 for the next piece.
+/// A strided access counts the elements that it skips, so that they are still in L1 when the next
+/// piece reads them.
 constexpr int64_t kElementwiseBlock = 2048;
 
 /// The buffer of a transposed load stays in L1.
@@ -54,8 +55,8 @@ int lane_bytes(const KernelPlan& plan) {
   return widest;
 }
 
-/// How many elements of memory lie under one lane, in the access that has most. Lanes that are a
-/// cache line of floats apart are as far apart as matters.
+/// The largest stride between neighbouring lanes in any access, as a power of two. From 16 floats
+/// on, each lane has a cache line of its own, so a larger stride costs no more.
 int spread_of_lanes(const KernelPlan& plan) {
   int64_t widest = 1;
   const auto add = [&](auto access) {
