@@ -320,3 +320,27 @@ def test_a_loop_over_frames_sums_their_gradients_in_one_buffer(frame):
     gradient, copies = run("tarry")
     assert_close(gradient, run("cpu")[0])
     assert copies < 4
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda x, k: x.roll(k, 1),
+        lambda x, k: x.flip(1),
+        lambda x, k: x.T,
+        lambda x, k: torch.stack([x, x + k]).sum(0),
+    ],
+    ids=["rolled", "flipped", "transposed", "stacked"],
+)
+def test_a_long_sum_holds_few_of_its_terms(move):
+    def run(device):
+        torch.manual_seed(0)
+        x = torch.randint(9, (256, 520)).float().to(device)
+        start_counting()
+        held = tarry.memory_allocated()
+        total = sum(move(x * k, k) for k in range(2, 50)).cpu()
+        return total, (tarry.max_memory_allocated() - held) / x.nbytes
+
+    total, copies = run("tarry")
+    assert_close(total, run("cpu")[0])
+    assert copies < 24

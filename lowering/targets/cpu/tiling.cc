@@ -14,7 +14,7 @@ namespace {
 /// piece reads them.
 constexpr int64_t kElementwiseBlock = 2048;
 
-/// The buffer of a transposed load stays in L1.
+/// The buffers of three transposed loads stay in L1. More loads take a quarter of this each.
 constexpr int64_t kTransposedBlock = 256;
 
 /// The lanes of a reduction down columns. A shorter run of each row wastes what the processor
@@ -83,7 +83,7 @@ int registers_per_value(const KernelPlan& plan, int vector_lanes) {
 
 std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const KernelPlan& plan,
                                                                     size_t axis) {
-  constexpr size_t kMostLoads = 3;
+  constexpr size_t kMostLoads = 8;
   constexpr int64_t kShortestSide = 8;
   const auto is_long = [&](size_t each) {
     return mlir::ShapedType::isDynamic(plan.extents[each]) || plan.extents[each] >= kShortestSide;
@@ -130,7 +130,7 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   across = axis;
   side = vector_lanes;
   crosswise = loads;
-  block = kTransposedBlock;
+  block = loads.size() > 3 ? kTransposedBlock / 4 : kTransposedBlock;
 }
 
 int64_t Tiling::pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const {

@@ -65,8 +65,7 @@ bool ClusterGraph::merge(int early, int late) {
       clusters_[early].position = position(late);
     } else {
       // The same positions are given out again in this order: the clusters that `late` needs, the
-      // merged
-      // cluster, and the clusters that need `early`.
+      // merged cluster, and the clusters that need `early`.
       llvm::SmallVector<int> order(*needed);
       order.append({early, late});
       order.append(*needing);

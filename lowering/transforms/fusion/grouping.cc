@@ -10,6 +10,8 @@
 
 #include "lowering/transforms/fusion/grouping.h"
 
+#include <llvm/ADT/SmallSet.h>
+
 #include "lowering/transforms/fusion/cluster_graph.h"
 #include "lowering/transforms/pieces.h"
 #include "mlir_dialect/annotations.h"
@@ -21,6 +23,13 @@ using mlir::Value;
 
 /// How many of a tensor's earlier readers each reader tries to join.
 constexpr size_t kMaxSiblingsTried = 3;
+
+/// Up to so many elements, a tensor's memory matters less than a kernel's launch.
+constexpr int64_t kSmallTensor = 1 << 17;
+
+/// All that a kernel reads and writes is alive at once. So it touches few large temporaries that
+/// cannot be fused away, or a sum of a hundred `roll`s would hold them all.
+constexpr size_t kMostHeld = 6;
 
 /// When the two ends of an edge may be in one fusion.
 struct Dependence {
@@ -41,11 +50,10 @@ struct Read {
 /// Whether it scatters into a large tensor that has more elements than it writes. Two such groups
 /// stay apart, since together they would hold both tensors to save a smaller read.
 bool fills_table(const Group& group) {
-  static constexpr int64_t kLeastElements = 1 << 17;
   return llvm::any_of(group.ops, [](mlir::Operation* op) {
     auto scatter = mlir::dyn_cast<ir::ScatterOp>(op);
-    return scatter && scatter.getType().getNumElements() >
-                          std::max(kLeastElements, scatter.getSpace().count());
+    return scatter &&
+           scatter.getType().getNumElements() > std::max(kSmallTensor, scatter.getSpace().count());
   });
 }
 
@@ -64,7 +72,11 @@ int64_t writes_with_gaps(const Group& group) {
 class Grouping {
  public:
   Grouping(llvm::ArrayRef<mlir::Operation*> ops, FusionOptions options)
-      : ops_(ops), options_(options), graph_(static_cast<int>(ops.size())), consumers_(ops.size()) {
+      : ops_(ops),
+        options_(options),
+        graph_(static_cast<int>(ops.size())),
+        consumers_(ops.size()),
+        held_(ops.size()) {
     int segment = 0;
     for (auto [node, op] : llvm::enumerate(ops)) {
       nodes_[op] = static_cast<int>(node);
@@ -79,7 +91,9 @@ class Grouping {
   std::vector<Group> run(mlir::func::FuncOp function) {
     add_overwrites(function);
     keep_collectives_in_order();
-    absorb_producers();
+    // A reduction's terms outweigh its result, so they have the first claim on its loop nest.
+    absorb_producers(/*only_terms=*/true);
+    absorb_producers(/*only_terms=*/false);
     // An edge refused for want of a reduction, or for a path around it, may fit after other merges.
     while (options_.prefers_rows && merge_along_edges(/*only_rows=*/true)) {
     }
@@ -90,6 +104,8 @@ class Grouping {
   }
 
  private:
+  using Nodes = llvm::SmallSet<int, kMostHeld>;
+
   int size() const { return static_cast<int>(ops_.size()); }
   ir::FusibleOpInterface fusible(int node) const {
     return mlir::dyn_cast<ir::FusibleOpInterface>(ops_[node]);
@@ -123,6 +139,16 @@ class Grouping {
     Fits fits = Fits::Never;
     if (read.exact && !read.offset && ir::tie_of(read.tensor) == nullptr) {
       fits = read.is_whole() ? Fits::Always : Fits::AsBroadcast;
+    }
+    if (fusible(producer) && ir::type_of(read.tensor).numel() > kSmallTensor) {
+      // A producer that holds all that it may ends its kernel, as a partial sum does.
+      if (held_[producer].size() >= kMostHeld && read.is_whole()) fits = Fits::Never;
+      if (fits == Fits::Never || (fits == Fits::AsBroadcast && read.layout.is_injective())) {
+        held_[producer].insert(producer);
+        held_[node].insert(producer);
+      } else if (read.tensor.hasOneUse()) {
+        held_[node].insert_range(held_[producer]);
+      }
     }
     add_edge(producer, node, {.fits = fits, .carries_data = true, .operand = operand});
   }
@@ -208,6 +234,9 @@ class Grouping {
     if (first.ops.size() + second.ops.size() > kMostWritesWithGaps &&
         writes_with_gaps(first) + writes_with_gaps(second) > kMostWritesWithGaps)
       return false;
+    Nodes held = held_[early];
+    held.insert_range(held_[late]);
+    if (held.size() > std::max({kMostHeld, held_[early].size(), held_[late].size()})) return false;
     std::optional<Domain> domain = first.domain->merged(*second.domain);
     if (!domain) return false;
     for (const int edge : graph_.edges_into(late)) {
@@ -215,6 +244,7 @@ class Grouping {
     }
     if (!graph_.merge(early, late)) return false;
     first.domain = std::move(domain);
+    held_[early] = std::move(held);
     first.ops.append(second.ops);
     last_segments_[early] = std::max(last_segments_[early], last_segments_[late]);
     second = {};
@@ -231,13 +261,20 @@ class Grouping {
            });
   }
 
-  void absorb_producers() {
+  void absorb_producers(bool only_terms) {
     for (int node = size(); node-- > 0;) {
       const auto clusters = llvm::map_range(
           consumers_[node], [&](int consumer) { return graph_.cluster_of(consumer); });
       if (clusters.empty() || !llvm::all_equal(clusters)) continue;
+      if (only_terms && !is_term_of(node, *clusters.begin())) continue;
       try_merge(node, consumers_[node].front(), may_wait_for(node, *clusters.begin()));
     }
+  }
+
+  bool is_term_of(int node, int cluster) const {
+    const std::optional<Domain>& domain = groups_[cluster].domain;
+    return mlir::isa<ir::MapOp>(ops_[node]) && domain && domain->space().sequential > 1 &&
+           domain->space().count() == fusible(node).getSpace().count();
   }
 
   /// Only an elementwise op as large as its consumer waits, unless it reads a piece of a larger
@@ -307,6 +344,9 @@ class Grouping {
   /// By cluster: the most that any of its nodes has.
   std::vector<int> last_segments_;
   std::vector<llvm::SmallVector<int, 2>> consumers_;
+  /// By cluster: the nodes whose results count against kMostHeld, once it has absorbed its
+  /// producers.
+  std::vector<Nodes> held_;
   llvm::MapVector<Value, llvm::SmallVector<Read, 1>> reads_;
 };
 
