@@ -7,7 +7,6 @@
 #include "lazy/ops/precision.h"
 #include "lazy/recording/data_checks.h"
 #include "tarry/convolution.h"
-#include "tarry/creation.h"
 #include "tarry/functions.h"
 
 namespace tarry {
@@ -24,13 +23,20 @@ constexpr int64_t kMostTapsCompared = 27;
 
 constexpr double kLeast = -std::numeric_limits<double>::infinity();
 
-/// 0, 1, 2 and so on in row-major order, on the device of `x`.
+// These two make tensors on the device of `x`.
+
+/// 0, 1, 2 and so on in row-major order.
 Tensor counting(const Tensor& x, const Dims& sizes) {
   return lazy::record::iota(lazy::impl(x).session(), sizes);
 }
 
+Tensor filled(const Tensor& x, const Dims& sizes, int64_t value) {
+  return lazy::record::fill("pooling", lazy::impl(x).session(), Literal(value),
+                            {.dtype = x.dtype(), .sizes = sizes});
+}
+
 Tensor is_below(const Tensor& x, int64_t bound) {
-  return lazy::compare("avg_pool", graph::Op::Lt, x, Literal(bound));
+  return lazy::compare("pooling", graph::Op::Lt, x, Literal(bound));
 }
 
 Tensor window_sums(const Slide& slide, const Tensor& x);
@@ -139,8 +145,7 @@ std::tuple<Tensor, Tensor> max_pool_with_indices(const Pooling& pooling, const T
 Tensor max_pool_gradient(const Pooling& pooling, const Tensor& g, const Dims& sizes,
                          const Tensor& indices) {
   const Dims image = spatial(sizes);
-  Tensor result =
-      record::fill("max_pool", impl(g).session(), Literal(0), {.dtype = g.dtype(), .sizes = sizes});
+  Tensor result = filled(g, sizes, 0);
   if (pooling.tap_count() > kMostTapsCompared || graph::numel(image) > INT32_MAX) {
     const TrustedIndices of_the_forward_pass;
     return result.flatten(2).scatter_add(2, indices.flatten(2), g.flatten(2)).view(sizes);
@@ -204,7 +209,7 @@ Tensor average_pool(const Pooling& pooling, const Tensor& x, Padding padding) {
     counted[axis] += 2 * pooling.padding()[axis - 2];
   return window_sums(pooling, x) /
          window_sums(padding == Padding::Counted ? pooling.over_padded() : pooling,
-                     ones(counted, x.dtype()));
+                     filled(x, counted, 1));
 }
 
 }  // namespace lazy
