@@ -27,6 +27,7 @@ codegen_lib = static_library(
   'targets/cpu/microkernels/moves.cc',
   'targets/cpu/microkernels/products.cc',
   'targets/cpu/microkernels/softmax.cc',
+  'targets/cpu/narrow_convolutions.cc',
   'targets/cpu/order_axes.cc',
   'targets/cpu/sweeps.cc',
   'targets/cpu/tiling.cc',

@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -99,12 +100,30 @@ bool is_against_grain(const Layout& layout) {
   return !llvm::is_contained(layout.strides, 0) && !std::ranges::is_sorted(Order::of(layout).axes);
 }
 
+/// A layout that serves only to order axes: each that repeats comes right after the one before it.
+Layout with_repeats_placed(Layout layout) {
+  int64_t before = INT64_MAX;
+  for (int64_t& stride : layout.strides) before = stride = stride == 0 ? before : stride;
+  return layout;
+}
+
 /// Whether a layout's consecutive elements lie along an earlier axis than its last, and fill a
 /// vector.
 bool has_long_run_across(const Layout& layout) {
   const auto* along = llvm::find(layout.strides, 1);
   return along != layout.strides.end() &&
          std::min(layout.sizes[along - layout.strides.begin()], layout.strides.back()) >= kLeastRun;
+}
+
+/// The sizes of a dense tensor of `count` elements, of which `window` takes a range of each axis.
+std::optional<Dims> sizes_around(const Layout& window, int64_t count) {
+  Dims sizes = window.sizes;
+  for (auto [size, stride] : llvm::zip(sizes, window.strides)) {
+    if (size == 1) continue;
+    if (stride <= 0 || count % stride != 0) return std::nullopt;
+    size = std::exchange(count, stride) / stride;
+  }
+  return count == 1 ? std::optional(sizes) : std::nullopt;
 }
 
 /// The tensors that would have to be transposed back, at once or some ops later, if they were
@@ -124,6 +143,10 @@ llvm::DenseSet<Value> needed_in_row_major(mlir::Block& block) {
       const Layout layout = read.layout.coalesced();
       if (!llvm::is_contained(layout.strides, 0) && !is_against_grain(layout))
         needed.insert(read.tensor);
+      for (ir::Access outer = ir::access_to(operand);
+           outer.tensor.getDefiningOp<ir::ViewOp>() && !is_against_grain(outer.layout.coalesced());
+           outer = ir::access_to(outer.tensor))
+        needed.insert(outer.tensor);
     }
   }
   return needed;
@@ -159,8 +182,8 @@ class Cuts {
 
 class LayoutChooser {
  public:
-  LayoutChooser(const Backend& backend, bool every_dtype)
-      : backend_(backend), every_dtype_(every_dtype) {}
+  LayoutChooser(const Backend& backend, WantsChannelsLast wanted)
+      : backend_(backend), wanted_(wanted) {}
 
   /// Whether it changed anything.
   bool run(mlir::func::FuncOp function) {
@@ -170,7 +193,7 @@ class LayoutChooser {
       const Value same =
           llvm::TypeSwitch<mlir::Operation*, Value>(op)
               .Case<ir::ConvolutionOp, ir::MapOp, ir::ReduceOp, ir::UpdateOp, ir::GatherOp,
-                    ir::ScatterOp>([&](auto known) { return rewrite(b, known); })
+                    ir::ScatterOp, ir::ViewOp>([&](auto known) { return rewrite(b, known); })
               .Default(Value());
       if (!same) continue;
       op->getResult(0).replaceAllUsesWith(same);
@@ -184,10 +207,8 @@ class LayoutChooser {
   using Builder = mlir::ImplicitLocOpBuilder;
 
   Value rewrite(Builder& b, ir::ConvolutionOp op) {
-    const graph::Convolution form = op.getConvolution();
+    if (!wanted_(op)) return nullptr;
     graph::Call call = ir::call_of(op);
-    if (!every_dtype_ && !graph::is_half(call.operands[0].dtype) && !form.precision.tf32)
-      return nullptr;
     for (graph::Call::Buffer& tensor :
          llvm::concat<graph::Call::Buffer>(call.operands, call.results))
       tensor.layout = Order::channels_last(tensor.layout.sizes).layout();
@@ -206,7 +227,7 @@ class LayoutChooser {
                                               convolution->getResult(0),
                                               b.getAttr<ir::LayoutAttr>(order.layout()), Value());
     // A weight's gradient goes on in the weight's order, so its first reader transposes it.
-    if (form.computed == graph::Convolution::kWeight)
+    if (op.getConvolution().computed == graph::Convolution::kWeight)
       return ir::ViewOp::create(b, tensor, order.layout());
     return standing_for(b, op, tensor, order);
   }
@@ -222,6 +243,20 @@ class LayoutChooser {
       return standing_for(b, op, map_in_order(b, op, order, kLongestChain), order);
     }
     return nullptr;
+  }
+
+  /// A view that another cannot be composed with must be copied. Where it repeats elements, as in
+  /// upsampling, the copy keeps their order.
+  Value rewrite(Builder& b, ir::ViewOp op) {
+    if (llvm::none_of(op->getUsers(), llvm::IsaPred<ir::ViewOp>)) return nullptr;
+    const ir::Access read = resolved(op);
+    const Layout layout = read.layout.coalesced();
+    const Layout placed = with_repeats_placed(layout);
+    if (placed == layout || !leads(read.tensor, placed)) return nullptr;
+    const Order order = Order::of(placed);
+    const Value repeated = in_order(b, op, order);
+    return standing_for(
+        b, op, ir::MapOp::create(b, repeated.getType(), graph::Op::Identity, repeated), order);
   }
 
   /// Axes that were neighbours may lie apart. Each run of them is then reduced, the longest first.
@@ -262,20 +297,33 @@ class LayoutChooser {
     return best;
   }
 
-  /// A base that has no elements yet takes the order of the values, as in padding and `cat`.
   Value rewrite(Builder& b, ir::UpdateOp op) {
-    const Value base = op.getBase();
-    const bool is_fresh = ir::is_generated(base) || base.getDefiningOp<ir::EmptyOp>();
-    const std::optional<Order> lead = order_of(is_fresh ? op.getValues() : base);
-    if (!lead || op.getOffset() || lead->sizes.size() != sizes_of(base).size()) return nullptr;
-    const Order order = lead->with_sizes(sizes_of(base));
-    const std::optional<Layout> write = compose(order.layout(), op.getLayout().getValue());
+    const std::optional<Order> order = order_of_base(op);
+    if (!order || op.getOffset()) return nullptr;
+    const std::optional<Layout> write = compose(order->layout(), op.getLayout().getValue());
     if (!write) return nullptr;
     const Order of_values = Order::of(*write);
-    const Value tensor =
-        ir::UpdateOp::create(b, in_order(b, base, order), in_order(b, op.getValues(), of_values),
-                             b.getAttr<ir::LayoutAttr>(of_values.permuted(*write)), Value());
-    return standing_for(b, op, tensor, order);
+    const Value tensor = ir::UpdateOp::create(
+        b, in_order(b, op.getBase(), *order), in_order(b, op.getValues(), of_values),
+        b.getAttr<ir::LayoutAttr>(of_values.permuted(*write)), Value());
+    return standing_for(b, op, tensor, *order);
+  }
+
+  /// A base that has no elements yet takes the order of the values, as in padding and `cat`.
+  std::optional<Order> order_of_base(ir::UpdateOp op) {
+    const Value base = op.getBase();
+    if (!ir::is_generated(base) && !base.getDefiningOp<ir::EmptyOp>()) {
+      const std::optional<Layout> layout = reordered_read(base);
+      return layout ? std::optional(Order::of(*layout)) : std::nullopt;
+    }
+    const std::optional<Order> lead = order_of(op.getValues());
+    if (!lead) return std::nullopt;
+    if (lead->sizes.size() == sizes_of(base).size()) return lead->with_sizes(sizes_of(base));
+    // PyTorch's `empty` and `zeros` make flat storage.
+    const std::optional<Dims> sizes =
+        sizes_around(op.getLayout().getValue(), ir::type_of(base).numel());
+    if (!sizes || sizes->size() != lead->sizes.size() || !may_stay_reordered()) return std::nullopt;
+    return lead->with_sizes(*sizes);
   }
 
   Value rewrite(Builder& b, ir::GatherOp op) { return look_up(b, op, op.getSource()); }
@@ -306,15 +354,17 @@ class LayoutChooser {
     if (!value.getDefiningOp<ir::ViewOp>()) return std::nullopt;
     const ir::Access read = resolved(value);
     const Layout layout = read.layout.coalesced();
-    const bool leads =
-        mlir::isa<mlir::BlockArgument>(read.tensor)
-            ? has_long_run_across(layout) && is_against_grain(layout) && may_follow_input()
-            : reordered_.contains(read.tensor) && is_against_grain(layout);
-    return leads ? std::optional(layout) : std::nullopt;
+    return leads(read.tensor, layout) ? std::optional(layout) : std::nullopt;
+  }
+
+  bool leads(Value tensor, const Layout& layout) {
+    return mlir::isa<mlir::BlockArgument>(tensor)
+               ? has_long_run_across(layout) && is_against_grain(layout) && may_stay_reordered()
+               : reordered_.contains(tensor) && is_against_grain(layout);
   }
 
   /// Most graphs never ask. The answer depends only on later ops, which are still as they were.
-  bool may_follow_input() {
+  bool may_stay_reordered() {
     if (!row_major_) row_major_ = needed_in_row_major(*at_hand_->getBlock());
     return !row_major_->contains(at_hand_->getResult(0));
   }
@@ -352,7 +402,7 @@ class LayoutChooser {
       return ir::EmptyOp::create(b, type_in_order(value, order));
     const ir::Access read = resolved(value);
     const std::optional<Layout> layout = read.layout.reshaped(order.sizes);
-    if (!layout) return ir::ViewOp::create(b, value, order.permuted(Layout::dense(order.sizes)));
+    if (!layout) return in_finer_order(b, value, order);
     const Layout permuted = order.permuted(*layout);
 
     auto map = read.tensor.getDefiningOp<ir::MapOp>();
@@ -365,6 +415,19 @@ class LayoutChooser {
     Builder beside(map.getLoc(), map);
     const Value copy = map_in_order(beside, map, order, depth - 1);
     return reordered_maps_[key] = copy;
+  }
+
+  /// For a value that is read under finer sizes than the order's, as after a pixel shuffle. It is
+  /// still copied only once.
+  static Value in_finer_order(Builder& b, Value value, const Order& order) {
+    const ir::Access read = resolved(value);
+    Cuts cuts(read.layout.numel());
+    if (!cuts.add(order.sizes) || !cuts.add(read.layout.coalesced().sizes))
+      return ir::ViewOp::create(b, value, order.permuted(Layout::dense(order.sizes)));
+    const Order finer = Order::of(*order.layout().reshaped(cuts.sizes()));
+    const Value view = ir::ViewOp::create(
+        b, read.tensor, finer.permuted(*read.layout.reshaped(finer.sizes)), read.offset);
+    return ir::ViewOp::create(b, view, Layout::dense(order.permuted(order.sizes)));
   }
 
   /// A statistic for each group of channels would cut a pixel's channels into short runs. So it is
@@ -401,7 +464,7 @@ class LayoutChooser {
   using Key = std::pair<Value, ir::LayoutAttr>;
 
   const Backend& backend_;
-  bool every_dtype_;
+  WantsChannelsLast wanted_;
   llvm::DenseSet<Value> reordered_;
   mlir::Operation* at_hand_ = nullptr;
   std::optional<llvm::DenseSet<Value>> row_major_;
@@ -414,8 +477,8 @@ class LayoutChooser {
 }  // namespace
 
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
-                                   LongestRun longest_run, bool every_dtype) {
-  if (!LayoutChooser(backend, every_dtype).run(function)) return mlir::success();
+                                   LongestRun longest_run, WantsChannelsLast wanted) {
+  if (!LayoutChooser(backend, wanted).run(function)) return mlir::success();
   ir::erase_dead_ops(function);
   return simplify(function, longest_run, /*sorts_scatter=*/nullptr);
 }

@@ -4,7 +4,7 @@
 #include <mlir/IR/BuiltinOps.h>
 
 #include "lowering/transforms/fusion/options.h"
-#include "mlir_dialect/access.h"
+#include "mlir_dialect/ops.h"
 
 // The stages of lowering that are not written for one target. Each back end lists them in its
 // order.
@@ -44,11 +44,13 @@ mlir::LogicalResult block_updates(mlir::func::FuncOp function);
 mlir::LogicalResult simplify(mlir::func::FuncOp function, LongestRun longest_run,
                              SortsScatter sorts_scatter);
 
-/// Lets the convolutions that a thunk takes with their channels last run so, and with them the ops
-/// in between. Unless `every_dtype`, only those for tensor cores do. Ops on a permuted input may
-/// run in its order too. Then it simplifies again.
+using WantsChannelsLast = bool (*)(ir::ConvolutionOp);
+
+/// Lets the `wanted` convolutions run with their channels last, if a thunk takes them so, and with
+/// them the ops in between. Ops on a permuted input may run in its order too. Then it simplifies
+/// again.
 mlir::LogicalResult choose_layouts(mlir::func::FuncOp function, const Backend& backend,
-                                   LongestRun longest_run, bool every_dtype);
+                                   LongestRun longest_run, WantsChannelsLast wanted);
 
 /// For a weight that many small matmuls use: transposes it once, and merges those that add to its
 /// gradient.

@@ -58,10 +58,10 @@ inline constexpr Stage kSimplify = {"tarry-simplify",
                                     on_functions<simplify, longest_run, sorts_scatter>};
 inline constexpr Stage kWiden = {"tarry-widen", "Run in float32 what no library runs in 16 bits",
                                  on_functions<widen>, has_16_bit_calls};
-template <LongestRun longest_run, bool every_dtype = false>
+template <LongestRun longest_run, WantsChannelsLast wanted>
 inline constexpr Stage kChooseLayouts = {"tarry-choose-layouts",
                                          "Compute in the order that convolutions and inputs have",
-                                         on_functions<choose_layouts, longest_run, every_dtype>};
+                                         on_functions<choose_layouts, longest_run, wanted>};
 inline constexpr Stage kShareMatmuls = {
     "tarry-share-matmuls", "Move a weight and its gradient once for many small matmuls",
     on_functions<share_matmuls>};

@@ -391,6 +391,21 @@ std::vector<KernelCase> layout_cases() {
        }},
       {"padding", [](const Tensor& x) { return pad(x.flip({3}), {1, 2, -1, 1}, 3); }},
       {"upsampling", [](const Tensor& x) { return x.index_select(2, integers({40}, 0, 7)); }},
+      {"repeats",
+       [](const Tensor& x) {
+         return x.view({2, 8, 7, 1, 6, 1}).expand({2, 8, 7, 2, 6, 3}).reshape({2, 8, 14, 18});
+       }},
+      {"pixel_shuffle",
+       [](const Tensor& x) {
+         return x.view({2, 2, 2, 2, 7, 6}).permute({0, 1, 4, 2, 5, 3}).reshape({2, 2, 14, 12});
+       }},
+      {"flat_storage",
+       [](const Tensor& x) {
+         const Tensor all = zeros(2 * 9 * 9 * 6, x.dtype()).view({2, 9, 9, 6});
+         all.narrow(1, 1, 8).narrow(2, 1, 7).copy_(x);
+         all.select(2, 0).narrow(1, 0, 8).add_(x.select(2, 3));
+         return all;
+       }},
       {"transposes", [](const Tensor& x) { return x.transpose(2, 3).relu().clone(); }},
       {"matmul",
        [](const Tensor& x) {
@@ -464,6 +479,10 @@ std::vector<KernelCase> layer_cases() {
       {"pointwise_conv", [] { return convolution({2, 17, 6, 6}, {9, 17, 1, 1}, {.stride = 2}); }},
       {"depthwise_conv",
        [] { return convolution({2, 18, 9, 9}, {18, 1, 5, 5}, {.padding = 2, .groups = 18}); }},
+      {"narrow_conv",
+       [] {
+         return convolution({2, 3, 7, 71}, {6, 1, 3, 4}, {.stride = 2, .padding = 2, .groups = 3});
+       }},
       {"grouped_conv1d",
        [] { return convolution({2, 6, 31}, {9, 2, 4}, {.stride = 3, .padding = 3, .groups = 3}); }},
       {"conv3d",

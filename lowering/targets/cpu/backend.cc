@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lowering/targets/cpu/kernel_compiler.h"
+#include "lowering/targets/cpu/narrow_convolutions.h"
 #include "lowering/targets/cpu/order_axes.h"
 #include "lowering/targets/cpu/tiling.h"
 #include "lowering/transforms/stages.h"
@@ -18,12 +19,16 @@ constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
                           .half_flops_per_byte = 20,
                           .bytes_per_step = 1 << 16};
 
+bool wants_channels_last(ir::ConvolutionOp op) { return !is_narrow(op.getConvolution()); }
+
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128, /*thin_matmuls=*/true>,
     kBlockRows</*least_rows=*/256>,
     kBlockUpdates,
     kSimplify<longest_run>,
-    kChooseLayouts<longest_run, /*every_dtype=*/true>,
+    kChooseLayouts<longest_run, wants_channels_last>,
+    Stage{"tarry-expand-narrow", "Sum the products of convolutions that have few channels",
+          on_functions<expand_narrow_convolutions>},
     kShareMatmuls,
     kShareReductions,
     kHoistGathers,

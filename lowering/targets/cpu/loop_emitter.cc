@@ -251,6 +251,9 @@ class LoopEmitter {
         b_.apply(Op::Minimum, {b_.apply(Op::Add, {at.indices[axis], b_.integer(kRowsAhead)}),
                                b_.apply(Op::Sub, {body_.extent(axis), b_.integer(1)})});
     for (mlir::Operation& op : plan_.body) {
+      // The taps of a window lie in the run at hand.
+      auto load = mlir::dyn_cast<ir::LoadOp>(op);
+      if (load && llvm::is_contained({-1, 1}, load.getStaticStrides()[axis])) continue;
       std::optional<Elements> run = body_.run_along(op, axis, ahead);
       if (!run && plan_.passes.empty()) run = body_.indexed_run(op, ahead);
       if (!run) continue;

@@ -36,6 +36,10 @@ mlir::LogicalResult outline(mlir::ModuleOp module, Job& job) {
   return mlir::success();
 }
 
+bool is_for_tensor_cores(ir::ConvolutionOp op) {
+  return graph::is_half(ir::type_of(op.getOperand(0)).dtype) || op.getConvolution().precision.tf32;
+}
+
 constexpr std::array kStages = {
     Stage{"tarry-call-attention", "Give attention to a library, with its statistics for backward",
           on_functions<call_attention>},
@@ -44,7 +48,7 @@ constexpr std::array kStages = {
     kBlockUpdates,
     kSimplify<longest_run, sorts_scatter>,
     kWiden,
-    kChooseLayouts<longest_run>,
+    kChooseLayouts<longest_run, is_for_tensor_cores>,
     kShareReductions,
     kHoistGathers,
     Stage{"tarry-call-custom-kernels", "Plan the launches of sorts, scans and long scatters",

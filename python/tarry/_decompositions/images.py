@@ -6,6 +6,8 @@ transpose.
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -74,13 +76,19 @@ def _repeats(axis_map: AxisMap) -> int:
     return count if places.equal(repeated[None]) and bool((weights == 1).all()) else 0
 
 
-def _repeated(x: Tensor, dim: int, count: int) -> Tensor:
-    sizes = [*x.shape[: dim + 1], count, *x.shape[dim + 1 :]]
-    return x.unsqueeze(dim + 1).expand(sizes).clone().flatten(dim, dim + 1)
+def _repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
+    """With each element so many times along each of the last axes."""
+    first = x.dim() - len(counts)
+    pairs = list(zip(x.shape[first:], counts, strict=True))
+    apart = x[..., *[slice(None), None] * len(counts)]
+    copies = apart.expand(*x.shape[:first], *itertools.chain(*pairs)).clone()
+    return copies.reshape(*x.shape[:first], *map(math.prod, pairs))
 
 
 def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) -> Tensor:
     require(x.is_floating_point() and x.dim() > len(axis_maps) and all(x.shape[1:]))
+    if not transposed and all(counts := [_repeats(each) for each in axis_maps]):
+        return _repeated(x, counts)
     dtype = x.dtype
     x = widened(x)
     order = list(enumerate(axis_maps, x.dim() - len(axis_maps)))
@@ -92,7 +100,7 @@ def _apply(x: Tensor, axis_maps: Sequence[AxisMap], transposed: bool = False) ->
             x = (
                 x.unflatten(dim, (-1, count)).sum(dim + 1)
                 if transposed
-                else _repeated(x, dim, count)
+                else _repeated(x, [count, *[1] * (x.dim() - dim - 1)])
             )
             continue
         places, weights = (each.to(x.device) for each in _taps(axis_map, x.dtype, transposed))
