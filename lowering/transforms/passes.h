@@ -14,10 +14,11 @@ namespace tarry::lowering {
 class Backend;
 
 /// Rewrites in simpler ops each attention, convolution and matmul that no thunk takes, in 16 bits
-/// or widened. Attention's expansion takes `block_queries` queries at a time. With `thin_matmuls`,
-/// it also rewrites the large matmuls that have two tiny sides.
+/// or widened. Attention's expansion takes `block_queries` queries at a time. With `thin_ops`,
+/// it also rewrites the large matmuls that have two tiny sides, and the transposed convolutions
+/// that make very few channels.
 mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
-                           int64_t block_queries, bool thin_matmuls);
+                           int64_t block_queries, bool thin_ops);
 
 /// Converts to float32 the 16-bit operands of each such op that no thunk takes as it is. This comes
 /// after simplify(), so that what a graph rounds does not depend on the target.

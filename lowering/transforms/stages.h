@@ -41,10 +41,10 @@ inline bool has_16_bit_calls(mlir::ModuleOp module) {
   });
 }
 
-template <int64_t block_queries, bool thin_matmuls = false>
+template <int64_t block_queries, bool thin_ops = false>
 inline constexpr Stage kExpand = {"tarry-expand",
                                   "Rewrite what the target has no good library call for",
-                                  on_functions<expand, block_queries, thin_matmuls>};
+                                  on_functions<expand, block_queries, thin_ops>};
 template <int64_t least_rows>
 inline constexpr Stage kBlockRows = {"tarry-block-rows",
                                      "Take logits and their loss a block of rows at a time",

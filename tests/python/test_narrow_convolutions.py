@@ -1,4 +1,4 @@
-"""Convolutions with long rows and few channels, which the CPU sums in generated kernels."""
+"""Convolutions with too few channels to fill a vector, which the CPU computes in other ways."""
 
 import math
 import random
@@ -60,6 +60,31 @@ def test_padding_makes_no_nan_of_an_infinity(part, seed):
     expected = [each.where(each < 1e9, math.inf) for each in all_three(*operands, arguments)]
     operands[part].view(-1)[0] = math.inf
     assert_close(all_three(*(each.to("tarry") for each in operands), arguments), expected, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("image", "window", "options"),
+    [
+        ([2, 1, 700], [64], {"stride": 24}),
+        ([2, 1, 90], [11], {"padding": 5}),
+        ([2, 2, 61], [5], {"stride": 5, "dilation": 2, "padding": 3}),
+        ([3, 1, 9, 40], [3, 40], {}),
+        ([2, 3, 13, 12], [4, 4], {"stride": 2, "padding": 1}),
+        ([1, 4, 17, 16], [4, 3], {"stride": (4, 5), "groups": 2}),
+        ([2, 1, 5, 7, 6], [2, 3, 3], {"stride": (2, 2, 1), "padding": (0, 1, 1)}),
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_many_filters_give_few_channels_their_gradient_by_a_matmul(dtype, image, window, options):
+    w = torch.randint(-2, 3, (64, image[1] // options.get("groups", 1), *window)).double()
+    rank = len(window)
+    y = getattr(functional, f"conv{rank}d")(torch.zeros(image).double(), w, **options)
+    g = torch.randint_like(y, -2, 3)
+    gradient = getattr(torch.nn.grad, f"conv{rank}d_input")
+    with tarry.Profile() as profile:
+        found = gradient(image, w.to("tarry", dtype), g.to("tarry", dtype), **options).cpu()
+    assert_close(found, gradient(image, w, g, **options).to(dtype), 0, 0)
+    assert "convolution of" not in profile.table()
 
 
 def test_the_products_are_not_stored_for_a_reader_that_cuts_the_rows_elsewhere():

@@ -22,7 +22,7 @@ constexpr Rates kRates = {.operations_per_byte = kFusion.operations_per_byte,
 bool wants_channels_last(ir::ConvolutionOp op) { return !is_narrow(op.getConvolution()); }
 
 constexpr std::array kStages = {
-    kExpand</*block_queries=*/128, /*thin_matmuls=*/true>,
+    kExpand</*block_queries=*/128, /*thin_ops=*/true>,
     kBlockRows</*least_rows=*/256>,
     kBlockUpdates,
     kSimplify<longest_run>,

@@ -7,6 +7,7 @@
 
 #include "lowering/targets/cpu/narrow_convolutions.h"
 
+#include <array>
 #include <numeric>
 
 #include <mlir/IR/PatternMatch.h>
@@ -240,30 +241,46 @@ class SlidingSums : TensorBuilder {
   Value inside_;
 };
 
+/// Whether the library's methods would. They fill their lanes with a group's channels, or for a
+/// depthwise convolution of up to two axes with the groups.
+bool idles_lanes(const Convolution& form) {
+  constexpr int64_t kFewGroups = 8;
+  constexpr int64_t kFewChannels = 12;
+  constexpr int64_t kFewPairs = 16;
+  constexpr int64_t kFewPairsInGroup = 4;
+  const auto& [image, weight, output] = form.sizes;
+  const int64_t pairs = weight[0] * weight[1];
+  if (pairs == form.groups && form.rank() < 3) return pairs <= kFewGroups;
+  return pairs <= kFewPairsInGroup * form.groups ||
+         (pairs <= kFewPairs && std::max(image[1], output[1]) <= kFewChannels);
+}
+
+/// Whether the rows fill vectors, and the kernels and their temporaries stay few and small.
+bool suits_sums(const Convolution& form) {
+  constexpr int64_t kShortestRow = 24;
+  constexpr int64_t kLongestStride = 4;
+  constexpr int64_t kMostPhases = 16;
+  constexpr int64_t kMostTerms = 2048;
+  const auto& [image, weight, output] = form.sizes;
+  if (output.back() < kShortestRow || form.stride.back() > kLongestStride ||
+      graph::numel(form.stride) > kMostPhases || graph::numel(weight) / form.groups > kMostTerms)
+    return false;
+  const int64_t sums_for_row = graph::numel(weight) / weight[0];
+  if (form.computed == Convolution::kWeight && sums_for_row > 2 * output.back()) return false;
+
+  const auto is_axis = [](int64_t size) { return size > 1; };
+  size_t axes = llvm::count_if(
+      std::array{output[0], form.groups, weight[0] / form.groups, weight[1]}, is_axis);
+  for (size_t axis = 0; axis < form.rank(); ++axis) {
+    if (std::max(form.reach(axis), form.padding[axis]) > image[axis + 2]) return false;
+    axes += llvm::count_if(std::array{weight[axis + 2], output[axis + 2]}, is_axis);
+  }
+  return axes <= Dims::kMaxRank;
+}
+
 }  // namespace
 
-bool is_narrow(const Convolution& form) {
-  constexpr int64_t kMostProductsInTap = 12;
-  constexpr int64_t kMostPhases = 4;
-  constexpr int64_t kShortestRow = 32;
-  constexpr int64_t kMostTerms = 2048;
-  const Dims& weight = form.sizes[Convolution::kWeight];
-  const Dims& output = form.sizes[Convolution::kOutput];
-  const int64_t terms = graph::numel(weight) / form.groups;
-  if (weight[0] * weight[1] > kMostProductsInTap || graph::numel(form.stride) > kMostPhases ||
-      output.back() < kShortestRow || terms > kMostTerms)
-    return false;
-  // The rows' sums are to be no larger than the output, nor the padding than the image.
-  if (form.computed == Convolution::kWeight && graph::numel(weight) > weight[0] * output.back())
-    return false;
-  int64_t axes = (output[0] > 1) + (form.groups > 1) + (weight[0] > form.groups) + (weight[1] > 1);
-  for (size_t axis = 0; axis < form.rank(); ++axis) {
-    if (std::max(form.reach(axis), form.padding[axis]) > form.sizes[Convolution::kImage][axis + 2])
-      return false;
-    axes += (weight[axis + 2] > 1) + (output[axis + 2] > 1);
-  }
-  return axes <= static_cast<int64_t>(Dims::kMaxRank);
-}
+bool is_narrow(const Convolution& form) { return idles_lanes(form) && suits_sums(form); }
 
 mlir::LogicalResult expand_narrow_convolutions(mlir::func::FuncOp function) {
   bool changed = false;

@@ -16,6 +16,12 @@ using graph::Convolution;
 using graph::Layout;
 using mlir::Value;
 
+Layout with_axis(const Layout& layout, size_t position, int64_t size, int64_t stride) {
+  return {.sizes = graph::with_inserted(layout.sizes, position, size),
+          .strides = graph::with_inserted(layout.strides, position, stride),
+          .offset = layout.offset};
+}
+
 class PatchMatmuls : TensorBuilder {
  public:
   explicit PatchMatmuls(ir::ConvolutionOp op)
@@ -98,25 +104,36 @@ class PatchMatmuls : TensorBuilder {
     const Value padded = update(constant(ir::type_of(image).dtype, 0, padded_), interior(), image);
     Layout layout = places().transposed(0, 1);
     const Layout window = starts();
-    for (size_t axis = 0; axis < window.rank(); ++axis) {
-      layout.sizes = graph::with_inserted(layout.sizes, axis + 1, window.sizes[axis]);
-      layout.strides = graph::with_inserted(layout.strides, axis + 1, window.strides[axis]);
-    }
+    for (size_t axis = 0; axis < window.rank(); ++axis)
+      layout = with_axis(layout, axis + 1, window.sizes[axis], window.strides[axis]);
     return matrices(view(padded, layout), padded_[1] / form_.groups * taps());
   }
 
   Value overlaid(Value shares) {
-    Layout slice = places();
-    const int64_t each = graph::product(slice.sizes, 2, slice.rank());
-    Layout share{.sizes = {padded_[0], padded_[1], each},
-                 .strides = {each, taps() * padded_[0] * each, 1}};
-    Value padded = constant(form_.precision.accumulator, 0, padded_);
-    graph::for_each_position(starts(), [&](int64_t start) {
-      slice.offset = start;
-      padded = add_into(padded, slice, view(shares, share));
-      share.offset += padded_[0] * each;
-    });
-    return convert(view(padded, interior()), dtype_);
+    Layout share = Layout::dense(places().transposed(0, 1).sizes).transposed(0, 1);
+    share.strides[1] *= taps();
+    const Value zeros = constant(form_.precision.accumulator, 0, padded_);
+    return convert(view(add_shares(zeros, places(), shares, share, 0), interior()), dtype_);
+  }
+
+  /// For each tap along the axes from `axis` on. Taps whose slices never meet are added at once.
+  Value add_shares(Value sum, const Layout& slice, Value shares, const Layout& share, size_t axis) {
+    if (axis == form_.rank()) return add_into(sum, slice, view(shares, share));
+    const Layout window = starts();
+    const int64_t together = taps_that_lie_apart(form_)[axis];
+    const int64_t between_shares =
+        Layout::dense(window.sizes).strides[axis] * (places().numel() / padded_[1]);
+    for (int64_t first = 0; first < window.sizes[axis]; first += together) {
+      const auto of_taps = [&](const Layout& layout, int64_t stride) {
+        const int64_t count = std::min(together, window.sizes[axis] - first);
+        Layout taps = with_axis(layout, 2 * axis + 3, count, stride);
+        taps.offset += first * stride;
+        return taps;
+      };
+      sum = add_shares(sum, of_taps(slice, window.strides[axis]), shares,
+                       of_taps(share, between_shares), axis + 1);
+    }
+    return sum;
   }
 
   Convolution form_;
@@ -127,6 +144,16 @@ class PatchMatmuls : TensorBuilder {
 };
 
 }  // namespace
+
+Dims taps_that_lie_apart(const Convolution& form) {
+  Dims counts;
+  for (size_t axis = 0; axis < form.rank(); ++axis) {
+    const int64_t taps = form.sizes[Convolution::kWeight][axis + 2];
+    const int64_t in_stride = std::clamp<int64_t>(form.stride[axis] / form.dilation[axis], 1, taps);
+    counts.push_back(form.sizes[Convolution::kOutput][axis + 2] == 1 ? taps : in_stride);
+  }
+  return counts;
+}
 
 Value expand_convolution(ir::ConvolutionOp op) { return PatchMatmuls(op).run(); }
 

@@ -10,4 +10,7 @@ llvm::SmallVector<mlir::Value> expand_attention(ir::AttentionOp op, int64_t bloc
 mlir::Value expand_convolution(ir::ConvolutionOp op);
 mlir::Value expand_matmul(ir::MatmulOp op);
 
+/// Along each axis, how many neighbouring taps never meet the same element of the image.
+Dims taps_that_lie_apart(const graph::Convolution& form);
+
 }  // namespace tarry::lowering

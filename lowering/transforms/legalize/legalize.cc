@@ -1,5 +1,5 @@
 // A library op takes the first of three ways that is open: a thunk as it is, a thunk on operands
-// that are widened to float32, or its expansion. A back end may prefer that for thin matmuls.
+// that are widened to float32, or its expansion. A back end may prefer that for thin ops.
 
 #include <algorithm>
 #include <array>
@@ -63,6 +63,24 @@ bool is_thin(mlir::Operation* matmul) {
   return sides[1] <= kTiny && lhs.numel() * columns >= kLeastProducts;
 }
 
+/// A transposed convolution from many filters to a few channels, as in a decoder's last layer. Its
+/// tiles would have lanes for the channels alone, where the expansion's have them for every tap.
+bool makes_few_channels(mlir::Operation* convolution) {
+  constexpr int64_t kMostChannels = 4;
+  constexpr int64_t kLeastFilters = 16;
+  constexpr int64_t kMostAdditions = 256;
+  constexpr int64_t kMostGrowth = 4;
+  using graph::Convolution;
+  const Convolution form = mlir::cast<ir::ConvolutionOp>(convolution).getConvolution();
+  const auto& [image, weight, output] = form.sizes;
+  const int64_t taps = graph::product(weight, 2, weight.size());
+  const int64_t shares = graph::numel(output) / weight[0] * image[1] * taps;
+  return form.computed == Convolution::kImage && weight[1] <= kMostChannels &&
+         weight[0] / form.groups >= kLeastFilters &&
+         taps <= kMostAdditions * graph::numel(taps_that_lie_apart(form)) &&
+         shares <= kMostGrowth * (graph::numel(image) + graph::numel(output));
+}
+
 /// `is_better` may pick ops that a thunk would take.
 template <typename Op, typename Expand>
 void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expansion,
@@ -78,12 +96,13 @@ void expand_all(mlir::func::FuncOp function, const Backend& backend, Expand expa
 }  // namespace
 
 mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
-                           int64_t block_queries, bool thin_matmuls) {
+                           int64_t block_queries, bool thin_ops) {
   expand_all<ir::AttentionOp>(
       function, backend, [&](ir::AttentionOp op) { return expand_attention(op, block_queries); });
-  expand_all<ir::ConvolutionOp>(function, backend, expand_convolution);
+  expand_all<ir::ConvolutionOp>(function, backend, expand_convolution,
+                                thin_ops ? makes_few_channels : nullptr);
   // These come last, because the other expansions make more of them.
-  expand_all<ir::MatmulOp>(function, backend, expand_matmul, thin_matmuls ? is_thin : nullptr);
+  expand_all<ir::MatmulOp>(function, backend, expand_matmul, thin_ops ? is_thin : nullptr);
   return mlir::success();
 }
 
