@@ -100,10 +100,14 @@ bool is_against_grain(const Layout& layout) {
   return !llvm::is_contained(layout.strides, 0) && !std::ranges::is_sorted(Order::of(layout).axes);
 }
 
-/// A layout that serves only to order axes: each that repeats comes right after the one before it.
+/// Gives each axis that repeats the stride of the one before it. Order::of() breaks ties by axis,
+/// so it then keeps the two together.
 Layout with_repeats_placed(Layout layout) {
   int64_t before = INT64_MAX;
-  for (int64_t& stride : layout.strides) before = stride = stride == 0 ? before : stride;
+  for (int64_t& stride : layout.strides) {
+    if (stride == 0) stride = before;
+    before = stride;
+  }
   return layout;
 }
 

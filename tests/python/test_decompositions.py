@@ -182,11 +182,12 @@ def test_ctc_gives_its_forward_variables_and_ignores_a_nan_off_every_path():
     assert_as_eager(program)
 
 
-@pytest.mark.parametrize("distances", [functional.pdist, lambda x: torch.cdist(x, x)])
-def test_rows_that_coincide_pass_on_no_gradient(distances):
+@pytest.mark.parametrize("p", [0.5, 1.5, 2, 3])
+@pytest.mark.parametrize("distances", [functional.pdist, lambda x, p: torch.cdist(x, x, p)])
+def test_rows_that_coincide_pass_on_no_gradient(distances, p):
     def program(device):
         x = torch.tensor([[0.0, 0], [0, 0], [1, 2]], device=device, requires_grad=True)
-        return torch.autograd.grad(distances(x).sqrt().sum(), x)
+        return torch.autograd.grad(distances(x, p).sqrt().sum(), x)
 
     assert_as_eager(program)
 

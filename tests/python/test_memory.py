@@ -344,3 +344,12 @@ def test_a_long_sum_holds_few_of_its_terms(move):
     total, copies = run("tarry")
     assert_close(total, run("cpu")[0])
     assert copies < 24
+
+
+def test_a_long_sum_of_broadcast_terms_is_not_stored_to_free_them():
+    x, scales = torch.randn(140_000).to("tarry"), torch.randn(8, 64).to("tarry")
+    start_counting()
+    held = tarry.memory_allocated()
+    terms = (((x * k).sin().flip(0).mul(2)[:, None] * scales[k]).sin() for k in range(8))
+    sum(terms).sum(1).cpu()
+    assert tarry.max_memory_allocated() - held < 16 * x.nbytes

@@ -87,6 +87,14 @@ def test_many_filters_give_few_channels_their_gradient_by_a_matmul(dtype, image,
     assert "convolution of" not in profile.table()
 
 
+def test_a_volume_that_is_flattened_gets_its_gradient():
+    shapes = (2, 2, 3, 8, 32), (2, 2, 3, 3, 3), (2, 2, 1, 6, 30)
+    operands = [torch.randint(3, shape).float() for shape in shapes]
+    arguments = [1] * 3, [0] * 3, [1] * 3, False, [0] * 3, 1
+    found = all_three(*(each.to("tarry") for each in operands), arguments)
+    assert_close(found, all_three(*operands, arguments), 0, 0)
+
+
 def test_the_products_are_not_stored_for_a_reader_that_cuts_the_rows_elsewhere():
     operands = torch.randn(3, 1, 60, 60), torch.randn(1, 1, 11, 11) / 11, torch.randn(9)
 

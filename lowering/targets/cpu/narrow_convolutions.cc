@@ -163,6 +163,7 @@ class SlidingSums : TensorBuilder {
                  {.size = form_.groups, .sliding = summed.size * x[1], .fixed = filters_ * w[0]},
                  made,
                  summed};
+    const size_t first = axes.size() - 1;
     int64_t first_tap = 0;
     for (auto [axis, along] : llvm::enumerate(phase)) {
       axes.push_back({along.taps.count, along.per_tap * x[axis + 2], along.taps.step * w[axis + 2],
@@ -172,7 +173,7 @@ class SlidingSums : TensorBuilder {
     const size_t last = axes.size();
     for (auto [axis, along] : llvm::enumerate(phase))
       axes.push_back({along.places.count, along.per_place * x[axis + 2], 0, /*is_spatial=*/true});
-    return sum_of_products(phase, axes, first_tap, 3, last);
+    return sum_of_products(phase, axes, first_tap, first, last);
   }
 
   /// Each row is summed for every tap while it is in the cache, and then the rows' sums are added.
@@ -207,6 +208,7 @@ class SlidingSums : TensorBuilder {
       sliding.offset = sliding.offset * sizes(sliding_)[axis + 2] + margins_[axis] + along.start;
     Layout plane = sliding;
     Layout fixed{.offset = fixed_offset};
+    // The elements in the axes before those, in those, and after them.
     Dims space = {1, 1, 1};
     for (auto [number, axis] : llvm::enumerate(axes)) {
       if (axis.size == 1) continue;
@@ -241,8 +243,9 @@ class SlidingSums : TensorBuilder {
   Value inside_;
 };
 
-/// Whether the library's methods would. They fill their lanes with a group's channels, or for a
-/// depthwise convolution of up to two axes with the groups.
+/// Whether the thunk would leave most of its lanes idle. It fills them with a group's channels, or
+/// for a depthwise convolution of up to two axes with the groups. A *pair* is a filter and a
+/// channel that it reads.
 bool idles_lanes(const Convolution& form) {
   constexpr int64_t kFewGroups = 8;
   constexpr int64_t kFewChannels = 12;
@@ -273,7 +276,8 @@ bool suits_sums(const Convolution& form) {
       std::array{output[0], form.groups, weight[0] / form.groups, weight[1]}, is_axis);
   for (size_t axis = 0; axis < form.rank(); ++axis) {
     if (std::max(form.reach(axis), form.padding[axis]) > image[axis + 2]) return false;
-    axes += llvm::count_if(std::array{weight[axis + 2], output[axis + 2]}, is_axis);
+    const int64_t places = (form.computed == Convolution::kImage ? image : output)[axis + 2];
+    axes += llvm::count_if(std::array{weight[axis + 2], places}, is_axis);
   }
   return axes <= Dims::kMaxRank;
 }

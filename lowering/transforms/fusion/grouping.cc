@@ -140,17 +140,28 @@ class Grouping {
     if (read.exact && !read.offset && ir::tie_of(read.tensor) == nullptr) {
       fits = read.is_whole() ? Fits::Always : Fits::AsBroadcast;
     }
-    if (fusible(producer) && ir::type_of(read.tensor).numel() > kSmallTensor) {
+    if (is_worth_counting(read.tensor, node)) {
       // A producer that holds all that it may ends its kernel, as a partial sum does.
       if (held_[producer].size() >= kMostHeld && read.is_whole()) fits = Fits::Never;
       if (fits == Fits::Never || (fits == Fits::AsBroadcast && read.layout.is_injective())) {
+        // It will be stored, so its writer holds it as well as its reader.
         held_[producer].insert(producer);
         held_[node].insert(producer);
       } else if (read.tensor.hasOneUse()) {
+        // The only reader will absorb it.
         held_[node].insert_range(held_[producer]);
       }
     }
     add_edge(producer, node, {.fits = fits, .carries_data = true, .operand = operand});
+  }
+
+  /// Against kMostHeld. A reader that is far larger had better hold it than be stored itself.
+  bool is_worth_counting(Value tensor, int reader) const {
+    constexpr int64_t kMostGrowth = 4;
+    const int64_t count = ir::type_of(tensor).numel();
+    auto op = fusible(reader);
+    return count > kSmallTensor && fusible(node_of(tensor)) &&
+           (!op || op.getSpace().count() / kMostGrowth <= count);
   }
 
   void add_overwrites(mlir::func::FuncOp function) {

@@ -116,7 +116,8 @@ class PatchMatmuls : TensorBuilder {
     return convert(view(add_shares(zeros, places(), shares, share, 0), interior()), dtype_);
   }
 
-  /// For each tap along the axes from `axis` on. Taps whose slices never meet are added at once.
+  /// For each tap along the axes from `axis` on. Taps whose slices never meet are added at once,
+  /// so the layouts grow to [samples, channels, places, taps, places, taps ...].
   Value add_shares(Value sum, const Layout& slice, Value shares, const Layout& share, size_t axis) {
     if (axis == form_.rank()) return add_into(sum, slice, view(shares, share));
     const Layout window = starts();

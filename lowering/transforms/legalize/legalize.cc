@@ -65,6 +65,7 @@ bool is_thin(mlir::Operation* matmul) {
 
 /// A transposed convolution from many filters to a few channels, as in a decoder's last layer. Its
 /// tiles would have lanes for the channels alone, where the expansion's have them for every tap.
+/// That stores each tap's share, which is worth less memory the more channels there are.
 bool makes_few_channels(mlir::Operation* convolution) {
   constexpr int64_t kMostChannels = 4;
   constexpr int64_t kLeastFilters = 16;
@@ -78,7 +79,7 @@ bool makes_few_channels(mlir::Operation* convolution) {
   return form.computed == Convolution::kImage && weight[1] <= kMostChannels &&
          weight[0] / form.groups >= kLeastFilters &&
          taps <= kMostAdditions * graph::numel(taps_that_lie_apart(form)) &&
-         shares <= kMostGrowth * (graph::numel(image) + graph::numel(output));
+         shares * weight[1] <= kMostGrowth * (graph::numel(image) + graph::numel(output));
 }
 
 /// `is_better` may pick ops that a thunk would take.

@@ -86,7 +86,9 @@ def distances_gradient(g: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor
 
 def _weights(g: Tensor, p: float, result: Tensor) -> Tensor:
     """The factor of a pair's gradient that all of its coordinates share."""
-    return torch.where(result == 0, 0, g / result) if p == 2 else g
+    if p in (1, float("inf")):
+        return g
+    return torch.where(result == 0, 0, g / result if p == 2 else g)
 
 
 def _sum_over_pairs(weights: Tensor, a: Tensor, b: Tensor, p: float, result: Tensor) -> Tensor:
