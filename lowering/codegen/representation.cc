@@ -1,5 +1,9 @@
 #include "lowering/codegen/representation.h"
 
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <mlir/IR/Matchers.h>
+
 #include "executable/microkernels.h"
 #include "mlir_dialect/types.h"
 
@@ -12,6 +16,26 @@ using mlir::Value;
 
 constexpr uint32_t kMagnitude = 0x7FFFFFFF;
 constexpr uint32_t kInfinity = 0x7F800000;
+
+/// Whether the low half of a float32, or of its bits, is sure to be zeros. It is where a bfloat16
+/// has only been chosen, or given another sign, as by a ReLU and its gradient.
+bool is_bfloat16(Value value, int depth = 6) {
+  const auto has_no_low_half = [](const llvm::APInt& bits) { return bits.countr_zero() >= 16; };
+  llvm::APFloat real(0.F);
+  llvm::APInt bits;
+  if (mlir::matchPattern(value, mlir::m_ConstantFloat(&real)))
+    return has_no_low_half(real.bitcastToAPInt());
+  mlir::Operation* const op = value.getDefiningOp();
+  if (op == nullptr || depth == 0) return false;
+  if (mlir::isa<arith::ShLIOp, arith::AndIOp>(op)) {
+    return mlir::matchPattern(op->getOperand(1), mlir::m_ConstantInt(&bits)) &&
+           (mlir::isa<arith::ShLIOp>(op) ? bits == 16 : has_no_low_half(bits));
+  }
+  return mlir::isa<arith::BitcastOp, arith::MaximumFOp, arith::MinimumFOp, arith::NegFOp,
+                   arith::SelectOp, mlir::math::AbsFOp, mlir::vector::BroadcastOp>(op) &&
+         llvm::all_of(op->getOperands().drop_front(mlir::isa<arith::SelectOp>(op) ? 1 : 0),
+                      [&](Value operand) { return is_bfloat16(operand, depth - 1); });
+}
 
 /// Arithmetic on the bits of float32s.
 class Bits {
@@ -38,10 +62,12 @@ class Bits {
   /// The nearest bfloat16 is the high half of this.
   Value nudged_for_bfloat16(Value real) {
     const Value bits = as_bits(real);
+    if (is_bfloat16(real)) return bits;
     const Value is_nan = arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, real, real);
     return choose(is_nan, apply<arith::OrIOp>(bits, 0x400000), nudged(bits, 16));
   }
   Value rounded_to_bfloat16(Value real) {
+    if (is_bfloat16(real)) return real;
     return as_float(apply<arith::AndIOp>(nudged_for_bfloat16(real), 0xFFFF0000));
   }
 

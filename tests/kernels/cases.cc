@@ -291,6 +291,22 @@ Tensors ragged_rows() {
   return results;
 }
 
+/// A choice among bfloat16s need not be rounded again, but any other must be.
+Tensors chosen_bfloat16s() {
+  const Tensor x = reals({7, 67});
+  const Tensor half = reals({7, 67}, 1).to(kBFloat16).to(kFloat32);
+  const Tensor rounded = (x * 3).to(kBFloat16).to(kFloat32);
+  Tensors results;
+  for (const Tensor& other : {rounded, x, zeros({}), full({}, 0.1), x[0][0]}) {
+    for (const Tensor& chosen : {maximum(half, other), minimum(-other, half).abs(),
+                                 where(x > 0, half, other), where(x > 0, other, half)}) {
+      const Tensor result = chosen.to(kBFloat16);
+      results.insert(results.end(), {result, result.to(kFloat32) > chosen});
+    }
+  }
+  return results;
+}
+
 /// A GPU takes these in one pass. The rows rise, fall, and have every mix of infinities.
 Tensors long_softmaxes() {
   constexpr int64_t kLength = 17003;
@@ -543,6 +559,7 @@ std::vector<KernelCase> kernel_cases() {
     }
   }
   cases.push_back({.name = "sorts_and_scans", .record = sorts_and_scans});
+  cases.push_back({.name = "chosen_bfloat16s", .record = chosen_bfloat16s});
   cases.push_back({.name = "lone_lanes", .record = writes_that_end_in_one_lane});
   return cases;
 }

@@ -71,7 +71,11 @@ int spread_of_lanes(const KernelPlan& plan) {
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A polynomial is such a chain too.
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
-  if (plan.sequential.none()) return plan.cost > kCostOfFunction ? 2 : 1;
+  if (plan.sequential.none()) {
+    if (plan.cost <= kCostOfFunction) return 1;
+    // AVX-512 has twice the registers.
+    return vector_lanes == 16 && plan.cost <= kCostOfRandomBits ? 4 : 2;
+  }
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
   // A long body, or one with lookups, does not wait for its rows. More lanes would only spill.
   if (plan.cost > kCostOfRandomBits) return 2;
