@@ -87,6 +87,8 @@ struct Tile {
   std::optional<Conversion> streamed;
   /// Whether each row of lhs starts at an address of its own, and is made of runs that lie apart.
   bool jumps = false;
+  /// Whether lhs is transposed: its rows lie side by side, and `lhs_step` goes along the depth.
+  bool is_transposed = false;
 
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
@@ -123,8 +125,9 @@ struct Tile {
   };
 
   std::string name() const {
-    return fmt::format("tile_{}_{}x{}x{}{}{}", graph::info(packed).short_name, rows, vectors, chain,
-                       streamed ? "_of_" + streamed->name() : "", jumps ? "_jumping" : "");
+    return fmt::format("tile_{}_{}x{}x{}{}{}{}", graph::info(packed).short_name, rows, vectors,
+                       chain, streamed ? "_of_" + streamed->name() : "", jumps ? "_jumping" : "",
+                       is_transposed ? "_transposed" : "");
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include <unistd.h>
 
@@ -19,11 +20,13 @@ constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 16;
 /// A block of lhs that is packed. Where it is transposed, its rows are the length of its runs.
 constexpr int64_t kCopiedRows = 24;
-constexpr int64_t kTransposedRows = 264;
+constexpr int64_t kTransposedRows = 288;
 /// With a smaller depth, more rows are copied at once.
 constexpr int64_t kUnitsOfCopiedRows = 128;
 /// What stays in L1, however its rows lie.
 constexpr int64_t kSmallBytes = 32 << 10;
+/// Runs that lie no further apart than this fall in enough of L2's sets to stay there.
+constexpr int64_t kCloseBytes = 2048;
 /// Of the sums that a piece keeps between two blocks of the depth.
 constexpr int64_t kMostSumBytes = 1 << 20;
 constexpr int64_t kMostRows = 2048;
@@ -45,8 +48,11 @@ int64_t most_units(const VectorUnit& unit, Dtype packed) {
   return unit.uses_amx(packed) ? 1024 : 8 * unit.bytes;
 }
 
-/// Where lhs is transposed, a block of it shares L2 with one of rhs.
-int64_t most_transposed_units() { return second_level_cache() < (1 << 20) ? 128 : 256; }
+/// Where lhs is transposed, a block of it shares L2 with one of rhs. A part's sums are there too,
+/// so a shallower block costs it little.
+int64_t most_transposed_units(bool packs_part) {
+  return packs_part || second_level_cache() < (1 << 20) ? 128 : 256;
+}
 
 /// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
 void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
@@ -120,12 +126,19 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
   if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = length_of_runs_in_place(unit, c);
-  packs_lhs = !lhs_run &&
+  // Packing an operand that meets few lines of the other takes up to half as long as multiplying.
+  const auto is_read_across = [&](const Matrices& x, int64_t lines_met) {
+    return is_ready(x) && !x.along_depth && elements == 1 && x.step() <= kCloseBytes &&
+           lines_met <= lanes * lanes;
+  };
+  has_transposed_tiles = is_read_across(c.lhs, c.columns);
+  packs_lhs = !lhs_run && !has_transposed_tiles &&
               (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % unit.depth_step(packed) != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
   const bool is_panel =
       is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
-  const bool is_streamed = is_panel && (is_small || c.rows <= 2 * kStreamedRows);
+  const bool is_streamed =
+      is_panel && (is_small || c.rows <= 2 * kStreamedRows || is_read_across(c.rhs, c.rows));
   packs_rhs = !is_read_once && !is_streamed;
 
   if (streams && !packs_rhs && c.rows > tile_rows && tile_vectors > 3) {
@@ -139,7 +152,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
         std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
   const int64_t most = streams             ? kStreamedUnits
                        : c.lhs.along_depth ? most_units(unit, packed)
-                                           : most_transposed_units();
+                                           : most_transposed_units(packs_lhs && parts > 1);
   const int64_t part_units = count_of(units, parts);
   depth = even_block(part_units, most, lhs_run ? *lhs_run / elements : lanes) * elements;
   blocks_in_part = count_of(part_units * elements, depth);
@@ -149,8 +162,10 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
   const int64_t copied = kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8);
-  packed_rows = std::min(rows, c.lhs.along_depth ? rounded_up(copied, tile_rows)
-                                                 : even_block(rows, kTransposedRows, tile_rows));
+  // Whole squares are transposed with no copy first.
+  packed_rows = std::min(rows, c.lhs.along_depth
+                                   ? rounded_up(copied, tile_rows)
+                                   : even_block(rows, kTransposedRows, std::lcm(tile_rows, lanes)));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
 }

@@ -23,6 +23,8 @@ struct Blocking {
 
   /// Set if lhs is windows that are read where they lie.
   std::optional<int64_t> lhs_run;
+  /// Whether lhs is transposed, and is read where it lies.
+  bool has_transposed_tiles = false;
   bool packs_lhs = false;
   bool packs_rhs = true;
   /// Whether rhs is used too few times to be kept in the cache, and so is read a few rows at a
@@ -40,7 +42,7 @@ struct Blocking {
   /// A small result of a long sum is shared out by its depth. The parts' sums are then added.
   int64_t parts = 1;
   int64_t blocks_in_part = 0;
-  /// The rows of lhs that are packed at once.
+  /// The rows of lhs that are packed, located or fetched at once.
   int64_t packed_rows = 0;
 };
 

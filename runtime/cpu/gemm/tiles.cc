@@ -1,6 +1,6 @@
 // Goto's scheme, for each piece of the result:
 //
-//   for each block of the depth         pack that block of rhs; it stays in L2
+//   for each block of the depth         pack that block of rhs if many rows meet it; it stays in L2
 //     for each few dozen rows           pack that block of lhs, unless it can be read in place
 //       for each strip of a few rows    they stay in L1
 //         for each panel                the tile's sums stay in registers
@@ -144,6 +144,7 @@ class TiledGemm final : public Plan {
             .streamed = blocking_.streams && !blocking_.packs_rhs ? std::optional(conversion)
                                                                   : std::nullopt,
             .jumps = blocking_.lhs_run.has_value(),
+            .is_transposed = blocking_.has_transposed_tiles,
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
@@ -298,9 +299,11 @@ class TiledGemm final : public Plan {
                  : Region();
     const std::byte* const result = c_.result_in(tensors, block.matrix);
     const bool is_unbroken = !blocking_.fetches && !finishes;
-    const int64_t at_once = lhs_packer_ || blocking_.lhs_run ? blocking_.packed_rows
-                            : is_unbroken                    ? blocking_.rows
-                                                             : blocking_.tile_rows;
+    const int64_t row_step = blocking_.has_transposed_tiles ? sum_bytes_ : arguments.lhs_step;
+    const bool has_dense_rows = !lhs_packer_ && !blocking_.lhs_run && c_.lhs.along_depth;
+    const int64_t at_once = !has_dense_rows ? blocking_.packed_rows
+                            : is_unbroken   ? blocking_.rows
+                                            : blocking_.tile_rows;
     const auto rows_from = [&](int64_t top, const Block& of) {
       return Span{top, std::min(top + at_once, of.rows.end)};
     };
@@ -333,7 +336,7 @@ class TiledGemm final : public Plan {
         if (blocking_.lhs_run) {
           arguments.lhs_rows = table + (row - rows.begin);
         } else {
-          arguments.lhs = first_row + (row - rows.begin) * arguments.lhs_step;
+          arguments.lhs = first_row + (row - rows.begin) * row_step;
         }
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
         Hints hints(time, arguments.sums);

@@ -36,9 +36,13 @@ class TileEmitter {
       : b_(builder),
         tile_(tile),
         run_(tile.jumps ? b_.argument(&Arguments::run) : b_.integer(1)),
+        row_step_(b_.argument(&Arguments::lhs_step)),
+        unit_step_(b_.integer(VectorUnit::unit_bytes(tile.packed))),
         rhs_step_(b_.argument(&Arguments::rhs_step)),
         rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
-        last_hint_(b_.argument(&Arguments::last_hint)) {}
+        last_hint_(b_.argument(&Arguments::last_hint)) {
+    if (tile.is_transposed) std::swap(row_step_, unit_step_);
+  }
 
   void emit() {
     b_.for_each(b_.argument(&Arguments::strips), [&](Value strip) {
@@ -52,8 +56,8 @@ class TileEmitter {
  private:
   llvm::SmallVector<Value> rows_from(Value top) {
     if (!tile_.jumps) {
-      const Value step = b_.argument(&Arguments::lhs_step);
-      return rows_of(b_, b_.at(b_.argument(&Arguments::lhs), top, step), step, tile_.rows);
+      const Value first = b_.at(b_.argument(&Arguments::lhs), top, row_step_);
+      return rows_of(b_, first, row_step_, tile_.rows);
     }
     llvm::SmallVector<Value> rows;
     for (int row = 0; row < tile_.rows; ++row)
@@ -144,7 +148,6 @@ class TileEmitter {
 
   void multiply(Value first, int64_t step, Carried& state) {
     const mlir::Type vector = b_.vector_of(tile_.packed);
-    const int64_t unit_bytes = VectorUnit::unit_bytes(tile_.packed);
     Value& rhs = state[state.size() - 2];
     llvm::SmallVector<Value> row;
     for (int i = 0; i < tile_.vectors; ++i) {
@@ -163,7 +166,7 @@ class TileEmitter {
     Value* sum = state.begin();
     for (const Value lhs : lhs_) {
       const Value unit = b_.load(mlir::getElementTypeOrSelf(vector),
-                                 b_.at(b_.at(lhs, b_.times(first, unit_bytes)), step * unit_bytes));
+                                 b_.at(b_.at(lhs, first, unit_step_), b_.times(unit_step_, step)));
       const Value everywhere = b_.widen(unit, b_.lanes(tile_.packed));
       for (const Value units : row) {
         *sum = b_.multiply_add(tile_.packed, everywhere, units, *sum);
@@ -178,6 +181,9 @@ class TileEmitter {
   llvm::SmallVector<Value> lhs_;
   Value sums_;
   Value run_;
+  /// In lhs, from one row to the next, and from one unit of a row to the next.
+  Value row_step_;
+  Value unit_step_;
   Value rhs_step_;
   Value rhs_ahead_;
   Value last_hint_;
