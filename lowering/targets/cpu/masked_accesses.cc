@@ -32,6 +32,49 @@ void store_run(llvm::IntrinsicInst& store, unsigned first, unsigned count) {
   store.eraseFromParent();
 }
 
+/// Whether a vector is made of splats and constants alone, by sums and products.
+bool is_strided(llvm::Value* positions) {
+  if (llvm::isa<llvm::Constant>(positions) || llvm::getSplatValue(positions) != nullptr)
+    return true;
+  auto* op = llvm::dyn_cast<llvm::BinaryOperator>(positions);
+  return op != nullptr &&
+         llvm::is_contained({llvm::Instruction::Add, llvm::Instruction::Mul}, op->getOpcode()) &&
+         llvm::all_of(op->operands(), is_strided);
+}
+
+llvm::Value* lane_of(llvm::IRBuilder<>& b, llvm::Value* strided, unsigned lane) {
+  if (llvm::Value* splat = llvm::getSplatValue(strided)) return splat;
+  auto* op = llvm::dyn_cast<llvm::BinaryOperator>(strided);
+  if (op == nullptr) return llvm::cast<llvm::Constant>(strided)->getAggregateElement(lane);
+  return b.CreateBinOp(op->getOpcode(), lane_of(b, op->getOperand(0), lane),
+                       lane_of(b, op->getOperand(1), lane));
+}
+
+/// A gather or a scatter takes several times as long on AMD as an access for each lane. Without
+/// those instructions, LLVM would compute a vector of addresses and then take it apart.
+void access_by_lane(llvm::IntrinsicInst& access) {
+  const bool loads = access.getIntrinsicID() == llvm::Intrinsic::masked_gather;
+  auto* addresses = llvm::dyn_cast<llvm::GetElementPtrInst>(access.getArgOperand(loads ? 0 : 1));
+  auto* mask = llvm::dyn_cast<llvm::Constant>(access.getArgOperand(loads ? 1 : 2));
+  if (mask == nullptr || addresses == nullptr || !is_strided(addresses->getOperand(1))) return;
+  llvm::IRBuilder<> b(&access);
+  llvm::Type* const element = addresses->getSourceElementType();
+  llvm::Value* vector = access.getArgOperand(loads ? 2 : 0);
+  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+  for (unsigned lane = 0; lane < lanes; ++lane) {
+    if (mask->getAggregateElement(lane)->isNullValue()) continue;
+    llvm::Value* const address = b.CreateGEP(element, addresses->getPointerOperand(),
+                                             lane_of(b, addresses->getOperand(1), lane));
+    if (loads) {
+      vector = b.CreateInsertElement(vector, b.CreateLoad(element, address), lane);
+    } else {
+      b.CreateStore(b.CreateExtractElement(vector, lane), address);
+    }
+  }
+  if (loads) access.replaceAllUsesWith(vector);
+  access.eraseFromParent();
+}
+
 }  // namespace
 
 void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
@@ -41,6 +84,11 @@ void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& u
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
     auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
     if (access == nullptr) continue;
+    if (llvm::is_contained({llvm::Intrinsic::masked_gather, llvm::Intrinsic::masked_scatter},
+                           access->getIntrinsicID())) {
+      access_by_lane(*access);
+      continue;
+    }
     const bool loads = access->getIntrinsicID() == llvm::Intrinsic::masked_load;
     if (!loads && access->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
     // A mask of all zeros is another kind of constant, which LLVM would say demands every lane.

@@ -8,8 +8,8 @@ class Function;
 
 namespace tarry::lowering::cpu {
 
-/// Replaces masked loads and stores by plain ones, where the mask is a constant that allows it and
-/// the masked form is slow or wrong.
+/// Replaces masked loads, stores, gathers and scatters by plain accesses, where the mask is a
+/// constant that allows it and the masked form is slow or wrong.
 void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit);
 
 }  // namespace tarry::lowering::cpu
