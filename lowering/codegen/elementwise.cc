@@ -60,8 +60,8 @@ Value float_to_narrow_integer(LaneBuilder& b, Value x, mlir::Type element) {
     return {
         b.resize(float_to_integer(b, x, LaneBuilder::with_lanes(b.getI64Type(), lanes)), element)};
   };
-  if (b.cpu == nullptr || b.cpu->has_avx512() || lanes == 0) return through_int64().front();
-  // Before AVX-512, a vector converts only to int32.
+  if (b.cpu == nullptr || lanes == 0) return through_int64().front();
+  // A vector converts to int32 at twice the rate, and before AVX-512 to nothing wider.
   const Value is_beyond =
       arith::CmpFOp::create(b, FloatTest::UGE, b.apply(Op::Abs, {x}), b.real(x.getType(), 0x1p31));
   const Value word = arith::FPToSIOp::create(b, LaneBuilder::with_lanes(b.getI32Type(), lanes), x);

@@ -33,6 +33,20 @@ bool looks_up_by_lane(const KernelPlan& plan) {
          llvm::any_of(plan.body.getOps<ir::StoreOp>(), looks_up);
 }
 
+/// The bytes of the widest number that a lane holds. Any float is held in four or more.
+int widest_value(const KernelPlan& plan) {
+  int widest = 1;
+  const auto add = [&](mlir::Type type) {
+    widest = std::max({widest, ir::element_bytes(type), type.isInteger() ? 1 : 4});
+  };
+  for (auto store : plan.body.getOps<ir::StoreOp>()) add(store.getValue().getType());
+  for (mlir::Operation& op : plan.body) {
+    if (op.getNumResults() > 0 && plan.varies(op.getResult(0))[plan.last_axis()])
+      add(op.getResult(0).getType());
+  }
+  return widest;
+}
+
 /// How many bytes a lane takes of a register. It is four, unless the kernel only maps runs of
 /// narrower integers.
 int lane_bytes(const KernelPlan& plan) {
@@ -43,16 +57,7 @@ int lane_bytes(const KernelPlan& plan) {
   if (plan.sequential.any() || !llvm::all_of(plan.body.getOps<ir::LoadOp>(), is_run) ||
       !llvm::all_of(plan.body.getOps<ir::StoreOp>(), is_run))
     return 4;
-  int widest = 1;
-  const auto add = [&](mlir::Type type) {
-    widest = std::clamp(type.isInteger() ? ir::element_bytes(type) : 4, widest, 4);
-  };
-  for (auto store : plan.body.getOps<ir::StoreOp>()) add(store.getValue().getType());
-  for (mlir::Operation& op : plan.body) {
-    if (op.getNumResults() > 0 && plan.varies(op.getResult(0))[axis])
-      add(op.getResult(0).getType());
-  }
-  return widest;
+  return std::min(widest_value(plan), 4);
 }
 
 /// The largest stride between neighbouring lanes in any access, as a power of two. From 16 floats
@@ -73,8 +78,9 @@ int spread_of_lanes(const KernelPlan& plan) {
 int registers_per_value(const KernelPlan& plan, int vector_lanes) {
   if (plan.sequential.none()) {
     if (plan.cost <= kCostOfFunction) return 1;
-    // AVX-512 has twice the registers.
-    return vector_lanes == 16 && plan.cost <= kCostOfRandomBits ? 4 : 2;
+    // AVX-512 has twice the registers, which numbers of 64 bits take up again.
+    const bool has_room = vector_lanes == 16 && widest_value(plan) <= 4;
+    return has_room && plan.cost <= kCostOfRandomBits ? 4 : 2;
   }
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
   // A long body, or one with lookups, does not wait for its rows. More lanes would only spill.

@@ -66,12 +66,13 @@ struct Extreme {
   Number best;
 
   void add(Number term) {
-    bool wins = is_greatest ? term > best : term < best;
     if constexpr (std::is_floating_point_v<Number>) {
-      if (!(term < best || term > best)) [[unlikely]]
-        wins = std::isnan(term) || (term == best && std::signbit(term) != is_greatest);
+      if (!std::islessgreater(term, best)) [[unlikely]] {
+        if (std::isnan(term) || (term == best && std::signbit(term) != is_greatest)) best = term;
+        return;
+      }
     }
-    best = wins ? term : best;
+    best = is_greatest ? std::max(best, term) : std::min(best, term);
   }
   Number result() const { return best; }
 };
