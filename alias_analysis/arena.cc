@@ -69,6 +69,7 @@ int64_t pack_in_order(std::span<Reservation> reservations) {
   enum class Event : uint8_t { Allocate, Free };
   std::vector<std::tuple<int, Event, size_t>> events;
   for (size_t i = 0; i < reservations.size(); ++i) {
+    if (reservations[i].bytes == 0) continue;
     events.emplace_back(reservations[i].first, Event::Allocate, i);
     events.emplace_back(reservations[i].last, Event::Free, i);
   }

@@ -8,6 +8,7 @@
 #include "graph/fail.h"
 #include "inspection/peak_report.h"
 #include "inspection/words.h"
+#include "support/background.h"
 
 namespace tarry::engine {
 namespace {
@@ -43,6 +44,8 @@ std::vector<runtime::BufferRef> Engine::run(const Invocation& invocation) {
   for (int64_t room = device_.allocator().room();;) {
     const int64_t planned = std::min(room, most_room_);
     auto executable = executables_.find_in_memory(hash, invocation.graph, planned);
+    // What a new graph leaves to the background must not get ahead of its run.
+    const std::shared_ptr<void> hold = executable ? nullptr : Background::hold_back();
     if (!executable)
       executable =
           executables_.load_or_compile(hash, invocation.graph, invocation.origin(), planned);

@@ -197,9 +197,7 @@ std::shared_ptr<const runtime::Executable> Executables::compile(
   const auto declined = device_.declined_calls();
   if (setup_.disk && !(declined && declined->has_failed_build())) {
     const auto store = [disk = setup_.disk, request, message = executable->shared_message(),
-                        seconds = now() - start] {
-      disk->store({.request = *request, .executable = *message, .compile_seconds = seconds});
-    };
+                        seconds = now() - start] { disk->store(*request, *message, seconds); };
     // What was slow to make is safe before the step runs.
     if (counts_.kernel_compiles > kernels_before) {
       store();

@@ -57,9 +57,7 @@ void Specializer::start(const MemoryCache::Entry& entry) {
       if (footprint_of(*job->result) > footprint_of(*general)) {
         job->result.reset();
       } else if (disk) {
-        disk->store({.request = *job->request,
-                     .executable = *job->result,
-                     .compile_seconds = now() - start});
+        disk->store(*job->request, *job->result, now() - start);
         disk->keep(*job->request);
       }
     } catch (const std::exception&) {

@@ -29,7 +29,8 @@ std::string Request::key() const {
   return hash_of(graph.hash().hex() + recipe.SerializeAsString());
 }
 
-proto::Summary Entry::summary() const {
+proto::Summary summary_of(const Request& request, const proto::Executable& executable,
+                          double compile_seconds) {
   proto::Summary summary;
   summary.set_graph_hash(request.graph.hash().hex());
   summary.set_outline(request.graph.structure_hash().hex());
@@ -47,12 +48,16 @@ proto::Summary Entry::summary() const {
   return summary;
 }
 
-std::string Entry::serialize() const {
-  proto::GraphBody body;
-  *body.mutable_graph() = graph::to_proto(request.graph);
-  *body.mutable_origin() = request.origin;
-  *body.mutable_executable() = executable;
-  return seal(request.key(), summary().SerializeAsString(), body.SerializeAsString());
+std::string serialize(const Request& request, const proto::Executable& executable,
+                      double compile_seconds) {
+  // A message in an arena can borrow its parts, and only reads them here.
+  google::protobuf::Arena arena;
+  auto& body = *google::protobuf::Arena::CreateMessage<proto::GraphBody>(&arena);
+  graph::store(request.graph, *body.mutable_graph());
+  body.unsafe_arena_set_allocated_origin(const_cast<proto::Origin*>(&request.origin));
+  body.unsafe_arena_set_allocated_executable(const_cast<proto::Executable*>(&executable));
+  return seal(request.key(), summary_of(request, executable, compile_seconds).SerializeAsString(),
+              body.SerializeAsString());
 }
 
 Entry Entry::parse(std::string_view key, std::string_view file) {

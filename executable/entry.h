@@ -28,12 +28,15 @@ struct Entry {
   proto::Executable executable;
   double compile_seconds = 0;
 
-  proto::Summary summary() const;
-  /// The whole of its file.
-  std::string serialize() const;
   /// Throws, with the reason, unless `file` is whole and was written under `key`.
   static Entry parse(std::string_view key, std::string_view file);
 };
+
+proto::Summary summary_of(const Request& request, const proto::Executable& executable,
+                          double compile_seconds);
+/// The whole of an entry's file.
+std::string serialize(const Request& request, const proto::Executable& executable,
+                      double compile_seconds);
 
 /// What a listing knows of an entry, which is less than all of its file.
 struct Listed {

@@ -58,8 +58,7 @@ Dtype stored_dtype(const std::string& name) {
   return *dtype;
 }
 
-proto::Graph to_proto(const Graph& graph) {
-  proto::Graph stored;
+void store(const Graph& graph, proto::Graph& stored) {
   stored.set_format_version(kGraphFormatVersion);
   std::vector<StoredNode*> ops(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -85,7 +84,6 @@ proto::Graph to_proto(const Graph& graph) {
     out.set_node(output.node);
     if (output.previous != kNone) out.set_previous(output.previous);
   }
-  return stored;
 }
 
 Graph from_proto(const proto::Graph& stored) {

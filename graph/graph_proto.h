@@ -22,7 +22,8 @@ NamedAttributes from_proto(const StoredAttributes& stored);
 /// Throws for a name that is no dtype's.
 Dtype stored_dtype(const std::string& name);
 
-proto::Graph to_proto(const Graph& graph);
+/// A large graph is much quicker to store in a message that lies in an arena.
+void store(const Graph& graph, proto::Graph& stored);
 
 /// It reads every version so far, and throws unless each node obeys its shape rule.
 Graph from_proto(const proto::Graph& stored);

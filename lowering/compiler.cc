@@ -2,7 +2,8 @@
 // as steps. Then each kernel that no cache has goes to LLVM, on other threads.
 //
 // A known graph at new sizes goes through the stages again, because fusion and the schedule depend
-// on sizes. They are quick enough once the verifier is left out.
+// on sizes. They are quick enough once the verifier is left out, except for a step of a decoder.
+// That is cut into sections, of which only the new ones go through the stages.
 
 #include "lowering/compiler.h"
 
@@ -13,12 +14,15 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Pass/PassManager.h>
 
+#include "executable/custom_call.h"
 #include "executable/upgrade.h"
 #include "graph/fail.h"
 #include "lowering/codegen/fused_ops.h"
 #include "lowering/codegen/generators.h"
 #include "lowering/export.h"
 #include "lowering/import.h"
+#include "lowering/sections/decoding.h"
+#include "lowering/sections/join.h"
 #include "lowering/transforms/stage.h"
 #include "mlir_dialect/annotations.h"
 
@@ -26,6 +30,7 @@ namespace tarry::lowering {
 namespace {
 
 constexpr int64_t kMaxStructures = 1024;
+constexpr int64_t kMaxSections = 128;
 /// A larger graph is verified only after its last stage, since verifying takes longer than most do.
 constexpr graph::NodeId kMaxVerifiedNodes = 5000;
 
@@ -114,6 +119,15 @@ class Compiler::Contexts {
   int64_t nodes_left_ = 0;
 };
 
+struct Compiler::LoweredSection {
+  graph::Graph graph;
+  bool donate;
+  const SizeHistory* history;
+  proto::Executable executable;
+  /// A library may decline one of these later.
+  std::vector<graph::Call> calls;
+};
+
 Compiler::Compiler(std::shared_ptr<const Backend> backend, std::shared_ptr<KernelStore> disk,
                    std::shared_ptr<KernelCache> memory)
     : backend_(std::move(backend)),
@@ -123,20 +137,24 @@ Compiler::Compiler(std::shared_ptr<const Backend> backend, std::shared_ptr<Kerne
       contexts_(std::make_unique<Contexts>()),
       memory_(std::move(memory)),
       disk_(std::move(disk)),
-      verified_(kMaxStructures) {}
+      verified_(kMaxStructures),
+      sections_(kMaxSections) {}
 
 Compiler::~Compiler() = default;
 
 proto::Executable Compiler::compile(const graph::Graph& graph, const Options& options,
                                     KernelCounts* counts) {
-  proto::Executable executable = lower(graph, options, &history_, counts);
+  KernelCounts uncounted;
+  proto::Executable executable =
+      lower(graph, options, &history_, counts != nullptr ? *counts : uncounted);
   learn(executable);
   return executable;
 }
 
 proto::Executable Compiler::specialize(const graph::Graph& graph, const Options& options,
                                        KernelCounts* counts) {
-  return lower(graph, options, /*history=*/nullptr, counts);
+  KernelCounts uncounted;
+  return lower(graph, options, /*history=*/nullptr, counts != nullptr ? *counts : uncounted);
 }
 
 void Compiler::learn(const proto::Executable& executable) {
@@ -148,7 +166,40 @@ void Compiler::learn(const proto::Executable& executable) {
 }
 
 proto::Executable Compiler::lower(const graph::Graph& graph, const Options& options,
-                                  SizeHistory* history, KernelCounts* counts) {
+                                  SizeHistory* history, KernelCounts& counts) {
+  const std::vector<Section> sections = sections_of_decoding(graph);
+  if (sections.empty()) return lower_whole(graph, options, history, counts);
+
+  const auto executables = llvm::map_to_vector(sections, [&](const Section& section) {
+    return lower_section(section.graph, options.donate, history, counts);
+  });
+  proto::Executable joined = join(graph, sections, executables);
+  if (footprint_of(joined) > options.room) return lower_whole(graph, options, history, counts);
+  return joined;
+}
+
+std::shared_ptr<const proto::Executable> Compiler::lower_section(const graph::Graph& graph,
+                                                                 bool donate, SizeHistory* history,
+                                                                 KernelCounts& counts) {
+  const auto serves = [&](const LoweredSection& known) {
+    return known.graph == graph && known.donate == donate && known.history == history &&
+           llvm::all_of(known.calls, [&](const auto& call) { return backend_->accepts(call); });
+  };
+  const graph::Hash hash = graph.hash();
+  const std::shared_ptr<const LoweredSection>* known = sections_.find(hash);
+  if (known == nullptr || !serves(**known)) {
+    auto section = std::make_shared<LoweredSection>(
+        graph, donate, history, lower_whole(graph, {.donate = donate}, history, counts));
+    for (const proto::Executable::Step& step : section->executable.steps()) {
+      if (step.has_call()) section->calls.push_back(call_of(step.call()));
+    }
+    known = &sections_.insert(hash, std::move(section), 1);
+  }
+  return {*known, &(*known)->executable};
+}
+
+proto::Executable Compiler::lower_whole(const graph::Graph& graph, const Options& options,
+                                        SizeHistory* history, KernelCounts& counts) {
   Job job{.backend = *backend_, .options = options};
   if (history != nullptr) {
     job.pattern_for = [history](const Signature& kernel) {
@@ -171,12 +222,11 @@ proto::Executable Compiler::lower(const graph::Graph& graph, const Options& opti
   export_steps(*lowering.module().getOps<mlir::func::FuncOp>().begin(), *kernel_compiler_,
                executable);
 
-  KernelCounts uncounted;
   const llvm::scope_exit finish([&] { generators_->finish(); });
   std::vector<std::pair<proto::Executable::Kernel*, std::shared_future<std::string>>> coming;
   for (auto [kernel, key] : lowering.kernels()) {
     proto::Executable::Kernel& entry = *executable.add_kernels() = describe(kernel, key, *backend_);
-    if (auto code = known_code(entry.hash(), counts != nullptr ? *counts : uncounted)) {
+    if (auto code = known_code(entry.hash(), counts)) {
       entry.set_code(std::move(*code));
       continue;
     }
@@ -205,6 +255,17 @@ std::optional<std::string> Compiler::known_code(const std::string& kernel, Kerne
 
 std::string Compiler::print(const graph::Graph& graph, const Options& options,
                             std::string_view stage) {
+  const std::vector<Section> sections = sections_of_decoding(graph);
+  if (sections.empty() || options.room != kBoundlessRoom) return print_whole(graph, options, stage);
+  return llvm::join(llvm::map_range(sections,
+                                    [&](const Section& section) {
+                                      return print_whole(section.graph, options, stage);
+                                    }),
+                    "// -----\n");
+}
+
+std::string Compiler::print_whole(const graph::Graph& graph, const Options& options,
+                                  std::string_view stage) {
   constexpr std::string_view kPrefix = "tarry-";
   const std::span<const Stage> stages = backend_->stages();
   std::vector<std::string_view> names = {"import"};

@@ -46,8 +46,18 @@ class Compiler {
  private:
   class Contexts;
 
+  struct LoweredSection;
+
+  // Without a `history`, these make no general kernel.
   proto::Executable lower(const graph::Graph& graph, const Options& options, SizeHistory* history,
-                          KernelCounts* counts);
+                          KernelCounts& counts);
+  proto::Executable lower_whole(const graph::Graph& graph, const Options& options,
+                                SizeHistory* history, KernelCounts& counts);
+  std::shared_ptr<const proto::Executable> lower_section(const graph::Graph& graph, bool donate,
+                                                         SizeHistory* history,
+                                                         KernelCounts& counts);
+  std::string print_whole(const graph::Graph& graph, const Options& options,
+                          std::string_view stage);
   /// From the memory or the disk. It counts a kernel that neither has as compiled.
   std::optional<std::string> known_code(const std::string& kernel, KernelCounts& counts);
 
@@ -60,6 +70,8 @@ class Compiler {
   SizeHistory history_;
   /// The structure hashes of the graphs that have been verified.
   LruCache<graph::Hash, bool> verified_;
+  /// By the hashes of their graphs.
+  LruCache<graph::Hash, std::shared_ptr<const LoweredSection>> sections_;
 };
 
 }  // namespace tarry::lowering

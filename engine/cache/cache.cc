@@ -176,7 +176,10 @@ std::string Cache::stats(Format format) const {
 std::string Cache::show(const std::string& hash, Format format) const {
   const File file = resolve(folder_, hash);
   const Entry stored = read_keyed(folder_, file.key());
-  const Json entry = described(cache::listed(file, stored.summary()), stored);
+  const Json entry = described(
+      cache::listed(file,
+                    cache::summary_of(stored.request, stored.executable, stored.compile_seconds)),
+      stored);
   if (format == Format::Json) return inspection::json_text(entry);
   std::string text = inspection::table_text(inspection::overview_rows(entry));
   for (const auto& [title, rows] : inspection::sections_of(entry)) {
@@ -252,18 +255,18 @@ Cache::Removed Cache::clear() const {
 std::string Cache::compile(const std::string& hash, const std::string& target) const {
   const auto backend = engine::backend_for(engine::target_named(target));
   const auto disk = std::make_shared<cache::DiskCache>(writable(folder_));
-  Entry entry{.request = read_entry(folder_, hash).request};
-  const lowering::Options options = lowering::options_of(entry.request.recipe);
-  entry.request.recipe = backend->recipe(options);
-  if (disk->find(entry.request)) return entry.request.key();
+  cache::Request request = read_entry(folder_, hash).request;
+  const lowering::Options options = lowering::options_of(request.recipe);
+  request.recipe = backend->recipe(options);
+  if (disk->find(request)) return request.key();
 
   const double start = now();
-  entry.executable = lowering::Compiler(backend, disk).compile(entry.request.graph, options);
-  entry.compile_seconds = now() - start;
-  if (entry.executable.unlimited_bytes() == 0) entry.request.recipe.clear_memory_budget();
-  disk->store(entry);
-  if (!disk->find(entry.request)) fail("compile: the result could not be kept in {}", folder_);
-  return entry.request.key();
+  const proto::Executable executable =
+      lowering::Compiler(backend, disk).compile(request.graph, options);
+  if (executable.unlimited_bytes() == 0) request.recipe.clear_memory_budget();
+  disk->store(request, executable, now() - start);
+  if (!disk->find(request)) fail("compile: the result could not be kept in {}", folder_);
+  return request.key();
 }
 
 }  // namespace tarry

@@ -103,10 +103,11 @@ std::optional<proto::Executable> DiskCache::find(const Request& request) {
   return std::move(entry->executable);
 }
 
-void DiskCache::store(const Entry& entry) {
-  const std::string key = entry.request.key();
+void DiskCache::store(const Request& request, const proto::Executable& executable,
+                      double compile_seconds) {
+  const std::string key = request.key();
   add_to_stock(key);
-  write(graph_file(key), entry.serialize());
+  write(graph_file(key), serialize(request, executable, compile_seconds));
 }
 
 void DiskCache::keep(const Request& request) {

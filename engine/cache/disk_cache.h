@@ -22,7 +22,7 @@ class DiskCache final : public KernelStore {
 
   /// Nothing unless the stored graph is this very graph.
   std::optional<proto::Executable> find(const Request& request);
-  void store(const Entry& entry);
+  void store(const Request& request, const proto::Executable& executable, double compile_seconds);
   /// Counts as a use of the stored entry, for one that was found in memory.
   void keep(const Request& request);
 

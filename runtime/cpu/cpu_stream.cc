@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/cpu/program.h"
+#include "support/background.h"
 #include "support/process.h"
 #include "tarry/error.h"
 
@@ -74,7 +75,8 @@ std::shared_ptr<const Completion> CpuStream::enqueue(Run run) {
   // Another stream may hold the cores for long, and then the caller must not be the one to wait.
   const bool is_brief = static_cast<const Program&>(*run.executable).is_brief() &&
                         std::unique_lock(cores_, std::try_to_lock).owns_lock();
-  Executor::Task task = [this, run = std::move(run)] {
+  Executor::Task task = [this, run = std::move(run),
+                         hold = is_brief ? nullptr : Background::hold_back()] {
     for (const auto& need : run.needs) {
       if (const auto failure = need->failure()) std::rethrow_exception(failure);
     }

@@ -157,7 +157,7 @@ TEST_F(Disk, AnEntryWithRightChecksumsMustStillMakeSense) {
   for (const auto& [complaint, spoil] : faults) {
     cache::Entry entry = whole;
     spoil(entry.executable);
-    std::ofstream(file) << entry.serialize();
+    std::ofstream(file) << cache::serialize(entry.request, entry.executable, entry.compile_seconds);
     EXPECT_THAT([&] { cache::Entry::parse(file.stem().string(), contents_of(file)); },
                 testing::ThrowsMessage<Error>(HasSubstr(complaint)));
   }
@@ -169,7 +169,7 @@ TEST_F(Disk, AnEntryWithACallThatTheDeviceLacksIsAMiss) {
   const fs::path file = files(".graph").at(0);
   auto entry = cache::Entry::parse(file.stem().string(), contents_of(file));
   entry.executable.add_steps()->mutable_call()->set_name("unheard_of");
-  std::ofstream(file) << entry.serialize();
+  std::ofstream(file) << cache::serialize(entry.request, entry.executable, entry.compile_seconds);
   EXPECT_TRUE(compiles_anew());
 }
 

@@ -84,6 +84,18 @@ TEST_F(CudnnPlans, ADeclinedBackwardPassIsExpandedAlone) {
   EXPECT_LT(relative_error(actual, gradient(x.to(kFloat32))), 0.012);
 }
 
+TEST_F(CudnnPlans, ADecodersDeclinedAttentionIsExpanded) {
+  Tensor cache = new_heads();
+  simulator::cudnn::decline({.attention_forward = true});
+  const Tensor query = randn({2, 2, 2, 8}).to(kBFloat16);
+  cache = cat({cache, query}, 2);
+  const Tensor actual = scaled_dot_product_attention(query, cache, cache);
+  EXPECT_EQ(finish().attention_forward, 0);
+  const Tensor wide = cache.to(kFloat32);
+  EXPECT_LT(relative_error(actual, scaled_dot_product_attention(query.to(kFloat32), wide, wide)),
+            0.012);
+}
+
 TEST_F(CudnnPlans, WithDropoutForwardIsExpandedWhereBackwardWouldBe) {
   const Tensor x = new_heads();
   simulator::cudnn::decline({.attention_backward = true});

@@ -70,7 +70,8 @@ void read_graph(std::string_view file) {
     return;
   }
   follow(entry);
-  const Entry again = Entry::parse(entry.request.key(), entry.serialize());
+  const Entry again = Entry::parse(
+      entry.request.key(), serialize(entry.request, entry.executable, entry.compile_seconds));
   test::require(again.request.graph == entry.request.graph, "it comes back equal");
 }
 

@@ -7,6 +7,7 @@
 #include "graph/graph_proto.h"
 #include "tarry/error.h"
 #include "tests/fuzzers/target.h"
+#include "tests/stored_graph.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tarry;
@@ -20,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const Error&) {
     return 0;
   }
-  const graph::Graph again = graph::from_proto(graph::to_proto(read));
+  const graph::Graph again = graph::from_proto(test::to_proto(read));
   test::require(again == read && again.structure_hash() == read.structure_hash(),
                 "it comes back equal");
   return 0;

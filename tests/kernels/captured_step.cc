@@ -48,14 +48,14 @@ CapturedStep CapturedStep::of(const std::function<std::vector<Tensor>()>& record
   return captured;
 }
 
-std::vector<oracle::Value> CapturedStep::run(runtime::Device& device, lowering::Compiler& compiler,
-                                             const lowering::Options& options) const {
+std::vector<oracle::Value> CapturedStep::run(runtime::Device& device,
+                                             proto::Executable executable) const {
   std::vector<runtime::BufferRef> buffers;
   buffers.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     buffers.push_back(upload(device.stream(), inputs[i], graph.node(graph.inputs()[i].node).dtype));
   }
-  buffers = device.stream().run(device.load(compiler.compile(graph, options)), buffers, scalars);
+  buffers = device.stream().run(device.load(std::move(executable)), buffers, scalars);
 
   std::vector<oracle::Value> outputs;
   outputs.reserve(buffers.size());

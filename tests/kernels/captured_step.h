@@ -23,8 +23,11 @@ struct CapturedStep {
   /// What `record` leaves pending. Nothing runs, and the tensors go back to their last values.
   static CapturedStep of(const std::function<std::vector<Tensor>()>& record);
 
+  std::vector<oracle::Value> run(runtime::Device& device, proto::Executable executable) const;
   std::vector<oracle::Value> run(runtime::Device& device, lowering::Compiler& compiler,
-                                 const lowering::Options& options) const;
+                                 const lowering::Options& options) const {
+    return run(device, compiler.compile(graph, options));
+  }
   testing::AssertionResult agrees_with_interpreter(const std::vector<oracle::Value>& outputs) const;
 };
 

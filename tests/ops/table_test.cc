@@ -17,6 +17,7 @@
 #include "tests/inspection.h"
 #include "tests/kernels/captured_step.h"
 #include "tests/ops/samples.h"
+#include "tests/stored_graph.h"
 
 namespace tarry::test {
 namespace {
@@ -120,7 +121,7 @@ TEST_P(Op, MatchesTheInterpreterWithItsGradientAndSurvivesBeingStored) {
     kept.push_back(result.detach().clone());
     return kept;
   });
-  EXPECT_TRUE(graph::from_proto(graph::to_proto(step.graph)) == step.graph);
+  EXPECT_TRUE(graph::from_proto(test::to_proto(step.graph)) == step.graph);
   static lowering::Compiler compiler(engine::backend_for(session().device().target()));
   EXPECT_TRUE(step.agrees_with_interpreter(step.run(session().device(), compiler, {})));
 }

@@ -15,14 +15,14 @@ TEST(Arena, NeverOverlapsWhatIsAliveTogether) {
     for (Reservation& each : all) {
       each.first = static_cast<int>(random() % 20);
       each.last = each.first + static_cast<int>(random() % 6);
-      each.bytes = 1 + static_cast<int64_t>(random() % 5000);
+      each.bytes = std::max<int64_t>(static_cast<int64_t>(random() % 5500) - 500, 0);
     }
     const int64_t size = pack_arena(all, seed % 2 == 0 ? Packing::Quick : Packing::Tight);
     for (const Reservation& a : all) {
       ASSERT_EQ(a.offset % kArenaAlignment, 0);
       ASSERT_LE(a.offset + a.bytes, size);
       for (const Reservation& b : all) {
-        if (&a == &b || a.last < b.first || b.last < a.first) continue;
+        if (&a == &b || a.bytes * b.bytes == 0 || a.last < b.first || b.last < a.first) continue;
         ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
       }
     }

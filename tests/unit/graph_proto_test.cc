@@ -8,6 +8,7 @@
 #include "tarry/error.h"
 #include "tests/kernels/captured_step.h"
 #include "tests/kernels/cases.h"
+#include "tests/stored_graph.h"
 
 namespace tarry::graph {
 namespace {
@@ -16,7 +17,7 @@ TEST(StoredGraph, ComesBackEqual) {
   for (const test::KernelCase& each : test::kernel_cases()) {
     const Graph graph = test::CapturedStep::of(each.record).graph;
     proto::Graph stored;
-    ASSERT_TRUE(stored.ParseFromString(to_proto(graph).SerializeAsString()));
+    ASSERT_TRUE(stored.ParseFromString(test::to_proto(graph).SerializeAsString()));
     EXPECT_TRUE(from_proto(stored) == graph) << each.name;
     EXPECT_EQ(from_proto(stored).hash(), graph.hash()) << each.name;
   }
@@ -38,7 +39,7 @@ TEST(StoredGraph, HasItsDonorsInItsHash) {
 }
 
 TEST(StoredGraph, OfVersion3IsRead) {
-  proto::Graph stored = to_proto(transposed_exp(true));
+  proto::Graph stored = test::to_proto(transposed_exp(true));
   stored.set_format_version(3);
   EXPECT_TRUE(from_proto(stored) == transposed_exp(true));
 }
@@ -72,7 +73,7 @@ TEST(StoredGraph, IsRefusedIfAnythingIsWrong) {
       {"output", [](proto::Graph& g) { g.mutable_outputs(0)->set_previous(kNone); }},
   };
   for (const auto& [complaint, spoil] : faults) {
-    proto::Graph stored = to_proto(transposed_exp(true));
+    proto::Graph stored = test::to_proto(transposed_exp(true));
     spoil(stored);
     EXPECT_THAT([&] { from_proto(stored); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(complaint)));

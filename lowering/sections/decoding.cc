@@ -1,0 +1,96 @@
+// A decoder appends to its cache of keys and values for each token, so each token is a new graph.
+// Yet only the appending and the attention change, and they are alike in every layer. When the
+// graph is cut around them, a token lowers a few dozen ops however deep the model is.
+//
+// The cuts follow from the graph alone, and never from the graphs that came before it. So a result
+// has the same bits whatever the caches hold. A wrong guess at what grows costs only time.
+
+#include "lowering/sections/decoding.h"
+
+#include <algorithm>
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Sequence.h>
+#include <llvm/ADT/SmallVector.h>
+
+namespace tarry::lowering {
+namespace {
+
+using graph::NodeId;
+using graph::Op;
+
+/// The tensors that a graph replaces by longer ones.
+struct Growth {
+  /// As they come in.
+  llvm::SmallVector<graph::Type> types;
+  /// Before and after, along the axes that grow.
+  llvm::SmallVector<int64_t> lengths;
+};
+
+/// A concatenation starts by writing its first part into a constant. It counts as growth if that
+/// part has the type of a donor, and the result that of an output. Types are compared and not
+/// nodes, since a beam search reorders its cache on the way.
+Growth growth_of(const graph::Graph& graph) {
+  Growth growth;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph.node(id).op != Op::Update || graph.node(graph.operands(id)[0]).op != Op::Constant)
+      continue;
+    const graph::Type before = graph.type(graph.operands(id)[1]);
+    const graph::Type after = graph.type(id);
+    if (before.sizes.size() != after.sizes.size() || llvm::is_contained(growth.types, before))
+      continue;
+    const auto [shorter, longer] = std::ranges::mismatch(before.sizes, after.sizes);
+    // An axis of size 1 is in too many tensors to tell anything by.
+    if (shorter == before.sizes.end() || *shorter == 1) continue;
+    const auto is_dropped = [&](const graph::Input& input) {
+      return input.donor != 0 && graph.type(input.node) == before;
+    };
+    const auto is_kept = [&](const graph::Output& out) { return graph.type(out.node) == after; };
+    if (llvm::none_of(graph.inputs(), is_dropped) || llvm::none_of(graph.outputs(), is_kept))
+      continue;
+    growth.types.push_back(before);
+    llvm::append_values(growth.lengths, *shorter, *longer);
+  }
+  return growth;
+}
+
+/// For each node, whether it reads a tensor that has one of the lengths because of the growth.
+std::vector<bool> readers_of(const Growth& growth, const graph::Graph& graph) {
+  std::vector<bool> grows(graph.size());
+  for (const graph::Input& input : graph.inputs())
+    grows[input.node] =
+        input.donor != 0 && llvm::is_contained(growth.types, graph.type(input.node));
+  std::vector<bool> reads(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    reads[id] = llvm::any_of(graph.operands(id), [&](NodeId operand) { return grows[operand]; });
+    // A mask is made from the positions up to the length.
+    if (reads[id] || graph.node(id).op == Op::Iota) {
+      grows[id] =
+          std::ranges::find_first_of(graph.sizes(id), growth.lengths) != graph.sizes(id).end();
+    }
+  }
+  return reads;
+}
+
+}  // namespace
+
+std::vector<Section> sections_of_decoding(const graph::Graph& graph) {
+  // A step that updates in place is training, whose memory is best planned as a whole.
+  const auto replaces_input = [](graph::Output output) { return output.previous != graph::kNone; };
+  if (llvm::any_of(graph.outputs(), replaces_input)) return {};
+  const Growth growth = growth_of(graph);
+  if (growth.types.empty()) return {};
+
+  const std::vector<bool> reads = readers_of(growth, graph);
+  const auto attends = [&](NodeId id) {
+    return reads[id] && (graph.node(id).op == Op::Attention || graph.node(id).op == Op::Matmul);
+  };
+  const auto communicates = [&](NodeId id) {
+    return graph::info(graph.node(id).op).kind == graph::Kind::Collective;
+  };
+  const auto nodes = llvm::seq(graph.size());
+  if (llvm::none_of(nodes, attends) || llvm::any_of(nodes, communicates)) return {};
+  return split(graph, reads);
+}
+
+}  // namespace tarry::lowering
