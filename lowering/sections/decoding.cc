@@ -54,12 +54,27 @@ Growth growth_of(const graph::Graph& graph) {
   return growth;
 }
 
-/// For each node, whether it reads a tensor that has one of the lengths because of the growth.
-std::vector<bool> readers_of(const Growth& growth, const graph::Graph& graph) {
+std::vector<bool> growing_inputs(const Growth& growth, const graph::Graph& graph) {
   std::vector<bool> grows(graph.size());
   for (const graph::Input& input : graph.inputs())
     grows[input.node] =
         input.donor != 0 && llvm::is_contained(growth.types, graph.type(input.node));
+  return grows;
+}
+
+/// True of a cache and of the tokens so far, and false of a list of losses or predictions.
+bool feeds_model(std::vector<bool> fed, const graph::Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (llvm::none_of(graph.operands(id), [&](NodeId operand) { return fed[operand]; })) continue;
+    if (graph.node(id).op == Op::Matmul || graph.node(id).op == Op::Attention) return true;
+    fed[id] = true;
+  }
+  return false;
+}
+
+/// For each node, whether it reads a tensor that has one of the lengths because of the growth.
+std::vector<bool> readers_of(std::vector<bool> grows, const Growth& growth,
+                             const graph::Graph& graph) {
   std::vector<bool> reads(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     reads[id] = llvm::any_of(graph.operands(id), [&](NodeId operand) { return grows[operand]; });
@@ -80,17 +95,12 @@ std::vector<Section> sections_of_decoding(const graph::Graph& graph) {
   if (llvm::any_of(graph.outputs(), replaces_input)) return {};
   const Growth growth = growth_of(graph);
   if (growth.types.empty()) return {};
-
-  const std::vector<bool> reads = readers_of(growth, graph);
-  const auto attends = [&](NodeId id) {
-    return reads[id] && (graph.node(id).op == Op::Attention || graph.node(id).op == Op::Matmul);
-  };
+  const std::vector<bool> inputs = growing_inputs(growth, graph);
   const auto communicates = [&](NodeId id) {
     return graph::info(graph.node(id).op).kind == graph::Kind::Collective;
   };
-  const auto nodes = llvm::seq(graph.size());
-  if (llvm::none_of(nodes, attends) || llvm::any_of(nodes, communicates)) return {};
-  return split(graph, reads);
+  if (!feeds_model(inputs, graph) || llvm::any_of(llvm::seq(graph.size()), communicates)) return {};
+  return split(graph, readers_of(inputs, growth, graph));
 }
 
 }  // namespace tarry::lowering

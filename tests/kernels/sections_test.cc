@@ -146,6 +146,21 @@ INSTANTIATE_TEST_SUITE_P(, Decoding,
                          testing::Values(Attending::Fused, Attending::ByMatmuls,
                                          Attending::AfterReordering));
 
+TEST(Sections, AModelWithNoGrowingCacheIsTheSameSectionForEachToken) {
+  const auto model_at = [](int64_t length) {
+    const CapturedStep step = CapturedStep::of([&] {
+      Tensor tokens = randint(0, 4, {length});
+      const Tensor weight = randn({4, 4});
+      mark_step();
+      const Tensor logits = weight.index_select(0, tokens.slice(0, -1)).matmul(weight);
+      tokens = cat({tokens, logits.argmax(1)}, 0);
+      return Tensors{tokens, weight};
+    });
+    return lowering::sections_of_decoding(step.graph).at(1).graph;
+  };
+  EXPECT_TRUE(model_at(7) == model_at(8));
+}
+
 TEST(Sections, AListThatOnlyGrowsIsNoDecoder) {
   const CapturedStep step = CapturedStep::of([] {
     Tensor losses = randn({5});
