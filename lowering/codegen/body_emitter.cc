@@ -226,6 +226,7 @@ std::pair<Value, Elements> BodyEmitter::interleave(llvm::ArrayRef<ir::StoreOp> s
 
 void BodyEmitter::store(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
   llvm::SmallVector<std::pair<Value, Elements>> writes;
+  llvm::SmallVector<std::tuple<Value, Elements, bool>, 1> scatters;
   for (ir::StoreOp store : stores) {
     if (const auto woven = interleaved_with(store, stores, at); !woven.empty()) {
       if (store == woven.front()) writes.push_back(interleave(woven, at));
@@ -233,11 +234,17 @@ void BodyEmitter::store(llvm::ArrayRef<ir::StoreOp> stores, Point& at) {
     }
     Value value =
         evaluate(store.getAdd() ? store.getValue() : before_rounding(store.getValue()), at);
-    const Elements to = elements_of(store, at);
+    Elements to = elements_of(store, at);
+    if (at.lanes > 0 && plan_.scatters && plan_.sequential[at.lane_axis] && to.consecutive == 0) {
+      to.mask = emit_both(b_, to.mask, at.mask);
+      scatters.emplace_back(b_.widen(value, at.lanes), to, store.getAdd());
+      continue;
+    }
     if (store.getAdd()) value = b_.apply(Op::Add, {emit_load(b_, to), value});
     writes.emplace_back(value, to);
   }
   for (const auto& [value, to] : writes) emit_store(b_, value, to);
+  for (const auto& [value, to, adds] : scatters) emit_scatter(b_, value, to, adds);
 }
 
 }  // namespace tarry::lowering

@@ -1,6 +1,7 @@
 #include "lowering/codegen/memory_access.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include "executable/microkernels.h"
 #include "lowering/codegen/control_flow.h"
@@ -127,6 +128,19 @@ Value emit_load(LaneBuilder& b, const Elements& from) {
 
 void emit_store(LaneBuilder& b, Value value, const Elements& to) {
   store_stored(b, to_stored(b, value, to.type), to);
+}
+
+void emit_scatter(LaneBuilder& b, Value lanes, const Elements& to, bool adds) {
+  for (int64_t lane = 0; lane < LaneBuilder::lanes_of(lanes); ++lane) {
+    const auto pick = [&](Value value) -> Value {
+      if (!value || LaneBuilder::lanes_of(value) == 0) return value;
+      return mlir::vector::ExtractOp::create(b, value, lane);
+    };
+    emit_if(b, pick(to.mask), [&] {
+      const Elements one{.pointer = to.pointer, .type = to.type, .position = pick(to.position)};
+      emit_store(b, adds ? b.apply(Op::Add, {emit_load(b, one), pick(lanes)}) : pick(lanes), one);
+    });
+  }
 }
 
 Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to) {

@@ -27,6 +27,9 @@ constexpr bool is_short_step(int64_t step) { return step >= -1 && step <= 4; }
 mlir::Value emit_load(LaneBuilder& b, const Elements& from);
 void emit_store(LaneBuilder& b, mlir::Value value, const Elements& to);
 
+/// Stores or adds the lanes of a vector in order, since several may have one position.
+void emit_scatter(LaneBuilder& b, mlir::Value lanes, const Elements& to, bool adds);
+
 /// Copies elements as they are stored, and returns what emit_load() would.
 mlir::Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to);
 

@@ -119,7 +119,9 @@ Tensors scatters(const Dims& shape) {
   const Tensor index = integers({shape[0], 7}, 0, shape[1]);
   const Tensor x = reals(shape, 1);
   return {x.gather(1, index), x.scatter_add(1, index, reals(index.sizes(), 2)),
-          x.scatter_add(1, index.slice(1, 0, 1), x.sum(1, /*keepdim=*/true))};
+          x.scatter_add(1, index.slice(1, 0, 1), x.sum(1, /*keepdim=*/true)),
+          x.scatter_add(1, index.slice(1, 0, 1).expand(shape), x.abs()),
+          x.scatter(1, index.slice(1, 0, 1).expand(shape), -x)};
 }
 
 Tensors full_index_scatters(const Dims& shape) {

@@ -121,7 +121,9 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   if (mlir::ShapedType::isStatic(extent)) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }
-  if (lanes <= 1 || (along_rows && plan.scatters)) lanes = 0;
+  // A scatter computes its lanes together, but has code to write each one.
+  if (along_rows && plan.scatters) lanes = plan.passes.empty() ? std::min(lanes, vector_lanes) : 0;
+  if (lanes <= 1) lanes = 0;
   if (!along_rows)
     block = plan.sequential.none() ? kElementwiseBlock / spread_of_lanes(plan) : std::max(lanes, 1);
 
