@@ -142,6 +142,8 @@ class Sort final : public Thunk {
     for (int64_t i = 0; i < count_; ++i) {
       // Those that have been selected wrap around to the far end.
       Entry gap = ~Entry{0};
+      // Baseline vectors have no minimum of 64 bits.
+#pragma clang loop vectorize(disable)
       for (const Entry entry : std::span(entries, length_))
         gap = std::min<Entry>(gap, entry - least);
       selected[i] = least + gap;
