@@ -233,8 +233,44 @@ def test_the_last_nan_wins_in_adaptive_and_fractional_max_pools():
         x = torch.randn(2, 3, 7, 8)
         x = x.masked_fill(x > 1, torch.nan).to(device)
         options = {"return_indices": True, "_random_samples": torch.rand(2, 3, 2).to(device)}
-        pools = [functional.adaptive_max_pool2d(x, size, True) for size in (1, 3, 5)]
+        pools = [functional.adaptive_max_pool2d(x, size, True) for size in (1, 3, 5, (7, 2))]
         pools.append(functional.fractional_max_pool2d(x, 3, 4, **options))
         return [places for _, places in pools]
 
     assert_as_eager(program)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 16])
+@pytest.mark.parametrize("sizes", [(5, 6), (3, 4, 5)])
+def test_a_grid_samples_few_channels_and_many(channels, sizes):
+    def program(device):
+        x = torch.randn(2, channels, *sizes).to(device).requires_grad_()
+        grid = torch.randn(2, *reversed(sizes), len(sizes)).to(device).requires_grad_()
+        y = functional.grid_sample(x, grid, align_corners=False)
+        return y, torch.autograd.grad(y, [x, grid], torch.randn(y.shape).to(device))
+
+    assert_as_eager(program)
+
+
+FAKE_QUANTIZERS = {
+    "numbers": lambda x, scale, zero: torch.fake_quantize_per_tensor_affine(x, 0.3, 2, -4, 7),
+    "tensors": lambda x, scale, zero: torch.fake_quantize_per_tensor_affine(
+        x, scale[:1], zero[:1], -4, 7
+    ),
+    "channels": lambda x, scale, zero: torch.fake_quantize_per_channel_affine(
+        x, scale, zero, 1, -4, 7
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("form", FAKE_QUANTIZERS)
+def test_fake_quantization_stays_on_the_device(form, dtype):
+    def program(device):
+        x = torch.cat([torch.randn(90) * 2, torch.arange(-12, 12) / 8, torch.randn(6) * 1e6])
+        x = x.view(10, 3, 4).to(device, dtype).requires_grad_()
+        scale, zero = torch.tensor([0.25, 0.1, 0.7]), torch.tensor([1, -4, 0], dtype=torch.int)
+        y = FAKE_QUANTIZERS[form](x, scale.to(device), zero.to(device))
+        return y, torch.autograd.grad(y.sum(), x)
+
+    assert_as_eager(program, atol=0, rtol=0)

@@ -21,6 +21,7 @@ from tarry._decompositions import (  # noqa: F401  Each fills the table.
     losses,
     order_statistics,
     polynomials,
+    quantization,
     ranges,
     rewrites,
     sampling,

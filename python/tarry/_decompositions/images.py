@@ -8,7 +8,7 @@ transpose.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -250,8 +250,14 @@ def _add_adaptive_pooling(rank: int) -> None:
             places = torch.arange(image.numel(), dtype=torch.int, device=x.device)
             values, winners = _greatest(planes, places.expand(planes.shape), -1)
             return values.view(*values.shape, *sizes), winners.long().view(*values.shape, *sizes)
+        windows = _windows(x, sizes)
+        if x.numel() and all(n % size == 0 for n, size in zip(image, sizes, strict=True)):
+            window = [n // size for n, size in zip(image, sizes, strict=True)]
+            pool: Callable[..., tuple[Tensor, Tensor]]
+            pool = getattr(aten, f"max_pool{rank}d_with_indices").default
+            return pool(x, window)
         origins = torch.arange(image.numel(), device=x.device).view(image).expand(x.shape)
-        for dim, window in reversed(list(enumerate(_windows(x, sizes), x.dim() - rank))):
+        for dim, window in reversed(list(enumerate(windows, x.dim() - rank))):
             places = _taps(window, torch.float32, False)[0].to(x.device)
             x, origins = (
                 each.index_select(dim, places.flatten()).unflatten(dim, places.shape)

@@ -87,3 +87,12 @@ def fill_expanded_(x: Tensor, value: float = 0) -> Tensor:
     require(0 in x.stride() and x.numel())
     x[tuple(0 if stride == 0 else slice(None) for stride in x.stride())].fill_(value)
     return x
+
+
+@decomposes(aten.linalg_cross.default)
+def cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
+    """PyTorch's decomposition gathers the components by index."""
+    require(a.dim() == b.dim() and -a.dim() <= dim < a.dim() and a.size(dim) == b.size(dim) == 3)
+    require(a.dtype == b.dtype != torch.bool)
+    (ax, ay, az), (bx, by, bz) = a.unbind(dim), b.unbind(dim)
+    return torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], dim)

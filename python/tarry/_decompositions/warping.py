@@ -1,7 +1,4 @@
-"""Sampling an image at a grid of places.
-
-With the channels last, a place reads whole rows, and its coordinates are computed once for all.
-"""
+"""Sampling an image at a grid of places."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -15,12 +12,16 @@ from tarry._decompositions.table import (
     aten,
     decomposes,
     gradients_through,
+    positions,
     require,
+    widened,
     with_trusted_indices,
 )
 
 Mode = IntEnum("Mode", ["LINEAR", "NEAREST", "CUBIC"], start=0)
 Padding = IntEnum("Padding", ["ZEROS", "BORDER", "REFLECTION"], start=0)
+# Fewer would not fill a vector.
+_LEAST_CHANNELS_IN_A_ROW = 16
 
 
 def _coordinates(given: Tensor, size: int, padding: int, aligns_corners: bool) -> Tensor:
@@ -52,6 +53,19 @@ def _taps(x: Tensor, size: int, mode: int, rank: int) -> list[tuple[Tensor, Tens
     return taps
 
 
+def _read_planes(x: Tensor, pixels: Tensor) -> Tensor:
+    """From [samples, 1, corners, places], with the channels in place of the 1."""
+    met = x.flatten(2).gather(2, pixels.flatten(2).expand(-1, x.size(1), -1))
+    return met.unflatten(2, pixels.shape[2:])
+
+
+def _read_rows(x: Tensor, pixels: Tensor) -> Tensor:
+    """From [samples, places, corners, 1]. With the channels last, a place reads whole rows."""
+    rows = pixels + positions(pixels, 0) * x.shape[2:].numel()
+    met = x.movedim(1, -1).flatten(0, -2).index_select(0, rows.flatten())
+    return met.unflatten(0, pixels.shape[:-1])
+
+
 @decomposes(aten.grid_sampler_2d.default, aten.grid_sampler_3d.default)
 @with_trusted_indices
 def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: bool) -> Tensor:
@@ -63,31 +77,29 @@ def sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: boo
         cubic: Callable[..., Tensor] = decomposition_table[aten.grid_sampler_2d.default]
         return cubic(x, grid, mode, padding, aligns_corners)
 
-    dtype = torch.promote_types(x.dtype, torch.float32)
-    pixels = x.to(dtype).movedim(1, -1).reshape(-1, channels)
-    places = grid.to(dtype).flatten(1, -2).unbind(-1)[::-1]
-    # Each corner has a row of `pixels`, whether it is inside the image, and a weight.
-    samples = torch.arange(count, device=x.device)[:, None]
-    corners = [(samples, samples >= 0, pixels.new_ones(()))]
+    places = widened(grid).flatten(1, -2).unbind(-1)[::-1]
+    # Each corner has a pixel's number, whether it is inside the image, and a weight.
+    corners: list[tuple[Any, Any, Any]] = [(0, True, 1)]
     for given, size in zip(places, sizes, strict=True):
         taps = _taps(_coordinates(given, size, padding, aligns_corners), size, mode, len(sizes))
         corners = [
-            (row * size + pixel, is_inside & exists, weight * share)
-            for row, is_inside, weight in corners
+            (number * size + pixel, is_inside & exists, weight * share)
+            for number, is_inside, weight in corners
             for pixel, exists, share in taps
         ]
     # With the corners along one axis, the image's gradient is one scatter.
-    rows, are_inside, weights = (
-        torch.stack(each, -1).view(-1, len(corners), 1) for each in zip(*corners, strict=True)
+    axis, read = (1, _read_planes) if channels < _LEAST_CHANNELS_IN_A_ROW else (-1, _read_rows)
+    pixels, are_inside, weights = (
+        torch.stack(each, axis).unsqueeze(axis) for each in zip(*corners, strict=True)
     )
-    met = pixels.index_select(0, rows.flatten()).view(-1, len(corners), channels)
+    met = read(widened(x), pixels)
     # As in PyTorch, a corner outside an image is a zero, which a weight that is NaN makes NaN. One
     # outside a volume is left out, and takes no gradient, even an infinite one.
     if len(sizes) == 3:
         weights = torch.where(are_inside, weights, 0)
     terms = torch.where(are_inside, met, 0) * weights
-    total = terms.sum(1).view(*grid.shape[:-1], channels)
-    return total.movedim(-1, 1).to(x.dtype).contiguous()
+    total = terms.sum(2).movedim(axis, 1).unflatten(2, grid.shape[1:-1])
+    return total.to(x.dtype).contiguous()
 
 
 @decomposes(aten.grid_sampler_2d_backward.default, aten.grid_sampler_3d_backward.default)
