@@ -38,6 +38,16 @@ bool masks_lanes(const Elements& elements) {
   return elements.mask && LaneBuilder::lanes_of(elements.mask) > 0;
 }
 
+/// A mask that is one for all of a run is a branch, inside which any other mask is a constant.
+bool is_branched_around(const Elements& elements) {
+  return elements.mask && !masks_lanes(elements) && LaneBuilder::lanes_of(elements.position) == 0;
+}
+
+Elements unmasked(Elements elements) {
+  elements.mask = nullptr;
+  return elements;
+}
+
 /// The elements from the lowest of some that are a step apart up to the highest.
 struct Stretch {
   Stretch(LaneBuilder& b, const Elements& some) : whole(some) {
@@ -81,14 +91,16 @@ Value load_in_halves(LaneBuilder& b, const Elements& from) {
 }
 
 Value load_stored(LaneBuilder& b, const Elements& from) {
+  const int lanes = lanes_of(from);
+  const mlir::Type type = LaneBuilder::with_lanes(stored_type(from.type), lanes);
+  if (is_branched_around(from))
+    return emit_or_zero(b, from.mask, type, [&] { return load_stored(b, unmasked(from)); });
   if (from.step > 1 && !masks_lanes(from) && !b.cpu->has_avx512()) return load_in_halves(b, from);
   if (from.step != 1) {
     const Stretch stretch(b, from);
     const Value whole = load_stored(b, stretch.whole);
     return b.shuffle(whole, whole, stretch.places);
   }
-  const int lanes = lanes_of(from);
-  const mlir::Type type = LaneBuilder::with_lanes(stored_type(from.type), lanes);
   const uint32_t alignment = alignment_of(from);
   if (LaneBuilder::lanes_of(from.position) > 0) {
     return LLVM::masked_gather::create(b, type, address_of(b, from, from.position),
@@ -98,13 +110,13 @@ Value load_stored(LaneBuilder& b, const Elements& from) {
     return LLVM::MaskedLoadOp::create(b, type, address_of(b, from, from.position), from.mask,
                                       b.integer(type, 0), alignment);
   }
-  return emit_or_zero(b, from.mask, type, [&]() -> Value {
-    return LLVM::LoadOp::create(b, type, address_of(b, from, from.position), alignment);
-  });
+  return LLVM::LoadOp::create(b, type, address_of(b, from, from.position), alignment);
 }
 
 void store_stored(LaneBuilder& b, Value value, const Elements& to) {
   value = b.widen(value, lanes_of(to));
+  if (is_branched_around(to))
+    return emit_if(b, to.mask, [&] { store_stored(b, value, unmasked(to)); });
   if (to.step != 1) {
     const Stretch stretch(b, to);
     return store_stored(b, b.shuffle(value, value, stretch.spread), stretch.whole);
@@ -116,7 +128,7 @@ void store_stored(LaneBuilder& b, Value value, const Elements& to) {
   } else if (masks_lanes(to)) {
     LLVM::MaskedStoreOp::create(b, value, address, to.mask, alignment);
   } else {
-    emit_if(b, to.mask, [&] { LLVM::StoreOp::create(b, value, address, alignment); });
+    LLVM::StoreOp::create(b, value, address, alignment);
   }
 }
 

@@ -124,6 +124,19 @@ Tensors scatters(const Dims& shape) {
           x.scatter(1, index.slice(1, 0, 1).expand(shape), -x)};
 }
 
+Tensors reductions_of_transposes(const Dims& shape) {
+  const Tensor x = reals(shape, 1) + reals({shape[1], shape[0]}, 2).to(kBFloat16).t();
+  const Tensor n = integers(shape, -9, 9) * integers({shape[1], shape[0]}, -9, 9).t();
+  return {x - x.amax(1, /*keepdim=*/true), softmax(x, 1), n - n.sum(1, /*keepdim=*/true)};
+}
+
+/// One index stands for a whole run of elements that lie three apart.
+Tensors strided_rows(const Dims& shape) {
+  const Tensor index = integers({9}, 0, shape[0]);
+  const Tensor pixels = reals({shape[0], shape[1], 3}, 1);
+  return {pixels.select(2, 1).index_select(0, index) * 2};
+}
+
 Tensors full_index_scatters(const Dims& shape) {
   const Tensor x = reals({10, shape[1]}, 1).requires_grad_();
   return gradients(x.gather(0, integers(shape, 0, 10)), {x});
@@ -543,6 +556,8 @@ std::vector<KernelCase> kernel_cases() {
       {"cross_entropy", cross_entropies},
       {"lookups", lookups},
       {"scatters", scatters},
+      {"transposed_rows", reductions_of_transposes},
+      {"strided_rows", strided_rows},
       {"full_index", full_index_scatters},
       {"overwriting", overwriting_scatters},
       {"partial_writes", partial_writes},

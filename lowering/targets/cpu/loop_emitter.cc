@@ -36,7 +36,7 @@ class LoopEmitter {
     for (const Sweeps::Kept& kept : sweeps_.kept)
       rows_.push_back(allocate(kept.value, plan_.extents.back() + tiling_.lanes));
     for (ir::LoadOp load : tiling_.crosswise)
-      transposed_.push_back(allocate(load, tiling_.side * (tiling_.block + tiling_.side)));
+      transposed_.push_back(allocate(load, tiling_.side * (tiling_.transposed + tiling_.side)));
     Point origin = body_.origin();
     body_.hoist(stores_, origin);
     emit_loop(b_, entry_.getArgument(1), entry_.getArgument(2), 1, {},
@@ -79,15 +79,13 @@ class LoopEmitter {
           piece, groups_of(body_.extent(axis), axis == tiling_.across ? tiling_.side : 1));
     }
 
-    if (tiling_.block == 0) return emit_passes_and_stores(at);
-    if (tiling_.across) return emit_transposing(begin, end, at);
-    emit_block(begin, end, at, [](Point&) {});
+    tiling_.across ? emit_transposing(begin, end, at) : emit_row(begin, end, at);
   }
 
-  void emit_block(Value begin, Value end, Point& at, llvm::function_ref<void(Point&)> prepare) {
+  void emit_row(Value begin, Value end, Point& at) {
+    if (tiling_.block == 0) return emit_passes_and_stores(at);
     body_.hoist(stores_, at);
     sweep(begin, end, at, {}, [&](Point& lanes, Carried none) {
-      prepare(lanes);
       emit_passes_and_stores(lanes);
       return none;
     });
@@ -95,12 +93,12 @@ class LoopEmitter {
 
   /// A crosswise load's buffer has a row for each of the piece's indices across, and then a square.
   Elements in_buffer(size_t load, Value row, Value column, int lanes) {
-    return {
-        .pointer = transposed_[load],
-        .type = held_type(tiling_.crosswise[load].getType()),
-        .position = b_.apply(
-            Op::Add, {b_.apply(Op::Mul, {row, b_.integer(tiling_.block + tiling_.side)}), column}),
-        .consecutive = lanes};
+    return {.pointer = transposed_[load],
+            .type = held_type(tiling_.crosswise[load].getType()),
+            .position = b_.apply(
+                Op::Add,
+                {b_.apply(Op::Mul, {row, b_.integer(tiling_.transposed + tiling_.side)}), column}),
+            .consecutive = lanes};
   }
 
   void emit_transposing(Value begin, Value end, Point at) {
@@ -127,18 +125,15 @@ class LoopEmitter {
     emit_loop(b_, b_.integer(0), rows, 1, {}, [&](Value row, Carried none) {
       Point line = at;
       line.indices[across] = b_.apply(Op::Add, {top, row});
-      emit_block(begin, end, line, [&](Point& lanes) {
-        const Value index = b_.apply(Op::Sub, {lanes.indices[plan_.last_axis()], begin});
-        for (const auto [number, load] : llvm::enumerate(tiling_.crosswise))
-          lanes.known[load] = emit_load(b_, in_buffer(number, row, index, lanes.lanes));
-      });
+      transposed_row_ = {.number = row, .begin = begin};
+      emit_row(begin, end, line);
       return none;
     });
   }
 
   void transpose_square(size_t load, const Point& column, Value left, Value begin, Value end) {
     const int side = tiling_.side;
-    const Value square = b_.integer(tiling_.block);
+    const Value square = b_.integer(tiling_.transposed);
     const Value count = b_.apply(Op::Minimum, {b_.apply(Op::Sub, {end, left}), b_.integer(side)});
     emit_loop(b_, b_.integer(0), count, 1, {}, [&](Value i, Carried none) {
       Point each = column;
@@ -230,7 +225,13 @@ class LoopEmitter {
     }
   }
 
+  /// Reads what has been transposed, and what earlier passes kept.
   void recall(Point& at) {
+    for (const auto [number, load] : llvm::enumerate(tiling_.crosswise)) {
+      const Value column =
+          b_.apply(Op::Sub, {at.indices[plan_.last_axis()], transposed_row_.begin});
+      at.known[load] = emit_load(b_, in_buffer(number, transposed_row_.number, column, at.lanes));
+    }
     for (const auto [number, kept] : llvm::enumerate(sweeps_.kept)) {
       if (kept.pass < at.passes_done) at.known[kept.value] = emit_load(b_, place_of(number, at));
     }
@@ -321,6 +322,11 @@ class LoopEmitter {
   llvm::SmallVector<Value> rows_;
   /// For each crosswise load.
   llvm::SmallVector<Value> transposed_;
+  /// The row of those buffers that is being read, and the index of its first element.
+  struct {
+    Value number;
+    Value begin;
+  } transposed_row_;
 };
 
 }  // namespace

@@ -29,7 +29,9 @@ double cost_along(const KernelPlan& plan, size_t axis) {
 
   // These are paid only for the lanes that are in use.
   int64_t lookups = 0;
-  const auto transposed = crosswise_loads(plan, axis).first;
+  auto transposed = crosswise_loads(plan, axis).first;
+  // A reduction cannot count on that, since a general kernel has no buffer for a row.
+  if (plan.sequential.any()) transposed.clear();
   const auto add = [&](auto access, int64_t scattered) {
     const int64_t step = access.getStaticStrides()[axis];
     if (plan.is_indexed_along(axis, access.getShifts())) {

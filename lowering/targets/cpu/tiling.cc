@@ -17,6 +17,9 @@ constexpr int64_t kElementwiseBlock = 2048;
 /// The buffers of three transposed loads stay in L1. More loads take a quarter of this each.
 constexpr int64_t kTransposedBlock = 256;
 
+/// A reduction transposes whole rows, of at most this length in all. Their buffers stay in L2.
+constexpr int64_t kTransposedRows = 4096;
+
 /// The lanes of a reduction down columns. A shorter run of each row wastes what the processor
 /// fetches ahead, which costs more than the registers that a wide body spills.
 constexpr int kColumnLanes = 64;
@@ -98,14 +101,20 @@ std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const Kernel
   const auto is_long = [&](size_t each) {
     return mlir::ShapedType::isDynamic(plan.extents[each]) || plan.extents[each] >= kShortestSide;
   };
-  if (plan.sequential.any() || !is_long(axis)) return {};
+  if (!is_long(axis)) return {};
+  size_t most_loads = kMostLoads;
+  if (plan.sequential.any()) {
+    if (plan.sequential != Axes().set(axis) || mlir::ShapedType::isDynamic(plan.extents[axis]))
+      return {};
+    most_loads = std::min<size_t>(kMostLoads, kTransposedRows / plan.extents[axis]);
+  }
   for (size_t across = plan.rank(); across-- > 0;) {
     llvm::SmallVector<ir::LoadOp, 2> loads;
     for (auto load : plan.body.getOps<ir::LoadOp>()) {
       const bool is_crosswise = is_long(across) && load.getStaticStrides()[across] == 1 &&
                                 !is_short_step(load.getStaticStrides()[axis]);
       if (is_crosswise && !load.getGuard() && !load.getType().isInteger(1) &&
-          loads.size() < kMostLoads)
+          plan.passes_before(load) == 0 && loads.size() < most_loads)
         loads.push_back(load);
     }
     if (!loads.empty()) return {loads, across};
@@ -138,11 +147,12 @@ Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
   if (along_rows) tail_lanes = lanes;
 
   const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
-  if (loads.empty() || lanes == 0 || !plan.passes.empty()) return;
+  if (loads.empty() || lanes == 0 || (!along_rows && !plan.passes.empty())) return;
   across = axis;
   side = vector_lanes;
   crosswise = loads;
-  block = loads.size() > 3 ? kTransposedBlock / 4 : kTransposedBlock;
+  if (!along_rows) block = loads.size() > 3 ? kTransposedBlock / 4 : kTransposedBlock;
+  transposed = along_rows ? llvm::alignTo(extent, std::max(lanes, side)) : block;
 }
 
 int64_t Tiling::pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const {

@@ -24,6 +24,8 @@ struct Tiling {
   std::optional<size_t> across;
   /// How many indices of it a piece has.
   int side = 0;
+  /// The length of a row of the buffer: a block, or all of a sequential axis.
+  int64_t transposed = 0;
   llvm::SmallVector<ir::LoadOp, 2> crosswise;
 
   Tiling(const KernelPlan& plan, int64_t vector_bytes);
@@ -31,7 +33,7 @@ struct Tiling {
   int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const;
 };
 
-/// The loads of an elementwise kernel that are worth transposing, if its lanes run along `axis`,
+/// The loads of a kernel that are worth transposing, if its lanes run along `axis`,
 /// and the axis that they run along.
 std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const KernelPlan& plan,
                                                                     size_t axis);
