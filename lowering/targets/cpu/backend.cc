@@ -26,6 +26,7 @@ constexpr std::array kStages = {
     kBlockRows</*least_rows=*/256>,
     kBlockUpdates,
     kSimplify<longest_run>,
+    kWiden,
     kChooseLayouts<longest_run, wants_channels_last>,
     Stage{"tarry-expand-narrow", "Sum the products of convolutions that have few channels",
           on_functions<expand_narrow_convolutions>},

@@ -109,9 +109,10 @@ mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
 
 mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend) {
   for (auto op : function.getOps<ir::LibraryOpInterface>()) {
-    // Every back end sorts and scans 16-bit floats as they are.
-    if (mlir::isa<ir::SortOp, ir::ScanOp>(op)) continue;
-    if (!is_half(op->getOperand(0)) || backend.accepts(ir::call_of(op))) continue;
+    if (!is_half(op->getOperand(0))) continue;
+    // A GPU has no thunk for sorts and scans, and its kernels for them take any dtype.
+    const graph::Call call = ir::call_of(op);
+    if (backend.accepts(call) || !backend.accepts(call.widened())) continue;
     run_in_float32(op);
     if (auto convolution = mlir::dyn_cast<ir::ConvolutionOp>(*op)) allow_tf32(convolution, backend);
   }

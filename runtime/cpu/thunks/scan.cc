@@ -209,7 +209,9 @@ bool accepts(const Target&, const graph::Call& call) {
   const auto has_lines = [axis = call.get<graph::Scan>().axis](const graph::Call::Buffer& tensor) {
     return graph::as_lines(tensor.layout, axis).has_value();
   };
-  return std::ranges::all_of(call.operands, has_lines) && has_lines(call.results[0]);
+  // Kernels convert float16 several times as fast as this file could, with baseline instructions.
+  return call.operands[0].dtype != kFloat16 && std::ranges::all_of(call.operands, has_lines) &&
+         has_lines(call.results[0]);
 }
 
 std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {
@@ -221,7 +223,7 @@ std::unique_ptr<Thunk> prepare(const graph::Call& call, ThunkContext& context) {
     case kInt16:    return prepare_for<int16_t>(call, context.threads);
     case kInt32:    return prepare_for<int32_t>(call, context.threads);
     case kInt64:    return prepare_for<int64_t>(call, context.threads);
-    case kFloat16:  return prepare_for<graph::Float16>(call, context.threads);
+    case kFloat16:  break;
     case kBFloat16: return prepare_for<graph::BFloat16>(call, context.threads);
     case kFloat32:  return prepare_for<float>(call, context.threads);
     case kFloat64:  return prepare_for<double>(call, context.threads);
