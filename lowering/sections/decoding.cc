@@ -3,7 +3,7 @@
 // graph is cut around them, a token lowers a few dozen ops however deep the model is.
 //
 // The cuts follow from the graph alone, and never from the graphs that came before it. So a result
-// has the same bits whatever the caches hold. A wrong guess at what grows costs only time.
+// has the same bits whatever the caches hold, and a wrong guess at what grows costs only time.
 
 #include "lowering/sections/decoding.h"
 
@@ -40,8 +40,8 @@ Growth growth_of(const graph::Graph& graph) {
     if (before.sizes.size() != after.sizes.size() || llvm::is_contained(growth.types, before))
       continue;
     const auto [shorter, longer] = std::ranges::mismatch(before.sizes, after.sizes);
-    // An axis of size 1 is in too many tensors to tell anything by.
-    if (shorter == before.sizes.end() || *shorter == 1) continue;
+    // Equal parts, such as the gates of a recurrent cell, are no growth.
+    if (shorter == before.sizes.end() || *longer >= 2 * *shorter) continue;
     const auto is_dropped = [&](const graph::Input& input) {
       return input.donor != 0 && graph.type(input.node) == before;
     };
@@ -87,6 +87,25 @@ std::vector<bool> readers_of(std::vector<bool> grows, const Growth& growth,
   return reads;
 }
 
+/// What passes between sections is stored, and is copied if it is then updated. That costs little
+/// while it is less than the weights and the cache, which a step must read in any case.
+bool carries_little(const std::vector<Section>& sections, const graph::Graph& whole) {
+  int64_t allowance = 0;
+  std::vector<bool> has_buffer(whole.size());
+  for (const graph::Output& output : whole.outputs()) has_buffer[output.node] = true;
+  for (const graph::Input& input : whole.inputs()) {
+    has_buffer[input.node] = true;
+    allowance += whole.type(input.node).bytes();
+  }
+  for (const Section& section : sections) {
+    for (const graph::Input& input : section.graph.inputs()) {
+      const NodeId origin = section.origins[input.node];
+      if (!has_buffer[origin]) allowance -= whole.type(origin).bytes();
+    }
+  }
+  return allowance >= 0;
+}
+
 }  // namespace
 
 std::vector<Section> sections_of_decoding(const graph::Graph& graph) {
@@ -100,7 +119,8 @@ std::vector<Section> sections_of_decoding(const graph::Graph& graph) {
     return graph::info(graph.node(id).op).kind == graph::Kind::Collective;
   };
   if (!feeds_model(inputs, graph) || llvm::any_of(llvm::seq(graph.size()), communicates)) return {};
-  return split(graph, readers_of(inputs, growth, graph));
+  std::vector<Section> sections = split(graph, readers_of(inputs, growth, graph));
+  return carries_little(sections, graph) ? std::move(sections) : std::vector<Section>();
 }
 
 }  // namespace tarry::lowering

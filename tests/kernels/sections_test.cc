@@ -161,6 +161,26 @@ TEST(Sections, AModelWithNoGrowingCacheIsTheSameSectionForEachToken) {
   EXPECT_TRUE(model_at(7) == model_at(8));
 }
 
+TEST(Sections, ALargeTensorIsNotCarriedFromOneToTheNext) {
+  const auto sections_with_log_of = [](int64_t width) {
+    const CapturedStep step = CapturedStep::of([&] {
+      Tensor cache = randn({50, 4});
+      Tensor x = randn({1, 4});
+      mark_step();
+      const Tensor log = zeros({3, width});
+      cache = cat({cache, x}, 0);
+      for (int64_t turn = 0; turn < 3; ++turn) {
+        x = x.matmul(cache.t()).matmul(cache).tanh();
+        log.select(0, turn).copy_(x.sum());
+      }
+      return Tensors{cache, log};
+    });
+    return lowering::sections_of_decoding(step.graph);
+  };
+  EXPECT_THAT(sections_with_log_of(4), testing::SizeIs(6));
+  EXPECT_THAT(sections_with_log_of(1000), testing::IsEmpty());
+}
+
 TEST(Sections, AListThatOnlyGrowsIsNoDecoder) {
   const CapturedStep step = CapturedStep::of([] {
     Tensor losses = randn({5});
