@@ -62,7 +62,6 @@ class Bits {
   /// The nearest bfloat16 is the high half of this.
   Value nudged_for_bfloat16(Value real) {
     const Value bits = as_bits(real);
-    if (is_bfloat16(real)) return bits;
     const Value is_nan = arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, real, real);
     return choose(is_nan, apply<arith::OrIOp>(bits, 0x400000), nudged(bits, 16));
   }
@@ -72,7 +71,9 @@ class Bits {
   }
 
  private:
-  Value to_bfloat16(Value real) { return apply<arith::ShRUIOp>(nudged_for_bfloat16(real), 16); }
+  Value to_bfloat16(Value real) {
+    return apply<arith::ShRUIOp>(is_bfloat16(real) ? as_bits(real) : nudged_for_bfloat16(real), 16);
+  }
 
   Value magnitude_of_float16(Value half) {
     // In float32's places the exponent is 112 too small. A product mends that, for subnormals too.

@@ -18,6 +18,9 @@ constexpr int kTallTile = 8;
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 16;
+/// A recurrent net's weight stays in the cache, where streaming it would take twice as long. Up to
+/// this size, not streaming costs a tenth for one that comes from memory, unless it must be packed.
+constexpr int64_t kMostCachedBytes = 4 << 20;
 /// A block of lhs that is packed. Where it is transposed, its rows are the length of its runs.
 constexpr int64_t kCopiedRows = 24;
 constexpr int64_t kTransposedRows = 288;
@@ -106,8 +109,10 @@ std::optional<int64_t> length_of_runs_in_place(const VectorUnit& unit, const Con
 
 Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     : packed(unit.packed(c.operand_dtype)) {
+  const bool needs_packing = c.rhs.stored != packed || graph::is_half(c.operand_dtype);
   streams = c.rows <= kStreamedRows && !c.rhs.along_depth &&
-            c.depth * c.columns * c.rhs.element_bytes() > second_level_cache() / 2;
+            c.depth * c.columns * c.rhs.element_bytes() >
+                (needs_packing ? second_level_cache() / 2 : kMostCachedBytes);
   // What is read once is widened on its way to the registers, where it need not be packed.
   const bool is_read_once =
       streams && c.rhs.is_regular() && c.columns % unit.lanes(packed) == 0 &&
@@ -125,18 +130,19 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const auto is_ready = [&](const Matrices& x) {
     return x.is_regular() && x.stored == packed && c.operand_dtype == packed;
   };
+  const auto is_ready_across = [&](const Matrices& x) {
+    return is_ready(x) && !x.along_depth && elements == 1;
+  };
   if (c.lhs.windows && !c.lhs.windows->is_padded()) lhs_run = length_of_runs_in_place(unit, c);
   // Packing an operand that meets few lines of the other takes up to half as long as multiplying.
   const auto is_read_across = [&](const Matrices& x, int64_t lines_met) {
-    return is_ready(x) && !x.along_depth && elements == 1 && x.step() <= kCloseBytes &&
-           lines_met <= lanes * lanes;
+    return is_ready_across(x) && x.step() <= kCloseBytes && lines_met <= lanes * lanes;
   };
   has_transposed_tiles = is_read_across(c.lhs, c.columns);
   packs_lhs = !lhs_run && !has_transposed_tiles &&
               (!is_ready(c.lhs) || !c.lhs.along_depth || c.depth % unit.depth_step(packed) != 0);
   const bool is_small = c.depth * c.rhs.step() <= kSmallBytes;
-  const bool is_panel =
-      is_ready(c.rhs) && !c.rhs.along_depth && elements == 1 && c.columns % lanes == 0;
+  const bool is_panel = is_ready_across(c.rhs) && c.columns % lanes == 0;
   const bool is_streamed =
       is_panel && (is_small || c.rows <= 2 * kStreamedRows || is_read_across(c.rhs, c.rows));
   packs_rhs = !is_read_once && !is_streamed;
