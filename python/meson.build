@@ -73,6 +73,7 @@ python.extension_module(
   'bridge/nested_tensors.cc',
   'bridge/pinned_memory.cc',
   'bridge/process_group.cc',
+  'bridge/recurrence.cc',
   'bridge/register_lowerings.cc',
   'bridge/replay.cc',
   'bridge/restriding.cc',

@@ -25,6 +25,7 @@
 #include "python/bridge/op_lines.h"
 #include "python/bridge/other_accelerator.h"
 #include "python/bridge/process_group.h"
+#include "python/bridge/recurrence.h"
 #include "python/bridge/registration.h"
 #include "python/bridge/replay.h"
 #include "python/bridge/routines.h"
@@ -225,6 +226,7 @@ PYBIND11_MODULE(_bridge, module) {
   define_process_group(module);
   define_replay(module);
   define_routines(module);
+  define_recurrence(module);
   define_small_solves(module);
   define_transactions(module);
   engine::front_end_versions = {{"PyTorch", TORCH_VERSION}, {"Python", PY_VERSION}};

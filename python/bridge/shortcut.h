@@ -25,13 +25,14 @@ inline bool allows_fused_attention() {
          context.userEnabledCuDNNSDP() || context.userEnabledOverrideableSDP();
 }
 
+inline const c10::DispatchKeySet kPlainKeys =
+    c10::DispatchKeySet(kDispatchKey) |
+    c10::getAutogradRelatedKeySetFromBackend(c10::BackendComponent::PrivateUse1Bit) |
+    c10::getAutocastRelatedKeySetFromBackend(c10::BackendComponent::PrivateUse1Bit);
+
 /// An ordinary tensor of that dtype, on this device and not empty.
 inline bool is_plain(const at::Tensor& x, c10::ScalarType dtype) {
-  constexpr c10::BackendComponent kBackend = c10::BackendComponent::PrivateUse1Bit;
-  return x.key_set() == (c10::DispatchKeySet(kDispatchKey) |
-                         c10::getAutogradRelatedKeySetFromBackend(kBackend) |
-                         c10::getAutocastRelatedKeySetFromBackend(kBackend)) &&
-         x.scalar_type() == dtype && is_computable(x) && x.numel() > 0;
+  return x.key_set() == kPlainKeys && x.scalar_type() == dtype && is_computable(x) && x.numel() > 0;
 }
 
 }  // namespace tarry::python

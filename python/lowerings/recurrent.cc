@@ -1,7 +1,6 @@
-// The cells of nn.LSTM and nn.GRU, after their matmuls. A workspace is whatever backward needs.
+#include "python/lowerings/recurrent.h"
 
 #include "lazy/ops/activation_formulas.h"
-#include "python/lowerings/lowering.h"
 
 namespace tarry::python {
 namespace {
@@ -15,17 +14,22 @@ Tensors gates_of(const Tensor& matmuls, const Tensor& bias, int64_t count) {
   return gates.chunk(count, 1);
 }
 
-auto lstm_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& cell,
-               const Tensor& input_bias, const Tensor& hidden_bias) {
+}  // namespace
+
+std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& of_input, const Tensor& of_hidden,
+                                             const Tensor& cell, const Tensor& input_bias,
+                                             const Tensor& hidden_bias) {
   const Tensors gate =
       gates_of(of_input + of_hidden, input_bias.defined() ? input_bias + hidden_bias : Tensor(), 4);
   const Tensors opened = {gate[0].sigmoid(), gate[1].sigmoid(), gate[2].tanh(), gate[3].sigmoid()};
   const Tensor next = opened[1] * cell + opened[0] * opened[2];
-  return std::tuple(opened[3] * next.tanh(), next, cat(opened, 1));
+  return {opened[3] * next.tanh(), next, cat(opened, 1)};
 }
 
-auto lstm_cell_gradients(const Tensor& of_hidden, const Tensor& of_next, const Tensor& cell,
-                         const Tensor& next, const Tensor& workspace, bool has_bias) {
+std::tuple<Tensor, Tensor, Tensor> lstm_cell_gradients(const Tensor& of_hidden,
+                                                       const Tensor& of_next, const Tensor& cell,
+                                                       const Tensor& next, const Tensor& workspace,
+                                                       bool has_bias) {
   const Tensors opened = gates_of(workspace, {}, 4);
   const Tensor g = of_hidden.defined() ? of_hidden : zeros_like(next);
   Tensor total = kTanhGradient(g * opened[3], next.tanh());
@@ -34,21 +38,24 @@ auto lstm_cell_gradients(const Tensor& of_hidden, const Tensor& of_next, const T
       {kSigmoidGradient(total * opened[2], opened[0]), kSigmoidGradient(total * cell, opened[1]),
        kTanhGradient(total * opened[0], opened[2]), kSigmoidGradient(g * next.tanh(), opened[3])},
       1);
-  return std::tuple(gates, total * opened[1], has_bias ? gates.sum(0) : Tensor());
+  return {gates, total * opened[1], has_bias ? gates.sum(0) : Tensor()};
 }
 
-auto gru_cell(const Tensor& of_input, const Tensor& of_hidden, const Tensor& hidden,
-              const Tensor& input_bias, const Tensor& hidden_bias) {
+std::tuple<Tensor, Tensor> gru_cell(const Tensor& of_input, const Tensor& of_hidden,
+                                    const Tensor& hidden, const Tensor& input_bias,
+                                    const Tensor& hidden_bias) {
   const Tensors x = gates_of(of_input, input_bias, 3);
   const Tensors h = gates_of(of_hidden, hidden_bias, 3);
   const Tensor reset = (x[0] + h[0]).sigmoid();
   const Tensor keep = (x[1] + h[1]).sigmoid();
   const Tensor fresh = (x[2] + reset * h[2]).tanh();
   // Backward reads the last part where it came from, so that is one which is kept in any case.
-  return std::tuple(fresh + keep * (hidden - fresh), cat({reset, keep, fresh, h[2], hidden}, 1));
+  return {fresh + keep * (hidden - fresh), cat({reset, keep, fresh, h[2], hidden}, 1)};
 }
 
-auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias) {
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_gradients(const Tensor& g,
+                                                                      const Tensor& workspace,
+                                                                      bool has_bias) {
   const Tensors saved = gates_of(workspace, {}, 5);
   const Tensor& reset = saved[0];
   const Tensor& keep = saved[1];
@@ -57,11 +64,9 @@ auto gru_cell_gradients(const Tensor& g, const Tensor& workspace, bool has_bias)
   const Tensor of_keep = kSigmoidGradient(g * (saved[4] - saved[2]), keep);
   const Tensor of_input = cat({of_reset, of_keep, of_fresh}, 1);
   const Tensor of_hidden = cat({of_reset, of_keep, of_fresh * reset}, 1);
-  return std::tuple(of_input, of_hidden, g * keep, has_bias ? of_input.sum(0) : Tensor(),
-                    has_bias ? of_hidden.sum(0) : Tensor());
+  return {of_input, of_hidden, g * keep, has_bias ? of_input.sum(0) : Tensor(),
+          has_bias ? of_hidden.sum(0) : Tensor()};
 }
-
-}  // namespace
 
 Lowerings recurrent_lowerings() {
   return {

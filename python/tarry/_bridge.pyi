@@ -55,6 +55,22 @@ def guard_files() -> None: ...
 def routine(
     name: str, operands: list[torch.Tensor], options: dict[str, bool | str | list[int]]
 ) -> list[torch.Tensor]: ...
+def may_recur(tensors: Sequence[torch.Tensor]) -> bool: ...
+def recur(
+    x: torch.Tensor,
+    first_state: Sequence[torch.Tensor],
+    weights: Sequence[torch.Tensor],
+    batch_sizes: list[int],
+    is_reversed: bool,
+) -> tuple[list[torch.Tensor], list[torch.Tensor]]: ...
+def recur_backward(
+    x: torch.Tensor,
+    of_last_state: Sequence[torch.Tensor],
+    weights: Sequence[torch.Tensor],
+    packed: Sequence[torch.Tensor],
+    batch_sizes: list[int],
+    is_reversed: bool,
+) -> list[torch.Tensor]: ...
 def solve_triangular(
     a: torch.Tensor, b: torch.Tensor, upper: bool, unit_diagonal: bool
 ) -> torch.Tensor: ...

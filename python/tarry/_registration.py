@@ -19,6 +19,7 @@ from tarry import (
     _memory_report,
     _profiler,
     _recovery,
+    _recurrent,
     _saving,
     _sparse,
     _sync_batch_norm,
@@ -51,6 +52,7 @@ def register() -> None:
     _lightning.install()
     _profiler.install()
     _recovery.install()
+    _recurrent.install()
     _saving.install()
     _sparse.install()
     _sync_batch_norm.install()

@@ -39,7 +39,7 @@ if with_cuda
   test(
     'cuda-python',
     python,
-    args: pytest + [here / 'test_compile.py', here / 'test_errors.py', here / 'test_grouped_matmul.py', here / 'test_numbers.py', here / 'test_op_database.py', here / 'test_pinned_memory.py', here / 'test_pooling.py', here / 'test_routines.py', here / 'test_scenarios.py', here / 'test_simulated_bfloat16.py', '-k', 'not long_chain and not no_backward', '--junit-xml', logs / 'cuda-python.xml'],
+    args: pytest + [here / 'test_compile.py', here / 'test_errors.py', here / 'test_grouped_matmul.py', here / 'test_numbers.py', here / 'test_op_database.py', here / 'test_pinned_memory.py', here / 'test_pooling.py', here / 'test_recurrent.py', here / 'test_routines.py', here / 'test_scenarios.py', here / 'test_simulated_bfloat16.py', '-k', 'not long_chain and not no_backward', '--junit-xml', logs / 'cuda-python.xml'],
     env: on_gpu['env'] + patient,
     depends: simulator_libs,
     priority: 1,

@@ -243,17 +243,6 @@ def test_a_checkpoint_draws_the_same_numbers_and_does_not_cut(reentrant):
     assert_close(checkpointed, gradient(block))
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
-def test_recurrent_layers_train(kind):
-    def program(device):
-        layer = kind(3, 4, num_layers=2, bidirectional=True).to(device)
-        y = layer(torch.randn(3, 2, 3).to(device))[0]
-        y.sum().backward()
-        return y, [weight.grad for weight in layer.parameters()]
-
-    assert_as_eager(program)
-
-
 def test_each_step_of_a_gru_keeps_only_its_state_and_its_workspace():
     cell, x = nn.GRUCell(32, 32).to("tarry"), torch.randn(64, 32).to("tarry")
 
