@@ -1,4 +1,4 @@
-"""Times four loops whose shapes change, in eager PyTorch and on Tarry from a cold cache."""
+"""Times some loops whose shapes change, in eager PyTorch and on Tarry from a cold cache."""
 
 import argparse
 import importlib
@@ -100,6 +100,10 @@ def generate(device: str, _: argparse.Namespace) -> Run:
     return generate_twice(language_model(device), device, new_tokens=64)
 
 
+def generate_in_bfloat16(device: str, _: argparse.Namespace) -> Run:
+    return generate_twice(language_model(device).bfloat16(), device, new_tokens=64)
+
+
 def small_decoder(device: str, _: argparse.Namespace) -> Run:
     transformers = importlib.import_module("transformers")
     config = transformers.LlamaConfig(
@@ -176,6 +180,7 @@ def reinforce(device: str, options: argparse.Namespace) -> Run:
 LOOPS: dict[str, Callable[[str, argparse.Namespace], Run]] = {
     "fine-tune": fine_tune,
     "generate": generate,
+    "generate-bfloat16": generate_in_bfloat16,
     "small-decoder": small_decoder,
     "reinforce": reinforce,
 }

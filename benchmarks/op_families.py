@@ -80,6 +80,16 @@ def ctc(x: Tensor, labels: Tensor) -> Tensor:
     return f.ctc_loss(x.log_softmax(2), labels + 1, [frames] * samples, [labels.shape[1]] * samples)
 
 
+def lstm(x: Tensor, *weights: Tensor) -> Tensor:
+    state = [x.new_zeros(1, *x.shape[1:])] * 2
+    return torch.lstm(x, state, weights, False, 1, 0.0, True, False, False)[0]
+
+
+def segment_softmax(x: Tensor, segments: Tensor) -> Tensor:
+    terms = x.exp()
+    return terms / x.new_zeros(5000).index_add(0, segments, terms)[segments]
+
+
 FUNCTIONS = [
     "exp",
     "expm1",
@@ -180,6 +190,7 @@ CASES: dict[str, Case] = {
     "binary_cross_entropy": on_fractions(f.binary_cross_entropy_with_logits, 2),
     "ctc": Case(ctc, lambda n: [normal(200, 16 * n, 32), below(31, 16 * n, 40)]),
     "layer_norm": on_matrix(lambda x: f.layer_norm(x, [1024])),
+    "transposed_norm": on_images(lambda x: f.layer_norm(x.flatten(2).mT, [64])),
     "group_norm": on_images(lambda x: f.group_norm(x, 8)),
     "batch_norm": on_images(lambda x: f.batch_norm(x, None, None, training=True)),
     "channels_last_norm": Case(
@@ -224,6 +235,9 @@ CASES: dict[str, Case] = {
     "index_add": on_rows_by_index(lambda x, i, y: x.index_add(0, i, y)),
     "scatter_add": on_rows_by_index(lambda x, i, y: x.scatter_add(0, spread(i, y), y)),
     "scatter_max": on_rows_by_index(lambda x, i, y: x.scatter_reduce(0, spread(i, y), y, "amax")),
+    "segment_softmax": Case(
+        segment_softmax, lambda n: [normal(400_000 * n), below(5000, 400_000 * n)]
+    ),
     "masked_select": on_matrix(lambda x: x[x > 0]),
     "one_hot": Case(lambda i: f.one_hot(i, 1000), lambda n: [below(1000, 1024 * n)]),
     "rand": on_matrix(torch.rand_like, trains=False),
@@ -239,6 +253,7 @@ CASES: dict[str, Case] = {
     "matvec_bf16": product(1, 1024, 2048, torch.bfloat16),
     "dot": on_line(lambda x: x @ x),
     "turn_points": Case(torch.mm, lambda n: [normal(250_000 * n, 3), normal(3, 3)]),
+    "cross": Case(torch.linalg.cross, lambda n: [normal(250_000 * n, 3) for _ in range(2)]),
     "solve_4x4": Case(torch.linalg.solve, lambda n: [normal(5000 * n, 4, 4), normal(5000 * n, 4)]),
     "pdist": Case(f.pdist, lambda n: [normal(500, 64 * n)]),
     "fft2": Case(
@@ -255,6 +270,7 @@ CASES: dict[str, Case] = {
         ],
     ),
     "cdist": Case(torch.cdist, lambda n: [normal(512 * n, 64), normal(1024, 64)]),
+    "lstm": Case(lstm, lambda n: [normal(32 * n, 32, 256), *(normal(1024, 256) / 16 for _ in "ih")]),
     "attention": Case(
         lambda *qkv: f.scaled_dot_product_attention(*qkv, is_causal=True),
         lambda n: [normal(n, 8, 256, 64) for _ in range(3)],

@@ -174,8 +174,11 @@ proto::Executable Compiler::lower(const graph::Graph& graph, const Options& opti
     return lower_section(section.graph, options.donate, history, counts);
   });
   proto::Executable joined = join(graph, sections, executables);
-  if (footprint_of(joined) > options.room) return lower_whole(graph, options, history, counts);
-  return joined;
+  if (footprint_of(joined) <= options.room) return joined;
+  // Even if it then fits as it is, the limit has changed the plan.
+  proto::Executable whole = lower_whole(graph, options, history, counts);
+  whole.set_unlimited_bytes(footprint_of(joined));
+  return whole;
 }
 
 std::shared_ptr<const proto::Executable> Compiler::lower_section(const graph::Graph& graph,

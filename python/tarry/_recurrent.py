@@ -45,6 +45,15 @@ class _Direction:
             state = [torch.cat([a, b[len(rows) :]]) for a, b in zip(active, state, strict=True)]
         return [torch.cat(outputs[::order]), *state]
 
+    def gradients_in_cells(
+        self, tensors: Sequence[Tensor], slopes: Sequence[Tensor]
+    ) -> tuple[Tensor, ...]:
+        is_tracked = torch.is_grad_enabled()
+        with torch.enable_grad():
+            # One tensor may stand in two places, and each needs its own gradient.
+            own = [x.clone() if x.requires_grad else x.detach().requires_grad_() for x in tensors]
+            return torch.autograd.grad(self.in_cells(*own), own, slopes, create_graph=is_tracked)
+
 
 class _Recurrence(torch.autograd.Function):
     """It gives the packed output, and then the last state."""
@@ -64,7 +73,7 @@ class _Recurrence(torch.autograd.Function):
         direction, saved = context.direction, context.saved_tensors
         tensors, kept = saved[: context.count], saved[context.count :]
         if torch.is_grad_enabled() or not _bridge.may_recur(slopes):
-            return None, *torch.func.vjp(direction.in_cells, *tensors)[1](list(slopes))
+            return None, *direction.gradients_in_cells(tensors, slopes)
         x, _, weights = direction.sort(tensors)
         order = direction.batch_sizes, direction.is_reversed
         return None, *_bridge.recur_backward(x, slopes[1:], weights, [slopes[0], *kept], *order)
@@ -129,7 +138,8 @@ def _in_layers(x: Tensor, batch_sizes: list[int], state: Any, *rest: Any) -> Any
     stack.state, stack.weights = ([*map(_autocast, each)] for each in (stack.state, stack.weights))
     if any(each.dtype != x.dtype for each in stack.state + stack.weights):
         return None
-    return stack.run(x.flatten(0, -2), batch_sizes)
+    # Backward keeps the input, which a script may then update if the weights are frozen.
+    return stack.run(x.clone().flatten(0, -2), batch_sizes)
 
 
 def _padded(x: Tensor, *rest: Any) -> Any:
@@ -140,7 +150,7 @@ def _padded(x: Tensor, *rest: Any) -> Any:
     results = _in_layers(steps, [steps.size(1)] * len(steps), *rest_but_order)
     if results is None:
         return None
-    output = results[0].unflatten(0, steps.shape[:2])
+    output = aten._unsafe_view(results[0], [*steps.shape[:2], -1])
     return output.transpose(0, 1) if is_batch_first else output, *results[1:]
 
 
@@ -158,7 +168,13 @@ def _kernel(op: OpOverload, *args: Any) -> Any:
     return results or op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args)
 
 
+@untraced
+def _kernel_below_autograd(op: OpOverload, *args: Any) -> Any:
+    with torch.no_grad():
+        return _kernel(op, *args)
+
+
 def install() -> None:
     for op in (aten.lstm.input, aten.lstm.data, aten.gru.input, aten.gru.data):
-        for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            _library.impl(op, functools.partial(_kernel, op), key)
+        _library.impl(op, functools.partial(_kernel, op), "AutogradPrivateUse1")
+        _library.impl(op, functools.partial(_kernel_below_autograd, op), "PrivateUse1")

@@ -134,7 +134,10 @@ TEST_P(Decoding, MatchesTheOracleWhereTheLengthIsAlsoAnotherSize) {
 
 TEST_P(Decoding, IsPlannedAsAWholeIfItsSectionsDoNotFit) {
   const CapturedStep token = step(2, 6);
-  EXPECT_EQ(compiler().compile(token.graph, {}).unlimited_bytes(), 0);
+  const Message joined = compiler().compile(token.graph, {});
+  EXPECT_EQ(joined.unlimited_bytes(), 0);
+  EXPECT_EQ(compiler().compile(token.graph, {.room = footprint_of(joined) - 1}).unlimited_bytes(),
+            footprint_of(joined));
   EXPECT_THAT(compiler().print(token.graph, {}, "fuse"), testing::HasSubstr("// -----"));
   EXPECT_THAT(compiler().print(token.graph, {.room = 1}, "fuse"),
               testing::Not(testing::HasSubstr("// -----")));

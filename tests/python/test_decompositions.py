@@ -252,6 +252,14 @@ def test_a_grid_samples_few_channels_and_many(channels, sizes):
     assert_as_eager(program)
 
 
+def test_a_cross_product_of_complex_vectors():
+    def program(device):
+        a, b = (torch.randn(3, 4, dtype=torch.cfloat).to(device) for _ in range(2))
+        return torch.linalg.cross(a, b[:, :1], dim=0)
+
+    assert_as_eager(program)
+
+
 FAKE_QUANTIZERS = {
     "numbers": lambda x, scale, zero: torch.fake_quantize_per_tensor_affine(x, 0.3, 2, -4, 7),
     "tensors": lambda x, scale, zero: torch.fake_quantize_per_tensor_affine(

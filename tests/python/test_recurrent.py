@@ -125,6 +125,63 @@ def test_only_the_hidden_state_has_a_matmul_in_each_step(kind, mode):
     assert sum(row["calls"] for row in profile.rows() if "matmul" in row["work"]) == 21
 
 
+def update_the_output(layer, x):
+    with torch.no_grad():
+        y = layer(x)[0]
+    y += x
+    return y
+
+
+def update_the_input(layer, x):
+    z = x * 2
+    z += layer.requires_grad_(False)(z)[0]
+    return torch.autograd.grad(z.square().sum(), x)
+
+
+def infer_with_gradients_enabled(layer, x):
+    with torch.inference_mode(), torch.enable_grad():
+        return layer(x)[0]
+
+
+def go_back_under_hooks(layer, x):
+    y = layer(x)[0]
+    with torch.autograd.graph.save_on_cpu():
+        return torch.autograd.grad(y.square().sum(), x)
+
+
+def go_back_twice(layer, x):
+    y = layer(x)[0].relu_()
+    return [torch.autograd.grad(each.sum(), x, retain_graph=True) for each in (y, y * y)]
+
+
+def go_back_in_a_batch(layer, x):
+    slopes = torch.randn(2, *x.shape).to(x.device)
+    return torch.autograd.grad(layer(x)[0], x, slopes, is_grads_batched=True)
+
+
+def compile_around_it(layer, x):
+    function = torch.compile(lambda x: layer(x.sin())[0].cos().sum(), backend="eager")
+    return torch.autograd.grad(function(x), x)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        update_the_output,
+        update_the_input,
+        infer_with_gradients_enabled,
+        go_back_under_hooks,
+        go_back_twice,
+        go_back_in_a_batch,
+        compile_around_it,
+    ],
+)
+def test_a_layer_behaves_as_its_ops_would(use):
+    assert_as_eager(
+        lambda device: use(nn.GRU(3, 3).to(device), torch.randn(5, 2, 3).to(device).requires_grad_())
+    )
+
+
 @each_kind
 def test_a_state_of_another_dtype_is_not_converted_in_silence(kind):
     layer = kind(3, 4).to("tarry")

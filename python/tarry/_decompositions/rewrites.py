@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tarry._decompositions.table import aten, decomposes, require, widened
+from tarry._decompositions.table import aten, decomposes, decomposes_complex, require, widened
 
 
 @decomposes(aten.equal.default)
@@ -90,6 +90,7 @@ def fill_expanded_(x: Tensor, value: float = 0) -> Tensor:
 
 
 @decomposes(aten.linalg_cross.default)
+@decomposes_complex(aten.linalg_cross.default)
 def cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     """PyTorch's decomposition gathers the components by index."""
     require(a.dim() == b.dim() and -a.dim() <= dim < a.dim() and a.size(dim) == b.size(dim) == 3)
