@@ -270,7 +270,9 @@ CASES: dict[str, Case] = {
         ],
     ),
     "cdist": Case(torch.cdist, lambda n: [normal(512 * n, 64), normal(1024, 64)]),
-    "lstm": Case(lstm, lambda n: [normal(32 * n, 32, 256), *(normal(1024, 256) / 16 for _ in "ih")]),
+    "lstm": Case(
+        lstm, lambda n: [normal(32 * n, 32, 256), *(normal(1024, 256) / 16 for _ in "ih")]
+    ),
     "attention": Case(
         lambda *qkv: f.scaled_dot_product_attention(*qkv, is_causal=True),
         lambda n: [normal(n, 8, 256, 64) for _ in range(3)],

@@ -52,10 +52,11 @@ class _Direction:
         with torch.enable_grad():
             # One tensor may stand in two places, and each needs its own gradient.
             own = [x.clone() if x.requires_grad else x.detach().requires_grad_() for x in tensors]
-            return torch.autograd.grad(self.in_cells(*own), own, slopes, create_graph=is_tracked)
+            results = self.in_cells(*own)
+        return tuple(torch.autograd.grad(results, own, slopes, create_graph=is_tracked))
 
 
-class _Recurrence(torch.autograd.Function):
+class _Recurrence(torch.autograd.Function):  # type: ignore[misc]
     """It gives the packed output, and then the last state."""
 
     @staticmethod
@@ -131,8 +132,11 @@ def _autocast(x: Tensor) -> Tensor:
 
 def _in_layers(x: Tensor, batch_sizes: list[int], state: Any, *rest: Any) -> Any:
     """None unless it takes the call."""
-    stack = _Stack([state] if isinstance(state, Tensor) else state, *rest)
-    if len(batch_sizes) < _LEAST_STEPS or not stack.fits(x, batch_sizes[0]):
+    is_gru = isinstance(state, Tensor)
+    if len(batch_sizes) < _LEAST_STEPS or not (is_gru or len(state) == 2):
+        return None
+    stack = _Stack([state] if is_gru else state, *rest)
+    if not stack.fits(x, batch_sizes[0]):
         return None
     x = _autocast(x)
     stack.state, stack.weights = ([*map(_autocast, each)] for each in (stack.state, stack.weights))

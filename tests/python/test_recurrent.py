@@ -178,7 +178,9 @@ def compile_around_it(layer, x):
 )
 def test_a_layer_behaves_as_its_ops_would(use):
     assert_as_eager(
-        lambda device: use(nn.GRU(3, 3).to(device), torch.randn(5, 2, 3).to(device).requires_grad_())
+        lambda device: use(
+            nn.GRU(3, 3).to(device), torch.randn(5, 2, 3).to(device).requires_grad_()
+        )
     )
 
 

@@ -8,7 +8,7 @@ transpose.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -253,9 +253,8 @@ def _add_adaptive_pooling(rank: int) -> None:
         windows = _windows(x, sizes)
         if x.numel() and all(n % size == 0 for n, size in zip(image, sizes, strict=True)):
             window = [n // size for n, size in zip(image, sizes, strict=True)]
-            pool: Callable[..., tuple[Tensor, Tensor]]
-            pool = getattr(aten, f"max_pool{rank}d_with_indices").default
-            return pool(x, window)
+            values, winners = getattr(aten, f"max_pool{rank}d_with_indices")(x, window)
+            return values, winners
         origins = torch.arange(image.numel(), device=x.device).view(image).expand(x.shape)
         for dim, window in reversed(list(enumerate(windows, x.dim() - rank))):
             places = _taps(window, torch.float32, False)[0].to(x.device)
