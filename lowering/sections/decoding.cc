@@ -75,16 +75,26 @@ bool feeds_model(std::vector<bool> fed, const graph::Graph& graph) {
 /// For each node, whether it reads a tensor that has one of the lengths because of the growth.
 std::vector<bool> readers_of(std::vector<bool> grows, const Growth& growth,
                              const graph::Graph& graph) {
-  std::vector<bool> reads(graph.size());
+  const auto reads = [&](NodeId id, const std::vector<bool>& marked) {
+    return llvm::any_of(graph.operands(id), [&](NodeId operand) { return marked[operand]; });
+  };
+  std::vector<bool> counts_up(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
-    reads[id] = llvm::any_of(graph.operands(id), [&](NodeId operand) { return grows[operand]; });
-    // A mask is made from the positions up to the length.
-    if (reads[id] || graph.node(id).op == Op::Iota) {
-      grows[id] =
-          std::ranges::find_first_of(graph.sizes(id), growth.lengths) != graph.sizes(id).end();
-    }
+    if (std::ranges::find_first_of(graph.sizes(id), growth.lengths) == graph.sizes(id).end())
+      continue;
+    grows[id] = grows[id] || reads(id, grows);
+    counts_up[id] = graph.node(id).op == Op::Iota || reads(id, counts_up);
   }
-  return reads;
+  // A mask is made from the positions up to the length. Those that never meet the cache, such as
+  // the numbers of the words, have that length by chance.
+  std::vector<bool> readers(graph.size());
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!grows[id] && !reads(id, grows)) continue;
+    for (const NodeId operand : graph.operands(id))
+      grows[operand] = grows[operand] || counts_up[operand];
+    readers[id] = reads(id, grows);
+  }
+  return readers;
 }
 
 /// What passes between sections is stored, and is copied if it is then updated. That costs little

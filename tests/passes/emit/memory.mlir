@@ -102,9 +102,15 @@ tarry.kernel @bad_index_is_not_read 8 {
 
 // Two lanes might add to one element, and a floating-point atomic would not repeat bit for bit.
 // CHECK-LABEL: @scatter_adds_one_element_at_a_time
-// CHECK-NOT: {{vector|atomic}}
-// CHECK: %[[SUM:.*]] = arith.addf {{.*}} : f32
-// CHECK: llvm.store %[[SUM]]
+// CHECK: llvm.load {{.*}} -> vector<8xi64>
+// CHECK-NOT: {{masked|atomic|addf}}
+// CHECK: %[[OLD:.*]] = llvm.load {{.*}} -> f32
+// CHECK: %[[SUM:.*]] = arith.addf %[[OLD]], {{.*}} : f32
+// CHECK-NEXT: llvm.getelementptr
+// CHECK-NEXT: llvm.store %[[SUM]]
+// CHECK-COUNT-7: llvm.store {{.*}} : f32
+// CHECK-NOT: {{store|masked|atomic}}
+// CHECK: return
 tarry.kernel @scatter_adds_one_element_at_a_time 64 sequential [0, 1] {
 ^bb0(%s: f32, %indices: !words, %out: !array):
   %i = tarry.load %indices [1] at 0 : !words
@@ -144,4 +150,18 @@ tarry.kernel @stores_that_fill_each_others_gaps_are_one 8 {
   %x = tarry.load %a [1] at 0 : !array
   tarry.store %s to %out [2] at 1 : !array
   tarry.store %x to %out [2] at 0 : !array
+}
+
+// CHECK-LABEL: @reduction_transposes_rows_that_lie_across
+// CHECK: llvm.alloca
+// CHECK-NOT: gather
+// CHECK: vector.shuffle
+// CHECK-NOT: gather
+// CHECK: return
+tarry.kernel @reduction_transposes_rows_that_lie_across 40x100 sequential [1, 2] {
+^bb0(%in: !array, %out: !array):
+  %x = tarry.load %in [1, 40] at 0 : !array
+  %sum = tarry.accumulate sum %x : f32
+  %y = tarry.map div %x, %sum : (f32, f32) -> f32
+  tarry.store %y to %out [100, 1] at 0 : !array
 }
