@@ -120,12 +120,13 @@ Given recur_backward(const at::Tensor& x, const Given& of_last_state, const Give
   const auto step = [&](Tensors& of_state, const Tensors& rows) -> Tensors {
     const Tensor g = of_state[0] + rows[0];
     if (of_state.size() == 1) {
-      const auto [of_input, of_hidden, kept, _, __] = gru_cell_gradients(g, rows[1], false);
+      const auto [of_input, of_hidden, kept, no_bias, no_other_bias] =
+          gru_cell_gradients(g, rows[1], /*has_bias=*/false);
       of_state[0] = kept + of_hidden.matmul(weights.hidden);
       return {of_input, of_hidden};
     }
-    const auto [of_gates, of_cell, _] =
-        lstm_cell_gradients(g, of_state[1], rows[2], rows[3], rows[1], false);
+    const auto [of_gates, of_cell, no_bias] =
+        lstm_cell_gradients(g, of_state[1], rows[2], rows[3], rows[1], /*has_bias=*/false);
     of_state = {of_gates.matmul(weights.hidden), of_cell};
     return {of_gates};
   };
