@@ -94,6 +94,11 @@ def routines(stage: Stage, options: Options) -> None:
     stage.check("cuFFT and cuSOLVER", [sys.executable, HERE / "routines.py"])
 
 
+def recurrent(stage: Stage, options: Options) -> None:
+    """nn.LSTM and nn.GRU, padded and packed, against PyTorch's CPU."""
+    stage.check("a layer at a time", [sys.executable, HERE / "recurrent.py"])
+
+
 def ranks(stage: Stage, options: Options) -> None:
     """With two cards: sharding, tensor parallelism and experts over NCCL."""
     info = stage.execute("the GPUs", [sys.executable, "-m", "tarry", "info", "--json"])
@@ -203,6 +208,7 @@ STAGES = {
     sanitizer: 120,
     matmuls: 60,
     routines: 90,
+    recurrent: 60,
     ranks: 240,
     models: 420,
     transformers: 300,
