@@ -109,7 +109,7 @@ struct DryValues::Part {
     std::vector<NodeId> renumbered(whole.size(), graph::kNone);
     size_t scalar = 0;
     for (NodeId id = 0; id < whole.size(); ++id) {
-      const bool is_scalar = whole.node(id).op == Op::Scalar || whole.node(id).op == Op::Offset;
+      const bool is_scalar = graph::is_run_time_argument(whole.node(id).op);
       if (needed[id]) renumbered[id] = graph.add_copy(whole, id, renumbered, /*dropped=*/0);
       if (needed[id] && is_scalar) scalars.push_back(run.scalars[scalar]);
       if (is_scalar) ++scalar;

@@ -17,10 +17,8 @@ void check_below(const char* noun, int64_t number, int64_t count) {
 
 bool has_signature_of(const Message& executable, const graph::Graph& graph) {
   uint32_t scalars = 0;
-  for (graph::NodeId id = 0; id < graph.size(); ++id) {
-    const graph::Op op = graph.node(id).op;
-    scalars += op == graph::Op::Scalar || op == graph::Op::Offset ? 1 : 0;
-  }
+  for (graph::NodeId id = 0; id < graph.size(); ++id)
+    scalars += graph::is_run_time_argument(graph.node(id).op) ? 1 : 0;
   const auto same_bytes = [&](const auto& buffer, const auto& value) {
     return buffer.bytes() == graph.type(value.node).bytes();
   };

@@ -168,6 +168,8 @@ inline constexpr std::array kOps = {
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
 constexpr bool is_elementwise(Op op) { return info(op).kind >= Kind::Conversion; }
+/// Its value is given with each run, and is no part of the graph.
+constexpr bool is_run_time_argument(Op op) { return op == Op::Scalar || op == Op::Offset; }
 
 /// The elementwise op that a reduction folds its elements with.
 constexpr Op combiner_of(Op reduction) {

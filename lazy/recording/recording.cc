@@ -21,8 +21,7 @@ void copy_live(const graph::Graph& tape, std::span<NodeId> renumbered, Flattened
   for (NodeId id = 0; id < renumbered.size(); ++id) {
     // An op's results stay together, so they are all live if the first is.
     if (renumbered[tape.first_result(id)] == kNone) continue;
-    const Op op = tape.node(id).op;
-    const bool is_argument = op == Op::Scalar || op == Op::Offset;
+    const bool is_argument = graph::is_run_time_argument(tape.node(id).op);
     if (is_argument) flat.scalars.push_back(tape.packed_attributes(id).back());
     renumbered[id] = flat.graph.add_copy(tape, id, renumbered, /*dropped=*/is_argument ? 1 : 0);
   }

@@ -62,10 +62,14 @@ std::vector<bool> growing_inputs(const Growth& growth, const graph::Graph& graph
   return grows;
 }
 
+bool reads_any(const std::vector<bool>& marked, NodeId reader, const graph::Graph& graph) {
+  return llvm::any_of(graph.operands(reader), [&](NodeId operand) { return marked[operand]; });
+}
+
 /// True of a cache and of the tokens so far, and false of a list of losses or predictions.
 bool feeds_model(std::vector<bool> fed, const graph::Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (llvm::none_of(graph.operands(id), [&](NodeId operand) { return fed[operand]; })) continue;
+    if (!reads_any(fed, id, graph)) continue;
     if (graph.node(id).op == Op::Matmul || graph.node(id).op == Op::Attention) return true;
     fed[id] = true;
   }
@@ -75,24 +79,21 @@ bool feeds_model(std::vector<bool> fed, const graph::Graph& graph) {
 /// For each node, whether it reads a tensor that has one of the lengths because of the growth.
 std::vector<bool> readers_of(std::vector<bool> grows, const Growth& growth,
                              const graph::Graph& graph) {
-  const auto reads = [&](NodeId id, const std::vector<bool>& marked) {
-    return llvm::any_of(graph.operands(id), [&](NodeId operand) { return marked[operand]; });
-  };
   std::vector<bool> counts_up(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (std::ranges::find_first_of(graph.sizes(id), growth.lengths) == graph.sizes(id).end())
       continue;
-    grows[id] = grows[id] || reads(id, grows);
-    counts_up[id] = graph.node(id).op == Op::Iota || reads(id, counts_up);
+    grows[id] = grows[id] || reads_any(grows, id, graph);
+    counts_up[id] = graph.node(id).op == Op::Iota || reads_any(counts_up, id, graph);
   }
   // A mask is made from the positions up to the length. Those that never meet the cache, such as
   // the numbers of the words, have that length by chance.
   std::vector<bool> readers(graph.size());
   for (NodeId id = graph.size(); id-- > 0;) {
-    if (!grows[id] && !reads(id, grows)) continue;
+    if (!grows[id] && !reads_any(grows, id, graph)) continue;
     for (const NodeId operand : graph.operands(id))
       grows[operand] = grows[operand] || counts_up[operand];
-    readers[id] = reads(id, grows);
+    readers[id] = reads_any(grows, id, graph);
   }
   return readers;
 }

@@ -19,10 +19,6 @@ using graph::NodeId;
 using Message = proto::Executable;
 using Argument = Message::Argument;
 
-bool is_scalar(const graph::Node& node) {
-  return node.op == graph::Op::Scalar || node.op == graph::Op::Offset;
-}
-
 void for_each_argument(Message::Step& step, llvm::function_ref<void(Argument&)> visit) {
   if (step.has_launch()) llvm::for_each(*step.mutable_launch()->mutable_arguments(), visit);
   if (step.has_copy()) {
@@ -61,7 +57,7 @@ class Joiner {
       out_.add_inputs()->set_bytes(whole_.type(input.node).bytes());
     }
     for (NodeId id = 0; id < whole_.size(); ++id) {
-      if (!is_scalar(whole_.node(id))) continue;
+      if (!graph::is_run_time_argument(whole_.node(id).op)) continue;
       scalar_numbers_[id] = out_.scalar_count();
       out_.set_scalar_count(out_.scalar_count() + 1);
     }
@@ -163,7 +159,8 @@ class Joiner {
     const std::vector<Argument> outputs = bind_outputs(section, executable, inputs);
     std::vector<uint32_t> scalars;
     for (const auto [id, origin] : llvm::enumerate(section.origins)) {
-      if (is_scalar(section.graph.node(id))) scalars.push_back(scalar_numbers_.at(origin));
+      if (graph::is_run_time_argument(section.graph.node(id).op))
+        scalars.push_back(scalar_numbers_.at(origin));
     }
     const auto rebind = [&](Argument& argument) {
       const int64_t plus = argument.plus();

@@ -16,6 +16,7 @@ class Splitter {
       : whole_(whole),
         copies_(whole.size(), kNone),
         homes_(whole.size(), kNone),
+        at_home_(whole.size(), kNone),
         last_readers_(whole.size(), kNone),
         input_of_(whole.size()),
         is_output_(whole.size()) {
@@ -30,6 +31,7 @@ class Splitter {
       last = whole_.first_result(id);
       homes_[id] = current();
       bring(id);
+      at_home_[id] = copies_[id];
     }
     if (sections_.empty()) start_section();
     add_outputs();
@@ -86,8 +88,7 @@ class Splitter {
       const uint32_t home = homes_[output.node];
       if (home == kNone) bring(output.node);
       Section& section = sections_[home == kNone ? current() : home];
-      section.graph.add_output(llvm::find(section.origins, output.node) - section.origins.begin(),
-                               kNone);
+      section.graph.add_output((home == kNone ? copies_ : at_home_)[output.node], kNone);
       section.outputs.push_back(number);
     }
   }
@@ -112,6 +113,8 @@ class Splitter {
   std::vector<NodeId> copies_;
   /// The one section that computes it.
   std::vector<uint32_t> homes_;
+  /// Its node in that section.
+  std::vector<NodeId> at_home_;
   /// The last section that has it as an input.
   std::vector<uint32_t> last_readers_;
   std::vector<const graph::Input*> input_of_;

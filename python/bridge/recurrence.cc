@@ -8,6 +8,7 @@
 #include "python/bridge/recurrence.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include <ATen/SavedTensorHooks.h>
@@ -81,30 +82,67 @@ Given all_to_torch(const Tensors& values) {
   return all;
 }
 
-/// An LSTM's state has two tensors, and a GRU's one. Returns the last state, and then the output
-/// and what the gradients need. The last of those is the hidden state that each step was given.
+/// One kind of recurrent layer. A step changes `state`, and returns its output and then what the
+/// gradients need, which ends with the hidden state that it was given. A step back is given those,
+/// with the output's gradient in place of the output. It changes the state's gradient, and returns
+/// the gradients of the input's gates and then, if they differ, of the hidden state's.
+struct Cell {
+  Tensor input_bias;
+  std::function<Tensors(Tensors& state, const Tensors& rows)> step;
+  std::function<Tensors(Tensors& of_state, const Tensors& rows)> step_back;
+};
+
+Cell gru(const Weights& weights) {
+  const auto step = [&weights, to_gates = weights.hidden.t()](Tensors& state, const Tensors& rows) {
+    const auto [hidden, workspace] =
+        gru_cell(rows[0], state[0].matmul(to_gates), state[0], {}, weights.hidden_bias);
+    state = {hidden};
+    return Tensors{hidden, workspace};
+  };
+  const auto step_back = [&weights](Tensors& of_state, const Tensors& rows) {
+    const auto& [of_output, workspace] = std::tie(rows[0], rows[1]);
+    const auto [of_input, of_hidden, kept, no_bias, no_other_bias] =
+        gru_cell_gradients(of_state[0] + of_output, workspace, /*has_bias=*/false);
+    of_state = {kept + of_hidden.matmul(weights.hidden)};
+    return Tensors{of_input, of_hidden};
+  };
+  return {weights.input_bias, step, step_back};
+}
+
+Cell lstm(const Weights& weights) {
+  const auto step = [to_gates = weights.hidden.t()](Tensors& state, const Tensors& rows) {
+    const auto [old_hidden, old_cell] = std::pair(state[0], state[1]);
+    const auto [hidden, cell, workspace] =
+        lstm_cell(rows[0], old_hidden.matmul(to_gates), old_cell, {}, {});
+    state = {hidden, cell};
+    return Tensors{hidden, workspace, old_cell, cell, old_hidden};
+  };
+  const auto step_back = [&weights](Tensors& of_state, const Tensors& rows) {
+    const auto& [of_output, workspace, old_cell, cell] =
+        std::tie(rows[0], rows[1], rows[2], rows[3]);
+    const auto [of_gates, of_cell, no_bias] = lstm_cell_gradients(
+        of_state[0] + of_output, of_state[1], old_cell, cell, workspace, /*has_bias=*/false);
+    of_state = {of_gates.matmul(weights.hidden), of_cell};
+    return Tensors{of_gates};
+  };
+  const bool has_bias = weights.input_bias.defined();
+  return {has_bias ? weights.input_bias + weights.hidden_bias : Tensor(), step, step_back};
+}
+
+/// An LSTM's state has two tensors, and a GRU's one.
+Cell cell_for(const Tensors& state, const Weights& weights) {
+  return state.size() == 2 ? lstm(weights) : gru(weights);
+}
+
+/// Returns the last state, and then what the steps returned.
 std::pair<Given, Given> recur(const at::Tensor& x, const Given& first_state, const Given& given,
                               const std::vector<int64_t>& batch_sizes, bool is_reversed) try {
   const OnCurrentStream on_stream;
   const Weights weights(lazy_views(given));
-  const Tensor to_gates = weights.hidden.t();
-  const auto step = [&](Tensors& state, const Tensors& rows) -> Tensors {
-    const Tensors before = state;
-    Tensor workspace;
-    if (state.size() == 1) {
-      std::tie(state[0], workspace) =
-          gru_cell(rows[0], before[0].matmul(to_gates), before[0], {}, weights.hidden_bias);
-      return {state[0], workspace};
-    }
-    std::tie(state[0], state[1], workspace) =
-        lstm_cell(rows[0], before[0].matmul(to_gates), before[1], {}, {});
-    return {state[0], workspace, before[1], state[1], before[0]};
-  };
   Tensors state = lazy_views(first_state);
-  const bool joins_biases = state.size() == 2 && weights.input_bias.defined();
-  const Tensor bias = joins_biases ? weights.input_bias + weights.hidden_bias : weights.input_bias;
-  const Tensors results =
-      over_time(batch_sizes, is_reversed, state, {linear(lazy_view(x), weights.input, bias)}, step);
+  const Cell cell = cell_for(state, weights);
+  const Tensor gates = linear(lazy_view(x), weights.input, cell.input_bias);
+  const Tensors results = over_time(batch_sizes, is_reversed, state, {gates}, cell.step);
   return {all_to_torch(state), all_to_torch(results)};
 } catch (const Error& error) {
   raise(error);
@@ -117,22 +155,10 @@ Given recur_backward(const at::Tensor& x, const Given& of_last_state, const Give
                      bool is_reversed) try {
   const OnCurrentStream on_stream;
   const Weights weights(lazy_views(given));
-  const auto step = [&](Tensors& of_state, const Tensors& rows) -> Tensors {
-    const Tensor g = of_state[0] + rows[0];
-    if (of_state.size() == 1) {
-      const auto [of_input, of_hidden, kept, no_bias, no_other_bias] =
-          gru_cell_gradients(g, rows[1], /*has_bias=*/false);
-      of_state[0] = kept + of_hidden.matmul(weights.hidden);
-      return {of_input, of_hidden};
-    }
-    const auto [of_gates, of_cell, no_bias] =
-        lstm_cell_gradients(g, of_state[1], rows[2], rows[3], rows[1], /*has_bias=*/false);
-    of_state = {of_gates.matmul(weights.hidden), of_cell};
-    return {of_gates};
-  };
   Tensors gradients = lazy_views(of_last_state);
   const Tensors saved = lazy_views(packed);
-  const Tensors of_gates = over_time(batch_sizes, !is_reversed, gradients, saved, step);
+  const Tensors of_gates = over_time(batch_sizes, !is_reversed, gradients, saved,
+                                     cell_for(gradients, weights).step_back);
   const Tensor& of_input = of_gates.front();
   const Tensor& of_hidden = of_gates.back();
   const Tensor hidden = saved.back().slice(1, -weights.hidden.size(1));

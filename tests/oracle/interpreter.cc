@@ -298,7 +298,7 @@ std::vector<Value> interpret_nodes(const graph::Graph& graph, std::span<const Va
     const graph::Node& node = graph.node(id);
     if (node.op == Op::Input) {
       values[id] = *next_input++;
-    } else if (node.op == Op::Scalar || node.op == Op::Offset) {
+    } else if (graph::is_run_time_argument(node.op)) {
       values[id].assign(graph.type(id).numel(), *next_scalar++);
     } else {
       std::vector<const Value*> sources;
