@@ -1,7 +1,6 @@
 #include "lowering/targets/cpu/vector_math.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -10,7 +9,6 @@
 #include <mlir/Dialect/Math/Transforms/Passes.h>
 #include <mlir/Transforms/WalkPatternRewriteDriver.h>
 
-#include "lowering/codegen/lane_builder.h"
 #include "lowering/targets/cpu/vector_calls.h"
 
 namespace tarry::lowering::cpu {
@@ -42,10 +40,10 @@ void scale_subnormals(mlir::math::LogOp log) {
 /// erf of float64, within 1.1. The coefficients are minimax fits, from the highest power down.
 class Exponentials {
  public:
-  explicit Exponentials(mlir::Operation* op)
-      : b_(op->getLoc(), op),
-        type_(op->getResult(0).getType()),
-        bits_(LaneBuilder::with_lanes(b_.getI32Type(), LaneBuilder::lanes_of(op->getResult(0)))) {}
+  Exponentials(LaneBuilder& builder, Value like)
+      : b_(builder),
+        type_(like.getType()),
+        bits_(LaneBuilder::with_lanes(b_.getI32Type(), LaneBuilder::lanes_of(like))) {}
 
   Value exp(Value x) {
     // Some processors are slow to underflow, and a masked score does at every turn.
@@ -53,12 +51,25 @@ class Exponentials {
     const auto unless_vanishing = [&](Value y) {
       return b_.apply(Op::Where, {vanishes, real(0), y});
     };
-    const auto [rest, exponent] = reduce(unless_vanishing(at_most(x, 89)));
     // In two factors, the power reaches the subnormals and infinity.
-    const Value half = arith::ShRSIOp::create(b_, exponent, b_.integer(bits_, 1));
+    const auto [rest, exponents] = reduce(unless_vanishing(at_most(x, 89)), 2 * kBias);
+    const Value half = b_.apply(Op::ShiftRight, {exponents, b_.integer(bits_, 1)});
     const Value first = power_of_two(half);
-    const Value second = power_of_two(b_.apply(Op::Sub, {exponent, half}));
+    const Value second = power_of_two(b_.apply(Op::Sub, {exponents, half}));
     return unless_vanishing(b_.apply(Op::Mul, {fma(rest, first, first), second}));
+  }
+
+  Value exp_of_negative(Value x) {
+    // Of 2^x, from minus a half to a half.
+    constexpr std::array kPower = {0.00132646994, 0.00967153441, 0.0555073395,
+                                   0.240222424,   0.693147004,   1.0};
+    // This has the biased exponent of zero.
+    const Value least = real(-88);
+    x = b_.apply(Op::Where, {b_.apply(Op::Lt, b_.getI1Type(), {x, least}), least, x});
+    const Value rounder = real(kRounder + kBias);
+    const Value sum = fma(x, real(std::numbers::log2e), rounder);
+    const Value rest = fma(x, real(std::numbers::log2e), b_.apply(Op::Sub, {rounder, sum}));
+    return b_.apply(Op::Mul, {polynomial(kPower, rest), power_of_two(bits_of(sum))});
   }
 
   Value tanh(Value x) {
@@ -120,6 +131,10 @@ class Exponentials {
   }
 
  private:
+  static constexpr int kBias = 127;
+  /// Adding this to a float32 rounds it to a whole number, which is then the low bits of the sum.
+  static constexpr double kRounder = 0x1.8p23;
+
   Value real(double value) { return b_.real(type_, value); }
   Value fma(Value a, Value b, Value c) { return math::FmaOp::create(b_, a, b, c); }
 
@@ -137,35 +152,33 @@ class Exponentials {
     return sum;
   }
 
+  Value bits_of(Value x) { return arith::BitcastOp::create(b_, bits_, x); }
+
+  /// The biased exponent is in the low nine bits, and the others are ignored.
   Value power_of_two(Value exponent) {
-    const Value biased = b_.apply(Op::Add, {exponent, b_.integer(bits_, 127)});
     return arith::BitcastOp::create(b_, type_,
-                                    arith::ShLIOp::create(b_, biased, b_.integer(bits_, 23)));
+                                    arith::ShLIOp::create(b_, exponent, b_.integer(bits_, 23)));
   }
 
-  /// exp(x) is (1 + first) * 2^second.
-  std::pair<Value, Value> reduce(Value x) {
-    // Adding this rounds to a whole number, which is then the low bits of the sum.
-    constexpr float kRounder = 0x1.8p23;
+  /// exp(x) is (1 + first) * 2^n, and the low bits of the second are n + `bias`.
+  std::pair<Value, Value> reduce(Value x, int bias) {
     constexpr double kHigh = std::numbers::ln2_v<float>;
     constexpr std::array kBeyondLinear = {0.00138825236, 0.00836654101, 0.0416672006, 0.166665435,
                                           0.49999997};
-    const Value sum = fma(x, real(std::numbers::log2e), real(kRounder));
-    const Value whole = b_.apply(Op::Sub, {sum, real(kRounder)});
+    const Value sum = fma(x, real(std::numbers::log2e), real(kRounder + bias));
+    const Value whole = b_.apply(Op::Sub, {sum, real(kRounder + bias)});
     const Value r = fma(whole, real(kHigh - std::numbers::ln2), fma(whole, real(-kHigh), x));
-    return {fma(polynomial(kBeyondLinear, r), b_.apply(Op::Mul, {r, r}), r),
-            b_.apply(Op::Sub, {arith::BitcastOp::create(b_, bits_, sum),
-                               b_.integer(bits_, std::bit_cast<int32_t>(kRounder))})};
+    return {fma(polynomial(kBeyondLinear, r), b_.apply(Op::Mul, {r, r}), r), bits_of(sum)};
   }
 
   /// For an argument whose exponential is a normal number.
   Value expm1(Value x) {
-    const auto [rest, exponent] = reduce(x);
+    const auto [rest, exponent] = reduce(x, kBias);
     const Value power = power_of_two(exponent);
     return fma(rest, power, b_.apply(Op::Sub, {power, real(1)}));
   }
 
-  LaneBuilder b_;
+  LaneBuilder& b_;
   mlir::Type type_;
   mlir::Type bits_;
 };
@@ -174,12 +187,15 @@ template <typename MathOp>
 void expand(mlir::ModuleOp module, unsigned bits, Value (Exponentials::*function)(Value)) {
   module.walk([&](MathOp op) {
     if (mlir::getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() != bits) return;
-    op.replaceAllUsesWith((Exponentials(op).*function)(op.getOperand()));
+    LaneBuilder b(op.getLoc(), op);
+    op.replaceAllUsesWith((Exponentials(b, op).*function)(op.getOperand()));
     op.erase();
   });
 }
 
 }  // namespace
+
+Value exp_of_negative(LaneBuilder& b, Value x) { return Exponentials(b, x).exp_of_negative(x); }
 
 mlir::LogicalResult expand_math(mlir::ModuleOp module, const microkernels::VectorUnit& unit) {
   expand<math::ExpOp>(module, 32, &Exponentials::exp);

@@ -13,6 +13,7 @@
 
 #include "runtime/cpu/gemm/blocking.h"
 #include "runtime/cpu/gemm/gemm.h"
+#include "runtime/cpu/gemm/hints.h"
 #include "runtime/cpu/gemm/packer.h"
 
 namespace tarry::runtime::cpu {
@@ -21,64 +22,6 @@ namespace {
 using graph::Span;
 using microkernels::Tile;
 using microkernels::VectorUnit;
-
-/// Some runs of memory. For an operand that is not regular it is only a guess.
-struct Region {
-  const std::byte* first = nullptr;
-  int64_t step = 0;
-  int64_t runs = 0;
-  int64_t bytes = 0;
-
-  static Region of(const Matrices& x, const std::byte* matrix, Span lines, Span depth) {
-    if (!x.along_depth) std::swap(lines, depth);
-    if (x.windows) {
-      constexpr int64_t kRun = 4 * Tile::kHintBytes;
-      const Span met = x.windows->newly_met(lines);
-      return {matrix + met.begin * x.element_bytes(), kRun,
-              count_of(length_of(met) * x.element_bytes(), kRun), kRun};
-    }
-    if (!x.is_regular()) return {};
-    return {matrix + lines.begin * x.step() + depth.begin * x.element_bytes(), x.step(),
-            length_of(lines), length_of(depth) * x.element_bytes()};
-  }
-
-  /// The share of it that goes with `part` of `whole`.
-  Region share(Span part, Span whole) const {
-    const auto run_at = [&](int64_t at) { return (at - whole.begin) * runs / length_of(whole); };
-    const int64_t begin = run_at(part.begin);
-    return {first + begin * step, step, run_at(part.end) - begin, bytes};
-  }
-};
-
-/// What one strip fetches.
-class Hints {
- public:
-  /// It takes as many as there is time for. `idle` is fetched when they run out.
-  Hints(int64_t most, const std::byte* idle) : most_(std::min(most, kMost)), idle_(idle) {}
-
-  void add(const Region& region) {
-    const int64_t each = count_of(region.bytes, Tile::kHintBytes);
-    for (int64_t run = 0; run < region.runs && count_ + each <= most_; ++run) {
-      for (int64_t i = 0; i < each; ++i)
-        addresses_[count_ + i] = region.first + run * region.step + i * Tile::kHintBytes;
-      count_ += each;
-    }
-  }
-
-  void give_to(Tile::Arguments& arguments) {
-    addresses_[count_] = idle_;
-    arguments.hints = addresses_.data();
-    arguments.last_hint = &addresses_[count_];
-  }
-
- private:
-  static constexpr int64_t kMost = 1023;
-
-  int64_t most_;
-  const std::byte* idle_;
-  int64_t count_ = 0;
-  std::array<const std::byte*, kMost + 1> addresses_;
-};
 
 class TiledGemm final : public Plan {
  public:
@@ -345,7 +288,7 @@ class TiledGemm final : public Plan {
           hints.add(next_lhs.share(strip, rows));
           hints.add(next_rhs.share(strip, block.rows));
         }
-        hints.give_to(arguments);
+        hints.give_to(arguments, time);
         multiply_strip(arguments, length_of(strip), vectors);
         if (finishes)
           finisher_->write(tensors, block.matrix, strip, block.columns, arguments.sums,

@@ -16,6 +16,7 @@
 #include <array>
 #include <cstring>
 
+#include "runtime/cpu/gemm/hints.h"
 #include "runtime/cpu/gemm/packer.h"
 #include "runtime/cpu/thunk.h"
 
@@ -35,6 +36,9 @@ constexpr int64_t kLeastQueries = 12;
 constexpr int64_t kMostQueries = 96;
 constexpr int64_t kMostCausalQueries = 48;
 constexpr int64_t kKeysTransposed = 96;
+/// Of a head's keys and values. Larger ones would push those at hand out of the cache, and take
+/// little time to read beside their matmuls.
+constexpr int64_t kMostFetchedBytes = 256 << 10;
 /// With fewer shared heads than this, each one's blocks come in *parts*.
 constexpr int64_t kWantedPieces = 16;
 
@@ -68,6 +72,7 @@ struct Packed {
 /// A result of the call.
 struct Written {
   size_t tensor;
+  Matrices matrices;
   Finisher finisher;
 };
 
@@ -100,7 +105,7 @@ class TiledAttention final : public Thunk {
     for (size_t i = 0; i < call.results.size(); ++i) {
       const Contraction into{.result = heads_of(call.results[i]),
                              .result_dtype = call.results[i].dtype};
-      results_.push_back({call.operands.size() + i, Finisher(library, into, packed_)});
+      results_.push_back({call.operands.size() + i, into.result, Finisher(library, into, packed_)});
     }
     link_tiles(library);
     plan_memory(library, call);
@@ -233,9 +238,9 @@ class TiledAttention final : public Thunk {
          {0, is_wide ? width_ : depth_});
   }
 
-  /// `arguments` has all but rhs.
+  /// `arguments` has all but rhs and the hints.
   void multiply(Tile::Arguments arguments, const Memory& memory, const Packed& rhs, int64_t columns,
-                int64_t depth) const {
+                int64_t depth, Hints& hints) const {
     const int64_t whole = unit_.panel_vectors(packed_);
     const int64_t vectors = count_of(columns, lanes_);
     arguments.rhs = rhs.rows.at(memory.own);
@@ -243,13 +248,50 @@ class TiledAttention final : public Thunk {
     arguments.panels = vectors / whole;
     arguments.panel_step = rhs.panel_step;
     arguments.depth = units_of(depth);
-    arguments.hints = arguments.last_hint = &arguments.lhs;
+    const int64_t time = arguments.depth / unit_.steps_per_hint(packed_);
+    hints.give_to(arguments, arguments.panels * time);
     if (arguments.panels > 0) tiles_[whole](arguments);
     if (vectors % whole == 0) return;
     arguments.rhs += arguments.panels * rhs.panel_step;
     arguments.sums += arguments.panels * whole * unit_.bytes;
     arguments.panels = 1;
+    hints.give_to(arguments, time);
     tiles_[vectors % whole](arguments);
+  }
+
+  Block block_in(int64_t shared_head, int64_t number) const {
+    const Span queries = block_of(number % blocks_, block_, queries_);
+    const bool skips = form_.causal && !has_mask_gradient();
+    return {shared_head * group_ + number / blocks_, queries,
+            skips ? std::min(keys_, rounded_up(queries.end, strip_)) : keys_};
+  }
+
+  /// A head is a short run in each of many rows, which the processor does not see coming. So a
+  /// block fetches the next one's rows, and its share of the next head's keys and values.
+  void look_ahead(Addresses tensors, int64_t shared_head, int64_t number, Hints& hints) const {
+    const auto fetch = [&](const auto& each, int64_t head, Span rows, int64_t columns) {
+      const Matrices& x = each.matrices;
+      hints.add({tensors[each.tensor] + x.start_of(head) + rows.begin * x.step(), x.step(),
+                 length_of(rows), columns * x.element_bytes()});
+    };
+    const int64_t count = group_ * blocks_;
+    const bool is_last = number + parts_ >= count;
+    const bool has_next_head = parts_ == 1 && shared_head + 1 < heads_;
+    if (!is_last || has_next_head) {
+      const Block next =
+          is_last ? block_in(shared_head + 1, 0) : block_in(shared_head, number + parts_);
+      fetch(results_[0], next.head, next.queries, form_.backward ? depth_ : width_);
+      fetch(*query_rows_, next.head, next.queries, depth_);
+      if (form_.backward) fetch(*gradient_rows_, next.head, next.queries, width_);
+    }
+    if (!has_next_head || keys_ * (depth_ + width_) * graph::info(dtype_).bytes > kMostFetchedBytes)
+      return;
+    const Span keys{number * keys_ / count, (number + 1) * keys_ / count};
+    fetch(*key_columns_, shared_head + 1, keys, depth_);
+    fetch(form_.backward ? *value_columns_ : *by_key_, shared_head + 1, keys, width_);
+    if (!form_.backward) return;
+    fetch(results_[Attention::kKey], shared_head, keys, depth_);
+    fetch(results_[Attention::kValue], shared_head, keys, width_);
   }
 
   void attend(const Memory& memory, int64_t shared_head, int64_t part) const {
@@ -260,15 +302,13 @@ class TiledAttention final : public Thunk {
       std::memset(memory.totals, 0, totals_.bytes());
     }
     for (int64_t number = part; number < group_ * blocks_; number += parts_) {
-      const Span queries = block_of(number % blocks_, block_, queries_);
-      const Block block{shared_head * group_ + number / blocks_, queries,
-                        form_.causal && !has_mask_gradient()
-                            ? std::min(keys_, rounded_up(queries.end, strip_))
-                            : keys_};
-      pack_rows(memory, *query_rows_, block.head, queries);
-      if (form_.backward) pack_rows(memory, *gradient_rows_, block.head, queries);
-      for (int64_t row = 0; row < length_of(queries); row += strip_)
-        attend_with_strip(memory, block, row);
+      const Block block = block_in(shared_head, number);
+      Hints hints(INT64_MAX, memory.own);
+      look_ahead(memory.tensors, shared_head, number, hints);
+      pack_rows(memory, *query_rows_, block.head, block.queries);
+      if (form_.backward) pack_rows(memory, *gradient_rows_, block.head, block.queries);
+      for (int64_t row = 0; row < length_of(block.queries); row += strip_)
+        attend_with_strip(memory, block, row, hints);
       if (!form_.backward) continue;
       add_to_totals(memory, block, shares_.at(memory.own, block_), *query_panels_, key_totals_,
                     depth_);
@@ -278,7 +318,8 @@ class TiledAttention final : public Thunk {
     if (form_.backward && parts_ == 1) write_totals(memory.tensors, shared_head, memory.totals);
   }
 
-  void attend_with_strip(const Memory& memory, const Block& block, int64_t row) const {
+  void attend_with_strip(const Memory& memory, const Block& block, int64_t row,
+                         Hints& hints) const {
     const Span queries{block.queries.begin + row,
                        std::min(block.queries.begin + row + strip_, block.queries.end)};
     const auto score = [&](const Packed& lhs, const Packed& rhs, int64_t depth, std::byte* scores) {
@@ -286,7 +327,7 @@ class TiledAttention final : public Thunk {
                 .lhs_step = lhs.rows.pitch,
                 .sums = scores,
                 .sums_step = scores_.pitch},
-               memory, rhs, padded(block.keys), depth);
+               memory, rhs, padded(block.keys), depth, hints);
     };
     const Addresses tensors = memory.tensors;
     const Softmax::Arguments softmax{
@@ -319,7 +360,7 @@ class TiledAttention final : public Thunk {
               .lhs_step = shares_.pitch,
               .sums = sums_.at(memory.own),
               .sums_step = sums_.pitch},
-             memory, *by_key_, columns, block.keys);
+             memory, *by_key_, columns, block.keys, hints);
     write(tensors, results_[0], block.head, queries, columns, sums_.at(memory.own), sums_.pitch);
     if (has_mask_gradient())
       write(tensors, results_[3], block.head, queries, keys_, softmax.gradients, scores_.pitch);
@@ -328,9 +369,9 @@ class TiledAttention final : public Thunk {
   void add_to_totals(const Memory& memory, const Block& block, const std::byte* weights,
                      const Packed& rhs, const Rows& totals, int64_t columns) const {
     pack_rows(memory, rhs, block.head, block.queries);
+    Hints none(0, memory.own);
     for (int64_t chunk = 0; chunk * kKeysTransposed < block.keys; ++chunk) {
       const Span keys = block_of(chunk, kKeysTransposed, block.keys);
-
       pack(memory, *transposed_, weights, {0, length_of(block.queries)}, keys);
       multiply({.strips = count_of(length_of(keys), strip_),
                 .lhs = transposed_->rows.at(memory.own),
@@ -338,7 +379,7 @@ class TiledAttention final : public Thunk {
                 .sums = totals.at(memory.totals, keys.begin),
                 .sums_step = totals.pitch,
                 .adds = 1},
-               memory, rhs, columns, length_of(block.queries));
+               memory, rhs, columns, length_of(block.queries), none);
     }
   }
 

@@ -1,11 +1,15 @@
 // Three sweeps over each row, with the arithmetic of attention's expansion: the greatest of the
-// masked scores, their exponentials and the sums of those, and the results.
+// masked scores, their exponentials and the sums of those, and the results. Each sweep takes all
+// the rows before the next starts, so that it does not wait for a row's lanes to be folded.
 
 #include <limits>
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 #include "lowering/codegen/memory_access.h"
 #include "lowering/codegen/representation.h"
 #include "lowering/targets/cpu/microkernels/builder.h"
+#include "lowering/targets/cpu/vector_math.h"
 
 namespace tarry::lowering::cpu {
 namespace {
@@ -14,14 +18,18 @@ using graph::Op;
 using microkernels::Softmax;
 using mlir::Value;
 
+/// What the sweeps leave for each other about a row.
+enum Note : uint8_t { kShift, kInverse, kMean, kNotes };
+
 class RowEmitter {
  public:
   using Arguments = Softmax::Arguments;
 
-  RowEmitter(MicrokernelBuilder& builder, const Softmax& softmax, Value row)
+  RowEmitter(MicrokernelBuilder& builder, const Softmax& softmax, Value notes, Value row)
       : b_(builder),
         softmax_(softmax),
         row_(row),
+        notes_(b_.at(notes, b_.times(row, kNotes * sizeof(float)))),
         lanes_(Softmax::kVectors * b_.lanes(kFloat32)),
         vector_(LaneBuilder::with_lanes(b_.getF32Type(), lanes_)),
         scale_(b_.load(b_.getF32Type(), b_.argument(&Arguments::scale))),
@@ -39,13 +47,22 @@ class RowEmitter {
     counter_ = b_.load(b_.getI64Type(), b_.argument(&Arguments::counter));
   }
 
-  void emit() {
+  void find_shift() {
     const Value greatest = mask_scores();
-    const Carried sums = exponentiate(where(equals(greatest, hidden()), real(0), greatest));
+    note(kShift, where(equals(greatest, hidden()), real(0), greatest));
+  }
+
+  void find_weights() {
+    const Carried sums = exponentiate(noted(kShift));
     const Value total = b_.fold_lanes(Op::Add, sums.front());
     const Value inverse = where(equals(total, real(0)), total, b_.apply(Op::Div, {real(1), total}));
-    const Value mean =
-        softmax_.backward ? times(b_.fold_lanes(Op::Add, sums.back()), inverse) : Value();
+    note(kInverse, inverse);
+    if (softmax_.backward) note(kMean, times(b_.fold_lanes(Op::Add, sums.back()), inverse));
+  }
+
+  void find_results() {
+    const Value inverse = noted(kInverse);
+    const Value mean = softmax_.backward ? noted(kMean) : Value();
     emit_loop(b_, b_.integer(0), length_, lanes_, {}, [&](Value first, Carried none) {
       write_results(first, inverse, mean);
       return none;
@@ -54,6 +71,8 @@ class RowEmitter {
 
  private:
   Value real(double value) { return b_.real(b_.getF32Type(), value); }
+  void note(Note which, Value value) { b_.store(value, b_.at(notes_, which * sizeof(float))); }
+  Value noted(Note which) { return b_.load(b_.getF32Type(), b_.at(notes_, which * sizeof(float))); }
   Value hidden() { return real(-std::numeric_limits<double>::infinity()); }
   Value times(Value x, Value y) { return b_.apply(Op::Mul, {x, y}); }
   Value equals(Value x, Value y) { return b_.apply(Op::Eq, b_.getI1Type(), {x, y}); }
@@ -125,8 +144,8 @@ class RowEmitter {
     return emit_loop(
         b_, b_.integer(0), length_, lanes_, Carried(softmax_.backward ? 2 : 1, b_.real(vector_, 0)),
         [&](Value first, Carried sums) {
-          const Value weight = b_.apply(
-              Op::Exp, {b_.apply(Op::Sub, {emit_load(b_, floats(scores_, first)), shift})});
+          const Value weight = exp_of_negative(
+              b_, b_.apply(Op::Sub, {emit_load(b_, floats(scores_, first)), shift}));
           const Value kept = softmax_.drops ? is_kept(first) : Value();
           emit_store(
               b_, kept ? b_.apply(Op::CopySign, {weight, where(kept, real(1), real(-1))}) : weight,
@@ -168,6 +187,7 @@ class RowEmitter {
   MicrokernelBuilder& b_;
   Softmax softmax_;
   Value row_;
+  Value notes_;
   int lanes_;
   mlir::Type vector_;
   Value scale_;
@@ -185,8 +205,12 @@ class RowEmitter {
 }  // namespace
 
 void emit(MicrokernelBuilder& b, const Softmax& softmax) {
-  b.for_each(b.argument(&Softmax::Arguments::rows),
-             [&](Value row) { RowEmitter(b, softmax, row).emit(); });
+  const Value rows = b.argument(&Softmax::Arguments::rows);
+  const Value notes = mlir::LLVM::AllocaOp::create(b, b.getType<mlir::LLVM::LLVMPointerType>(),
+                                                   b.getF32Type(), b.times(rows, kNotes));
+  for (const auto sweep :
+       {&RowEmitter::find_shift, &RowEmitter::find_weights, &RowEmitter::find_results})
+    b.for_each(rows, [&](Value row) { (RowEmitter(b, softmax, notes, row).*sweep)(); });
 }
 
 }  // namespace tarry::lowering::cpu
