@@ -71,10 +71,7 @@ mlir::OpFoldResult ViewOp::fold(FoldAdaptor operands) {
   auto update = getBase().getDefiningOp<UpdateOp>();
   if (!update || update.getValues().getType() != getType() || !coincide(read, update.getWrite()))
     return {};
-  // Such an update says in which order the convolution is to write.
-  const bool orders_result = update.getBase().getDefiningOp<EmptyOp>() &&
-                             update.getValues().getDefiningOp<ConvolutionOp>();
-  return orders_result ? nullptr : update.getValues();
+  return orders_result(update) ? nullptr : update.getValues();
 }
 
 void ViewOp::getCanonicalizationPatterns(mlir::RewritePatternSet& patterns, mlir::MLIRContext*) {

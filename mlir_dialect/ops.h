@@ -42,6 +42,12 @@ namespace tarry::ir {
 /// The operand whose buffer `value` takes over, or null.
 mlir::OpOperand* tie_of(mlir::Value value);
 
+/// Whether the update says in which order a convolution or attention is to write its result.
+inline bool orders_result(UpdateOp update) {
+  return update.getBase().getDefiningOp<EmptyOp>() &&
+         mlir::isa_and_present<ConvolutionOp, AttentionOp>(update.getValues().getDefiningOp());
+}
+
 /// The operands that getRead() describes.
 llvm::SmallVector<mlir::OpOperand*, 3> read_operands(FusibleOpInterface op);
 

@@ -15,6 +15,23 @@ Tensor shaped(const Tensor& x, const Dims& shape) {
   return impl(x).layout.sizes == shape ? x : x.reshape(shape);
 }
 
+/// The first of so many parts of a batch give a guess at its means.
+constexpr int64_t kGuessedParts = 8;
+/// A smaller batch is still in the cache when it is read again.
+constexpr int64_t kLeastElementsToGuess = 1 << 19;
+
+/// The means and the variances, from one reading of the batch in place of two. The sums are of the
+/// distances from a guess. The mean of an eighth of the elements is within sqrt(7) deviations of
+/// that of them all, so the subtraction loses at most three bits, whatever the data.
+std::pair<Tensor, Tensor> moments_by_guess(const Tensor& x, const Dims& axes) {
+  const int64_t samples = (x.size(0) + kGuessedParts - 1) / kGuessedParts;
+  Tensor guess = mean_over(x.detach().narrow(0, 0, samples), axes);
+  guess = select(guess.isfinite(), guess, Literal(0));
+  const Tensor distance = x - guess;
+  const Tensor miss = mean_over(distance, axes);
+  return {guess + miss, (mean_over(distance * distance, axes) - miss * miss).relu()};
+}
+
 }  // namespace
 
 bool ParameterDtypes::admit(Dtype dtype) {
@@ -50,6 +67,11 @@ Norm Norm::batch(const Dims& sizes) {
 
 Standardized Norm::standardize(const Tensor& input, double eps) const {
   const Dtype dtype = input.dtype();
+  if (!has_exact_mean_ && input.size(0) > 2 && input.numel() >= kLeastElementsToGuess) {
+    const auto [mean, variance] = moments_by_guess(input, statistic_axes_);
+    const Tensor scale = Literal(1) / (variance + eps).sqrt();
+    return {(input - mean) * scale, mean, variance, scale};
+  }
   const auto formula = [&](const auto& x) {
     const auto mean =
         mean_over(x.to(has_exact_mean_ ? kFloat64 : dtype), statistic_axes_).to(dtype);

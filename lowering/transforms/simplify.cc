@@ -100,6 +100,19 @@ LogicalResult narrowing_of_widened(ir::MapOp narrowing, PatternRewriter& rewrite
   return mlir::success();
 }
 
+/// reduce(part(widen(x))) -> reduce(widen(part(x))), so that the whole is not stored wide.
+LogicalResult reduced_part_of_widened(ir::ReduceOp reduce, PatternRewriter& rewriter) {
+  const ir::Access read = ir::access_to(reduce.getInput());
+  const Value source = widened_from(read.tensor);
+  if (!source || read.layout.numel() >= ir::type_of(source).numel()) return mlir::failure();
+  const Value part =
+      ir::ViewOp::create(rewriter, reduce.getLoc(), source, read.layout, read.offset);
+  const Value wide = ir::MapOp::create(rewriter, reduce.getLoc(), reduce.getInput().getType(),
+                                       graph::Op::Convert, part);
+  rewriter.modifyOpInPlace(reduce, [&] { reduce.getInputMutable().assign(wide); });
+  return mlir::success();
+}
+
 /// update(base, all of it) -> the values
 LogicalResult update_of_everything(ir::UpdateOp update, PatternRewriter& rewriter) {
   if (!update.getWrite().is_whole()) return mlir::failure();
@@ -125,8 +138,7 @@ LogicalResult permuted_fill(ir::UpdateOp update, PatternRewriter& rewriter) {
 /// So the parts of a complex number go from one op to the next without being interleaved.
 LogicalResult update_read_in_parts(ir::UpdateOp update, PatternRewriter& rewriter) {
   if (!llvm::hasNItemsOrLess(update->getUses(), kMaxParts) ||
-      !llvm::all_of(update->getUsers(), llvm::IsaPred<ir::ViewOp>) ||
-      update.getValues().getDefiningOp<ir::ConvolutionOp>())
+      !llvm::all_of(update->getUsers(), llvm::IsaPred<ir::ViewOp>) || ir::orders_result(update))
     return mlir::failure();
   const ir::Access write = update.getWrite();
   const auto views = llvm::map_to_vector(update->getUsers(), llvm::CastTo<ir::ViewOp>);
@@ -190,6 +202,7 @@ LogicalResult rewrite(mlir::func::FuncOp function, mlir::RewritePatternSet patte
   patterns.add(transpose_of_matmul)
       .add(part_of_matmul)
       .add(narrowing_of_widened)
+      .add(reduced_part_of_widened)
       .add(update_of_everything)
       .add(permuted_fill)
       .add(update_read_in_parts)

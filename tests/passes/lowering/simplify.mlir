@@ -224,3 +224,13 @@ func.func @recomputation_stays_and_dead_code_goes(%x: !v) -> (!v, !v) {
   %1 = tarry.map exp %x : (!v) -> !v
   return %0, %1 : !v, !v
 }
+
+// CHECK-LABEL: @only_the_part_that_is_reduced_is_widened
+// CHECK: tarry.map convert {{.*}} -> tensor<2xf32>
+// CHECK-NOT: tarry.map
+func.func @only_the_part_that_is_reduced_is_widened(%x: tensor<8xbf16>) -> tensor<1xf32> {
+  %wide = tarry.map convert %x : (tensor<8xbf16>) -> tensor<8xf32>
+  %part = tarry.view %wide <[2] by [1] at 0> : tensor<8xf32> -> tensor<2xf32>
+  %0 = tarry.reduce sum %part over 0 to 1 : tensor<2xf32> -> tensor<1xf32>
+  return %0 : tensor<1xf32>
+}
