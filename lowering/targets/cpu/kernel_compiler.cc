@@ -13,7 +13,7 @@ class CpuKernelCompiler final : public KernelCompiler {
   explicit CpuKernelCompiler(const Target& target) : machine_(target) {}
 
   int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const override {
-    return Tiling(plan, machine_.vector_unit().bytes).pieces(plan, extents);
+    return Tiling(plan, machine_.vector_unit()).pieces(plan, extents);
   }
 
  private:

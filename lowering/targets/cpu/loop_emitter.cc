@@ -2,7 +2,6 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
-#include <mlir/Dialect/Utils/StaticValueUtils.h>
 
 #include "lowering/codegen/accumulators.h"
 #include "lowering/codegen/body_emitter.h"
@@ -25,7 +24,7 @@ class LoopEmitter {
       : b_(kernel.getLoc(), &entry, entry.end()),
         entry_(entry),
         plan_(kernel),
-        tiling_(plan_, unit.bytes),
+        tiling_(plan_, unit),
         sweeps_(plan_),
         body_(b_, kernel, plan_, entry.getArgument(0), {.index = b_.getI64Type()}),
         stores_(operations(llvm::to_vector(kernel.getOps<ir::StoreOp>()))) {
@@ -58,6 +57,12 @@ class LoopEmitter {
                                            b_.integer(each));
   }
 
+  /// Whether the last axis may take more than one piece.
+  bool has_blocks() const {
+    const int64_t extent = plan_.extents.back();
+    return tiling_.block > 0 && (mlir::ShapedType::isDynamic(extent) || extent > tiling_.block);
+  }
+
   void emit_piece(Value piece, Point at) {
     // Short axes may interleave with the last in memory, so their pieces follow one another.
     for (size_t axis = plan_.last_axis(); axis-- > 0;) {
@@ -67,8 +72,7 @@ class LoopEmitter {
     }
     Value begin = b_.integer(0);
     Value end = body_.extent(plan_.last_axis());
-    const bool one_block = mlir::getConstantIntValue(end).value_or(INT64_MAX) <= tiling_.block;
-    if (tiling_.block > 0 && !one_block) {
+    if (has_blocks()) {
       const Value block = b_.integer(tiling_.block);
       begin = b_.apply(Op::Mul, {b_.take_digit(piece, groups_of(end, tiling_.block)), block});
       end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, block}), end});
@@ -138,6 +142,7 @@ class LoopEmitter {
     emit_loop(b_, b_.integer(0), count, 1, {}, [&](Value i, Carried none) {
       Point each = column;
       each.indices[plan_.last_axis()] = b_.apply(Op::Add, {left, i});
+      prefetch_next_block(tiling_.crosswise[load], each);
       emit_store(b_, body_.evaluate(tiling_.crosswise[load], each),
                  in_buffer(load, i, square, side));
       return none;
@@ -149,6 +154,15 @@ class LoopEmitter {
     for (int i = 0; i < side; ++i)
       emit_store(b_, vectors[i],
                  in_buffer(load, b_.integer(i), b_.apply(Op::Sub, {left, begin}), side));
+  }
+
+  /// A piece reads in one burst and then writes in another, so memory would be idle for half of it.
+  void prefetch_next_block(ir::LoadOp load, Point ahead) {
+    if (!has_blocks()) return;
+    Value& index = ahead.indices[plan_.last_axis()];
+    index = b_.apply(Op::Add, {index, b_.integer(tiling_.block)});
+    if (const std::optional<Elements> run = body_.run_along(*load, plan_.last_axis(), ahead))
+      emit_prefetch(b_, *run, 0);
   }
 
   Value first_lanes(int lanes, Value count) {

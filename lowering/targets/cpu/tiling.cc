@@ -78,12 +78,12 @@ int spread_of_lanes(const KernelPlan& plan) {
 
 /// An accumulator is a chain of dependent additions, so several registers run side by side: as many
 /// as the body leaves room for. A polynomial is such a chain too.
-int registers_per_value(const KernelPlan& plan, int vector_lanes) {
+int registers_per_value(const KernelPlan& plan, int vector_lanes, int registers) {
   if (plan.sequential.none()) {
     if (plan.cost <= kCostOfFunction) return 1;
-    // AVX-512 has twice the registers, which numbers of 64 bits take up again.
-    const bool has_room = vector_lanes == 16 && widest_value(plan) <= 4;
-    return has_room && plan.cost <= kCostOfRandomBits ? 4 : 2;
+    // Numbers of 64 bits take two registers each.
+    if (registers < 32 || widest_value(plan) > 4 || plan.cost > kCostOfRandomBits) return 2;
+    return plan.cost < 2 * kCostOfFunction ? 8 : 4;
   }
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
   // A long body, or one with lookups, does not wait for its rows. More lanes would only spill.
@@ -122,11 +122,11 @@ std::pair<llvm::SmallVector<ir::LoadOp, 2>, size_t> crosswise_loads(const Kernel
   return {};
 }
 
-Tiling::Tiling(const KernelPlan& plan, int64_t vector_bytes) {
-  const int vector_lanes = static_cast<int>(vector_bytes / lane_bytes(plan));
+Tiling::Tiling(const KernelPlan& plan, const microkernels::VectorUnit& unit) {
+  const int vector_lanes = static_cast<int>(unit.bytes / lane_bytes(plan));
   const bool along_rows = plan.sequential[plan.last_axis()];
   const int64_t extent = plan.extents.back();
-  lanes = vector_lanes * registers_per_value(plan, vector_lanes);
+  lanes = vector_lanes * registers_per_value(plan, vector_lanes, unit.registers);
   if (mlir::ShapedType::isStatic(extent)) {
     lanes = static_cast<int>(std::min<uint64_t>(lanes, llvm::PowerOf2Ceil(extent)));
   }

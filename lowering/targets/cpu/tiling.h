@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "executable/microkernels.h"
 #include "lowering/codegen/kernel_plan.h"
 
 namespace tarry::lowering::cpu {
@@ -28,7 +29,7 @@ struct Tiling {
   int64_t transposed = 0;
   llvm::SmallVector<ir::LoadOp, 2> crosswise;
 
-  Tiling(const KernelPlan& plan, int64_t vector_bytes);
+  Tiling(const KernelPlan& plan, const microkernels::VectorUnit& unit);
 
   int64_t pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const;
 };
