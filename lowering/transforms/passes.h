@@ -24,6 +24,9 @@ mlir::LogicalResult expand(mlir::func::FuncOp function, const Backend& backend,
 /// after simplify(), so that what a graph rounds does not depend on the target.
 mlir::LogicalResult widen(mlir::func::FuncOp function, const Backend& backend);
 
+/// Lets attention write each result in the order that its readers want, if a thunk takes that.
+mlir::LogicalResult place_attention(mlir::func::FuncOp function, const Backend& backend);
+
 /// The most elements that one accumulation should take. A longer one is split in two kernels.
 using LongestRun = int64_t (*)(ir::Space space);
 

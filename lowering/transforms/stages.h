@@ -67,6 +67,9 @@ inline constexpr Stage kShareMatmuls = {
     on_functions<share_matmuls>};
 inline constexpr Stage kShareReductions = {"tarry-share-reductions", "Take each reduction once",
                                            on_functions<share_reductions>};
+inline constexpr Stage kPlaceAttention = {
+    "tarry-place-attention", "Write attention's results in the order that they are read in",
+    on_functions<place_attention>};
 inline constexpr Stage kHoistGathers = {
     "tarry-hoist-gathers", "Pick elements before computing on them", on_functions<hoist_gathers>};
 inline constexpr Stage kMaterialize = {

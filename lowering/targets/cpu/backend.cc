@@ -23,6 +23,7 @@ bool wants_channels_last(ir::ConvolutionOp op) { return !is_narrow(op.getConvolu
 
 constexpr std::array kStages = {
     kExpand</*block_queries=*/128, /*thin_ops=*/true>,
+    kPlaceAttention,
     kBlockRows</*least_rows=*/256>,
     kBlockUpdates,
     kSimplify<longest_run>,

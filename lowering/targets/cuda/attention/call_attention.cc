@@ -9,7 +9,7 @@
 #include "graph/attention.h"
 #include "graph/flash_attention.h"
 #include "lowering/targets/cuda/attention/bias.h"
-#include "lowering/targets/cuda/attention/placement.h"
+#include "lowering/transforms/placement.h"
 
 namespace tarry::lowering::cuda {
 namespace {

@@ -1,8 +1,13 @@
-#include "lowering/targets/cuda/attention/placement.h"
+#include "lowering/transforms/placement.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/Matchers.h>
 
-namespace tarry::lowering::cuda {
+#include "lowering/backend.h"
+#include "lowering/transforms/passes.h"
+#include "mlir_dialect/calls.h"
+
+namespace tarry::lowering {
 namespace {
 
 using graph::Layout;
@@ -165,4 +170,23 @@ std::optional<Packing> best_packing(mlir::ValueRange results,
   return packing;
 }
 
-}  // namespace tarry::lowering::cuda
+mlir::LogicalResult place_attention(mlir::func::FuncOp function, const Backend& backend) {
+  for (auto op : function.getOps<ir::AttentionOp>()) {
+    graph::Call call = ir::call_of(op);
+    mlir::ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
+    for (auto [result, buffer] : llvm::zip(op.getResults(), call.results)) {
+      const Layout best = best_layout(result, [&](const Layout& layout) {
+        const llvm::SaveAndRestore tried(buffer.layout, layout);
+        return backend.accepts(call);
+      });
+      if (best.is_contiguous()) continue;
+      // Materialization lets a call write where such an update would.
+      auto update = ir::UpdateOp::create(b, ir::EmptyOp::create(b, result.getType()), result,
+                                         b.getAttr<ir::LayoutAttr>(best), Value());
+      result.replaceAllUsesExcept(ir::ViewOp::create(b, update, best), update);
+    }
+  }
+  return mlir::success();
+}
+
+}  // namespace tarry::lowering

@@ -10,7 +10,7 @@
 
 #include "mlir_dialect/ops.h"
 
-namespace tarry::lowering::cuda {
+namespace tarry::lowering {
 
 /// The order in which its readers want `result`, among those that `is_writable`.
 graph::Layout best_layout(mlir::Value result,
@@ -30,4 +30,4 @@ struct Packing {
 std::optional<Packing> best_packing(mlir::ValueRange results,
                                     llvm::function_ref<bool(const Parts&)> is_writable);
 
-}  // namespace tarry::lowering::cuda
+}  // namespace tarry::lowering
