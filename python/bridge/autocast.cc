@@ -1,4 +1,6 @@
-// `torch.autocast`, by PyTorch's own lists for a CUDA device.
+// `torch.autocast`, by PyTorch's own lists for a CUDA device, and one more.
+
+#include <sstream>
 
 #include <ATen/autocast_mode.h>
 
@@ -9,6 +11,19 @@ namespace tarry::python {
 namespace {
 
 enum class Policy : uint8_t { Lower, Float, Widest };
+
+/// These have no 16-bit form. CUDA's autocast lets them fail, and the CPU's widens their operands.
+constexpr const char* kOnlyWide =
+    "_lu_with_info cholesky_inverse cholesky_solve ctc_loss.IntList ctc_loss.Tensor fft_fft "
+    "fft_fft2 fft_fftn fft_hfft fft_hfft2 fft_hfftn fft_ifft fft_ifft2 fft_ifftn fft_ihfft "
+    "fft_ihfft2 fft_ihfftn fft_irfft fft_irfft2 fft_irfftn fft_rfft fft_rfft2 fft_rfftn geqrf "
+    "linalg_cholesky linalg_cholesky_ex linalg_cond linalg_cond.p_str linalg_eig linalg_eigh "
+    "linalg_eigvals linalg_eigvalsh linalg_householder_product linalg_inv linalg_inv_ex "
+    "linalg_lstsq linalg_matrix_rank linalg_matrix_rank.atol_rtol_float "
+    "linalg_matrix_rank.atol_rtol_tensor linalg_matrix_rank.tol_tensor linalg_qr linalg_solve "
+    "linalg_svd linalg_svdvals linalg_tensorinv linalg_tensorsolve lu_solve nanquantile "
+    "nanquantile.scalar ormqr pinverse polar quantile quantile.scalar stft stft.center svd "
+    "triangular_solve view_as_complex";
 
 template <Policy policy>
 void cast_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -49,6 +64,8 @@ void register_autocast(torch::Library& aten) {
 #undef TARRY_LOWER
 #undef TARRY_FLOAT
 #undef TARRY_WIDEST
+  std::istringstream names(kOnlyWide);
+  for (std::string name; names >> name;) add<Policy::Float>(aten, name);
 }
 
 }  // namespace tarry::python

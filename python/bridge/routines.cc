@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
+#include <ATen/TensorIterator.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -69,27 +70,18 @@ void decompose(Op op, const Routine& form, const at::Tensor& a, at::Tensor value
   }
 }
 
-void run(const graph::Call& call, runtime::Addresses addresses) try {
-  const c10::InferenceMode plainly;
-  const auto form = call.get<Routine>();
-  TorchTensors all;
-  for (const auto* buffers : {&call.operands, &call.results}) {
-    for (const auto& [dtype, layout, multiple, is_tied] : *buffers)
-      all.push_back(at::from_blob(addresses[all.size()], {layout.sizes.begin(), layout.rank()},
-                                  scalar_type_of(dtype)));
-  }
+/// `all` has the operands and then the results.
+void factorize(Op op, const Routine& form, TorchTensors all) {
   const auto numbers = [&](size_t i) {
     return form.is_complex ? at::view_as_complex(all[i]) : all[i];
   };
   const auto matrices = [&](size_t i) { return numbers(i).mT(); };
-  const Op op = *graph::routine_named(call.name);
-  if (op == Op::Fft) return transform(form, all[0], all[1]);
   if (op == Op::Eigh || op == Op::Svd) {
     TorchTensors vectors;
     for (size_t i = 2; i + 1 < all.size(); ++i) vectors.push_back(matrices(i));
     return decompose(op, form, matrices(0), all[1], vectors, all.back());
   }
-  at::Tensor result = matrices(call.operands.size());
+  at::Tensor result = matrices(graph::info(op).arity);
   if (op == Op::Cholesky) {
     at::linalg_cholesky_ex_out(result, all[2], matrices(0));
   } else if (op == Op::Lu) {
@@ -103,6 +95,39 @@ void run(const graph::Call& call, runtime::Addresses addresses) try {
   } else {
     at::linalg_householder_product_out(result, matrices(0), numbers(1));
   }
+}
+
+/// PyTorch goes through a batch on one thread, and LAPACK gains little from more on a small matrix.
+/// So PyTorch's threads each take a part, within which LAPACK starts none. Unlike `parallel_for`,
+/// an iterator reaches them from code that is built without OpenMP.
+void share_out(const TorchTensors& all, const std::function<void(TorchTensors)>& body) {
+  constexpr int64_t kLargestSmallMatrix = 1 << 16;
+  const int64_t batch = all[0].size(0);
+  const bool is_small = all[0].numel() / batch <= kLargestSmallMatrix;
+  if (batch < (is_small ? 2 : 2 * at::get_num_threads())) return body(all);
+  const at::Tensor numbers = at::arange(batch, at::kLong);
+  const auto take_part = [&](char** first, const int64_t*, int64_t count) {
+    const c10::InferenceMode plainly;
+    TorchTensors parts = all;
+    for (at::Tensor& part : parts)
+      part = part.narrow(0, *reinterpret_cast<int64_t*>(*first), count);
+    body(std::move(parts));
+  };
+  at::TensorIteratorConfig().add_const_input(numbers).build().for_each(take_part, /*grain_size=*/1);
+}
+
+void run(const graph::Call& call, runtime::Addresses addresses) try {
+  const c10::InferenceMode plainly;
+  const auto form = call.get<Routine>();
+  TorchTensors all;
+  for (const auto* buffers : {&call.operands, &call.results}) {
+    for (const auto& [dtype, layout, multiple, is_tied] : *buffers)
+      all.push_back(at::from_blob(addresses[all.size()], {layout.sizes.begin(), layout.rank()},
+                                  scalar_type_of(dtype)));
+  }
+  const Op op = *graph::routine_named(call.name);
+  if (op == Op::Fft) return transform(form, all[0], all[1]);
+  share_out(all, [&](TorchTensors parts) { factorize(op, form, std::move(parts)); });
 } catch (const c10::Error& error) {
   fail("{}: {}", call.name, error.what_without_backtrace());
 }

@@ -1,5 +1,7 @@
 """Complex numbers, FFTs and factorisations, on whichever device has the libraries for them."""
 
+import operator
+
 import pytest
 import torch
 from conftest import assert_as_eager
@@ -181,5 +183,15 @@ def test_small_systems_may_have_many_axes():
     def program(device):
         a = drawn(device, 256, 1, 1, 1, 1, 1, 1, 2, 2)
         return [torch.linalg.solve_triangular(a, a, upper=True, unitriangular=True)]
+
+    assert_as_eager(program)
+
+
+@pytest.mark.parametrize("name", ["fft.rfft", "fft.fft2", "linalg.inv", "linalg.svdvals"])
+def test_autocast_widens_what_has_no_16_bit_form(name):
+    def program(device):
+        x = (drawn(device, 3, 6, 6) + 4 * torch.eye(6, device=device)).bfloat16()
+        with torch.autocast(device, torch.bfloat16):
+            return operator.attrgetter(name)(torch)(x)
 
     assert_as_eager(program)
