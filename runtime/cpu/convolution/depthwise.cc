@@ -32,6 +32,17 @@ int64_t reach(const Windows::Axis& axis, int64_t places, int64_t taps) {
   return (places - 1) * axis.stride + (taps - 1) * axis.dilation + 1;
 }
 
+/// A block of channels is a short run in each pixel, which the processor does not see coming. The
+/// step and the positions count elements.
+void fetch_pixels(const std::byte* line, Span pixels, int64_t step, Span channels,
+                  int64_t element_bytes) {
+  for (int64_t x = pixels.begin; x < pixels.end; ++x) {
+    for (int64_t byte = channels.begin * element_bytes; byte < channels.end * element_bytes;
+         byte += kLineBytes)
+      __builtin_prefetch(line + x * step * element_bytes + byte, /*rw=*/0, /*locality=*/2);
+  }
+}
+
 class Stager {
  public:
   /// A staged row is long enough for whole groups of outputs, be they places or taps.
@@ -68,13 +79,19 @@ class Stager {
     constexpr int64_t kAtOnce = 128;
     const auto& [unused, down, across] = windows_.axes;
     std::array<const std::byte*, kAtOnce> table;
+    const int64_t left = across.met_by(tile.columns.begin, 0);
+    const Span inside{std::max<int64_t>(left, 0), std::min(left + width_, across.extent)};
     for (int64_t row = 0; row < reach(down, length_of(tile.rows), down.taps); ++row) {
       const int64_t y = down.met_by(tile.rows.begin, 0) + row;
+      if (down.holds(y + 1))
+        fetch_pixels(
+            source + (tile.sample * windows_.sample_step + (y + 1) * down.step) * element_bytes_,
+            inside, across.step, channels, element_bytes_);
       const int64_t start = tile.sample * windows_.sample_step + y * down.step + channels.begin;
       const int64_t extent = down.holds(y) ? across.extent : 0;
       for (int64_t done = 0; done < width_; done += kAtOnce) {
         const int64_t count = std::min(kAtOnce, width_ - done);
-        for (int64_t i = 0, x = across.met_by(tile.columns.begin, 0) + done; i < count; ++i, ++x)
+        for (int64_t i = 0, x = left + done; i < count; ++i, ++x)
           table[i] = x >= 0 && x < extent ? source + (start + x * across.step) * element_bytes_
                                           : kZeros.data();
         pack_({table.data(), count, length_of(channels),
@@ -164,6 +181,7 @@ class SlidingTaps final : public DepthwisePlan {
       : DepthwisePlan(library, shape, sweep, threads),
         taps_(shape.taps),
         tap_bytes_(pitch_for(blocks_ * pixel_bytes_)),
+        result_bytes_(graph::info(shape.stored[shape.form.computed]).bytes),
         outputs_(Stager::outputs_of(across_.places)),
         weight_(library,
                 {.stored = shape.stored[graph::Convolution::kWeight],
@@ -191,7 +209,12 @@ class SlidingTaps final : public DepthwisePlan {
   void convolve(const Tensors& tensors, const Tile& tile, int64_t block, const std::byte* factors,
                 std::byte* own) const {
     source_.stage(tensors.first, tile, channels_of(block), own + staged_);
+    const graph::Layout& places = sweep_.places;
     for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
+      const int64_t line =
+          places.offset + tile.sample * places.strides[0] + row * places.strides[2];
+      fetch_pixels(tensors.result + line * result_bytes_, tile.columns, places.strides[3],
+                   channels_of(block), result_bytes_);
       kernel_(
           {.image = own + staged_ + (row - tile.rows.begin) * down_.stride * source_.row_bytes(),
            .image_y_step = down_.dilation * source_.row_bytes(),
@@ -212,6 +235,7 @@ class SlidingTaps final : public DepthwisePlan {
   /// Of the whole weight, which is packed with a row of channels for each.
   int64_t taps_;
   int64_t tap_bytes_;
+  int64_t result_bytes_;
   int64_t outputs_;
   Packer weight_;
   Finisher finisher_;
