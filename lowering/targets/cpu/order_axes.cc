@@ -18,6 +18,7 @@ constexpr int64_t kCostOfFold = 24;
 constexpr int64_t kCostOfTranspose = 5;
 constexpr int64_t kCostOfGather = 24;
 constexpr int64_t kCostOfScatter = 40;
+constexpr int64_t kCostOfLaneWritten = 2;
 constexpr int64_t kLeastElements = 1 << 12;
 constexpr double kLeastGain = 1.3;
 
@@ -25,7 +26,9 @@ constexpr double kLeastGain = 1.3;
 double cost_along(const KernelPlan& plan, size_t axis) {
   const int64_t extent = plan.extents[axis];
   int64_t each = plan.cost / 2;
-  if (plan.sequential[axis] && plan.scatters) return static_cast<double>(each);
+  // Such lanes are written one by one, and are computed so too if the kernel also reduces.
+  if (plan.sequential[axis] && plan.scatters)
+    return static_cast<double>(each) / (plan.passes.empty() ? kLanes : 1) + kCostOfLaneWritten;
 
   // These are paid only for the lanes that are in use.
   int64_t lookups = 0;
