@@ -23,3 +23,14 @@ func.func @short_rows_are_looked_up_whole(%table: tensor<50x6xf32>, %i: tensor<4
   %1 = tarry.gather %table[%0] along 0 : (tensor<50x6xf32>, tensor<4096x6xi64>) -> tensor<4096x6xf32>
   return %1 : tensor<4096x6xf32>
 }
+
+// The samples share their indices, but each lane would then read and write a cache line of its own.
+// CHECK-LABEL: @a_scatter_stays_along_its_rows
+// CHECK: tarry.fusion [32, 16, 128] sequential [2, 3]
+!scores = tensor<32x16x128xf32>
+func.func @a_scatter_stays_along_its_rows(%base: !scores, %x: !scores, %i: tensor<16x128xi64>) -> !scores {
+  %index = tarry.view %i <[32, 16, 128] by [0, 128, 1] at 0> : tensor<16x128xi64> -> tensor<32x16x128xi64>
+  %values = tarry.map tanh %x : (!scores) -> !scores
+  %0 = tarry.scatter add %base[%index] along 2 with %values : !scores, tensor<32x16x128xi64>, !scores
+  return %0 : !scores
+}
