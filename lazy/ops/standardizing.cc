@@ -62,12 +62,13 @@ Norm Norm::batch(const Dims& sizes) {
   norm.parameter_shape_ = per_channel(sizes);
   norm.statistic_axes_ = norm.broadcast_axes_ = all_but_channels(sizes);
   norm.has_exact_mean_ = false;
+  norm.guesses_mean_ = sizes[0] > 2 && graph::numel(sizes) >= kLeastElementsToGuess;
   return norm;
 }
 
 Standardized Norm::standardize(const Tensor& input, double eps) const {
   const Dtype dtype = input.dtype();
-  if (!has_exact_mean_ && input.size(0) > 2 && input.numel() >= kLeastElementsToGuess) {
+  if (guesses_mean_) {
     const auto [mean, variance] = moments_by_guess(input, statistic_axes_);
     const Tensor scale = Literal(1) / (variance + eps).sqrt();
     return {(input - mean) * scale, mean, variance, scale};

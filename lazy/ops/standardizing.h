@@ -81,6 +81,8 @@ class Norm {
   /// Whether the mean is taken in float64, so that equal elements come out as zeros. They do in
   /// PyTorch's layer and group norm, and not in its batch norm.
   bool has_exact_mean_ = true;
+  /// Whether both statistics are summed at once, about the mean of the first samples.
+  bool guesses_mean_ = false;
 };
 
 }  // namespace tarry::lazy

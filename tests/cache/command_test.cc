@@ -136,7 +136,7 @@ TEST_F(Command, PrintsEveryStage) {
               Not(HasSubstr("tarry.custom_call")));
   EXPECT_THAT(text("cache show " + adding_ + " --stage nothing", 2),
               HasSubstr(on_gpu ? "It has import, call-attention, expand, block-rows,"
-                               : "It has import, expand, block-rows,"));
+                               : "It has import, expand, place-attention,"));
 }
 
 TEST_F(Command, DrawsAGraphThatGraphvizTakes) {

@@ -81,8 +81,8 @@ int spread_of_lanes(const KernelPlan& plan) {
 int registers_per_value(const KernelPlan& plan, int vector_lanes, int registers) {
   if (plan.sequential.none()) {
     if (plan.cost <= kCostOfFunction) return 1;
-    // Numbers of 64 bits take two registers each.
-    if (registers < 32 || widest_value(plan) > 4 || plan.cost > kCostOfRandomBits) return 2;
+    // Numbers of 64 bits take two registers each, and narrow integers have no slow functions.
+    if (registers < 32 || widest_value(plan) != 4 || plan.cost > kCostOfRandomBits) return 2;
     return plan.cost < 2 * kCostOfFunction ? 8 : 4;
   }
   if (plan.sequential[plan.last_axis()]) return plan.cost <= 24 ? 4 : 2;
@@ -136,6 +136,17 @@ Tiling::Tiling(const KernelPlan& plan, const microkernels::VectorUnit& unit) {
   if (!along_rows)
     block = plan.sequential.none() ? kElementwiseBlock / spread_of_lanes(plan) : std::max(lanes, 1);
 
+  const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
+  if (!loads.empty() && lanes > 0 && (along_rows || plan.passes.empty())) {
+    across = axis;
+    side = vector_lanes;
+    crosswise = loads;
+    if (!along_rows) block = loads.size() > 3 ? kTransposedBlock / 4 : kTransposedBlock;
+    transposed = along_rows ? llvm::alignTo(extent, std::max(lanes, side)) : block;
+  }
+  // Only the last block may have a tail.
+  if (block > 0) lanes = static_cast<int>(std::min<int64_t>(lanes, block));
+
   if (lanes == 0) {
     tail = 0;
   } else if (mlir::ShapedType::isStatic(extent)) {
@@ -145,14 +156,6 @@ Tiling::Tiling(const KernelPlan& plan, const microkernels::VectorUnit& unit) {
       tail ? std::max<int>(llvm::PowerOf2Ceil(*tail), 2) : std::min(lanes, kUnknownTailLanes);
   // Along rows, the tail adds to the accumulators of the whole vectors.
   if (along_rows) tail_lanes = lanes;
-
-  const auto [loads, axis] = crosswise_loads(plan, plan.last_axis());
-  if (loads.empty() || lanes == 0 || (!along_rows && !plan.passes.empty())) return;
-  across = axis;
-  side = vector_lanes;
-  crosswise = loads;
-  if (!along_rows) block = loads.size() > 3 ? kTransposedBlock / 4 : kTransposedBlock;
-  transposed = along_rows ? llvm::alignTo(extent, std::max(lanes, side)) : block;
 }
 
 int64_t Tiling::pieces(const KernelPlan& plan, llvm::ArrayRef<int64_t> extents) const {
