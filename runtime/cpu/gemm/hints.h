@@ -57,7 +57,7 @@ class Hints {
 #pragma clang loop unroll(disable)
       for (int64_t i = 0; i < each; i += kBatch) {
         const Batch batch = first + i * Tile::kHintBytes + Batch{0, 1, 2, 3} * Tile::kHintBytes;
-        std::memcpy(&addresses_[count + i], &batch, sizeof(batch));
+        std::memcpy(static_cast<void*>(&addresses_[count + i]), &batch, sizeof(batch));
       }
     }
     count_ = count;
