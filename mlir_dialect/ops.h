@@ -42,7 +42,15 @@ namespace tarry::ir {
 /// The operand whose buffer `value` takes over, or null.
 mlir::OpOperand* tie_of(mlir::Value value);
 
-/// Whether the update says in which order a convolution or attention is to write its result.
+/// Says in which order a convolution or attention is to write `result`, into a new tensor of
+/// `type`. Materialization then lets the call write there.
+inline UpdateOp order_result(mlir::ImplicitLocOpBuilder& b, mlir::Value result, mlir::Type type,
+                             const graph::Layout& layout) {
+  return UpdateOp::create(b, EmptyOp::create(b, type), result, b.getAttr<LayoutAttr>(layout),
+                          mlir::Value());
+}
+
+/// Whether the update is one that order_result() makes.
 inline bool orders_result(UpdateOp update) {
   return update.getBase().getDefiningOp<EmptyOp>() &&
          mlir::isa_and_present<ConvolutionOp, AttentionOp>(update.getValues().getDefiningOp());

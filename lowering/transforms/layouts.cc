@@ -224,12 +224,10 @@ class LayoutChooser {
       const Order order = Order::channels_last(sizes_of(operand.get()));
       operand.set(ir::ViewOp::create(b, buffer_in_order(b, operand.get(), order), order.layout()));
     }
-    // Materialization lets a call write where such an update would.
     b.setInsertionPoint(op);
     const Order order = Order::channels_last(sizes_of(op));
-    const Value tensor = ir::UpdateOp::create(b, ir::EmptyOp::create(b, type_in_order(op, order)),
-                                              convolution->getResult(0),
-                                              b.getAttr<ir::LayoutAttr>(order.layout()), Value());
+    const Value tensor =
+        ir::order_result(b, convolution->getResult(0), type_in_order(op, order), order.layout());
     // A weight's gradient goes on in the weight's order, so its first reader transposes it.
     if (op.getConvolution().computed == graph::Convolution::kWeight)
       return ir::ViewOp::create(b, tensor, order.layout());

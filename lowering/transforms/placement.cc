@@ -180,9 +180,7 @@ mlir::LogicalResult place_attention(mlir::func::FuncOp function, const Backend& 
         return backend.accepts(call);
       });
       if (best.is_contiguous()) continue;
-      // Materialization lets a call write where such an update would.
-      auto update = ir::UpdateOp::create(b, ir::EmptyOp::create(b, result.getType()), result,
-                                         b.getAttr<ir::LayoutAttr>(best), Value());
+      ir::UpdateOp update = ir::order_result(b, result, result.getType(), best);
       result.replaceAllUsesExcept(ir::ViewOp::create(b, update, best), update);
     }
   }

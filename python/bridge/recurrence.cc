@@ -87,7 +87,8 @@ Given all_to_torch(const Tensors& values) {
 /// with the output's gradient in place of the output. It changes the state's gradient, and returns
 /// the gradients of the input's gates and then, if they differ, of the hidden state's.
 struct Cell {
-  Tensor input_bias;
+  /// Whether the two biases are only ever added together, so that the input's gates take both.
+  bool joins_biases;
   std::function<Tensors(Tensors& state, const Tensors& rows)> step;
   std::function<Tensors(Tensors& of_state, const Tensors& rows)> step_back;
 };
@@ -106,7 +107,7 @@ Cell gru(const Weights& weights) {
     of_state = {kept + of_hidden.matmul(weights.hidden)};
     return Tensors{of_input, of_hidden};
   };
-  return {weights.input_bias, step, step_back};
+  return {.joins_biases = false, .step = step, .step_back = step_back};
 }
 
 Cell lstm(const Weights& weights) {
@@ -125,8 +126,7 @@ Cell lstm(const Weights& weights) {
     of_state = {of_gates.matmul(weights.hidden), of_cell};
     return Tensors{of_gates};
   };
-  const bool has_bias = weights.input_bias.defined();
-  return {has_bias ? weights.input_bias + weights.hidden_bias : Tensor(), step, step_back};
+  return {.joins_biases = true, .step = step, .step_back = step_back};
 }
 
 /// An LSTM's state has two tensors, and a GRU's one.
@@ -141,7 +141,10 @@ std::pair<Given, Given> recur(const at::Tensor& x, const Given& first_state, con
   const Weights weights(lazy_views(given));
   Tensors state = lazy_views(first_state);
   const Cell cell = cell_for(state, weights);
-  const Tensor gates = linear(lazy_view(x), weights.input, cell.input_bias);
+  const Tensor bias = cell.joins_biases && weights.input_bias.defined()
+                          ? weights.input_bias + weights.hidden_bias
+                          : weights.input_bias;
+  const Tensor gates = linear(lazy_view(x), weights.input, bias);
   const Tensors results = over_time(batch_sizes, is_reversed, state, {gates}, cell.step);
   return {all_to_torch(state), all_to_torch(results)};
 } catch (const Error& error) {

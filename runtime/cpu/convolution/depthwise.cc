@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "runtime/cpu/convolution/plans.h"
+#include "runtime/cpu/gemm/hints.h"
 #include "runtime/cpu/gemm/packer.h"
 
 namespace tarry::runtime::cpu {
@@ -33,14 +34,11 @@ int64_t reach(const Windows::Axis& axis, int64_t places, int64_t taps) {
 }
 
 /// A block of channels is a short run in each pixel, which the processor does not see coming. The
-/// step and the positions count elements.
-void fetch_pixels(const std::byte* line, Span pixels, int64_t step, Span channels,
-                  int64_t element_bytes) {
-  for (int64_t x = pixels.begin; x < pixels.end; ++x) {
-    for (int64_t byte = channels.begin * element_bytes; byte < channels.end * element_bytes;
-         byte += kLineBytes)
-      __builtin_prefetch(line + x * step * element_bytes + byte, /*rw=*/0, /*locality=*/2);
-  }
+/// line's position and the step between pixels count elements.
+Region part_of_line(const std::byte* tensor, int64_t element_bytes, int64_t line, int64_t step,
+                    Span pixels, Span channels) {
+  return {tensor + (line + pixels.begin * step + channels.begin) * element_bytes,
+          step * element_bytes, length_of(pixels), length_of(channels) * element_bytes};
 }
 
 class Stager {
@@ -83,11 +81,11 @@ class Stager {
     const Span inside{std::max<int64_t>(left, 0), std::min(left + width_, across.extent)};
     for (int64_t row = 0; row < reach(down, length_of(tile.rows), down.taps); ++row) {
       const int64_t y = down.met_by(tile.rows.begin, 0) + row;
+      const int64_t line = tile.sample * windows_.sample_step + y * down.step;
       if (down.holds(y + 1))
-        fetch_pixels(
-            source + (tile.sample * windows_.sample_step + (y + 1) * down.step) * element_bytes_,
-            inside, across.step, channels, element_bytes_);
-      const int64_t start = tile.sample * windows_.sample_step + y * down.step + channels.begin;
+        part_of_line(source, element_bytes_, line + down.step, across.step, inside, channels)
+            .fetch();
+      const int64_t start = line + channels.begin;
       const int64_t extent = down.holds(y) ? across.extent : 0;
       for (int64_t done = 0; done < width_; done += kAtOnce) {
         const int64_t count = std::min(kAtOnce, width_ - done);
@@ -213,8 +211,9 @@ class SlidingTaps final : public DepthwisePlan {
     for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
       const int64_t line =
           places.offset + tile.sample * places.strides[0] + row * places.strides[2];
-      fetch_pixels(tensors.result + line * result_bytes_, tile.columns, places.strides[3],
-                   channels_of(block), result_bytes_);
+      part_of_line(tensors.result, result_bytes_, line, places.strides[3], tile.columns,
+                   channels_of(block))
+          .fetch();
       kernel_(
           {.image = own + staged_ + (row - tile.rows.begin) * down_.stride * source_.row_bytes(),
            .image_y_step = down_.dilation * source_.row_bytes(),
