@@ -52,7 +52,7 @@ struct VectorUnit {
   int64_t depth_step(Dtype packed) const {
     return (uses_amx(packed) ? lanes(packed) : 1) * unit_elements(packed);
   }
-  /// A tile fetches one of its hints for so many steps of the depth.
+  /// A tile fetches from its hints once in so many steps of the depth.
   int64_t steps_per_hint(Dtype packed) const { return uses_amx(packed) ? 8 : 4; }
 
   static int64_t unit_bytes(Dtype packed) { return graph::info(graph::widened(packed)).bytes; }
@@ -72,14 +72,56 @@ struct Conversion {
   }
 };
 
+/// Writes finished sums to the rows of a result.
+struct Epilogue {
+  Dtype stored = kFloat32;
+  /// What they are rounded to, and the bias's dtype.
+  Dtype seen = kFloat32;
+  bool has_bias = false;
+  bool accumulates = false;
+  /// Whether it may take subnormal bfloat16s for zero, as the instruction that made the sums does.
+  bool flushes = false;
+
+  struct Arguments {
+    const std::byte* sums;
+    int64_t sums_step;
+    const std::byte* bias;
+    std::byte* const* rows;
+    int64_t count;
+    int64_t length;
+  };
+
+  std::string name() const {
+    return fmt::format("epilogue_{}_{}_{:d}{:d}{:d}", graph::info(stored).short_name,
+                       graph::info(seen).short_name, has_bias, accumulates, flushes);
+  }
+};
+
+/// Memory that is needed soon.
+struct Runs {
+  const std::byte* first = nullptr;
+  int64_t step = 0;
+  int64_t count = 0;
+  /// Of each.
+  int64_t bytes = 0;
+};
+
+/// Tiles fetch these while they multiply, and use them up as they go.
+struct Hints {
+  /// What is fetched at once.
+  static constexpr int64_t kBytes = 128;
+
+  /// The first of some, which end with one whose count is zero.
+  Runs* runs;
+  /// Of the first run.
+  int64_t bytes_done = 0;
+};
+
 /// The sums of a few rows of lhs with each of some panels of rhs, which it keeps in registers.
 ///
-/// With AMX, it neither streams nor jumps, and adds straight to the sums, a vector of units at a
-/// time. Both operands must have zeros from the depth's end to the end of that vector.
+/// With AMX, it does not stream, jump or finish, and adds straight to the sums, a vector of units
+/// at a time. Both operands must have zeros from the depth's end to the end of that vector.
 struct Tile {
-  /// Each of `hints` stands for so many bytes.
-  static constexpr int64_t kHintBytes = 128;
-
   Dtype packed = kFloat32;
   int rows = 0;
   int vectors = 0;
@@ -89,6 +131,9 @@ struct Tile {
   bool jumps = false;
   /// Whether lhs is transposed: its rows lie side by side, and `lhs_step` goes along the depth.
   bool is_transposed = false;
+  /// Set if it finishes its sums, and writes them to the result from its registers. It then uses
+  /// `sums` only if it `adds`.
+  std::optional<Epilogue> epilogue;
 
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
@@ -116,18 +161,21 @@ struct Tile {
     int64_t depth;
     std::byte* sums;
     int64_t sums_step;
-    int64_t sums_ahead;
     /// Zero to overwrite the sums.
     int64_t adds;
-    /// Memory that is needed soon, up to and including `last_hint`.
-    const std::byte* const* hints;
-    const std::byte* const* last_hint;
+    /// For the epilogue.
+    std::byte* result;
+    int64_t result_step;
+    const std::byte* bias;
+    /// Before each panel, it fetches the place that lies so far beyond the one that it will write.
+    int64_t written_ahead;
+    Hints* hints;
   };
 
   std::string name() const {
-    return fmt::format("tile_{}_{}x{}x{}{}{}{}", graph::info(packed).short_name, rows, vectors,
+    return fmt::format("tile_{}_{}x{}x{}{}{}{}{}", graph::info(packed).short_name, rows, vectors,
                        chain, streamed ? "_of_" + streamed->name() : "", jumps ? "_jumping" : "",
-                       is_transposed ? "_transposed" : "");
+                       is_transposed ? "_transposed" : "", epilogue ? "_" + epilogue->name() : "");
   }
 };
 
@@ -220,31 +268,6 @@ struct Transpose {
   };
 
   std::string name() const { return fmt::format("transpose_{}", unit_bytes); }
-};
-
-/// Writes finished sums to the rows of a result.
-struct Epilogue {
-  Dtype stored = kFloat32;
-  /// What they are rounded to, and the bias's dtype.
-  Dtype seen = kFloat32;
-  bool has_bias = false;
-  bool accumulates = false;
-  /// Whether it may take subnormal bfloat16s for zero, as the instruction that made the sums does.
-  bool flushes = false;
-
-  struct Arguments {
-    const std::byte* sums;
-    int64_t sums_step;
-    const std::byte* bias;
-    std::byte* const* rows;
-    int64_t count;
-    int64_t length;
-  };
-
-  std::string name() const {
-    return fmt::format("epilogue_{}_{}_{:d}{:d}{:d}", graph::info(stored).short_name,
-                       graph::info(seen).short_name, has_bias, accumulates, flushes);
-  }
 };
 
 /// One of Winograd's transforms for F(2x2, 3x3), between squares of float32 pixels and their

@@ -45,6 +45,16 @@ void emit_if(LaneBuilder& b, Value condition, llvm::function_ref<void()> body) {
   body();
 }
 
+void emit_if_else(LaneBuilder& b, Value condition, llvm::function_ref<void()> then,
+                  llvm::function_ref<void()> otherwise) {
+  auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/true);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  then();
+  b.setInsertionPointToStart(branch.elseBlock());
+  otherwise();
+}
+
 Carried emit_if(LaneBuilder& b, Value condition, const Carried& skipped,
                 llvm::function_ref<Carried()> body) {
   auto branch = scf::IfOp::create(b, mlir::ValueRange(skipped).getTypes(), condition,

@@ -18,6 +18,8 @@ Carried emit_while(LaneBuilder& b, const Carried& carried,
 
 /// A null condition always holds.
 void emit_if(LaneBuilder& b, mlir::Value condition, llvm::function_ref<void()> body);
+void emit_if_else(LaneBuilder& b, mlir::Value condition, llvm::function_ref<void()> then,
+                  llvm::function_ref<void()> otherwise);
 
 /// What `body` gives if the condition holds, and otherwise `skipped`.
 Carried emit_if(LaneBuilder& b, mlir::Value condition, const Carried& skipped,

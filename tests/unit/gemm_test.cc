@@ -133,6 +133,14 @@ TEST_P(Gemms, AreExactOverSeveralBlocksPiecesAndParts) {
     expect_exact(any_call(1, 262, 1030, 256));
 }
 
+TEST_P(Gemms, AreExactWhereTheTilesFinishTheirOwnSums) {
+  // With a low strip and a narrow panel: in one chain, in several, and over several blocks.
+  for (const Dims& size : {Dims{3001, 24, 208}, Dims{1601, 290, 80}, Dims{301, 1100, 240}}) {
+    for (int64_t i = 0; i < oracle::RandomConvolutions::count(10); ++i)
+      expect_exact(any_call(size[1] < 100 ? 2 : 1, size[0], size[1], size[2]));
+  }
+}
+
 TEST_P(Gemms, GiveTheSameBitsOnAnyNumberOfThreads) {
   std::mt19937 random(1);
   for (const Dims& size : {Dims{300, 1100, 300}, Dims{40, 5000, 40}, Dims{4, 3000, 900}}) {

@@ -34,6 +34,8 @@ constexpr int64_t kCloseBytes = 2048;
 constexpr int64_t kMostSumBytes = 1 << 20;
 constexpr int64_t kMostRows = 2048;
 constexpr int64_t kMostColumns = 1024;
+/// Between two calls of the tiles, the processor does not multiply for a hundred cycles or more.
+constexpr int64_t kStepsInCall = 8192;
 
 constexpr int64_t kMostParts = 16;
 constexpr int64_t kLeastDepthOfPart = 1024;
@@ -174,6 +176,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
                                    : even_block(rows, kTransposedRows, std::lcm(tile_rows, lanes)));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
+  const int64_t strips = count_of(kStepsInCall, columns / panel * (depth / elements));
+  called_rows = fetches ? std::min(rows, strips * tile_rows) : rows;
 }
 
 }  // namespace tarry::runtime::cpu

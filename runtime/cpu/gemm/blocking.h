@@ -44,6 +44,8 @@ struct Blocking {
   int64_t blocks_in_part = 0;
   /// The rows of lhs that are packed, located or fetched at once.
   int64_t packed_rows = 0;
+  /// The most that the tiles take in one call, with one set of hints.
+  int64_t called_rows = 0;
 };
 
 }  // namespace tarry::runtime::cpu

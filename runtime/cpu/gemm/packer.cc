@@ -100,12 +100,15 @@ Finisher::Finisher(MicrokernelLibrary& library, const Contraction& contraction, 
     : result_(contraction.result),
       bias_step_(contraction.bias_step),
       bias_bytes_(graph::info(contraction.result_dtype).bytes),
-      epilogue_(library.get(microkernels::Epilogue{
-          .stored = result_.stored,
+      epilogue_(library.get(epilogue_of(contraction, packed))) {}
+
+microkernels::Epilogue Finisher::epilogue_of(const Contraction& contraction, Dtype packed) {
+  return {.stored = contraction.result.stored,
           .seen = contraction.result_dtype,
           .has_bias = contraction.has_bias,
           .accumulates = contraction.accumulates,
-          .flushes = packed == kBFloat16 && contraction.result_dtype == kBFloat16})) {}
+          .flushes = packed == kBFloat16 && contraction.result_dtype == kBFloat16};
+}
 
 void Finisher::write(const Tensors& tensors, int64_t matrix, Span rows, Span columns,
                      const std::byte* sums, int64_t pitch) const {

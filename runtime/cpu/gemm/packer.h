@@ -59,6 +59,8 @@ class Finisher {
  public:
   Finisher(MicrokernelLibrary& library, const Contraction& contraction, Dtype packed);
 
+  static microkernels::Epilogue epilogue_of(const Contraction& contraction, Dtype packed);
+
   void write(const Tensors& tensors, int64_t matrix, graph::Span rows, graph::Span columns,
              const std::byte* sums, int64_t pitch) const;
 

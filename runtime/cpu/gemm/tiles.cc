@@ -6,7 +6,8 @@
 //         for each panel                the tile's sums stay in registers
 //         after the last block, the epilogue writes the strip to the result
 //
-// While the tiles multiply, they fetch what is to be packed or written next.
+// In a large product the tiles do the epilogue themselves, from their registers. While they
+// multiply, they fetch what is to be packed or written next.
 
 #include <array>
 #include <vector>
@@ -35,9 +36,9 @@ class TiledGemm final : public Plan {
         down_(count_of(c_.rows, blocking_.rows)),
         across_(count_of(c_.columns, blocking_.columns)),
         blocks_(count_of(c_.depth, blocking_.depth)) {
-    link_tiles(library);
     plan_operands(library);
     plan_sums(library);
+    if (!finishing_tiles_ || blocks_ > 1) tiles_ = link_tiles(library, std::nullopt);
   }
 
   int64_t workspace_bytes() const override { return shared_.bytes() + threads_ * own_.bytes(); }
@@ -72,6 +73,9 @@ class TiledGemm final : public Plan {
     Span depth;
   };
 
+  /// By whether it is for the last rows, and for the last columns.
+  using Tiles = std::array<std::array<Linked<Tile>, 2>, 2>;
+
   /// Where the tiles leave their sums.
   enum class Sums : uint8_t { InResult, InStrip, InPiece, InPart };
 
@@ -91,7 +95,9 @@ class TiledGemm final : public Plan {
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
-  void link_tiles(MicrokernelLibrary& library) {
+  Tiles link_tiles(MicrokernelLibrary& library,
+                   std::optional<microkernels::Epilogue> epilogue) const {
+    Tiles tiles;
     const int64_t vectors = count_of(c_.columns, lanes_);
     const std::array heights = {std::min<int64_t>(c_.rows, blocking_.tile_rows),
                                 c_.rows % blocking_.tile_rows};
@@ -99,10 +105,13 @@ class TiledGemm final : public Plan {
                                            vectors % blocking_.tile_vectors};
     for (const bool is_low : {false, true}) {
       for (const bool is_narrow : {false, true}) {
-        if (heights[is_low] > 0 && widths[is_narrow] > 0)
-          tiles_[is_low][is_narrow] = library.get(tile_of(heights[is_low], widths[is_narrow]));
+        if (heights[is_low] == 0 || widths[is_narrow] == 0) continue;
+        Tile tile = tile_of(heights[is_low], widths[is_narrow]);
+        tile.epilogue = epilogue;
+        tiles[is_low][is_narrow] = library.get(tile);
       }
     }
+    return tiles;
   }
 
   void plan_operands(MicrokernelLibrary& library) {
@@ -153,9 +162,20 @@ class TiledGemm final : public Plan {
     } else {
       place_ = blocks_ == 1 ? Sums::InStrip : Sums::InPiece;
       sums_pitch_ = pitch_for(blocking_.columns * sum_bytes_);
-      sums_ = own_.add((blocks_ == 1 ? blocking_.tile_rows : blocking_.rows) * sums_pitch_);
+      const int64_t strip = can_finish_in_tiles() ? 0 : blocking_.tile_rows;
+      sums_ = own_.add((blocks_ == 1 ? strip : blocking_.rows) * sums_pitch_);
+      if (can_finish_in_tiles()) {
+        finishing_tiles_ = link_tiles(library, Finisher::epilogue_of(c_, blocking_.packed));
+        return;
+      }
     }
     finisher_.emplace(library, c_, blocking_.packed);
+  }
+
+  /// Each epilogue makes other tiles to compile, which only a large product pays for.
+  bool can_finish_in_tiles() const {
+    return blocking_.fetches && !blocking_.streams && !unit_.uses_amx(blocking_.packed) &&
+           c_.result.is_regular() && c_.columns % lanes_ == 0;
   }
 
   Block first_of(int64_t piece) const {
@@ -209,10 +229,16 @@ class TiledGemm final : public Plan {
       arguments.run = units_of(*blocking_.lhs_run);
       arguments.run_offsets = &run_offsets_[block.depth.begin / *blocking_.lhs_run];
     }
-    // A shallow tile is over before its own sums could arrive, so it fetches the next strip's.
+    // A shallow tile is over before its own sums could arrive, so it fetches the next strip's. So
+    // does one that finishes, whose result is not in any cache.
     constexpr int64_t kShallowUnits = 32;
-    if (place_ == Sums::InResult && arguments.depth <= kShallowUnits)
-      arguments.sums_ahead = blocking_.tile_rows * sums_pitch_;
+    if (finishing_tiles_ ? blocks_ == 1
+                         : place_ == Sums::InResult && arguments.depth <= kShallowUnits)
+      arguments.written_ahead = blocking_.tile_rows * c_.result.step();
+    if (finishing_tiles_) {
+      arguments.result_step = c_.result.step();
+      arguments.bias = c_.bias_in(memory.tensors, block.matrix, block.columns.begin);
+    }
     if (rhs_packer_) {
       rhs_packer_->pack(rhs, block.columns, block.depth,
                         {memory.own + rhs_, row_bytes, panel_step_}, memory.own + scratch_);
@@ -233,20 +259,17 @@ class TiledGemm final : public Plan {
     const bool finishes =
         next.piece != block.piece && (place_ == Sums::InStrip || place_ == Sums::InPiece);
     const int64_t vectors = count_of(length_of(block.columns), lanes_);
-    const int64_t time = vectors / blocking_.tile_vectors *
-                         (arguments.depth / unit_.steps_per_hint(blocking_.packed));
+    const Tiles& tiles = finishes && finishing_tiles_ ? *finishing_tiles_ : tiles_;
 
     const bool has_next = blocking_.fetches && next.piece < pieces();
     const Region next_rhs =
         has_next ? Region::of(c_.rhs, c_.rhs_in(tensors, next.matrix), next.columns, next.depth)
                  : Region();
-    const std::byte* const result = c_.result_in(tensors, block.matrix);
-    const bool is_unbroken = !blocking_.fetches && !finishes;
+    std::byte* const result = c_.result_in(tensors, block.matrix);
+    const int64_t in_call = finishes && finisher_ ? blocking_.tile_rows : blocking_.called_rows;
     const int64_t row_step = blocking_.has_transposed_tiles ? sum_bytes_ : arguments.lhs_step;
     const bool has_dense_rows = !lhs_packer_ && !blocking_.lhs_run && c_.lhs.along_depth;
-    const int64_t at_once = !has_dense_rows ? blocking_.packed_rows
-                            : is_unbroken   ? blocking_.rows
-                                            : blocking_.tile_rows;
+    const int64_t at_once = has_dense_rows ? in_call : blocking_.packed_rows;
     const auto rows_from = [&](int64_t top, const Block& of) {
       return Span{top, std::min(top + at_once, of.rows.end)};
     };
@@ -274,7 +297,7 @@ class TiledGemm final : public Plan {
       for (Span strip{rows.begin, rows.begin}; strip.end < rows.end;) {
         const int64_t row = strip.end;
         arguments.strips =
-            is_unbroken ? std::max<int64_t>((rows.end - row) / blocking_.tile_rows, 1) : 1;
+            std::max<int64_t>(std::min(rows.end - row, in_call) / blocking_.tile_rows, 1);
         strip = {row, std::min(row + arguments.strips * blocking_.tile_rows, rows.end)};
         if (blocking_.lhs_run) {
           arguments.lhs_rows = table + (row - rows.begin);
@@ -282,31 +305,36 @@ class TiledGemm final : public Plan {
           arguments.lhs = first_row + (row - rows.begin) * row_step;
         }
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
-        Hints hints(time, arguments.sums);
+        arguments.result =
+            result + row * arguments.result_step + block.columns.begin * c_.result.element_bytes();
+        Hints hints;
         if (blocking_.fetches) {
-          if (finishes) hints.add(Region::of(c_.result, result, strip, block.columns));
+          if (finishes && finisher_) hints.add(Region::of(c_.result, result, strip, block.columns));
           hints.add(next_lhs.share(strip, rows));
           hints.add(next_rhs.share(strip, block.rows));
         }
-        hints.give_to(arguments, time);
-        multiply_strip(arguments, length_of(strip), vectors);
-        if (finishes)
+        arguments.hints = &hints;
+        multiply_strip(tiles, arguments, length_of(strip), vectors);
+        if (finishes && finisher_)
           finisher_->write(tensors, block.matrix, strip, block.columns, arguments.sums,
                            sums_pitch_);
       }
     }
   }
 
-  void multiply_strip(Tile::Arguments& arguments, int64_t rows, int64_t vectors) const {
-    const auto& [whole, narrow] = tiles_[rows < blocking_.tile_rows ? 1 : 0];
+  void multiply_strip(const Tiles& tiles, Tile::Arguments& arguments, int64_t rows,
+                      int64_t vectors) const {
+    const auto& [whole, narrow] = tiles[rows < blocking_.tile_rows ? 1 : 0];
     arguments.panels = vectors / blocking_.tile_vectors;
     if (arguments.panels > 0) whole(arguments);
     if (vectors % blocking_.tile_vectors == 0) return;
     Tile::Arguments last = arguments;
     last.rhs += last.panels * last.panel_step;
     last.sums += last.panels * blocking_.tile_vectors * unit_.bytes;
+    const int64_t done = last.panels * blocking_.tile_vectors * lanes_;
+    last.result += done * c_.result.element_bytes();
+    if (last.bias != nullptr) last.bias += done * graph::info(c_.result_dtype).bytes;
     last.panels = 1;
-    last.hints = last.last_hint;
     narrow(last);
   }
 
@@ -336,8 +364,9 @@ class TiledGemm final : public Plan {
   int64_t across_;
   int64_t blocks_;
 
-  /// By whether it is for the last rows, and for the last columns.
-  std::array<std::array<Linked<Tile>, 2>, 2> tiles_{};
+  Tiles tiles_;
+  /// For the last block. With them there is no finisher.
+  std::optional<Tiles> finishing_tiles_;
   std::optional<Packer> lhs_packer_;
   std::optional<Packer> rhs_packer_;
   std::optional<Finisher> finisher_;

@@ -248,14 +248,12 @@ class TiledAttention final : public Thunk {
     arguments.panels = vectors / whole;
     arguments.panel_step = rhs.panel_step;
     arguments.depth = units_of(depth);
-    const int64_t time = arguments.depth / unit_.steps_per_hint(packed_);
-    hints.give_to(arguments, arguments.panels * time);
+    arguments.hints = &hints;
     if (arguments.panels > 0) tiles_[whole](arguments);
     if (vectors % whole == 0) return;
     arguments.rhs += arguments.panels * rhs.panel_step;
     arguments.sums += arguments.panels * whole * unit_.bytes;
     arguments.panels = 1;
-    hints.give_to(arguments, time);
     tiles_[vectors % whole](arguments);
   }
 
@@ -303,7 +301,7 @@ class TiledAttention final : public Thunk {
     }
     for (int64_t number = part; number < group_ * blocks_; number += parts_) {
       const Block block = block_in(shared_head, number);
-      Hints hints(INT64_MAX, memory.own);
+      Hints hints;
       look_ahead(memory.tensors, shared_head, number, hints);
       pack_rows(memory, *query_rows_, block.head, block.queries);
       if (form_.backward) pack_rows(memory, *gradient_rows_, block.head, block.queries);
@@ -369,7 +367,7 @@ class TiledAttention final : public Thunk {
   void add_to_totals(const Memory& memory, const Block& block, const std::byte* weights,
                      const Packed& rhs, const Rows& totals, int64_t columns) const {
     pack_rows(memory, rhs, block.head, block.queries);
-    Hints none(0, memory.own);
+    Hints none;
     for (int64_t chunk = 0; chunk * kKeysTransposed < block.keys; ++chunk) {
       const Span keys = block_of(chunk, kKeysTransposed, block.keys);
       pack(memory, *transposed_, weights, {0, length_of(block.queries)}, keys);

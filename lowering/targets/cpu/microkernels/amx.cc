@@ -39,7 +39,7 @@ class AmxTileEmitter {
         lhs_step_(b_.argument(&Arguments::lhs_step)),
         rhs_step_(b_.argument(&Arguments::rhs_step)),
         sums_step_(b_.argument(&Arguments::sums_step)),
-        last_hint_(b_.argument(&Arguments::last_hint)) {}
+        hints_(b_.argument(&Arguments::hints)) {}
 
   void emit() {
     configure();
@@ -47,13 +47,11 @@ class AmxTileEmitter {
       const Value top = b_.times(strip, tile_.rows);
       const Value lhs = b_.at(b_.argument(&Arguments::lhs), top, lhs_step_);
       const Value sums = b_.at(b_.argument(&Arguments::sums), top, sums_step_);
-      emit_loop(b_, b_.integer(0), b_.argument(&Arguments::panels), 1,
-                {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
-                  return multiply(lhs,
-                                  b_.at(b_.argument(&Arguments::rhs), panel,
-                                        b_.argument(&Arguments::panel_step)),
-                                  b_.at(sums, b_.times(panel, tile_.vectors * kRowBytes)), hint);
-                });
+      b_.for_each(b_.argument(&Arguments::panels), [&](Value panel) {
+        multiply(lhs,
+                 b_.at(b_.argument(&Arguments::rhs), panel, b_.argument(&Arguments::panel_step)),
+                 b_.at(sums, b_.times(panel, tile_.vectors * kRowBytes)));
+      });
     });
     // Otherwise each switch of threads would save the registers.
     call("tilerelease", {});
@@ -86,7 +84,7 @@ class AmxTileEmitter {
     });
     const auto type = mlir::VectorType::get(shapes.size(), b_.getI8Type());
     const Value place =
-        LLVM::AllocaOp::create(b_, last_hint_.getType(), type, b_.integer(1), kRowBytes);
+        LLVM::AllocaOp::create(b_, hints_.getType(), type, b_.integer(1), kRowBytes);
     b_.store(LLVM::ConstantOp::create(b_, type,
                                       mlir::DenseElementsAttr::get(type, llvm::ArrayRef(shapes))),
              place);
@@ -111,13 +109,12 @@ class AmxTileEmitter {
     });
   }
 
-  /// Returns the next hint.
-  Carried multiply(Value lhs, Value panel, Value sums, const Carried& first_hint) {
+  void multiply(Value lhs, Value panel, Value sums) {
     for_each_square(
         [&](int down, int across) { call("tilezero", named(sums_register(down, across))); });
     emit_if(b_, b_.apply(Op::Ne, b_.getI1Type(), {b_.argument(&Arguments::adds), b_.integer(0)}),
             [&] { move_sums("tileloadd64", sums); });
-    const auto step = [&](Value unit, Carried hint) {
+    const auto step = [&](Value unit, Carried none) {
       const Value left = b_.at(lhs, b_.times(unit, sizeof(float)));
       const Value right = b_.at(panel, unit, rhs_step_);
       for_each_square([&](int down, int across) {
@@ -127,14 +124,11 @@ class AmxTileEmitter {
         call("tdpbf16ps", {named(sums_register(down, across)), named(lhs_register(down)),
                            named(rhs_register(across))});
       });
-      for (int i = 0; i < kSide / b_.unit.steps_per_hint(tile_.packed); ++i)
-        hint.front() = b_.follow_hint(hint.front(), last_hint_);
-      return hint;
+      for (int i = 0; i < kSide / b_.unit.steps_per_hint(tile_.packed); ++i) b_.follow_hint(hints_);
+      return none;
     };
-    Carried hint =
-        emit_loop(b_, b_.integer(0), b_.argument(&Arguments::depth), kSide, first_hint, step);
+    emit_loop(b_, b_.integer(0), b_.argument(&Arguments::depth), kSide, {}, step);
     move_sums("tilestored64", sums);
-    return hint;
   }
 
   MicrokernelBuilder& b_;
@@ -144,7 +138,7 @@ class AmxTileEmitter {
   Value lhs_step_;
   Value rhs_step_;
   Value sums_step_;
-  Value last_hint_;
+  Value hints_;
 };
 
 }  // namespace

@@ -33,12 +33,26 @@ void MicrokernelBuilder::prefetch(Value address, bool is_near) {
   LLVM::Prefetch::create(*this, address, /*rw=*/0, /*hint=*/is_near ? 3 : 2, /*cache=*/1);
 }
 
-Value MicrokernelBuilder::follow_hint(Value hint, Value last) {
-  const Value address = look_up(hint, integer(0));
-  for (int64_t byte = 0; byte < microkernels::Tile::kHintBytes; byte += microkernels::kLineBytes)
-    prefetch(at(address, byte), /*is_near=*/false);
-  const Value is_last = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, hint, last);
-  return LLVM::SelectOp::create(*this, is_last, hint, at(hint, sizeof(void*)));
+void MicrokernelBuilder::follow_hint(Value hints) {
+  using microkernels::Hints;
+  using microkernels::Runs;
+  const Value runs = field_of(hints, &Hints::runs);
+  const Value count = field_of(runs, &Runs::count);
+  emit_if(*this, apply(Op::Ne, getI1Type(), {count, integer(0)}), [&] {
+    const Value first = field_of(runs, &Runs::first);
+    const Value before = field_of(hints, &Hints::bytes_done);
+    for (int64_t byte = 0; byte < Hints::kBytes; byte += microkernels::kLineBytes)
+      prefetch(at(at(first, before), byte), /*is_near=*/false);
+    const Value done = apply(Op::Add, {before, integer(Hints::kBytes)});
+    store(done, address_of(hints, &Hints::bytes_done));
+    emit_if(*this, apply(Op::Le, getI1Type(), {field_of(runs, &Runs::bytes), done}), [&] {
+      store(integer(0), address_of(hints, &Hints::bytes_done));
+      store(at(first, field_of(runs, &Runs::step)), address_of(runs, &Runs::first));
+      store(apply(Op::Sub, {count, integer(1)}), address_of(runs, &Runs::count));
+      emit_if(*this, apply(Op::Eq, getI1Type(), {count, integer(1)}),
+              [&] { store(at(runs, sizeof(Runs)), address_of(hints, &Hints::runs)); });
+    });
+  });
 }
 
 mlir::Type MicrokernelBuilder::element_of(Dtype dtype) {
@@ -81,16 +95,47 @@ Value MicrokernelBuilder::multiply_add(Dtype packed, Value a, Value b, Value sum
       .getResult(0);
 }
 
-void MicrokernelBuilder::store_or_add(Value adds, llvm::ArrayRef<Value> sums,
-                                      llvm::ArrayRef<Value> addresses) {
-  const Carried totals =
-      emit_if(*this, apply(Op::Ne, getI1Type(), {adds, integer(0)}), Carried(sums), [&] {
-        Carried added;
-        for (const auto [sum, address] : llvm::zip_equal(sums, addresses))
-          added.push_back(apply(Op::Add, {sum, load(sum.getType(), address)}));
-        return added;
-      });
-  for (const auto [total, address] : llvm::zip_equal(totals, addresses)) store(total, address);
+Carried MicrokernelBuilder::with_stored(Value adds, llvm::ArrayRef<Value> sums,
+                                        llvm::ArrayRef<Value> addresses) {
+  return emit_if(*this, apply(Op::Ne, getI1Type(), {adds, integer(0)}), Carried(sums), [&] {
+    Carried added;
+    for (const auto [sum, address] : llvm::zip_equal(sums, addresses))
+      added.push_back(apply(Op::Add, {sum, load(sum.getType(), address)}));
+    return added;
+  });
+}
+
+void MicrokernelBuilder::store_all(llvm::ArrayRef<Value> values, llvm::ArrayRef<Value> addresses) {
+  for (const auto [value, address] : llvm::zip_equal(values, addresses)) store(value, address);
+}
+
+void MicrokernelBuilder::finish(const microkernels::Epilogue& epilogue, Value sums, Value bias,
+                                Value row, Value first, Value mask) {
+  const int count = lanes_of(sums);
+  const auto elements = [&](Value run, Dtype dtype) {
+    return Elements{.pointer = run,
+                    .type = element_of(dtype),
+                    .position = first,
+                    .consecutive = count,
+                    .mask = mask};
+  };
+  Elements to = elements(row, epilogue.stored);
+  Value value = sums;
+  if (epilogue.has_bias)
+    value = apply(Op::Add, {value, emit_load(*this, elements(bias, epilogue.seen))});
+  if (epilogue.accumulates) value = apply(Op::Add, {emit_load(*this, to), value});
+  if (epilogue.flushes && epilogue.seen == kBFloat16) {
+    value = mlir::arith::BitcastOp::create(*this, with_lanes(getI16Type(), count),
+                                           resize(value, getBF16Type()));
+    if (epilogue.stored == kBFloat16) {
+      to.type = getI16Type();
+    } else {
+      value = from_stored(*this, value, getBF16Type());
+    }
+  } else if (epilogue.seen != epilogue.stored) {
+    value = narrowed(*this, value, element_of(epilogue.seen));
+  }
+  emit_store(*this, value, to);
 }
 
 void MicrokernelBuilder::for_each(Value count, llvm::function_ref<void(Value)> body) {

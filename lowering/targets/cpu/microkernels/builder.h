@@ -16,13 +16,20 @@ class MicrokernelBuilder : public LaneBuilder {
     cpu = &unit;
   }
 
+  template <typename Struct, typename Field>
+  mlir::Value address_of(mlir::Value object, Field Struct::* field) {
+    static constexpr Struct kSample{};
+    return at(object, reinterpret_cast<const std::byte*>(&(kSample.*field)) -
+                          reinterpret_cast<const std::byte*>(&kSample));
+  }
+  template <typename Struct, typename Field>
+  mlir::Value field_of(mlir::Value object, Field Struct::* field) {
+    return load(std::is_pointer_v<Field> ? object.getType() : getI64Type(),
+                address_of(object, field));
+  }
   template <typename Arguments, typename Field>
   mlir::Value argument(Field Arguments::* field) {
-    static constexpr Arguments kSample{};
-    const auto offset = reinterpret_cast<const std::byte*>(&(kSample.*field)) -
-                        reinterpret_cast<const std::byte*>(&kSample);
-    return load(std::is_pointer_v<Field> ? arguments_.getType() : getI64Type(),
-                at(arguments_, offset));
+    return field_of(arguments_, field);
   }
 
   mlir::Value times(mlir::Value number, int64_t factor) {
@@ -41,8 +48,8 @@ class MicrokernelBuilder : public LaneBuilder {
   mlir::Value look_up(mlir::Value table, mlir::Value index);
   /// Into the nearest cache, or only into the next.
   void prefetch(mlir::Value address, bool is_near);
-  /// Fetches what one of a tile's hints stands for, and returns the next hint.
-  mlir::Value follow_hint(mlir::Value hint, mlir::Value last);
+  /// Fetches the next few bytes of a tile's hints, if any are left.
+  void follow_hint(mlir::Value hints);
 
   mlir::Type element_of(Dtype dtype);
   mlir::Type vector_of(Dtype packed) {
@@ -55,9 +62,17 @@ class MicrokernelBuilder : public LaneBuilder {
                             mlir::Value first, int count, mlir::Value mask);
   mlir::Value as_units(mlir::Value elements, Dtype packed);
   mlir::Value multiply_add(Dtype packed, mlir::Value a, mlir::Value b, mlir::Value sum);
-  /// Stores each of `sums` at its address, or adds it there unless `adds` is zero.
+  /// Each of `sums`, plus what is at its address unless `adds` is zero.
+  Carried with_stored(mlir::Value adds, llvm::ArrayRef<mlir::Value> sums,
+                      llvm::ArrayRef<mlir::Value> addresses);
+  void store_all(llvm::ArrayRef<mlir::Value> values, llvm::ArrayRef<mlir::Value> addresses);
   void store_or_add(mlir::Value adds, llvm::ArrayRef<mlir::Value> sums,
-                    llvm::ArrayRef<mlir::Value> addresses);
+                    llvm::ArrayRef<mlir::Value> addresses) {
+    store_all(with_stored(adds, sums, addresses), addresses);
+  }
+  /// Writes finished sums to a row of a result, from its column `first` on.
+  void finish(const microkernels::Epilogue& epilogue, mlir::Value sums, mlir::Value bias,
+              mlir::Value row, mlir::Value first, mlir::Value mask);
 
   void for_each(mlir::Value count, llvm::function_ref<void(mlir::Value)> body);
   /// Goes over `length` elements, `count` at a time. The mask is null but for a last, partial step.

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "lowering/codegen/memory_access.h"
-#include "lowering/codegen/representation.h"
 #include "lowering/targets/cpu/microkernels/builder.h"
 #include "lowering/targets/cpu/transposes.h"
 
@@ -120,30 +119,12 @@ void emit(MicrokernelBuilder& b, const Epilogue& epilogue) {
     const Value sums = b.at(b.argument(&Arguments::sums), row, b.argument(&Arguments::sums_step));
     const Value result = b.look_up(b.argument(&Arguments::rows), row);
     b.sweep(length, count, {}, [&](Value first, Value mask, Carried none) {
-      const auto elements = [&](Value run, Dtype dtype) {
-        return Elements{.pointer = run,
-                        .type = b.element_of(dtype),
-                        .position = first,
-                        .consecutive = count,
-                        .mask = mask};
-      };
-      Elements to = elements(result, epilogue.stored);
-      Value value = emit_load(b, elements(sums, accumulator));
-      if (epilogue.has_bias)
-        value = b.apply(Op::Add, {value, emit_load(b, elements(bias, epilogue.seen))});
-      if (epilogue.accumulates) value = b.apply(Op::Add, {emit_load(b, to), value});
-      if (epilogue.flushes && epilogue.seen == kBFloat16) {
-        value = mlir::arith::BitcastOp::create(b, LaneBuilder::with_lanes(b.getI16Type(), count),
-                                               b.resize(value, b.getBF16Type()));
-        if (epilogue.stored == kBFloat16) {
-          to.type = b.getI16Type();
-        } else {
-          value = from_stored(b, value, b.getBF16Type());
-        }
-      } else if (epilogue.seen != epilogue.stored) {
-        value = narrowed(b, value, b.element_of(epilogue.seen));
-      }
-      emit_store(b, value, to);
+      const Value finished = emit_load(b, {.pointer = sums,
+                                           .type = b.element_of(accumulator),
+                                           .position = first,
+                                           .consecutive = count,
+                                           .mask = mask});
+      b.finish(epilogue, finished, bias, result, first, mask);
       return none;
     });
   });

@@ -1,5 +1,7 @@
 // The microkernels that multiply.
 
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
 #include "lowering/targets/cpu/microkernels/builder.h"
 
 namespace tarry::lowering::cpu {
@@ -40,8 +42,12 @@ class TileEmitter {
         unit_step_(b_.integer(VectorUnit::unit_bytes(tile.packed))),
         rhs_step_(b_.argument(&Arguments::rhs_step)),
         rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
-        last_hint_(b_.argument(&Arguments::last_hint)) {
+        hints_(b_.argument(&Arguments::hints)) {
     if (tile.is_transposed) std::swap(row_step_, unit_step_);
+    if (tile.epilogue)
+      own_sums_ =
+          mlir::LLVM::AllocaOp::create(b_, hints_.getType(), b_.vector_of(tile.packed),
+                                       b_.integer(int64_t{tile.rows} * tile.vectors), kLineBytes);
   }
 
   void emit() {
@@ -49,6 +55,7 @@ class TileEmitter {
       const Value top = b_.times(strip, tile_.rows);
       lhs_ = rows_from(top);
       sums_ = b_.at(b_.argument(&Arguments::sums), top, b_.argument(&Arguments::sums_step));
+      result_ = b_.at(b_.argument(&Arguments::result), top, b_.argument(&Arguments::result_step));
       emit_strip();
     });
   }
@@ -72,49 +79,77 @@ class TileEmitter {
     const Value chain = quotient(b_.integer(tile_.chain), run_);
     const Value chains =
         quotient(b_.apply(Op::Add, {depth, b_.apply(Op::Sub, {chain, b_.integer(1)})}), chain);
-    emit_loop(b_, b_.integer(0), b_.argument(&Arguments::panels), 1,
-              {b_.argument(&Arguments::hints)}, [&](Value panel, const Carried& hint) {
-                fetch(places_of(panel, b_.argument(&Arguments::sums_ahead)));
-                return emit_loop(b_, b_.integer(0), chains, 1, hint,
-                                 [&](Value number, const Carried& next) -> Carried {
-                                   const Value begin = b_.apply(Op::Mul, {number, chain});
-                                   const Value end = b_.apply(
-                                       Op::Minimum, {b_.apply(Op::Add, {begin, chain}), depth});
-                                   return {emit_chain(panel, begin, end, next.front())};
-                                 });
-              });
+    b_.for_each(b_.argument(&Arguments::panels), [&](Value panel) {
+      fetch_written(panel);
+      b_.for_each(chains, [&](Value number) {
+        const Value begin = b_.apply(Op::Mul, {number, chain});
+        const Value end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, chain}), depth});
+        const Carried sums = emit_chain(panel, begin, end);
+        const Value adds = b_.apply(Op::Add, {b_.argument(&Arguments::adds), begin});
+        const Carried places = places_of(panel);
+        const Carried totals = b_.with_stored(adds, sums, places);
+        const auto keep = [&] { b_.store_all(totals, places); };
+        if (!tile_.epilogue) return keep();
+        emit_if_else(
+            b_, b_.apply(Op::Eq, b_.getI1Type(), {end, depth}), [&] { finish(panel, totals); },
+            keep);
+      });
+    });
   }
 
   Value quotient(Value a, Value b) { return b_.createOrFold<mlir::arith::DivUIOp>(a, b); }
 
-  /// Of each vector of a panel's sums, and so many bytes on.
-  Carried places_of(Value panel, Value bytes) {
-    const Value first = b_.at(sums_, b_.times(panel, tile_.vectors * b_.unit.bytes));
+  /// Of each vector of a panel's sums.
+  Carried places_of(Value panel) {
+    const int64_t bytes = tile_.vectors * b_.unit.bytes;
+    Value first = b_.at(sums_, b_.times(panel, bytes));
+    Value step = b_.argument(&Arguments::sums_step);
+    if (own_sums_) {
+      const Value adds =
+          b_.apply(Op::Ne, b_.getI1Type(), {b_.argument(&Arguments::adds), b_.integer(0)});
+      first = mlir::LLVM::SelectOp::create(b_, adds, first, own_sums_);
+      step = b_.apply(Op::Where, {adds, step, b_.integer(bytes)});
+    }
     Carried places;
-    for (const Value row :
-         rows_of(b_, b_.at(first, bytes), b_.argument(&Arguments::sums_step), tile_.rows)) {
+    for (const Value row : rows_of(b_, first, step, tile_.rows)) {
       for (int vector = 0; vector < tile_.vectors; ++vector)
         places.push_back(b_.at(row, vector * b_.unit.bytes));
     }
     return places;
   }
 
-  bool starts_line(size_t vector) const {
-    return vector % tile_.vectors * b_.unit.bytes % kLineBytes == 0;
-  }
+  int64_t columns() const { return tile_.vectors * b_.unit.lanes(tile_.packed); }
 
-  void fetch(llvm::ArrayRef<Value> places) {
-    for (const auto [number, place] : llvm::enumerate(places)) {
-      if (starts_line(number)) b_.prefetch(place, /*is_near=*/true);
+  void fetch_written(Value panel) {
+    const int64_t bytes = tile_.epilogue ? columns() * graph::info(tile_.epilogue->stored).bytes
+                                         : tile_.vectors * b_.unit.bytes;
+    const Value first = b_.at(b_.at(tile_.epilogue ? result_ : sums_, b_.times(panel, bytes)),
+                              b_.argument(&Arguments::written_ahead));
+    const Value step =
+        b_.argument(tile_.epilogue ? &Arguments::result_step : &Arguments::sums_step);
+    for (const Value row : rows_of(b_, first, step, tile_.rows)) {
+      for (int64_t byte = 0; byte < bytes; byte += kLineBytes)
+        b_.prefetch(b_.at(row, byte), /*is_near=*/true);
     }
   }
 
-  /// Returns the next hint. The loops carry the sums, then the panel's row, then that hint.
-  Value emit_chain(Value panel, Value begin, Value end, Value hint) {
+  void finish(Value panel, llvm::ArrayRef<Value> totals) {
+    const Value bias = b_.argument(&Arguments::bias);
+    const Value* sums = totals.begin();
+    for (const Value row : rows_of(b_, result_, b_.argument(&Arguments::result_step), tile_.rows)) {
+      for (int64_t column = 0; column < columns(); column += b_.lanes(tile_.packed)) {
+        const Value first = b_.apply(Op::Add, {b_.times(panel, columns()), b_.integer(column)});
+        b_.finish(*tile_.epilogue, *sums++, bias, row, first, /*mask=*/{});
+      }
+    }
+  }
+
+  /// The loops carry the sums, and then the panel's row.
+  Carried emit_chain(Value panel, Value begin, Value end) {
     const Value rhs =
         b_.at(b_.argument(&Arguments::rhs), panel, b_.argument(&Arguments::panel_step));
     Carried state = zeros(b_, tile_.packed, tile_.rows * tile_.vectors);
-    state.append({b_.at(rhs, b_.apply(Op::Mul, {begin, run_}), rhs_step_), hint});
+    state.push_back(b_.at(rhs, b_.apply(Op::Mul, {begin, run_}), rhs_step_));
     if (tile_.jumps) {
       state = emit_loop(b_, begin, end, 1, state, [&](Value number, const Carried& each) {
         const Value offset = b_.load(b_.getI64Type(), b_.at(b_.argument(&Arguments::run_offsets),
@@ -124,9 +159,8 @@ class TileEmitter {
     } else {
       state = emit_steps(begin, end, state);
     }
-    b_.store_or_add(b_.apply(Op::Add, {b_.argument(&Arguments::adds), begin}),
-                    llvm::ArrayRef(state).drop_back(2), places_of(panel, b_.integer(0)));
-    return state.back();
+    state.pop_back();
+    return state;
   }
 
   /// Multiplies the units of each row from `begin` to `end`.
@@ -136,7 +170,7 @@ class TileEmitter {
                                                     b_.integer(steps_per_hint));
     const Value whole = b_.apply(Op::Sub, {end, left});
     state = emit_loop(b_, begin, whole, steps_per_hint, state, [&](Value first, Carried each) {
-      if (!tile_.streamed) each.back() = b_.follow_hint(each.back(), last_hint_);
+      if (!tile_.streamed) b_.follow_hint(hints_);
       for (int64_t step = 0; step < steps_per_hint; ++step) multiply(first, step, each);
       return each;
     });
@@ -148,7 +182,7 @@ class TileEmitter {
 
   void multiply(Value first, int64_t step, Carried& state) {
     const mlir::Type vector = b_.vector_of(tile_.packed);
-    Value& rhs = state[state.size() - 2];
+    Value& rhs = state.back();
     llvm::SmallVector<Value> row;
     for (int i = 0; i < tile_.vectors; ++i) {
       if (!tile_.streamed) {
@@ -180,13 +214,16 @@ class TileEmitter {
   /// Of the strip that is being emitted.
   llvm::SmallVector<Value> lhs_;
   Value sums_;
+  Value result_;
   Value run_;
   /// In lhs, from one row to the next, and from one unit of a row to the next.
   Value row_step_;
   Value unit_step_;
   Value rhs_step_;
   Value rhs_ahead_;
-  Value last_hint_;
+  Value hints_;
+  /// Where a tile that has all of the depth keeps its sums between two chains.
+  Value own_sums_;
 };
 
 }  // namespace
