@@ -161,9 +161,10 @@ Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to) {
   return from_stored(b, stored, from.type);
 }
 
-void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane) {
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane, bool to_write) {
   const Value position = b.apply(Op::Add, {run.position, b.integer(run.position.getType(), lane)});
-  LLVM::Prefetch::create(b, address_of(b, run, position), /*rw=*/0, /*hint=*/3, /*cache=*/1);
+  LLVM::Prefetch::create(b, address_of(b, run, position), to_write ? 1 : 0, /*hint=*/3,
+                         /*cache=*/1);
 }
 
 Value emit_word_load(LaneBuilder& b, Value words, int64_t number, mlir::Type type, bool aligned) {

@@ -34,7 +34,7 @@ void emit_scatter(LaneBuilder& b, mlir::Value lanes, const Elements& to, bool ad
 mlir::Value emit_copy(LaneBuilder& b, const Elements& from, const Elements& to);
 
 /// A hint for the line that holds one of a run of elements. It may lie outside the buffer.
-void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane);
+void emit_prefetch(LaneBuilder& b, const Elements& run, int64_t lane, bool to_write);
 
 /// Reads a value of `type` from an array of Words. An array type gives a pointer. If the
 /// array is `aligned`, it starts at a multiple of two Words.

@@ -124,6 +124,7 @@ class LoopEmitter {
     emit_loop(b_, begin, end, side, {}, [&](Value left, Carried none) {
       for (size_t load = 0; load < transposed_.size(); ++load)
         transpose_square(load, column, left, begin, end);
+      prefetch_stores(at, left, rows);
       return none;
     });
     emit_loop(b_, b_.integer(0), rows, 1, {}, [&](Value row, Carried none) {
@@ -142,7 +143,7 @@ class LoopEmitter {
     emit_loop(b_, b_.integer(0), count, 1, {}, [&](Value i, Carried none) {
       Point each = column;
       each.indices[plan_.last_axis()] = b_.apply(Op::Add, {left, i});
-      prefetch_next_block(tiling_.crosswise[load], each);
+      prefetch_load(tiling_.crosswise[load], each);
       emit_store(b_, body_.evaluate(tiling_.crosswise[load], each),
                  in_buffer(load, i, square, side));
       return none;
@@ -156,13 +157,43 @@ class LoopEmitter {
                  in_buffer(load, b_.integer(i), b_.apply(Op::Sub, {left, begin}), side));
   }
 
+  /// The same place in a piece that comes soon: in the next block, or else in the next plane if a
+  /// plane is small.
+  std::optional<Point> ahead_of(Point at) {
+    constexpr int64_t kLargestPlane = 1 << 14;
+    const size_t across = *tiling_.across;
+    const bool is_small = across > 0 && plan_.extents[across] > 0 && plan_.extents.back() > 0 &&
+                          plan_.extents[across] * plan_.extents.back() <= kLargestPlane;
+    if (!has_blocks() && !is_small) return std::nullopt;
+    Value& index = at.indices[has_blocks() ? plan_.last_axis() : across - 1];
+    index = b_.apply(Op::Add, {index, b_.integer(has_blocks() ? tiling_.block : 1)});
+    return at;
+  }
+
   /// A piece reads in one burst and then writes in another, so memory would be idle for half of it.
-  void prefetch_next_block(ir::LoadOp load, Point ahead) {
-    if (!has_blocks()) return;
-    Value& index = ahead.indices[plan_.last_axis()];
-    index = b_.apply(Op::Add, {index, b_.integer(tiling_.block)});
-    if (const std::optional<Elements> run = body_.run_along(*load, plan_.last_axis(), ahead))
-      emit_prefetch(b_, *run, 0);
+  void prefetch_load(ir::LoadOp load, const Point& at) {
+    std::optional<Point> ahead = ahead_of(at);
+    if (!ahead) return;
+    if (const std::optional<Elements> run = body_.run_along(*load, plan_.last_axis(), *ahead))
+      emit_prefetch(b_, *run, 0, /*to_write=*/false);
+  }
+
+  /// The rows that a square will go to lie apart, and may be in another core's cache.
+  void prefetch_stores(const Point& corner, Value left, Value rows) {
+    const size_t across = *tiling_.across;
+    emit_loop(b_, b_.integer(0), rows, 1, {}, [&](Value row, Carried none) {
+      Point at = corner;
+      at.indices[across] = b_.apply(Op::Add, {corner.indices[across], row});
+      at.indices[plan_.last_axis()] = left;
+      at.lanes = tiling_.side;
+      at.lane_axis = plan_.last_axis();
+      if (!has_blocks()) at = ahead_of(at).value_or(at);
+      for (mlir::Operation* store : stores_) {
+        if (const std::optional<Elements> run = body_.run_along(*store, across, at))
+          emit_prefetch(b_, *run, 0, /*to_write=*/true);
+      }
+      return none;
+    });
   }
 
   Value first_lanes(int lanes, Value count) {
@@ -274,7 +305,7 @@ class LoopEmitter {
       if (!run) continue;
       const int64_t bytes = ir::element_bytes(run->type);
       for (int64_t lane = 0; lane < run->consecutive; lane += kLineBytes / bytes)
-        emit_prefetch(b_, *run, lane);
+        emit_prefetch(b_, *run, lane, /*to_write=*/!load);
     }
   }
 
