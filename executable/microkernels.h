@@ -161,14 +161,13 @@ struct Tile {
     int64_t depth;
     std::byte* sums;
     int64_t sums_step;
+    int64_t sums_ahead;
     /// Zero to overwrite the sums.
     int64_t adds;
-    /// For the epilogue.
-    std::byte* result;
-    int64_t result_step;
+    /// For the epilogue: each row's address, with a strip more, and the first panel's column.
+    std::byte* const* result_rows;
+    int64_t column;
     const std::byte* bias;
-    /// Before each panel, it fetches the place that lies so far beyond the one that it will write.
-    int64_t written_ahead;
     Hints* hints;
   };
 

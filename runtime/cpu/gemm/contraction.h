@@ -102,10 +102,6 @@ struct Contraction {
   std::byte* result_in(const Tensors& tensors, int64_t matrix) const {
     return tensors.result + result.start_of(matrix);
   }
-  const std::byte* bias_in(const Tensors& tensors, int64_t matrix, int64_t column) const {
-    if (!has_bias) return nullptr;
-    return tensors.bias + (matrix * bias_step + column) * graph::info(result_dtype).bytes;
-  }
 };
 
 }  // namespace tarry::runtime::cpu

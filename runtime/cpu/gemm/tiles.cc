@@ -166,6 +166,7 @@ class TiledGemm final : public Plan {
       sums_ = own_.add((blocks_ == 1 ? strip : blocking_.rows) * sums_pitch_);
       if (can_finish_in_tiles()) {
         finishing_tiles_ = link_tiles(library, Finisher::epilogue_of(c_, blocking_.packed));
+        result_rows_ = own_.add((blocking_.called_rows + blocking_.tile_rows) * sizeof(std::byte*));
         return;
       }
     }
@@ -175,7 +176,7 @@ class TiledGemm final : public Plan {
   /// Each epilogue makes other tiles to compile, which only a large product pays for.
   bool can_finish_in_tiles() const {
     return blocking_.fetches && !blocking_.streams && !unit_.uses_amx(blocking_.packed) &&
-           c_.result.is_regular() && c_.columns % lanes_ == 0;
+           c_.columns % lanes_ == 0;
   }
 
   Block first_of(int64_t piece) const {
@@ -229,16 +230,14 @@ class TiledGemm final : public Plan {
       arguments.run = units_of(*blocking_.lhs_run);
       arguments.run_offsets = &run_offsets_[block.depth.begin / *blocking_.lhs_run];
     }
-    // A shallow tile is over before its own sums could arrive, so it fetches the next strip's. So
-    // does one that finishes, whose result is not in any cache.
+    // A shallow tile is over before its own sums could arrive, so it fetches the next strip's.
     constexpr int64_t kShallowUnits = 32;
-    if (finishing_tiles_ ? blocks_ == 1
-                         : place_ == Sums::InResult && arguments.depth <= kShallowUnits)
-      arguments.written_ahead = blocking_.tile_rows * c_.result.step();
-    if (finishing_tiles_) {
-      arguments.result_step = c_.result.step();
-      arguments.bias = c_.bias_in(memory.tensors, block.matrix, block.columns.begin);
-    }
+    if (place_ == Sums::InResult && arguments.depth <= kShallowUnits)
+      arguments.sums_ahead = blocking_.tile_rows * sums_pitch_;
+    arguments.column = block.columns.begin;
+    if (c_.has_bias)
+      arguments.bias =
+          memory.tensors.bias + block.matrix * c_.bias_step * graph::info(c_.result_dtype).bytes;
     if (rhs_packer_) {
       rhs_packer_->pack(rhs, block.columns, block.depth,
                         {memory.own + rhs_, row_bytes, panel_step_}, memory.own + scratch_);
@@ -305,8 +304,12 @@ class TiledGemm final : public Plan {
           arguments.lhs = first_row + (row - rows.begin) * row_step;
         }
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
-        arguments.result =
-            result + row * arguments.result_step + block.columns.begin * c_.result.element_bytes();
+        if (finishes && finishing_tiles_) {
+          auto* const result_rows = reinterpret_cast<std::byte**>(memory.own + result_rows_);
+          c_.result.locate(result, row, 0,
+                           std::span(result_rows, length_of(strip) + blocking_.tile_rows));
+          arguments.result_rows = result_rows;
+        }
         Hints hints;
         if (blocking_.fetches) {
           if (finishes && finisher_) hints.add(Region::of(c_.result, result, strip, block.columns));
@@ -331,9 +334,7 @@ class TiledGemm final : public Plan {
     Tile::Arguments last = arguments;
     last.rhs += last.panels * last.panel_step;
     last.sums += last.panels * blocking_.tile_vectors * unit_.bytes;
-    const int64_t done = last.panels * blocking_.tile_vectors * lanes_;
-    last.result += done * c_.result.element_bytes();
-    if (last.bias != nullptr) last.bias += done * graph::info(c_.result_dtype).bytes;
+    last.column += last.panels * blocking_.tile_vectors * lanes_;
     last.panels = 1;
     narrow(last);
   }
@@ -383,6 +384,7 @@ class TiledGemm final : public Plan {
   int64_t lhs_ = 0;
   int64_t rhs_ = 0;
   int64_t sums_ = 0;
+  int64_t result_rows_ = 0;
   int64_t scratch_ = 0;
 };
 

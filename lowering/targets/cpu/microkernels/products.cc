@@ -52,25 +52,25 @@ class TileEmitter {
 
   void emit() {
     b_.for_each(b_.argument(&Arguments::strips), [&](Value strip) {
-      const Value top = b_.times(strip, tile_.rows);
-      lhs_ = rows_from(top);
-      sums_ = b_.at(b_.argument(&Arguments::sums), top, b_.argument(&Arguments::sums_step));
-      result_ = b_.at(b_.argument(&Arguments::result), top, b_.argument(&Arguments::result_step));
+      top_ = b_.times(strip, tile_.rows);
+      lhs_ = lhs_rows();
+      sums_ = b_.at(b_.argument(&Arguments::sums), top_, b_.argument(&Arguments::sums_step));
       emit_strip();
     });
   }
 
  private:
-  llvm::SmallVector<Value> rows_from(Value top) {
-    if (!tile_.jumps) {
-      const Value first = b_.at(b_.argument(&Arguments::lhs), top, row_step_);
-      return rows_of(b_, first, row_step_, tile_.rows);
-    }
+  /// A strip of a table of addresses, from so many rows below the present strip's first.
+  llvm::SmallVector<Value> rows_in(Value table, int below = 0) {
     llvm::SmallVector<Value> rows;
-    for (int row = 0; row < tile_.rows; ++row)
-      rows.push_back(
-          b_.look_up(b_.argument(&Arguments::lhs_rows), b_.apply(Op::Add, {top, b_.integer(row)})));
+    for (int row = below; row < below + tile_.rows; ++row)
+      rows.push_back(b_.look_up(table, b_.apply(Op::Add, {top_, b_.integer(row)})));
     return rows;
+  }
+
+  llvm::SmallVector<Value> lhs_rows() {
+    if (tile_.jumps) return rows_in(b_.argument(&Arguments::lhs_rows));
+    return rows_of(b_, b_.at(b_.argument(&Arguments::lhs), top_, row_step_), row_step_, tile_.rows);
   }
 
   void emit_strip() {
@@ -80,7 +80,7 @@ class TileEmitter {
     const Value chains =
         quotient(b_.apply(Op::Add, {depth, b_.apply(Op::Sub, {chain, b_.integer(1)})}), chain);
     b_.for_each(b_.argument(&Arguments::panels), [&](Value panel) {
-      fetch_written(panel);
+      tile_.epilogue ? fetch_next_result(panel) : fetch_sums(panel);
       b_.for_each(chains, [&](Value number) {
         const Value begin = b_.apply(Op::Mul, {number, chain});
         const Value end = b_.apply(Op::Minimum, {b_.apply(Op::Add, {begin, chain}), depth});
@@ -120,27 +120,39 @@ class TileEmitter {
 
   int64_t columns() const { return tile_.vectors * b_.unit.lanes(tile_.packed); }
 
-  void fetch_written(Value panel) {
-    const int64_t bytes = tile_.epilogue ? columns() * graph::info(tile_.epilogue->stored).bytes
-                                         : tile_.vectors * b_.unit.bytes;
-    const Value first = b_.at(b_.at(tile_.epilogue ? result_ : sums_, b_.times(panel, bytes)),
-                              b_.argument(&Arguments::written_ahead));
-    const Value step =
-        b_.argument(tile_.epilogue ? &Arguments::result_step : &Arguments::sums_step);
-    for (const Value row : rows_of(b_, first, step, tile_.rows)) {
+  Value column_of(Value panel) {
+    return b_.apply(Op::Add, {b_.argument(&Arguments::column), b_.times(panel, columns())});
+  }
+
+  void fetch(llvm::ArrayRef<Value> rows, Value first_byte, int64_t bytes) {
+    for (const Value row : rows) {
       for (int64_t byte = 0; byte < bytes; byte += kLineBytes)
-        b_.prefetch(b_.at(row, byte), /*is_near=*/true);
+        b_.prefetch(b_.at(b_.at(row, first_byte), byte), /*is_near=*/true);
     }
+  }
+
+  void fetch_sums(Value panel) {
+    const int64_t bytes = tile_.vectors * b_.unit.bytes;
+    const Value first = b_.at(sums_, b_.argument(&Arguments::sums_ahead));
+    fetch(rows_of(b_, first, b_.argument(&Arguments::sums_step), tile_.rows),
+          b_.times(panel, bytes), bytes);
+  }
+
+  /// A result is in no near cache, so the strip below has the time that it needs to arrive.
+  void fetch_next_result(Value panel) {
+    const int64_t bytes = graph::info(tile_.epilogue->stored).bytes;
+    fetch(rows_in(b_.argument(&Arguments::result_rows), tile_.rows),
+          b_.times(column_of(panel), bytes), columns() * bytes);
   }
 
   void finish(Value panel, llvm::ArrayRef<Value> totals) {
     const Value bias = b_.argument(&Arguments::bias);
+    const Value left = column_of(panel);
     const Value* sums = totals.begin();
-    for (const Value row : rows_of(b_, result_, b_.argument(&Arguments::result_step), tile_.rows)) {
-      for (int64_t column = 0; column < columns(); column += b_.lanes(tile_.packed)) {
-        const Value first = b_.apply(Op::Add, {b_.times(panel, columns()), b_.integer(column)});
-        b_.finish(*tile_.epilogue, *sums++, bias, row, first, /*mask=*/{});
-      }
+    for (const Value row : rows_in(b_.argument(&Arguments::result_rows))) {
+      for (int64_t column = 0; column < columns(); column += b_.lanes(tile_.packed))
+        b_.finish(*tile_.epilogue, *sums++, bias, row,
+                  b_.apply(Op::Add, {left, b_.integer(column)}), /*mask=*/{});
     }
   }
 
@@ -214,7 +226,7 @@ class TileEmitter {
   /// Of the strip that is being emitted.
   llvm::SmallVector<Value> lhs_;
   Value sums_;
-  Value result_;
+  Value top_;
   Value run_;
   /// In lhs, from one row to the next, and from one unit of a row to the next.
   Value row_step_;
