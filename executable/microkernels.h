@@ -125,7 +125,7 @@ struct Tile {
   Dtype packed = kFloat32;
   int rows = 0;
   int vectors = 0;
-  /// Set if rhs comes straight from far memory, and so is fetched `rhs_ahead` early.
+  /// Set if rhs comes straight from far memory. The hints are then its next block.
   std::optional<Conversion> streamed;
   /// Whether each row of lhs starts at an address of its own, and is made of runs that lie apart.
   bool jumps = false;
@@ -135,6 +135,8 @@ struct Tile {
   /// `sums` only if it `adds`.
   std::optional<Epilogue> epilogue;
 
+  /// How many it follows at a time.
+  int hints = 1;
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
 
@@ -154,7 +156,6 @@ struct Tile {
     int64_t run;
     const std::byte* rhs;
     int64_t rhs_step;
-    int64_t rhs_ahead;
     int64_t panels;
     int64_t panel_step;
     /// In units.
@@ -172,9 +173,10 @@ struct Tile {
   };
 
   std::string name() const {
-    return fmt::format("tile_{}_{}x{}x{}{}{}{}{}", graph::info(packed).short_name, rows, vectors,
-                       chain, streamed ? "_of_" + streamed->name() : "", jumps ? "_jumping" : "",
-                       is_transposed ? "_transposed" : "", epilogue ? "_" + epilogue->name() : "");
+    return fmt::format("tile_{}_{}x{}x{}_{}{}{}{}{}", graph::info(packed).short_name, rows, vectors,
+                       chain, hints, streamed ? "_of_" + streamed->name() : "",
+                       jumps ? "_jumping" : "", is_transposed ? "_transposed" : "",
+                       epilogue ? "_" + epilogue->name() : "");
   }
 };
 

@@ -17,7 +17,10 @@ using microkernels::VectorUnit;
 constexpr int kTallTile = 8;
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
-constexpr int64_t kStreamedUnits = 16;
+constexpr int64_t kStreamedUnits = 32;
+/// Memory is fastest where each thread reads whole rows of it.
+constexpr int64_t kMostStreamedColumns = 8192;
+constexpr int64_t kLeastStreamedDepthOfPart = 256;
 /// A recurrent net's weight stays in the cache, where streaming it would take twice as long. Up to
 /// this size, not streaming costs a tenth for one that comes from memory, unless it must be packed.
 constexpr int64_t kMostCachedBytes = 4 << 20;
@@ -36,6 +39,7 @@ constexpr int64_t kMostRows = 2048;
 constexpr int64_t kMostColumns = 1024;
 /// Between two calls of the tiles, the processor does not multiply for a hundred cycles or more.
 constexpr int64_t kStepsInCall = 8192;
+constexpr uint64_t kMostHints = 8;
 
 constexpr int64_t kMostParts = 16;
 constexpr int64_t kLeastDepthOfPart = 1024;
@@ -155,9 +159,9 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     tile_vectors = 2;
   }
 
+  const int64_t least_depth = streams ? kLeastStreamedDepthOfPart : kLeastDepthOfPart;
   if (c.count() * c.rows * c.columns <= kMostSumsInParts)
-    parts =
-        std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / kLeastDepthOfPart, 1, kMostParts));
+    parts = std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / least_depth, 1, kMostParts));
   const int64_t most = streams             ? kStreamedUnits
                        : c.lhs.along_depth ? most_units(unit, packed)
                                            : most_transposed_units(packs_lhs && parts > 1);
@@ -168,7 +172,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
 
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
-  share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, kMostColumns), threads);
+  const int64_t most_columns = streams ? kMostStreamedColumns : kMostColumns;
+  share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, most_columns), threads);
   const int64_t copied = kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8);
   // Whole squares are transposed with no copy first.
   packed_rows = std::min(rows, c.lhs.along_depth
@@ -176,6 +181,12 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
                                    : even_block(rows, kTransposedRows, std::lcm(tile_rows, lanes)));
   const int64_t touched = (c.rows + c.columns) * units + c.rows * c.columns;
   fetches = c.count() * touched * unit_bytes > second_level_cache();
+  if (fetches && c.rhs.is_regular()) {
+    const int64_t read = unit.steps_per_hint(packed) * elements * panel * c.rhs.element_bytes();
+    const int64_t fetched = count_of(rows, tile_rows) * microkernels::Hints::kBytes;
+    hints =
+        static_cast<int>(std::min(std::bit_ceil<uint64_t>(count_of(read, fetched)), kMostHints));
+  }
   const int64_t strips = count_of(kStepsInCall, columns / panel * (depth / elements));
   called_rows = fetches ? std::min(rows, strips * tile_rows) : rows;
 }

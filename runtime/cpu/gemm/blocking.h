@@ -33,6 +33,8 @@ struct Blocking {
 
   /// Whether the tensors are too large to be in the cache already.
   bool fetches = false;
+  /// For the tiles. With few rows they need more, to fetch a block of rhs in the time of one.
+  int hints = 1;
 
   /// Of a piece.
   int64_t rows = 0;

@@ -92,6 +92,7 @@ class TiledGemm final : public Plan {
                                                                   : std::nullopt,
             .jumps = blocking_.lhs_run.has_value(),
             .is_transposed = blocking_.has_transposed_tiles,
+            .hints = blocking_.hints,
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
@@ -244,7 +245,6 @@ class TiledGemm final : public Plan {
     } else {
       arguments.rhs = Region::of(c_.rhs, rhs, block.columns, block.depth).first;
       arguments.rhs_step = c_.rhs.step();
-      arguments.rhs_ahead = blocking_.depth * c_.rhs.step();
       arguments.panel_step = blocking_.tile_vectors * lanes_ * c_.rhs.element_bytes();
     }
     return arguments;

@@ -41,7 +41,6 @@ class TileEmitter {
         row_step_(b_.argument(&Arguments::lhs_step)),
         unit_step_(b_.integer(VectorUnit::unit_bytes(tile.packed))),
         rhs_step_(b_.argument(&Arguments::rhs_step)),
-        rhs_ahead_(b_.argument(&Arguments::rhs_ahead)),
         hints_(b_.argument(&Arguments::hints)) {
     if (tile.is_transposed) std::swap(row_step_, unit_step_);
     if (tile.epilogue)
@@ -182,7 +181,7 @@ class TileEmitter {
                                                     b_.integer(steps_per_hint));
     const Value whole = b_.apply(Op::Sub, {end, left});
     state = emit_loop(b_, begin, whole, steps_per_hint, state, [&](Value first, Carried each) {
-      if (!tile_.streamed) b_.follow_hint(hints_);
+      for (int hint = 0; hint < tile_.hints; ++hint) b_.follow_hint(hints_);
       for (int64_t step = 0; step < steps_per_hint; ++step) multiply(first, step, each);
       return each;
     });
@@ -196,17 +195,11 @@ class TileEmitter {
     const mlir::Type vector = b_.vector_of(tile_.packed);
     Value& rhs = state.back();
     llvm::SmallVector<Value> row;
-    for (int i = 0; i < tile_.vectors; ++i) {
-      if (!tile_.streamed) {
-        row.push_back(b_.load(vector, b_.at(rhs, i * b_.unit.bytes)));
-        continue;
-      }
-      const int lanes = b_.lanes(tile_.packed);
-      row.push_back(
-          b_.load_elements(*tile_.streamed, rhs, b_.integer(int64_t{i} * lanes), lanes, {}));
-      if (const int64_t byte = int64_t{i} * lanes * graph::info(tile_.streamed->stored).bytes;
-          byte % kLineBytes == 0)
-        b_.prefetch(b_.at(b_.at(rhs, byte), rhs_ahead_), /*is_near=*/false);
+    const int lanes = b_.lanes(tile_.packed);
+    for (int64_t i = 0; i < tile_.vectors; ++i) {
+      row.push_back(tile_.streamed
+                        ? b_.load_elements(*tile_.streamed, rhs, b_.integer(i * lanes), lanes, {})
+                        : b_.load(vector, b_.at(rhs, i * b_.unit.bytes)));
     }
     rhs = b_.at(rhs, rhs_step_);
     Value* sum = state.begin();
@@ -232,7 +225,6 @@ class TileEmitter {
   Value row_step_;
   Value unit_step_;
   Value rhs_step_;
-  Value rhs_ahead_;
   Value hints_;
   /// Where a tile that has all of the depth keeps its sums between two chains.
   Value own_sums_;
