@@ -123,9 +123,10 @@ TEST_P(Gemms, AreExactWithAnySmallShape) {
 }
 
 TEST_P(Gemms, AreExactOverSeveralBlocksPiecesAndParts) {
-  for (const Dims& size : {Dims{13, 9001, 17}, Dims{3, 700, 400}, Dims{8, 512, 576},
-                           Dims{1, 700, 432}, Dims{2, 40, 7000}, Dims{7000, 40, 2},
-                           Dims{2300, 18, 64}, Dims{20, 130, 1100}, Dims{122, 2500, 64}}) {
+  for (const Dims& size :
+       {Dims{13, 9001, 17}, Dims{3, 700, 400}, Dims{8, 512, 576}, Dims{1, 700, 432},
+        Dims{2, 40, 7000}, Dims{7000, 40, 2}, Dims{2300, 18, 64}, Dims{20, 130, 1100},
+        Dims{122, 2500, 64}, Dims{40, 1100, 528}}) {
     for (int64_t i = 0; i < oracle::RandomConvolutions::count(8); ++i)
       expect_exact(any_call(1, size[0], size[1], size[2]));
   }

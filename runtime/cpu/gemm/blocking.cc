@@ -37,6 +37,7 @@ constexpr int64_t kCloseBytes = 2048;
 constexpr int64_t kMostSumBytes = 1 << 20;
 constexpr int64_t kMostRows = 2048;
 constexpr int64_t kMostColumns = 1024;
+constexpr int64_t kUnitsOfWideBlock = 64;
 /// Between two calls of the tiles, the processor does not multiply for a hundred cycles or more.
 constexpr int64_t kStepsInCall = 8192;
 constexpr uint64_t kMostHints = 8;
@@ -55,6 +56,14 @@ int64_t second_level_cache() {
 /// that outgrows L1.
 int64_t most_units(const VectorUnit& unit, Dtype packed) {
   return unit.uses_amx(packed) ? 1024 : 8 * unit.bytes;
+}
+
+/// A deep block of a large rhs is a short run in each of many rows, which memory is slow to give.
+/// Few rows of lhs cannot hide that.
+bool wants_wide_blocks(const VectorUnit& unit, const Contraction& c, Dtype packed) {
+  constexpr int64_t kFewRows = 128;
+  return c.rows <= kFewRows && c.lhs.is_regular() && !c.rhs.along_depth && !unit.uses_amx(packed) &&
+         c.columns >= kMostColumns / 2 && c.depth * c.columns * c.rhs.element_bytes() > (1 << 20);
 }
 
 /// Where lhs is transposed, a block of it shares L2 with one of rhs. A part's sums are there too,
@@ -162,9 +171,10 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t least_depth = streams ? kLeastStreamedDepthOfPart : kLeastDepthOfPart;
   if (c.count() * c.rows * c.columns <= kMostSumsInParts)
     parts = std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / least_depth, 1, kMostParts));
-  const int64_t most = streams             ? kStreamedUnits
-                       : c.lhs.along_depth ? most_units(unit, packed)
-                                           : most_transposed_units(packs_lhs && parts > 1);
+  const int64_t most = streams              ? kStreamedUnits
+                       : !c.lhs.along_depth ? most_transposed_units(packs_lhs && parts > 1)
+                       : wants_wide_blocks(unit, c, packed) ? kUnitsOfWideBlock
+                                                            : most_units(unit, packed);
   const int64_t part_units = count_of(units, parts);
   depth = even_block(part_units, most, lhs_run ? *lhs_run / elements : lanes) * elements;
   blocks_in_part = count_of(part_units * elements, depth);
