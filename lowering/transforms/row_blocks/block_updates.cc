@@ -63,7 +63,7 @@ class Update {
     int64_t held = 0;
     for (const Value operand : operands_)
       held += states_.contains(operand) ? 0 : ir::type_of(operand).bytes();
-    return !states_.empty() && 4 * held <= 3 * bytes_;
+    return !states_.empty() && !only_accumulates() && 4 * held <= 3 * bytes_;
   }
 
   void write_blocks() {
@@ -93,6 +93,16 @@ class Update {
     /// With the blocks so far written.
     Value value;
   };
+
+  /// As for a micro-batch's gradient. Its matmul will add in place, and so hold nothing.
+  bool only_accumulates() const {
+    return states_.size() == 1 && llvm::all_of(members_, [](Operation* op) {
+             auto map = mlir::dyn_cast<ir::MapOp>(op);
+             return map ? llvm::is_contained({graph::Op::Add, graph::Op::Convert},
+                                             map.getPrimitive())
+                        : mlir::isa<ir::ViewOp, ir::MatmulOp>(op);
+           });
+  }
 
   /// Whether each row of the result needs only the same row of that operand.
   static bool goes_by_rows(mlir::OpOperand& use) {

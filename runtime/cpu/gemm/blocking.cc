@@ -18,7 +18,7 @@ constexpr int kTallTile = 8;
 /// Under so few rows, a large rhs is bound by memory.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 32;
-/// Memory is fastest where each thread reads whole rows of it.
+/// Memory is fastest where each thread reads or writes whole rows of it.
 constexpr int64_t kMostStreamedColumns = 8192;
 constexpr int64_t kLeastStreamedDepthOfPart = 256;
 /// A recurrent net's weight stays in the cache, where streaming it would take twice as long. Up to
@@ -72,11 +72,18 @@ int64_t most_transposed_units(bool packs_part) {
   return packs_part || second_level_cache() < (1 << 20) ? 128 : 256;
 }
 
+/// Its time goes to writing the result. That takes three times as long if the threads share rows,
+/// since each core fetches past the end of its part.
+bool is_shallow(const Contraction& c, Dtype packed) {
+  constexpr int64_t kMostUnits = 32;
+  return c.depth <= kMostUnits * VectorUnit::unit_elements(packed);
+}
+
 /// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
 void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
                int threads) {
   // Packing a column costs as much as multiplying it by so many rows, and likewise for a row.
-  constexpr int64_t kCostOfColumn = 24;
+  const int64_t cost_of_column = is_shallow(c, blocking.packed) ? 0 : 24;
   const int64_t cost_of_row = blocking.packs_lhs ? 24 : 6;
   const bool keeps_sums = blocking.blocks_in_part > 1 && blocking.parts == 1;
 
@@ -93,7 +100,7 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
       const int64_t pieces =
           c.count() * blocking.parts * count_of(c.rows, rows) * count_of(c.columns, columns);
       const int64_t cost =
-          count_of(pieces, threads) * (rows + kCostOfColumn) * (columns + cost_of_row);
+          count_of(pieces, threads) * (rows + cost_of_column) * (columns + cost_of_row);
       if (cost >= least) continue;
       least = cost;
       blocking.rows = rows;
@@ -182,7 +189,8 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
 
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
-  const int64_t most_columns = streams ? kMostStreamedColumns : kMostColumns;
+  const int64_t most_columns =
+      streams || is_shallow(c, packed) ? kMostStreamedColumns : kMostColumns;
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, most_columns), threads);
   const int64_t copied = kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8);
   // Whole squares are transposed with no copy first.

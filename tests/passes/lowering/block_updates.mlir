@@ -23,3 +23,20 @@ func.func @a_gradient_that_is_kept_is_whole(%w: !w {tarry.donor}, %index: !index
   %next = tarry.map sub %w, %g : (!w, !w) -> !w
   return %next, %g : !w, !w
 }
+
+// CHECK-LABEL: @an_update_by_a_matmul_is_in_blocks
+// CHECK-COUNT-8: tarry.matmul {{.*}} -> tensor<1024x512xf32>
+func.func @an_update_by_a_matmul_is_in_blocks(%w: !w {tarry.donor}, %a: tensor<8192x4xf32>, %b: !rows) -> (!w {tarry.previous = 0}) {
+  %g = tarry.matmul %a, %b : (tensor<8192x4xf32>, !rows) -> !w
+  %next = tarry.map sub %w, %g : (!w, !w) -> !w
+  return %next : !w
+}
+
+// CHECK-LABEL: @an_accumulation_is_left_to_add_in_place
+// CHECK-NOT: 1024x512
+// CHECK: return
+func.func @an_accumulation_is_left_to_add_in_place(%sum: !w {tarry.donor}, %a: tensor<8192x4xf32>, %b: !rows) -> (!w {tarry.previous = 0}) {
+  %g = tarry.matmul %a, %b : (tensor<8192x4xf32>, !rows) -> !w
+  %next = tarry.map add %sum, %g : (!w, !w) -> !w
+  return %next : !w
+}
