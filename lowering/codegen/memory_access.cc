@@ -74,8 +74,8 @@ struct Stretch {
 
 Value load_stored(LaneBuilder& b, const Elements& from);
 
-/// Two plain loads, since masks are slow before AVX-512. The second ends at the last of the
-/// elements, so nothing is read beyond them.
+/// Two plain loads, which take as little as half the time of masked ones, with AVX-512 too. The
+/// second ends at the last of the elements, so nothing is read beyond them.
 Value load_in_halves(LaneBuilder& b, const Elements& from) {
   Elements half = from;
   half.step = 1;
@@ -95,7 +95,7 @@ Value load_stored(LaneBuilder& b, const Elements& from) {
   const mlir::Type type = LaneBuilder::with_lanes(stored_type(from.type), lanes);
   if (is_branched_around(from))
     return emit_or_zero(b, from.mask, type, [&] { return load_stored(b, unmasked(from)); });
-  if (from.step > 1 && !masks_lanes(from) && !b.cpu->has_avx512()) return load_in_halves(b, from);
+  if (from.step > 1 && !masks_lanes(from)) return load_in_halves(b, from);
   if (from.step != 1) {
     const Stretch stretch(b, from);
     const Value whole = load_stored(b, stretch.whole);
