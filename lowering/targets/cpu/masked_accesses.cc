@@ -75,6 +75,17 @@ void access_by_lane(llvm::IntrinsicInst& access) {
   access.eraseFromParent();
 }
 
+/// AMD's prefetcher does not follow masked accesses, and a tensor of short rows has no others.
+void fetch_beyond(llvm::IntrinsicInst& access, bool loads) {
+  constexpr int64_t kBytesAhead = 1024;
+  llvm::IRBuilder<> b(&access);
+  llvm::Value* const ahead =
+      b.CreateConstGEP1_64(b.getInt8Ty(), access.getArgOperand(loads ? 0 : 1), kBytesAhead);
+  b.CreateIntrinsic(llvm::Intrinsic::prefetch, {ahead->getType()},
+                    {ahead, /*rw=*/b.getInt32(loads ? 0 : 1), /*locality=*/b.getInt32(3),
+                     /*is_data=*/b.getInt32(1)});
+}
+
 }  // namespace
 
 void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
@@ -91,6 +102,7 @@ void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& u
     }
     const bool loads = access->getIntrinsicID() == llvm::Intrinsic::masked_load;
     if (!loads && access->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
+    if (has_quick_masks) fetch_beyond(*access, loads);
     // A mask of all zeros is another kind of constant, which LLVM would say demands every lane.
     auto* mask = llvm::dyn_cast<llvm::ConstantVector>(access->getArgOperand(loads ? 1 : 2));
     if (mask == nullptr) continue;
