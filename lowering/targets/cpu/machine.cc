@@ -23,14 +23,29 @@ void allow_widest_vectors(llvm::Function& function) {
 }
 
 /// LLVM 22 may move a blend with zeros from a vector's quotient to its operands, and so put 0 / 0
-/// in those lanes. A fence has no code, and hides the division from that rewrite.
-void fence_quotients(llvm::Function& function) {
-  for (llvm::Instruction& quotient : llvm::make_early_inc_range(llvm::instructions(function))) {
-    if (quotient.getOpcode() != llvm::Instruction::FDiv || !quotient.getType()->isVectorTy())
-      continue;
-    llvm::CallInst* fence = llvm::IRBuilder<>(quotient.getNextNode())
-                                .CreateArithmeticFence(&quotient, quotient.getType());
-    quotient.replaceUsesWithIf(fence, [&](llvm::Use& use) { return use.getUser() != fence; });
+/// in those lanes.
+bool is_quotient(const llvm::Instruction& value) {
+  return value.getOpcode() == llvm::Instruction::FDiv;
+}
+
+/// With AVX-512, LLVM would fold the select's condition into the load as a mask. AMD's prefetcher
+/// does not follow masked loads.
+bool is_selected_load(const llvm::Instruction& value) {
+  return llvm::isa<llvm::LoadInst>(value) &&
+         llvm::any_of(value.users(), [](const llvm::User* user) {
+           return llvm::isa<llvm::SelectInst>(user) ||
+                  (user->hasOneUser() && llvm::isa<llvm::SelectInst>(user->user_back()));
+         });
+}
+
+/// A fence has no code, and hides a vector of floats from those rewrites.
+void add_fences(llvm::Function& function, const microkernels::VectorUnit& unit) {
+  for (llvm::Instruction& value : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (!value.getType()->isVectorTy() || !value.getType()->isFPOrFPVectorTy()) continue;
+    if (!is_quotient(value) && !(unit.has_avx512() && is_selected_load(value))) continue;
+    llvm::CallInst* fence =
+        llvm::IRBuilder<>(value.getNextNode()).CreateArithmeticFence(&value, value.getType());
+    value.replaceUsesWithIf(fence, [&](llvm::Use& use) { return use.getUser() != fence; });
   }
 }
 
@@ -76,8 +91,8 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     allow_widest_vectors(function);
-    unmask_accesses(function, unit_);
-    fence_quotients(function);
+    tune_masked_accesses(function, unit_);
+    add_fences(function, unit_);
     function.setDoesNotThrow();
   }
   return generate_file(

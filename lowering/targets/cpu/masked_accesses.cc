@@ -88,7 +88,7 @@ void fetch_beyond(llvm::IntrinsicInst& access, bool loads) {
 
 }  // namespace
 
-void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
+void tune_masked_accesses(llvm::Function& function, const microkernels::VectorUnit& unit) {
   // Before AVX-512, LLVM masks elements of 8 or 16 bits one at a time, and a masked store of wider
   // ones is slow on AMD.
   const bool has_quick_masks = unit.has_avx512();
@@ -102,7 +102,7 @@ void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& u
     }
     const bool loads = access->getIntrinsicID() == llvm::Intrinsic::masked_load;
     if (!loads && access->getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
-    if (has_quick_masks) fetch_beyond(*access, loads);
+    if (unit.has_avx512()) fetch_beyond(*access, loads);
     // A mask of all zeros is another kind of constant, which LLVM would say demands every lane.
     auto* mask = llvm::dyn_cast<llvm::ConstantVector>(access->getArgOperand(loads ? 1 : 2));
     if (mask == nullptr) continue;

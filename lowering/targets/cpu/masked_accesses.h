@@ -11,6 +11,6 @@ namespace tarry::lowering::cpu {
 /// Replaces masked loads, stores, gathers and scatters by plain accesses, where the mask is a
 /// constant that allows it and the masked form is slow or wrong. With AVX-512, it fetches ahead of
 /// them.
-void unmask_accesses(llvm::Function& function, const microkernels::VectorUnit& unit);
+void tune_masked_accesses(llvm::Function& function, const microkernels::VectorUnit& unit);
 
 }  // namespace tarry::lowering::cpu
