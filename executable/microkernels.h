@@ -119,14 +119,14 @@ struct Hints {
 
 /// The sums of a few rows of lhs with each of some panels of rhs, which it keeps in registers.
 ///
-/// With AMX, it does not stream, jump or finish, and adds straight to the sums, a vector of units
+/// With AMX, it does not convert, jump or finish, and adds straight to the sums, a vector of units
 /// at a time. Both operands must have zeros from the depth's end to the end of that vector.
 struct Tile {
   Dtype packed = kFloat32;
   int rows = 0;
   int vectors = 0;
-  /// Set if rhs comes straight from far memory. The hints are then its next block.
-  std::optional<Conversion> streamed;
+  /// Set if rhs is not packed, and is converted as it is read.
+  std::optional<Conversion> converts;
   /// Whether each row of lhs starts at an address of its own, and is made of runs that lie apart.
   bool jumps = false;
   /// Whether lhs is transposed: its rows lie side by side, and `lhs_step` goes along the depth.
@@ -135,8 +135,7 @@ struct Tile {
   /// `sums` only if it `adds`.
   std::optional<Epilogue> epilogue;
 
-  /// How many it follows at a time.
-  int hints = 1;
+  int hints_at_once = 1;
   /// The most additions that follow one another in a register.
   int64_t chain = usual_chain(packed);
 
@@ -174,7 +173,7 @@ struct Tile {
 
   std::string name() const {
     return fmt::format("tile_{}_{}x{}x{}_{}{}{}{}{}", graph::info(packed).short_name, rows, vectors,
-                       chain, hints, streamed ? "_of_" + streamed->name() : "",
+                       chain, hints_at_once, converts ? "_of_" + converts->name() : "",
                        jumps ? "_jumping" : "", is_transposed ? "_transposed" : "",
                        epilogue ? "_" + epilogue->name() : "");
   }

@@ -134,10 +134,7 @@ class AddInPlace : public mlir::OpRewritePattern<ir::MapOp> {
         slice && (is_accumulator(sum) || sole_producer<ir::FusibleOpInterface>(sum)))
       return slice_into(sum, *slice, rewriter);
     if (!is_accumulator(sum)) return nullptr;
-    auto conversion = sole_producer<ir::MapOp>(term);
-    const Value narrow = conversion ? widened_from(conversion) : nullptr;
-    if (auto matmul = sole_producer<ir::MatmulOp>(narrow ? narrow : term);
-        matmul && !matmul.getBase()) {
+    if (ir::MatmulOp matmul = matmul_behind(term)) {
       const Value base = reshaped(sum, ir::type_of(matmul.getType()).sizes, rewriter);
       return ir::MatmulOp::create(rewriter, matmul.getLoc(), base.getType(), matmul.getLhs(),
                                   matmul.getRhs(), base, matmul.getTf32());

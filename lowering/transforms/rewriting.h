@@ -30,6 +30,14 @@ inline mlir::Value widened_from(mlir::Value value) {
                                                                       : nullptr;
 }
 
+/// The matmul that makes `term`, perhaps by way of a widening, if it could add into a sum instead.
+inline ir::MatmulOp matmul_behind(mlir::Value term) {
+  auto conversion = sole_producer<ir::MapOp>(term);
+  const mlir::Value narrow = conversion ? widened_from(conversion) : nullptr;
+  auto matmul = sole_producer<ir::MatmulOp>(narrow ? narrow : term);
+  return matmul && !matmul.getBase() ? matmul : nullptr;
+}
+
 /// Only a float constant counts, and only positive zero.
 inline bool is_zeros(mlir::Value value) {
   return mlir::matchPattern(value, mlir::m_PosZeroFloat());

@@ -209,6 +209,34 @@ TEST_P(Convolvers, AreExactOverSeveralBlocksChunksAndParts) {
                {.dtype = kBFloat16});
 }
 
+TEST_P(Convolvers, AreExactWhereTheTilesFinishTheirOwnSums) {
+  // The image's gradient is written at every other pixel, and the output's windows are read in
+  // place.
+  const WindowAxis axis{.image = 214, .taps = 2, .stride = 2};
+  for (const Dtype dtype : {kFloat32, kBFloat16})
+    expect_exact(convolution_of(2, 1, 16, 16, {axis, axis}), {.dtype = dtype});
+}
+
+TEST_P(Convolvers, TilesThatFinishAddTheBiasOfTheirOwnGroup) {
+  const WindowAxis axis{.image = 75, .taps = 1};
+  const Convolution form = convolution_of(1, 2, 16, 80, {axis, axis});
+  const Operands operands = random_.operands(form);
+  Call call = call_of(form, {});
+  call.operands.push_back(Call::Buffer::dense({.dtype = kFloat32, .sizes = 160}));
+  std::vector<Array> arrays(call.operands.begin(), call.operands.end());
+  for (const size_t i : {0, 1})
+    arrays[i].fill([next = operands[form.operands()[i]].begin()]() mutable { return *next++; });
+  arrays[2].fill([channel = 0]() mutable { return channel++; });
+  arrays.emplace_back(call.results[0]);
+
+  auto expected = by_definition(form, operands);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const size_t channel = i / (axis.image * axis.image);
+    expected[i] += static_cast<double>(channel);
+  }
+  EXPECT_TRUE(std::ranges::equal(run(call, arrays), expected));
+}
+
 TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
   std::mt19937 random(1);
   const WindowAxis axis{.image = 30, .taps = 3, .padding = 1};
@@ -229,12 +257,15 @@ TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
 TEST_P(Convolvers, WinogradGivesTheSameBitsWhenPlannedForManyThreads) {
   std::mt19937 random(1);
   const WindowAxis axis{.image = 16, .taps = 3, .padding = 1};
-  const Convolution form = convolution_of(1, 1, 64, 16, {axis, axis});
-  Operands operands = random_.operands(form);
-  for (std::vector<float>& part : operands)
-    std::ranges::generate(part, [&] { return static_cast<float>(random() % 1001) / 500 - 1; });
-  EXPECT_TRUE(convolve(form, operands, {.by_winograd = true}, 1) ==
-              convolve(form, operands, {.by_winograd = true}, 64));
+  Convolution wide = convolution_of(3, 1, 528, 528, {axis, axis});
+  wide.computed = Convolution::kImage;
+  for (const Convolution& form : {convolution_of(1, 1, 64, 16, {axis, axis}), wide}) {
+    Operands operands = random_.operands(form);
+    for (std::vector<float>& part : operands)
+      std::ranges::generate(part, [&] { return static_cast<float>(random() % 1001) / 500 - 1; });
+    EXPECT_TRUE(convolve(form, operands, {.by_winograd = true}, 1) ==
+                convolve(form, operands, {.by_winograd = true}, 64));
+  }
 }
 
 TEST_P(Convolvers, ReachTheEndOfARowOfMoreThan2To31Elements) {

@@ -126,7 +126,7 @@ TEST_P(Gemms, AreExactOverSeveralBlocksPiecesAndParts) {
   for (const Dims& size :
        {Dims{13, 9001, 17}, Dims{3, 700, 400}, Dims{8, 512, 576}, Dims{1, 700, 432},
         Dims{2, 40, 7000}, Dims{7000, 40, 2}, Dims{2300, 18, 64}, Dims{20, 130, 1100},
-        Dims{122, 2500, 64}, Dims{40, 1100, 528}}) {
+        Dims{122, 2500, 64}, Dims{40, 1100, 528}, Dims{64, 8, 9008}}) {
     for (int64_t i = 0; i < oracle::RandomConvolutions::count(8); ++i)
       expect_exact(any_call(1, size[0], size[1], size[2]));
   }
@@ -135,9 +135,11 @@ TEST_P(Gemms, AreExactOverSeveralBlocksPiecesAndParts) {
 }
 
 TEST_P(Gemms, AreExactWhereTheTilesFinishTheirOwnSums) {
-  // With a low strip and a narrow panel: in one chain, in several, and over several blocks.
-  for (const Dims& size : {Dims{3001, 24, 208}, Dims{1601, 290, 80}, Dims{301, 1100, 240}}) {
-    for (int64_t i = 0; i < oracle::RandomConvolutions::count(10); ++i)
+  // In one chain, in several, and over several blocks. Each has a low strip, and on each width one
+  // has a narrow panel.
+  for (const Dims& size : {Dims{3001, 24, 208}, Dims{3001, 24, 200}, Dims{3001, 24, 204},
+                           Dims{1601, 290, 80}, Dims{301, 1100, 240}}) {
+    for (int64_t i = 0; i < oracle::RandomConvolutions::count(8); ++i)
       expect_exact(any_call(size[1] < 100 ? 2 : 1, size[0], size[1], size[2]));
   }
 }

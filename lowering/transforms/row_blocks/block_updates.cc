@@ -13,6 +13,7 @@
 
 #include "lowering/transforms/legalize/tensor_builder.h"
 #include "lowering/transforms/passes.h"
+#include "lowering/transforms/rewriting.h"
 #include "mlir_dialect/annotations.h"
 
 namespace tarry::lowering {
@@ -96,12 +97,13 @@ class Update {
 
   /// As for a micro-batch's gradient. Its matmul will add in place, and so hold nothing.
   bool only_accumulates() const {
-    return states_.size() == 1 && llvm::all_of(members_, [](Operation* op) {
-             auto map = mlir::dyn_cast<ir::MapOp>(op);
-             return map ? llvm::is_contained({graph::Op::Add, graph::Op::Convert},
-                                             map.getPrimitive())
-                        : mlir::isa<ir::ViewOp, ir::MatmulOp>(op);
-           });
+    const auto& [input, state] = states_.front();
+    auto add = ir::access_to(state.output->get()).tensor.getDefiningOp<ir::MapOp>();
+    if (states_.size() > 1 || !add || add.getPrimitive() != graph::Op::Add) return false;
+    return llvm::any_of(llvm::seq(2), [&](int side) {
+      const ir::Access sum = ir::access_to(add.getOperand(side));
+      return sum.tensor == input && sum.is_whole() && matmul_behind(add.getOperand(1 - side));
+    });
   }
 
   /// Whether each row of the result needs only the same row of that operand.

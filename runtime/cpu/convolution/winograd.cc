@@ -35,7 +35,8 @@ constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kChunkBytes = 384 << 10;
 /// With fewer squares in a chunk, packing the taps' points would cost too much.
 constexpr int64_t kLeastChunk = 96;
-/// Within these bounds a matmul's sums have one order, whatever chunks the threads make.
+/// Within these bounds a matmul's sums have one order, whatever chunks the threads make. A wide
+/// weight also needs its chunks, which have kLeastChunk squares at most, to count as few rows.
 constexpr int64_t kLeastSharedChunk = 36;
 constexpr int64_t kMostChannels = 1024;
 /// For a weight's gradient the chunks come in *parts*, each with sums of its own.

@@ -19,8 +19,9 @@ constexpr int kTallTile = 8;
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kStreamedUnits = 32;
 /// Memory is fastest where each thread reads or writes whole rows of it.
-constexpr int64_t kMostStreamedColumns = 8192;
+constexpr int64_t kMostColumnsOfWholeRows = 8192;
 constexpr int64_t kLeastStreamedDepthOfPart = 256;
+constexpr int64_t kMostStreamedParts = 4;
 /// A recurrent net's weight stays in the cache, where streaming it would take twice as long. Up to
 /// this size, not streaming costs a tenth for one that comes from memory, unless it must be packed.
 constexpr int64_t kMostCachedBytes = 4 << 20;
@@ -72,11 +73,10 @@ int64_t most_transposed_units(bool packs_part) {
   return packs_part || second_level_cache() < (1 << 20) ? 128 : 256;
 }
 
-/// Its time goes to writing the result. That takes three times as long if the threads share rows,
-/// since each core fetches past the end of its part.
+/// Such a product takes three times as long if the threads share its rows, since each core fetches
+/// past the end of its part.
 bool is_shallow(const Contraction& c, Dtype packed) {
-  constexpr int64_t kMostUnits = 32;
-  return c.depth <= kMostUnits * VectorUnit::unit_elements(packed);
+  return c.depth <= Blocking::kShallowUnits * VectorUnit::unit_elements(packed);
 }
 
 /// Sets the rows and columns of a piece, so that the busiest thread has the least to do.
@@ -175,9 +175,11 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
     tile_vectors = 2;
   }
 
-  const int64_t least_depth = streams ? kLeastStreamedDepthOfPart : kLeastDepthOfPart;
-  if (c.count() * c.rows * c.columns <= kMostSumsInParts)
-    parts = std::bit_floor<uint64_t>(std::clamp<int64_t>(c.depth / least_depth, 1, kMostParts));
+  if (c.count() * c.rows * c.columns <= kMostSumsInParts) {
+    const int64_t streamed = std::min(c.depth / kLeastStreamedDepthOfPart, kMostStreamedParts);
+    const int64_t wanted = std::max(c.depth / kLeastDepthOfPart, streams ? streamed : 0);
+    parts = std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, kMostParts));
+  }
   const int64_t most = streams              ? kStreamedUnits
                        : !c.lhs.along_depth ? most_transposed_units(packs_lhs && parts > 1)
                        : wants_wide_blocks(unit, c, packed) ? kUnitsOfWideBlock
@@ -190,7 +192,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   const int64_t panel = tile_vectors * lanes;
   const int64_t fitting = second_level_cache() / 2 / (depth / elements * unit_bytes);
   const int64_t most_columns =
-      streams || is_shallow(c, packed) ? kMostStreamedColumns : kMostColumns;
+      streams || is_shallow(c, packed) ? kMostColumnsOfWholeRows : kMostColumns;
   share_out(*this, c, panel, std::clamp(fitting / panel * panel, panel, most_columns), threads);
   const int64_t copied = kCopiedRows * std::clamp<int64_t>(kUnitsOfCopiedRows / units, 1, 8);
   // Whole squares are transposed with no copy first.
@@ -202,7 +204,7 @@ Blocking::Blocking(const VectorUnit& unit, const Contraction& c, int threads)
   if (fetches && c.rhs.is_regular()) {
     const int64_t read = unit.steps_per_hint(packed) * elements * panel * c.rhs.element_bytes();
     const int64_t fetched = count_of(rows, tile_rows) * microkernels::Hints::kBytes;
-    hints =
+    hints_at_once =
         static_cast<int>(std::min(std::bit_ceil<uint64_t>(count_of(read, fetched)), kMostHints));
   }
   const int64_t strips = count_of(kStepsInCall, columns / panel * (depth / elements));

@@ -14,6 +14,9 @@ std::optional<int64_t> length_of_runs_in_place(const microkernels::VectorUnit& u
 /// How a contraction in tiles is cut up. A *piece* is a block of one matrix's rows and columns,
 /// over one part of the depth, and one thread does it.
 struct Blocking {
+  /// With no more depth than this, the time goes to writing the sums.
+  static constexpr int64_t kShallowUnits = 32;
+
   Blocking(const microkernels::VectorUnit& unit, const Contraction& contraction, int threads);
 
   Dtype packed;
@@ -34,7 +37,7 @@ struct Blocking {
   /// Whether the tensors are too large to be in the cache already.
   bool fetches = false;
   /// For the tiles. With few rows they need more, to fetch a block of rhs in the time of one.
-  int hints = 1;
+  int hints_at_once = 1;
 
   /// Of a piece.
   int64_t rows = 0;

@@ -44,15 +44,11 @@ struct Region : microkernels::Runs {
 /// What tiles fetch while they multiply, in order, for as long as they have time.
 class Hints : public microkernels::Hints {
  public:
-  Hints() {
-    runs = regions_.data();
-    regions_[0] = {};
-  }
+  Hints() { runs = regions_.data(); }
   Hints(const Hints&) = delete;
 
   void add(const Region& region) {
-    if (region.count == 0) return;
-    regions_.at(size_ + 1) = {};
+    if (region.count == 0 || size_ == kMost) return;
     regions_[size_++] = region;
   }
 

@@ -85,14 +85,14 @@ class TiledGemm final : public Plan {
   }
   Tile tile_of(int64_t rows, int64_t vectors) const {
     const microkernels::Conversion conversion{c_.rhs.stored, c_.operand_dtype, blocking_.packed};
+    const bool is_converted = !blocking_.packs_rhs && c_.operand_dtype != blocking_.packed;
     return {.packed = blocking_.packed,
             .rows = static_cast<int>(rows),
             .vectors = static_cast<int>(vectors),
-            .streamed = blocking_.streams && !blocking_.packs_rhs ? std::optional(conversion)
-                                                                  : std::nullopt,
+            .converts = is_converted ? std::optional(conversion) : std::nullopt,
             .jumps = blocking_.lhs_run.has_value(),
             .is_transposed = blocking_.has_transposed_tiles,
-            .hints = blocking_.hints,
+            .hints_at_once = blocking_.hints_at_once,
             .chain = c_.longest_chain.value_or(Tile::usual_chain(blocking_.packed))};
   }
 
@@ -163,8 +163,7 @@ class TiledGemm final : public Plan {
     } else {
       place_ = blocks_ == 1 ? Sums::InStrip : Sums::InPiece;
       sums_pitch_ = pitch_for(blocking_.columns * sum_bytes_);
-      const int64_t strip = can_finish_in_tiles() ? 0 : blocking_.tile_rows;
-      sums_ = own_.add((blocks_ == 1 ? strip : blocking_.rows) * sums_pitch_);
+      sums_ = own_.add((blocks_ == 1 ? blocking_.tile_rows : blocking_.rows) * sums_pitch_);
       if (can_finish_in_tiles()) {
         finishing_tiles_ = link_tiles(library, Finisher::epilogue_of(c_, blocking_.packed));
         result_rows_ = own_.add((blocking_.called_rows + blocking_.tile_rows) * sizeof(std::byte*));
@@ -232,8 +231,7 @@ class TiledGemm final : public Plan {
       arguments.run_offsets = &run_offsets_[block.depth.begin / *blocking_.lhs_run];
     }
     // A shallow tile is over before its own sums could arrive, so it fetches the next strip's.
-    constexpr int64_t kShallowUnits = 32;
-    if (place_ == Sums::InResult && arguments.depth <= kShallowUnits)
+    if (place_ == Sums::InResult && arguments.depth <= Blocking::kShallowUnits)
       arguments.sums_ahead = blocking_.tile_rows * sums_pitch_;
     arguments.column = block.columns.begin;
     if (c_.has_bias)
@@ -304,12 +302,8 @@ class TiledGemm final : public Plan {
           arguments.lhs = first_row + (row - rows.begin) * row_step;
         }
         arguments.sums = sums + (row - block.rows.begin) * sums_step;
-        if (finishes && finishing_tiles_) {
-          auto* const result_rows = reinterpret_cast<std::byte**>(memory.own + result_rows_);
-          c_.result.locate(result, row, 0,
-                           std::span(result_rows, length_of(strip) + blocking_.tile_rows));
-          arguments.result_rows = result_rows;
-        }
+        if (finishes && finishing_tiles_)
+          arguments.result_rows = locate_result(memory, result, strip);
         Hints hints;
         if (blocking_.fetches) {
           if (finishes && finisher_) hints.add(Region::of(c_.result, result, strip, block.columns));
@@ -323,6 +317,15 @@ class TiledGemm final : public Plan {
                            sums_pitch_);
       }
     }
+  }
+
+  /// The tiles fetch a strip ahead. Nothing is read or written at those of its rows that do not
+  /// exist.
+  std::byte** locate_result(const Memory& memory, std::byte* result, Span rows) const {
+    auto* const table = reinterpret_cast<std::byte**>(memory.own + result_rows_);
+    c_.result.locate(result, rows.begin, 0,
+                     std::span(table, length_of(rows) + blocking_.tile_rows));
+    return table;
   }
 
   void multiply_strip(const Tiles& tiles, Tile::Arguments& arguments, int64_t rows,

@@ -1,4 +1,5 @@
 // RUN: tarry-opt %s --tarry-emit-cpu --vector-bits=256 | FileCheck %s
+// RUN: tarry-opt %s --tarry-emit-cpu --vector-bits=512 | FileCheck %s --check-prefix=WIDE
 
 !array = tensor<?xf32>
 !words = tensor<?xi64>
@@ -18,6 +19,9 @@ tarry.kernel @transposed_read_goes_through_registers 16x16 {
 // CHECK: arith.constant 7 : i64
 // CHECK: %[[SECOND:.*]] = llvm.load {{.*}} -> vector<8xf32>
 // CHECK: vector.shuffle %[[FIRST]], %[[SECOND]] [0, 2, 4, 6, 9, 11, 13, 15]
+// WIDE-LABEL: @read_of_every_other_is_a_shuffle
+// WIDE-NOT: masked
+// WIDE: vector.shuffle {{.*}} [0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31]
 tarry.kernel @read_of_every_other_is_a_shuffle 16 {
 ^bb0(%in: !array, %out: !array):
   %x = tarry.load %in [2] at 0 : !array

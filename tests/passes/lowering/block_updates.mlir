@@ -40,3 +40,12 @@ func.func @an_accumulation_is_left_to_add_in_place(%sum: !w {tarry.donor}, %a: t
   %next = tarry.map add %sum, %g : (!w, !w) -> !w
   return %next : !w
 }
+
+// CHECK-LABEL: @a_sum_that_a_matmul_cannot_add_into_is_in_blocks
+// CHECK-COUNT-8: tarry.matmul {{.*}} -> tensor<1024x512xf32>
+func.func @a_sum_that_a_matmul_cannot_add_into_is_in_blocks(%sum: tensor<8192x512xbf16> {tarry.donor}, %a: tensor<8192x4xf32>, %b: !rows) -> (tensor<8192x512xbf16> {tarry.previous = 0}) {
+  %g = tarry.matmul %a, %b : (tensor<8192x4xf32>, !rows) -> !w
+  %narrow = tarry.map convert %g : (!w) -> tensor<8192x512xbf16>
+  %next = tarry.map add %sum, %narrow : (tensor<8192x512xbf16>, tensor<8192x512xbf16>) -> tensor<8192x512xbf16>
+  return %next : tensor<8192x512xbf16>
+}

@@ -124,7 +124,7 @@ class AmxTileEmitter {
         call("tdpbf16ps", {named(sums_register(down, across)), named(lhs_register(down)),
                            named(rhs_register(across))});
       });
-      for (int i = 0; i < tile_.hints * kSide / b_.unit.steps_per_hint(tile_.packed); ++i)
+      for (int i = 0; i < tile_.hints_at_once * kSide / b_.unit.steps_per_hint(tile_.packed); ++i)
         b_.follow_hint(hints_);
       return none;
     };

@@ -66,6 +66,7 @@ class MicrokernelBuilder : public LaneBuilder {
   Carried with_stored(mlir::Value adds, llvm::ArrayRef<mlir::Value> sums,
                       llvm::ArrayRef<mlir::Value> addresses);
   void store_all(llvm::ArrayRef<mlir::Value> values, llvm::ArrayRef<mlir::Value> addresses);
+  /// Both of those.
   void store_or_add(mlir::Value adds, llvm::ArrayRef<mlir::Value> sums,
                     llvm::ArrayRef<mlir::Value> addresses) {
     store_all(with_stored(adds, sums, addresses), addresses);

@@ -181,7 +181,7 @@ class TileEmitter {
                                                     b_.integer(steps_per_hint));
     const Value whole = b_.apply(Op::Sub, {end, left});
     state = emit_loop(b_, begin, whole, steps_per_hint, state, [&](Value first, Carried each) {
-      for (int hint = 0; hint < tile_.hints; ++hint) b_.follow_hint(hints_);
+      for (int hint = 0; hint < tile_.hints_at_once; ++hint) b_.follow_hint(hints_);
       for (int64_t step = 0; step < steps_per_hint; ++step) multiply(first, step, each);
       return each;
     });
@@ -197,8 +197,8 @@ class TileEmitter {
     llvm::SmallVector<Value> row;
     const int lanes = b_.lanes(tile_.packed);
     for (int64_t i = 0; i < tile_.vectors; ++i) {
-      row.push_back(tile_.streamed
-                        ? b_.load_elements(*tile_.streamed, rhs, b_.integer(i * lanes), lanes, {})
+      row.push_back(tile_.converts
+                        ? b_.load_elements(*tile_.converts, rhs, b_.integer(i * lanes), lanes, {})
                         : b_.load(vector, b_.at(rhs, i * b_.unit.bytes)));
     }
     rhs = b_.at(rhs, rhs_step_);
