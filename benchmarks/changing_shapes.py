@@ -78,6 +78,9 @@ def fine_tune(device: str, options: argparse.Namespace) -> Run:
 def generate_twice(model: nn.Module, device: str, new_tokens: int) -> Run:
     """No length of the second call occurs in the first."""
     model.eval()
+    # Eager has converted its weights by now, and the device has only recorded that.
+    if device == "tarry":
+        importlib.import_module("tarry").synchronize()
     torch.manual_seed(0)
     run = Run()
     for call, length in {"first call": 9, "later call": new_tokens + 26}.items():
