@@ -83,8 +83,11 @@ bool is_shallow(const Contraction& c, Dtype packed) {
 void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t most_columns,
                int threads) {
   // Packing a column costs as much as multiplying it by so many rows, and likewise for a row.
-  const int64_t cost_of_column = is_shallow(c, blocking.packed) ? 0 : 24;
-  const int64_t cost_of_row = blocking.packs_lhs ? 24 : 6;
+  constexpr int64_t kCostOfColumn = 24;
+  constexpr int64_t kCostOfSharedRow = 2048;
+  const int64_t cost_of_row = is_shallow(c, blocking.packed) ? kCostOfSharedRow
+                              : blocking.packs_lhs           ? 24
+                                                             : 6;
   const bool keeps_sums = blocking.blocks_in_part > 1 && blocking.parts == 1;
 
   int64_t least = INT64_MAX;
@@ -100,7 +103,7 @@ void share_out(Blocking& blocking, const Contraction& c, int64_t panel, int64_t 
       const int64_t pieces =
           c.count() * blocking.parts * count_of(c.rows, rows) * count_of(c.columns, columns);
       const int64_t cost =
-          count_of(pieces, threads) * (rows + cost_of_column) * (columns + cost_of_row);
+          count_of(pieces, threads) * (rows + kCostOfColumn) * (columns + cost_of_row);
       if (cost >= least) continue;
       least = cost;
       blocking.rows = rows;
