@@ -19,7 +19,7 @@ struct Blocking {
 
   Blocking(const microkernels::VectorUnit& unit, const Contraction& contraction, int threads);
 
-  Dtype packed;
+  Dtype packed = kFloat32;
   /// The rows of a whole tile, and its vectors.
   int tile_rows = 0;
   int tile_vectors = 0;

@@ -214,7 +214,6 @@ class TiledGemm final : public Plan {
 
   /// All that the tiles of a block have in common. It packs rhs.
   Tile::Arguments begin(const Memory& memory, const Block& block) const {
-    const std::byte* const rhs = c_.rhs_in(memory.tensors, block.matrix);
     const int64_t row_bytes = blocking_.tile_vectors * unit_.bytes;
     Tile::Arguments arguments{.lhs_step = lhs_packer_ ? lhs_pitch_ : c_.lhs.step(),
                               .rhs = memory.own + rhs_,
@@ -238,84 +237,101 @@ class TiledGemm final : public Plan {
       arguments.bias =
           memory.tensors.bias + block.matrix * c_.bias_step * graph::info(c_.result_dtype).bytes;
     if (rhs_packer_) {
-      rhs_packer_->pack(rhs, block.columns, block.depth,
+      rhs_packer_->pack(c_.rhs_in(memory.tensors, block.matrix), block.columns, block.depth,
                         {memory.own + rhs_, row_bytes, panel_step_}, memory.own + scratch_);
     } else {
-      arguments.rhs = Region::of(c_.rhs, rhs, block.columns, block.depth).first;
+      arguments.rhs = rhs_of(memory, block).first;
       arguments.rhs_step = c_.rhs.step();
       arguments.panel_step = blocking_.tile_vectors * lanes_ * c_.rhs.element_bytes();
     }
     return arguments;
   }
 
-  void multiply(const Memory& memory, const Block& block, const Block& next) const {
-    const Tensors& tensors = memory.tensors;
-    Tile::Arguments arguments = begin(memory, block);
-    const std::byte* const lhs = c_.lhs_in(tensors, block.matrix);
-    const auto [sums, sums_step] = sums_of(memory, block);
-    const bool finishes =
-        next.piece != block.piece && (place_ == Sums::InStrip || place_ == Sums::InPiece);
-    const int64_t vectors = count_of(length_of(block.columns), lanes_);
-    const Tiles& tiles = finishes && finishing_tiles_ ? *finishing_tiles_ : tiles_;
+  Region lhs_of(const Memory& memory, const Block& block, Span rows) const {
+    return Region::of(c_.lhs, c_.lhs_in(memory.tensors, block.matrix), rows, block.depth);
+  }
+  Region rhs_of(const Memory& memory, const Block& block) const {
+    return Region::of(c_.rhs, c_.rhs_in(memory.tensors, block.matrix), block.columns, block.depth);
+  }
 
-    const bool has_next = blocking_.fetches && next.piece < pieces();
-    const Region next_rhs =
-        has_next ? Region::of(c_.rhs, c_.rhs_in(tensors, next.matrix), next.columns, next.depth)
-                 : Region();
-    std::byte* const result = c_.result_in(tensors, block.matrix);
-    const int64_t in_call = finishes && finisher_ ? blocking_.tile_rows : blocking_.called_rows;
-    const int64_t row_step = blocking_.has_transposed_tiles ? sum_bytes_ : arguments.lhs_step;
+  /// Whether the epilogue follows it, strip by strip.
+  bool finishes(const Block& block) const {
+    return block.number + 1 == blocks_ && (place_ == Sums::InStrip || place_ == Sums::InPiece);
+  }
+  int64_t rows_in_call(const Block& block) const {
+    return finishes(block) && finisher_ ? blocking_.tile_rows : blocking_.called_rows;
+  }
+
+  void multiply(const Memory& memory, const Block& block, const Block& next) const {
+    Tile::Arguments arguments = begin(memory, block);
     const bool has_dense_rows = !lhs_packer_ && !blocking_.lhs_run && c_.lhs.along_depth;
-    const int64_t at_once = has_dense_rows ? in_call : blocking_.packed_rows;
+    const int64_t at_once = has_dense_rows ? rows_in_call(block) : blocking_.packed_rows;
     const auto rows_from = [&](int64_t top, const Block& of) {
       return Span{top, std::min(top + at_once, of.rows.end)};
     };
+    const bool fetches_next = blocking_.fetches && next.piece < pieces();
+    const Region next_rhs = fetches_next ? rhs_of(memory, next) : Region();
 
     for (int64_t top = block.rows.begin; top < block.rows.end; top += at_once) {
       const Span rows = rows_from(top, block);
-      const std::byte* first_row = memory.own + lhs_;
-      auto* const table = reinterpret_cast<const std::byte**>(memory.own + lhs_);
-      if (lhs_packer_) {
-        lhs_packer_->pack(lhs, rows, block.depth, {memory.own + lhs_, lhs_pitch_},
-                          memory.own + scratch_);
-      } else if (blocking_.lhs_run) {
-        c_.lhs.locate(lhs, top, 0, std::span(table, length_of(rows)));
-      } else {
-        first_row = Region::of(c_.lhs, lhs, rows, block.depth).first;
-      }
       Region next_lhs;
       if (blocking_.fetches && rows.end < block.rows.end) {
-        next_lhs = Region::of(c_.lhs, lhs, rows_from(rows.end, block), block.depth);
-      } else if (has_next) {
-        next_lhs = Region::of(c_.lhs, c_.lhs_in(tensors, next.matrix),
-                              rows_from(next.rows.begin, next), next.depth);
+        next_lhs = lhs_of(memory, block, rows_from(rows.end, block));
+      } else if (fetches_next) {
+        next_lhs = lhs_of(memory, next, rows_from(next.rows.begin, next));
       }
+      multiply_rows(memory, block, rows, next_lhs, next_rhs, arguments);
+    }
+  }
 
-      for (Span strip{rows.begin, rows.begin}; strip.end < rows.end;) {
-        const int64_t row = strip.end;
-        arguments.strips =
-            std::max<int64_t>(std::min(rows.end - row, in_call) / blocking_.tile_rows, 1);
-        strip = {row, std::min(row + arguments.strips * blocking_.tile_rows, rows.end)};
-        if (blocking_.lhs_run) {
-          arguments.lhs_rows = table + (row - rows.begin);
-        } else {
-          arguments.lhs = first_row + (row - rows.begin) * row_step;
-        }
-        arguments.sums = sums + (row - block.rows.begin) * sums_step;
-        if (finishes && finishing_tiles_)
-          arguments.result_rows = locate_result(memory, result, strip);
-        Hints hints;
-        if (blocking_.fetches) {
-          if (finishes && finisher_) hints.add(Region::of(c_.result, result, strip, block.columns));
-          hints.add(next_lhs.share(strip, rows));
-          hints.add(next_rhs.share(strip, block.rows));
-        }
-        arguments.hints = &hints;
-        multiply_strip(tiles, arguments, length_of(strip), vectors);
-        if (finishes && finisher_)
-          finisher_->write(tensors, block.matrix, strip, block.columns, arguments.sums,
-                           sums_pitch_);
+  /// Packs or locates those rows. Gives the first of them, or their table if the tiles jump.
+  const std::byte* prepare_lhs(const Memory& memory, const Block& block, Span rows) const {
+    if (!lhs_packer_ && !blocking_.lhs_run) return lhs_of(memory, block, rows).first;
+    const std::byte* const lhs = c_.lhs_in(memory.tensors, block.matrix);
+    std::byte* const own = memory.own + lhs_;
+    if (lhs_packer_) {
+      lhs_packer_->pack(lhs, rows, block.depth, {own, lhs_pitch_}, memory.own + scratch_);
+    } else {
+      c_.lhs.locate(lhs, rows.begin, 0,
+                    std::span(reinterpret_cast<const std::byte**>(own), length_of(rows)));
+    }
+    return own;
+  }
+
+  /// It fetches all of `next_lhs`, and these rows' share of `next_rhs`.
+  void multiply_rows(const Memory& memory, const Block& block, Span rows, const Region& next_lhs,
+                     const Region& next_rhs, Tile::Arguments& arguments) const {
+    const std::byte* const lhs = prepare_lhs(memory, block, rows);
+    const int64_t row_step = blocking_.has_transposed_tiles ? sum_bytes_ : arguments.lhs_step;
+    const auto [sums, sums_step] = sums_of(memory, block);
+    std::byte* const result = c_.result_in(memory.tensors, block.matrix);
+    const bool tiles_finish = finishes(block) && finishing_tiles_;
+    const bool finisher_follows = finishes(block) && finisher_;
+
+    for (Span strip{rows.begin, rows.begin}; strip.end < rows.end;) {
+      const int64_t row = strip.end;
+      arguments.strips =
+          std::max<int64_t>(std::min(rows.end - row, rows_in_call(block)) / blocking_.tile_rows, 1);
+      strip = {row, std::min(row + arguments.strips * blocking_.tile_rows, rows.end)};
+      if (blocking_.lhs_run) {
+        arguments.lhs_rows = reinterpret_cast<const std::byte* const*>(lhs) + (row - rows.begin);
+      } else {
+        arguments.lhs = lhs + (row - rows.begin) * row_step;
       }
+      arguments.sums = sums + (row - block.rows.begin) * sums_step;
+      if (tiles_finish) arguments.result_rows = locate_result(memory, result, strip);
+      Hints hints;
+      if (blocking_.fetches) {
+        if (finisher_follows) hints.add(Region::of(c_.result, result, strip, block.columns));
+        hints.add(next_lhs.share(strip, rows));
+        hints.add(next_rhs.share(strip, block.rows));
+      }
+      arguments.hints = &hints;
+      multiply_strip(tiles_finish ? *finishing_tiles_ : tiles_, arguments, length_of(strip),
+                     count_of(length_of(block.columns), lanes_));
+      if (finisher_follows)
+        finisher_->write(memory.tensors, block.matrix, strip, block.columns, arguments.sums,
+                         sums_pitch_);
     }
   }
 
