@@ -17,6 +17,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "lazy/ops/activation_formulas.h"
 #include "python/bridge/device.h"
 #include "python/bridge/interpreter.h"
 #include "python/bridge/shortcut.h"
@@ -129,18 +130,40 @@ Cell lstm(const Weights& weights) {
   return {.joins_biases = true, .step = step, .step_back = step_back};
 }
 
-/// An LSTM's state has two tensors, and a GRU's one.
-Cell cell_for(const Tensors& state, const Weights& weights) {
-  return state.size() == 2 ? lstm(weights) : gru(weights);
+/// Of nn.RNN.
+Cell elman(const Weights& weights, bool rectifies) {
+  const auto step = [rectifies, to_gates = weights.hidden.t()](Tensors& state,
+                                                               const Tensors& rows) {
+    const Tensor old_hidden = state[0];
+    const Tensor gate = rows[0] + old_hidden.matmul(to_gates);
+    state = {rectifies ? gate.relu() : gate.tanh()};
+    return Tensors{state[0], state[0], old_hidden};
+  };
+  const auto step_back = [&weights, rectifies](Tensors& of_state, const Tensors& rows) {
+    const auto& [of_output, hidden] = std::tie(rows[0], rows[1]);
+    const Tensor g = of_state[0] + of_output;
+    const Tensor of_gate = rectifies ? lazy::threshold_gradient(g, hidden, Literal(0))
+                                     : lazy::kTanhGradient(g, hidden);
+    of_state = {of_gate.matmul(weights.hidden)};
+    return Tensors{of_gate};
+  };
+  return {.joins_biases = true, .step = step, .step_back = step_back};
 }
 
-/// Returns the last state, and then what the steps returned.
-std::pair<Given, Given> recur(const at::Tensor& x, const Given& first_state, const Given& given,
-                              const std::vector<int64_t>& batch_sizes, bool is_reversed) try {
+Cell cell_for(std::string_view op, const Weights& weights) {
+  if (op == "lstm") return lstm(weights);
+  if (op == "gru") return gru(weights);
+  return elman(weights, /*rectifies=*/op == "rnn_relu");
+}
+
+/// `op` is PyTorch's name for the layer. Returns the last state, and then what the steps returned.
+std::pair<Given, Given> recur(const std::string& op, const at::Tensor& x, const Given& first_state,
+                              const Given& given, const std::vector<int64_t>& batch_sizes,
+                              bool is_reversed) try {
   const OnCurrentStream on_stream;
   const Weights weights(lazy_views(given));
   Tensors state = lazy_views(first_state);
-  const Cell cell = cell_for(state, weights);
+  const Cell cell = cell_for(op, weights);
   const Tensor bias = cell.joins_biases && weights.input_bias.defined()
                           ? weights.input_bias + weights.hidden_bias
                           : weights.input_bias;
@@ -153,15 +176,15 @@ std::pair<Given, Given> recur(const at::Tensor& x, const Given& first_state, con
 
 /// `packed` is what recur() gave, with the output's gradient in place of the output. Returns the
 /// gradients of `x`, of the first state and of the weights.
-Given recur_backward(const at::Tensor& x, const Given& of_last_state, const Given& given,
-                     const Given& packed, const std::vector<int64_t>& batch_sizes,
-                     bool is_reversed) try {
+Given recur_backward(const std::string& op, const at::Tensor& x, const Given& of_last_state,
+                     const Given& given, const Given& packed,
+                     const std::vector<int64_t>& batch_sizes, bool is_reversed) try {
   const OnCurrentStream on_stream;
   const Weights weights(lazy_views(given));
   Tensors gradients = lazy_views(of_last_state);
   const Tensors saved = lazy_views(packed);
-  const Tensors of_gates = over_time(batch_sizes, !is_reversed, gradients, saved,
-                                     cell_for(gradients, weights).step_back);
+  const Tensors of_gates =
+      over_time(batch_sizes, !is_reversed, gradients, saved, cell_for(op, weights).step_back);
   const Tensor& of_input = of_gates.front();
   const Tensor& of_hidden = of_gates.back();
   const Tensor hidden = saved.back().slice(1, -weights.hidden.size(1));

@@ -4,8 +4,8 @@
 
 namespace tarry::python {
 
-/// Lets Python record all the steps of one direction of a layer of nn.LSTM or nn.GRU in one call,
-/// and their gradients in another.
+/// Lets Python record all the steps of one direction of a layer of nn.LSTM, nn.GRU or nn.RNN in
+/// one call, and their gradients in another.
 void define_recurrence(pybind11::module_& module);
 
 }  // namespace tarry::python

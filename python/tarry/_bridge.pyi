@@ -57,6 +57,7 @@ def routine(
 ) -> list[torch.Tensor]: ...
 def may_recur(tensors: Sequence[torch.Tensor]) -> bool: ...
 def recur(
+    op: str,
     x: torch.Tensor,
     first_state: Sequence[torch.Tensor],
     weights: Sequence[torch.Tensor],
@@ -64,6 +65,7 @@ def recur(
     is_reversed: bool,
 ) -> tuple[list[torch.Tensor], list[torch.Tensor]]: ...
 def recur_backward(
+    op: str,
     x: torch.Tensor,
     of_last_state: Sequence[torch.Tensor],
     weights: Sequence[torch.Tensor],

@@ -1,4 +1,4 @@
-"""nn.LSTM and nn.GRU, a layer at a time where PyTorch would go a step at a time."""
+"""nn.LSTM, nn.GRU and nn.RNN, a layer at a time where PyTorch would go a step at a time."""
 
 import functools
 from collections.abc import Sequence
@@ -19,28 +19,37 @@ _LEAST_STEPS = 3
 _library = torch.library.Library("aten", "IMPL")
 
 
+@dataclass(frozen=True)
+class _Kind:
+    op: str
+    gates: int
+    state_parts: int = 1
+
+
+_KINDS = (_Kind("lstm", 4, 2), _Kind("gru", 3), _Kind("rnn_tanh", 1), _Kind("rnn_relu", 1))
+
+
 @dataclass
 class _Direction:
     """Its tensors are the packed input, the parts of the state, and then the weights."""
 
+    kind: _Kind
     batch_sizes: list[int]
     is_reversed: bool
-    parts: int
 
     def sort(self, tensors: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
-        return tensors[0], tensors[1 : 1 + self.parts], tensors[1 + self.parts :]
+        end = 1 + self.kind.state_parts
+        return tensors[0], tensors[1:end], tensors[end:]
 
     def in_cells(self, *tensors: Tensor) -> list[Tensor]:
         """The same from ops that PyTorch can differentiate any number of times."""
         x, state, weights = self.sort(tensors)
         order = -1 if self.is_reversed else 1
+        cell = getattr(torch, f"{self.kind.op}_cell")
         outputs = []
         for rows in x.split(self.batch_sizes)[::order]:
             active = [each[: len(rows)] for each in state]
-            if self.parts == 2:
-                active = torch.lstm_cell(rows, active, *weights)
-            else:
-                active = [torch.gru_cell(rows, *active, *weights)]
+            active = cell(rows, active, *weights) if state[1:] else [cell(rows, *active, *weights)]
             outputs.append(active[0])
             state = [torch.cat([a, b[len(rows) :]]) for a, b in zip(active, state, strict=True)]
         return [torch.cat(outputs[::order]), *state]
@@ -62,7 +71,10 @@ class _Recurrence(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, direction: _Direction, *tensors: Tensor) -> tuple[Tensor, ...]:
         state, (output, *kept) = _bridge.recur(
-            *direction.sort(tensors), direction.batch_sizes, direction.is_reversed
+            direction.kind.op,
+            *direction.sort(tensors),
+            direction.batch_sizes,
+            direction.is_reversed,
         )
         context.direction, context.count = direction, len(tensors)
         context.save_for_backward(*tensors, *kept)
@@ -77,13 +89,17 @@ class _Recurrence(torch.autograd.Function):  # type: ignore[misc]
             return None, *direction.gradients_in_cells(tensors, slopes)
         x, _, weights = direction.sort(tensors)
         order = direction.batch_sizes, direction.is_reversed
-        return None, *_bridge.recur_backward(x, slopes[1:], weights, [slopes[0], *kept], *order)
+        packed = [slopes[0], *kept]
+        return None, *_bridge.recur_backward(
+            direction.kind.op, x, slopes[1:], weights, packed, *order
+        )
 
 
 @dataclass
 class _Stack:
-    """The arguments that PyTorch's ops have after their input."""
+    """After the kind, the arguments that PyTorch's ops have after their input."""
 
+    kind: _Kind
     state: list[Tensor]
     weights: list[Tensor]
     has_biases: bool
@@ -100,8 +116,8 @@ class _Stack:
         """PyTorch has the errors for mistakes, and the LSTMs that project their outputs."""
         sides = 1 + self.is_bidirectional
         width = self.state[0].shape[-1:].numel()
-        gates = (2 + len(self.state)) * width
-        shapes = [(sides * self.layers, batch, width)] * len(self.state)
+        gates = self.kind.gates * width
+        shapes = [(sides * self.layers, batch, width)] * self.kind.state_parts
         for number in range(sides * self.layers):
             inputs = x.shape[-1] if number < sides else sides * width
             shapes += [(gates, inputs), (gates, width), *[(gates,)] * (2 * self.has_biases)]
@@ -116,7 +132,7 @@ class _Stack:
                 x = torch.dropout(x, self.dropout, train=True)
             outputs = []
             for number in range(layer * sides, (layer + 1) * sides):
-                direction = _Direction(batch_sizes, number % sides == 1, len(self.state))
+                direction = _Direction(self.kind, batch_sizes, number % sides == 1)
                 first = [each[number] for each in self.state]
                 output, *state = _Recurrence.apply(direction, x, *first, *weights[number])
                 outputs.append(output)
@@ -130,12 +146,12 @@ def _autocast(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype("tarry")) if is_cast else x
 
 
-def _in_layers(x: Tensor, batch_sizes: list[int], state: Any, *rest: Any) -> Any:
+def _in_layers(kind: _Kind, x: Tensor, batch_sizes: list[int], state: Any, *rest: Any) -> Any:
     """None unless it takes the call."""
-    is_gru = isinstance(state, Tensor)
-    if len(batch_sizes) < _LEAST_STEPS or not (is_gru or len(state) == 2):
+    parts = [state] if isinstance(state, Tensor) else state
+    if len(batch_sizes) < _LEAST_STEPS or len(parts) != kind.state_parts:
         return None
-    stack = _Stack([state] if is_gru else state, *rest)
+    stack = _Stack(kind, parts, *rest)
     if not stack.fits(x, batch_sizes[0]):
         return None
     x = _autocast(x)
@@ -146,39 +162,41 @@ def _in_layers(x: Tensor, batch_sizes: list[int], state: Any, *rest: Any) -> Any
     return stack.run(x.clone().flatten(0, -2), batch_sizes)
 
 
-def _padded(x: Tensor, *rest: Any) -> Any:
+def _padded(kind: _Kind, x: Tensor, *rest: Any) -> Any:
     *rest_but_order, is_batch_first = rest
     if x.dim() != 3:
         return None
     steps = x.transpose(0, 1) if is_batch_first else x
-    results = _in_layers(steps, [steps.size(1)] * len(steps), *rest_but_order)
+    results = _in_layers(kind, steps, [steps.size(1)] * len(steps), *rest_but_order)
     if results is None:
         return None
     output = aten._unsafe_view(results[0], [*steps.shape[:2], -1])
     return output.transpose(0, 1) if is_batch_first else output, *results[1:]
 
 
-def _packed(x: Tensor, batch_sizes: Tensor, *rest: Any) -> Any:
+def _packed(kind: _Kind, x: Tensor, batch_sizes: Tensor, *rest: Any) -> Any:
     if x.dim() != 2 or batch_sizes.dim() != 1 or batch_sizes.dtype != torch.long:
         return None
     sizes = batch_sizes.tolist()
     is_packing = sum(sizes) == len(x) and sizes == sorted(sizes, reverse=True) and all(sizes)
-    return _in_layers(x, sizes, *rest) if is_packing else None
+    return _in_layers(kind, x, sizes, *rest) if is_packing else None
 
 
 @untraced
-def _kernel(op: OpOverload, *args: Any) -> Any:
-    results = (_padded if op._overloadname == "input" else _packed)(*args)
+def _kernel(kind: _Kind, op: OpOverload, *args: Any) -> Any:
+    results = (_padded if op._overloadname == "input" else _packed)(kind, *args)
     return results or op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args)
 
 
 @untraced
-def _kernel_below_autograd(op: OpOverload, *args: Any) -> Any:
+def _kernel_below_autograd(kind: _Kind, op: OpOverload, *args: Any) -> Any:
     with torch.no_grad():
-        return _kernel(op, *args)
+        return _kernel(kind, op, *args)
 
 
 def install() -> None:
-    for op in (aten.lstm.input, aten.lstm.data, aten.gru.input, aten.gru.data):
-        _library.impl(op, functools.partial(_kernel, op), "AutogradPrivateUse1")
-        _library.impl(op, functools.partial(_kernel_below_autograd, op), "PrivateUse1")
+    for kind in _KINDS:
+        overloads = getattr(aten, kind.op)
+        for op in (overloads.input, overloads.data):
+            _library.impl(op, functools.partial(_kernel, kind, op), "AutogradPrivateUse1")
+            _library.impl(op, functools.partial(_kernel_below_autograd, kind, op), "PrivateUse1")

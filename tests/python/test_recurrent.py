@@ -1,4 +1,4 @@
-"""nn.LSTM and nn.GRU, which the device records a layer at a time."""
+"""nn.LSTM, nn.GRU and nn.RNN, which the device records a layer at a time."""
 
 import pytest
 import torch
@@ -10,7 +10,12 @@ from torch.utils.checkpoint import checkpoint
 
 import tarry
 
-each_kind = pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+
+def rectified_rnn(*sizes, **options):
+    return nn.RNN(*sizes, nonlinearity="relu", **options)
+
+
+each_kind = pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN, rectified_rnn])
 
 
 def random_like(x):
@@ -32,7 +37,7 @@ def random_state(layer, batch, device):
     return tuple(parts) if isinstance(layer, nn.LSTM) else parts[0]
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+@each_kind
 @pytest.mark.parametrize("steps", [2, 5])
 @pytest.mark.parametrize(
     "options",
