@@ -206,6 +206,10 @@ struct Dots {
 /// For a depthwise convolution, lane by lane over *pixels* of kVectors vectors:
 ///
 ///   sums[i] = the sum over y and x of image[y, x, i * spacing] * factors[y, x]
+///
+/// Where a few neighbouring channels make a group, it does that once for each *turn*. In turn t,
+/// each lane of the image goes with the lane of the convolution's output that lies t further on,
+/// counting round the group.
 struct Depthwise {
   static constexpr int kVectors = 2;
 
@@ -213,6 +217,10 @@ struct Depthwise {
   int outputs = 0;
   /// In pixels.
   int64_t spacing = 1;
+  /// As many as a group has channels. They divide the lanes.
+  int turns = 1;
+  /// If so, each turn has sums of its own. Otherwise each has factors of its own.
+  bool turns_factors = false;
 
   struct Arguments {
     const std::byte* image;
@@ -227,10 +235,13 @@ struct Depthwise {
     int64_t groups;
     std::byte* sums;
     int64_t adds;
+    /// From one turn's own sums or factors to the next one's.
+    int64_t turn_step;
   };
 
   std::string name() const {
-    return fmt::format("depthwise_{}_{}_{}", graph::info(dtype).short_name, outputs, spacing);
+    return fmt::format("depthwise_{}_{}_{}_{}{}", graph::info(dtype).short_name, outputs, spacing,
+                       turns, turns_factors ? "_of_factors" : "");
   }
 };
 

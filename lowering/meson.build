@@ -23,6 +23,7 @@ codegen_lib = static_library(
   'targets/cpu/masked_accesses.cc',
   'targets/cpu/microkernels/amx.cc',
   'targets/cpu/microkernels/builder.cc',
+  'targets/cpu/microkernels/depthwise.cc',
   'targets/cpu/microkernels/generator.cc',
   'targets/cpu/microkernels/moves.cc',
   'targets/cpu/microkernels/products.cc',

@@ -92,7 +92,8 @@ class Convolvers : public OnEachWidth {
                           axes);
   }
 
-  Convolution depthwise_form(int64_t rank) {
+  /// Each group has `width` channels and as many filters.
+  Convolution depthwise_form(int64_t rank, int64_t width = 1) {
     std::vector<WindowAxis> axes(rank);
     for (WindowAxis& axis : axes) {
       axis = {.taps = random_.between(1, 9),
@@ -101,8 +102,8 @@ class Convolvers : public OnEachWidth {
               .dilation = random_.between(1, 2)};
       axis.image = (axis.taps - 1) * axis.dilation + random_.between(1, rank == 1 ? 200 : 20);
     }
-    return convolution_of(random_.between(1, 2), random_.between(2, rank == 1 ? 300 : 36), 1, 1,
-                          axes);
+    const int64_t groups = random_.between(2, 1 + (rank == 1 ? 299 : 35) / width);
+    return convolution_of(random_.between(1, 2), groups, width, width, axes);
   }
 
   RandomConvolutions random_;
@@ -148,6 +149,17 @@ TEST_P(Convolvers, AreExactWhereTheWindowsAreReadInPlace) {
 TEST_P(Convolvers, DepthwiseIsExact) {
   for (int64_t i = 0; i < RandomConvolutions::count(24); ++i)
     expect_exact(depthwise_form(1 + i % 2), {.dtype = kFloats[i / 2 % 4]});
+}
+
+TEST_P(Convolvers, GroupsThatShareAVectorAreExact) {
+  for (int64_t i = 0; i < RandomConvolutions::count(24); ++i) {
+    const Convolution form = depthwise_form(1 + i / 4 % 2, 2 << i % 4);
+    expect_exact(form, {.dtype = kFloats[i / 8 % 3]});
+    if (i % 3 == 0) expect_exact(form, non_finite_operands(form), {});
+  }
+  // The weight's gradient has several tiles in each part, and several blocks of channels.
+  const WindowAxis axis{.image = 34, .taps = 3, .padding = 1};
+  expect_exact(convolution_of(2, 18, 4, 4, {axis, axis}), {});
 }
 
 TEST_P(Convolvers, WinogradIsExactWithAnySizeAndPadding) {

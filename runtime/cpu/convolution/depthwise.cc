@@ -2,6 +2,9 @@
 // of places and two vectors of channels, what the windows meet is *staged*: copied with its
 // padding, in the dtype of the sums. One microkernel then slides the taps over that, or for the
 // weight's gradient the tile of the output.
+//
+// A group of a few channels would leave a matmul's lanes idle. It is as many depthwise convolutions
+// as it has channels, one for each of the microkernel's turns.
 
 #include <array>
 #include <cstring>
@@ -21,6 +24,7 @@ constexpr int64_t kTileColumns = 64;
 constexpr int64_t kMostStagedPixels = 1 << 13;
 /// Their sums and one pixel of factors fit in 16 registers.
 constexpr int64_t kMostOutputs = 7;
+constexpr int64_t kMostTurns = 16;
 
 struct Tile {
   int64_t sample;
@@ -119,7 +123,8 @@ class DepthwisePlan : public Plan {
         across_(sweep.windows.axes[2]),
         threads_(threads),
         dtype_(graph::widened(shape.operand_dtype)),
-        channels_(shape.form.groups),
+        turns_(static_cast<int>(shape.channels)),
+        channels_(shape.form.groups * turns_),
         pixel_channels_(Depthwise::kVectors * library.unit().lanes(dtype_)),
         pixel_bytes_(Depthwise::kVectors * library.unit().bytes),
         blocks_(count_of(channels_, pixel_channels_)),
@@ -138,6 +143,8 @@ class DepthwisePlan : public Plan {
     return {number / wide / high, block_of(number / wide % high, rows_, down_.places),
             block_of(number % wide, columns_, across_.places)};
   }
+  /// A lane's place in its group.
+  int64_t round_group(int64_t lane) const { return lane & (turns_ - 1); }
   Span channels_of(int64_t block) const { return block_of(block, pixel_channels_, channels_); }
   std::byte* own_part(std::byte* workspace, int worker) const {
     return workspace + shared_.bytes() + worker * own_.bytes();
@@ -149,6 +156,7 @@ class DepthwisePlan : public Plan {
   int threads_;
   /// That of the sums.
   Dtype dtype_;
+  int turns_;
   int64_t channels_;
   int64_t pixel_channels_;
   int64_t pixel_bytes_;
@@ -177,7 +185,8 @@ class SlidingTaps final : public DepthwisePlan {
   SlidingTaps(MicrokernelLibrary& library, const ConvolutionShape& shape, const Sweep& sweep,
               int threads)
       : DepthwisePlan(library, shape, sweep, threads),
-        taps_(shape.taps),
+        is_backward_(shape.form.computed == graph::Convolution::kImage),
+        taps_(shape.taps * turns_),
         tap_bytes_(pitch_for(blocks_ * pixel_bytes_)),
         result_bytes_(graph::info(shape.stored[shape.form.computed]).bytes),
         outputs_(Stager::outputs_of(across_.places)),
@@ -186,8 +195,10 @@ class SlidingTaps final : public DepthwisePlan {
                  .runs = {.sizes = channels_, .strides = taps_}},
                 shape.operand_dtype, dtype_, Packer::Form::Panels, channels_, taps_),
         finisher_(library, into_places(shape, sweep), dtype_),
-        kernel_(library.get(Depthwise{
-            .dtype = dtype_, .outputs = static_cast<int>(outputs_), .spacing = across_.stride})),
+        kernel_(library.get(Depthwise{.dtype = dtype_,
+                                      .outputs = static_cast<int>(outputs_),
+                                      .spacing = across_.stride,
+                                      .turns = turns_})),
         sums_(own_.add(columns_ * pixel_bytes_)) {
     shared_.add(rounded_up(taps_, library.unit().lanes(dtype_)) * tap_bytes_);
     scratch_ = shared_.add(weight_.scratch_bytes());
@@ -196,6 +207,12 @@ class SlidingTaps final : public DepthwisePlan {
   void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
     weight_.pack(tensors.second, {0, channels_}, {0, taps_}, {workspace, tap_bytes_},
                  workspace + scratch_);
+    if (turns_ > 1) {
+      pool.share(taps_ / turns_, threads_, [&](int64_t begin, int64_t end, int) {
+        for (int64_t tap = begin; tap < end; ++tap)
+          order_by_turn(reinterpret_cast<float*>(workspace + tap * turns_ * tap_bytes_));
+      });
+    }
     pool.share(tiles() * blocks_, threads_, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t piece = begin; piece < end; ++piece)
         convolve(tensors, tile_at(piece / blocks_), piece % blocks_, workspace,
@@ -204,6 +221,23 @@ class SlidingTaps final : public DepthwisePlan {
   }
 
  private:
+  /// One tap is packed with a row for each channel of a group, and a column for each filter. The
+  /// microkernel wants a row for each turn, and a column for each channel of the source.
+  void order_by_turn(float* tap) const {
+    const int64_t step = tap_bytes_ / graph::info(kFloat32).bytes;
+    const auto [source_step, result_step] =
+        is_backward_ ? std::pair<int64_t, int64_t>(1, step) : std::pair<int64_t, int64_t>(step, 1);
+    std::array<std::array<float, kMostTurns>, kMostTurns> square;
+    for (float* group = tap; group < tap + channels_; group += turns_) {
+      for (int turn = 0; turn < turns_; ++turn) {
+        for (int lane = 0; lane < turns_; ++lane)
+          square[turn][lane] = group[lane * source_step + round_group(lane + turn) * result_step];
+      }
+      for (int turn = 0; turn < turns_; ++turn)
+        std::copy_n(square[turn].data(), turns_, group + turn * step);
+    }
+  }
+
   void convolve(const Tensors& tensors, const Tile& tile, int64_t block, const std::byte* factors,
                 std::byte* own) const {
     source_.stage(tensors.first, tile, channels_of(block), own + staged_);
@@ -224,14 +258,16 @@ class SlidingTaps final : public DepthwisePlan {
            .height = down_.taps,
            .width = across_.taps,
            .groups = count_of(length_of(tile.columns), outputs_),
-           .sums = own + sums_});
+           .sums = own + sums_,
+           .turn_step = tap_bytes_});
       const int64_t first = (tile.sample * down_.places + row) * across_.places;
       finisher_.write(tensors, 0, {first + tile.columns.begin, first + tile.columns.end},
                       channels_of(block), own + sums_, pixel_bytes_);
     }
   }
 
-  /// Of the whole weight, which is packed with a row of channels for each.
+  bool is_backward_;
+  /// Of the whole weight, counted once for each turn. It is packed with a row of channels for each.
   int64_t taps_;
   int64_t tap_bytes_;
   int64_t result_bytes_;
@@ -263,14 +299,19 @@ class SlidingOutput final : public DepthwisePlan {
         stored_(shape.stored[graph::Convolution::kWeight]),
         result_dtype_(shape.result_dtype),
         outputs_(Stager::outputs_of(across_.taps)),
-        row_bytes_(rounded_up(across_.taps, outputs_) * pixel_bytes_),
+        turn_bytes_(rounded_up(across_.taps, outputs_) * pixel_bytes_),
+        row_bytes_(turns_ * turn_bytes_),
         block_bytes_(down_.taps * row_bytes_),
-        tiles_in_part_(count_of(tiles(), kMostParts)),
+        tiles_in_part_(count_of(tiles(), std::max<int64_t>(kMostParts / turns_, 2))),
         parts_(count_of(tiles(), tiles_in_part_)),
+        blocks_at_once_(count_of(kBlocksAtOnce, turns_)),
         output_(library, pixels_of(sweep), shape.stored[graph::Convolution::kOutput],
                 shape.operand_dtype),
-        kernel_(library.get(Depthwise{
-            .dtype = dtype_, .outputs = static_cast<int>(outputs_), .spacing = across_.dilation})),
+        kernel_(library.get(Depthwise{.dtype = dtype_,
+                                      .outputs = static_cast<int>(outputs_),
+                                      .spacing = across_.dilation,
+                                      .turns = turns_,
+                                      .turns_factors = true})),
         add_(library.get(
             microkernels::Epilogue{.stored = dtype_, .seen = dtype_, .accumulates = true})),
         factors_(own_.add(output_.bytes())) {
@@ -278,11 +319,11 @@ class SlidingOutput final : public DepthwisePlan {
   }
 
   void run(const Tensors& tensors, std::byte* workspace, ThreadPool& pool) const override {
-    const int64_t chunks = count_of(blocks_, kBlocksAtOnce);
+    const int64_t chunks = count_of(blocks_, blocks_at_once_);
     pool.share(parts_ * chunks, threads_, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t piece = begin; piece < end; ++piece) {
         const Span tiles = block_of(piece / chunks, tiles_in_part_, this->tiles());
-        const Span blocks = block_of(piece % chunks, kBlocksAtOnce, blocks_);
+        const Span blocks = block_of(piece % chunks, blocks_at_once_, blocks_);
         std::byte* const sums = workspace + piece / chunks * blocks_ * block_bytes_;
         std::memset(sums + blocks.begin * block_bytes_, 0, length_of(blocks) * block_bytes_);
         for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -299,6 +340,7 @@ class SlidingOutput final : public DepthwisePlan {
   }
 
  private:
+  /// With more turns the sums take more room, so there are fewer of both.
   static constexpr int64_t kMostParts = 16;
   static constexpr int64_t kBlocksAtOnce = 8;
   /// Of a tile, in one chain of additions.
@@ -321,7 +363,8 @@ class SlidingOutput final : public DepthwisePlan {
                  .width = length_of(tile.columns),
                  .groups = count_of(across_.taps, outputs_),
                  .sums = sums + tap * row_bytes_,
-                 .adds = 1});
+                 .adds = 1,
+                 .turn_step = turn_bytes_});
       }
     }
   }
@@ -334,24 +377,32 @@ class SlidingOutput final : public DepthwisePlan {
             .rows = &sums,
             .count = 1,
             .length = block_bytes_ / from.bytes});
-    weight += channels.begin * down_.taps * across_.taps * to.bytes;
-    const graph::Layout in_order{.sizes = {length_of(channels), down_.taps, across_.taps},
-                                 .strides = {from.bytes, row_bytes_, pixel_bytes_}};
-    graph::for_each_position(in_order, [&](int64_t byte) {
-      const graph::Word sum = from.load(sums + byte);
-      to.store(std::exchange(weight, weight + to.bytes),
-               stored_ == result_dtype_ ? sum : graph::rounded(sum, result_dtype_));
-    });
+    weight += channels.begin * down_.taps * across_.taps * turns_ * to.bytes;
+    const graph::Layout taps{.sizes = {down_.taps, across_.taps},
+                             .strides = {row_bytes_, pixel_bytes_}};
+    for (int64_t filter = 0; filter < length_of(channels); ++filter) {
+      const int64_t first = filter - round_group(filter);
+      graph::for_each_position(taps, [&](int64_t tap) {
+        for (int64_t lane = first; lane < first + turns_; ++lane) {
+          const graph::Word sum =
+              from.load(sums + tap + round_group(filter - lane) * turn_bytes_ + lane * from.bytes);
+          to.store(std::exchange(weight, weight + to.bytes),
+                   stored_ == result_dtype_ ? sum : graph::rounded(sum, result_dtype_));
+        }
+      });
+    }
   }
 
   Dtype stored_;
   Dtype result_dtype_;
   int64_t outputs_;
-  /// Of the sums for a row of taps, and for all of a block of channels.
+  /// Of the sums for a row of taps in one turn and in all, and for all of a block of channels.
+  int64_t turn_bytes_;
   int64_t row_bytes_;
   int64_t block_bytes_;
   int64_t tiles_in_part_;
   int64_t parts_;
+  int64_t blocks_at_once_;
   Stager output_;
   Linked<Depthwise> kernel_;
   Linked<microkernels::Epilogue> add_;
@@ -362,7 +413,11 @@ class SlidingOutput final : public DepthwisePlan {
 
 std::unique_ptr<Plan> plan_depthwise(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                      const Sweep& sweep, int threads) {
-  if (shape.channels > 1 || shape.filters > 1 || shape.form.groups == 1 || shape.form.rank() > 2 ||
+  const bool has_float_sums = graph::widened(shape.operand_dtype) == kFloat32;
+  const int64_t most_turns =
+      has_float_sums ? std::min(library.unit().lanes(kFloat32), kMostTurns) : 1;
+  if (shape.channels != shape.filters || most_turns % shape.channels != 0 ||
+      shape.form.groups == 1 || shape.form.rank() > 2 ||
       Stager::width_for(sweep.windows) > kMostStagedPixels / Stager::height_for(sweep.windows))
     return nullptr;
   if (shape.form.computed == graph::Convolution::kWeight)

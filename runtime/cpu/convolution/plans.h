@@ -9,7 +9,8 @@ namespace tarry::runtime::cpu {
 std::unique_ptr<Plan> plan_directly(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                     const Sweep& sweep, int threads);
 
-/// Null unless each group has one channel and one filter, and the window is of moderate size.
+/// Null unless each group has as many filters as channels, whole groups fill a vector, and the
+/// window is of moderate size.
 std::unique_ptr<Plan> plan_depthwise(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                      const Sweep& sweep, int threads);
 

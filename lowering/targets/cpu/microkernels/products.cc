@@ -8,7 +8,6 @@ namespace tarry::lowering::cpu {
 namespace {
 
 using graph::Op;
-using microkernels::Depthwise;
 using microkernels::Dots;
 using microkernels::kLineBytes;
 using microkernels::Tile;
@@ -285,46 +284,6 @@ void emit(MicrokernelBuilder& b, const Dots& dots) {
       places.append(rows_of(b, row, other_step, dots.width));
     b.store_or_add(b.argument(&Arguments::adds), sums, places);
     return none;
-  });
-}
-
-void emit(MicrokernelBuilder& b, const Depthwise& depthwise) {
-  using Arguments = Depthwise::Arguments;
-  const mlir::Type vector = b.vector_of(depthwise.dtype);
-  const int64_t pixel = Depthwise::kVectors * b.unit.bytes;
-  const int count = depthwise.outputs * Depthwise::kVectors;
-  const Value image_x_step = b.argument(&Arguments::image_x_step);
-  const Value factors_x_step = b.argument(&Arguments::factors_x_step);
-  const Value width = b.argument(&Arguments::width);
-
-  b.for_each(b.argument(&Arguments::groups), [&](Value group) {
-    const Value corner = b.at(b.argument(&Arguments::image),
-                              b.times(group, depthwise.outputs * depthwise.spacing * pixel));
-    const auto add_row = [&](Value y, const Carried& before) {
-      const Value image = b.at(corner, y, b.argument(&Arguments::image_y_step));
-      const Value factors =
-          b.at(b.argument(&Arguments::factors), y, b.argument(&Arguments::factors_y_step));
-      return emit_loop(b, b.integer(0), width, 1, before, [&](Value x, Carried sums) {
-        const Value first = b.at(image, x, image_x_step);
-        for (int part = 0; part < Depthwise::kVectors; ++part) {
-          const Value factor =
-              b.load(vector, b.at(b.at(factors, x, factors_x_step), part * b.unit.bytes));
-          for (int i = 0; i < depthwise.outputs; ++i) {
-            const Value met =
-                b.load(vector, b.at(first, i * depthwise.spacing * pixel + part * b.unit.bytes));
-            Value& sum = sums[i * Depthwise::kVectors + part];
-            sum = b.multiply_add(depthwise.dtype, met, factor, sum);
-          }
-        }
-        return sums;
-      });
-    };
-    const Carried sums = emit_loop(b, b.integer(0), b.argument(&Arguments::height), 1,
-                                   zeros(b, depthwise.dtype, count), add_row);
-    const Value first =
-        b.at(b.argument(&Arguments::sums), b.times(group, depthwise.outputs * pixel));
-    b.store_or_add(b.argument(&Arguments::adds), sums,
-                   rows_of(b, first, b.integer(b.unit.bytes), count));
   });
 }
 
