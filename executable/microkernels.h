@@ -245,6 +245,44 @@ struct Depthwise {
   }
 };
 
+/// Converts a run of channels in each pixel of a rectangle, to the pixels that Depthwise reads.
+struct Stage {
+  Conversion conversion;
+
+  struct Arguments {
+    const std::byte* from;
+    int64_t from_y_step;
+    int64_t from_x_step;
+    int64_t height;
+    int64_t width;
+    int64_t channels;
+    std::byte* to;
+    int64_t to_y_step;
+    /// It fetches what lies so far on from all that it reads.
+    int64_t ahead;
+  };
+
+  std::string name() const { return "stage_" + conversion.name(); }
+};
+
+/// Writes a row of the pixels that Depthwise has summed to a run of channels in each of a result's.
+struct Unstage {
+  Epilogue epilogue;
+
+  struct Arguments {
+    const std::byte* sums;
+    int64_t width;
+    int64_t channels;
+    const std::byte* bias;
+    std::byte* to;
+    int64_t to_x_step;
+    /// It fetches what lies so far on from all that it writes.
+    int64_t ahead;
+  };
+
+  std::string name() const { return "unstage_" + epilogue.name(); }
+};
+
 /// Converts runs of elements to rows of units, in panels. Zeros fill a row's last vector.
 struct Pack {
   Conversion conversion;
@@ -355,8 +393,8 @@ struct Softmax {
   }
 };
 
-using Microkernel =
-    std::variant<Tile, Dots, Depthwise, Softmax, Pack, Transpose, Epilogue, Winograd>;
+using Microkernel = std::variant<Tile, Dots, Depthwise, Stage, Unstage, Softmax, Pack, Transpose,
+                                 Epilogue, Winograd>;
 
 inline std::string name_of(const Microkernel& kernel) {
   return std::visit([](const auto& each) { return each.name(); }, kernel);

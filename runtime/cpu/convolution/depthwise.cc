@@ -10,7 +10,6 @@
 #include <cstring>
 
 #include "runtime/cpu/convolution/plans.h"
-#include "runtime/cpu/gemm/hints.h"
 #include "runtime/cpu/gemm/packer.h"
 
 namespace tarry::runtime::cpu {
@@ -25,6 +24,8 @@ constexpr int64_t kMostStagedPixels = 1 << 13;
 /// Their sums and one pixel of factors fit in 16 registers.
 constexpr int64_t kMostOutputs = 7;
 constexpr int64_t kMostTurns = 16;
+/// A block of channels is a short run in each pixel, which the processor does not see coming.
+constexpr int64_t kRowsAhead = 2;
 
 struct Tile {
   int64_t sample;
@@ -37,12 +38,10 @@ int64_t reach(const Windows::Axis& axis, int64_t places, int64_t taps) {
   return (places - 1) * axis.stride + (taps - 1) * axis.dilation + 1;
 }
 
-/// A block of channels is a short run in each pixel, which the processor does not see coming. The
-/// line's position and the step between pixels count elements.
-Region part_of_line(const std::byte* tensor, int64_t element_bytes, int64_t line, int64_t step,
-                    Span pixels, Span channels) {
-  return {tensor + (line + pixels.begin * step + channels.begin) * element_bytes,
-          step * element_bytes, length_of(pixels), length_of(channels) * element_bytes};
+/// Those of the pixels that some places reach over which are in the image.
+Span inside(const Windows::Axis& axis, Span places) {
+  const int64_t begin = std::clamp<int64_t>(axis.met_by(places.begin, 0), 0, axis.extent);
+  return {begin, std::clamp(axis.met_by(places.end - 1, axis.taps - 1) + 1, begin, axis.extent)};
 }
 
 class Stager {
@@ -53,9 +52,8 @@ class Stager {
         element_bytes_(graph::info(stored).bytes),
         pixel_bytes_(Depthwise::kVectors * library.unit().bytes),
         width_(width_for(windows)),
-        pack_(library.get(
-            microkernels::Pack{{.stored = stored, .seen = seen, .packed = graph::widened(seen)}})) {
-  }
+        stage_(library.get(microkernels::Stage{
+            {.stored = stored, .seen = seen, .packed = graph::widened(seen)}})) {}
 
   static int64_t outputs_of(int64_t count) { return even_block(count, kMostOutputs); }
   static int64_t rows_for(const Windows& windows) {
@@ -76,38 +74,50 @@ class Stager {
   int64_t row_bytes() const { return width_ * pixel_bytes_; }
   int64_t bytes() const { return height_for(windows_) * row_bytes(); }
 
-  void stage(const std::byte* source, const Tile& tile, Span channels, std::byte* to) const {
-    static constexpr std::array<std::byte, 2 * kLineBytes> kZeros{};
-    constexpr int64_t kAtOnce = 128;
+  /// Makes the tile's padding, which then serves each of its blocks of channels.
+  void pad(const Tile& tile, std::byte* to) const {
     const auto& [unused, down, across] = windows_.axes;
-    std::array<const std::byte*, kAtOnce> table;
-    const int64_t left = across.met_by(tile.columns.begin, 0);
-    const Span inside{std::max<int64_t>(left, 0), std::min(left + width_, across.extent)};
-    for (int64_t row = 0; row < reach(down, length_of(tile.rows), down.taps); ++row) {
-      const int64_t y = down.met_by(tile.rows.begin, 0) + row;
-      const int64_t line = tile.sample * windows_.sample_step + y * down.step;
-      if (down.holds(y + 1))
-        part_of_line(source, element_bytes_, line + down.step, across.step, inside, channels)
-            .fetch();
-      const int64_t start = line + channels.begin;
-      const int64_t extent = down.holds(y) ? across.extent : 0;
-      for (int64_t done = 0; done < width_; done += kAtOnce) {
-        const int64_t count = std::min(kAtOnce, width_ - done);
-        for (int64_t i = 0, x = left + done; i < count; ++i, ++x)
-          table[i] = x >= 0 && x < extent ? source + (start + x * across.step) * element_bytes_
-                                          : kZeros.data();
-        pack_({table.data(), count, length_of(channels),
-               to + row * row_bytes() + done * pixel_bytes_, pixel_bytes_, 0});
-      }
+    const Span columns = inside(across, tile.columns);
+    const Span rows = length_of(columns) > 0 ? inside(down, tile.rows) : Span();
+    int64_t done = 0;
+    for (int64_t y = rows.begin; y < rows.end; ++y) {
+      const int64_t start = place_of(tile, y, columns.begin);
+      std::memset(to + done, 0, start - done);
+      done = start + length_of(columns) * pixel_bytes_;
     }
+    std::memset(to + done, 0, bytes() - done);
+  }
+
+  void stage(const std::byte* source, const Tile& tile, Span channels, std::byte* to) const {
+    const auto& [unused, down, across] = windows_.axes;
+    const Span rows = inside(down, tile.rows);
+    const Span columns = inside(across, tile.columns);
+    if (length_of(rows) == 0 || length_of(columns) == 0) return;
+    const int64_t first = tile.sample * windows_.sample_step + rows.begin * down.step +
+                          columns.begin * across.step + channels.begin;
+    stage_({.from = source + first * element_bytes_,
+            .from_y_step = down.step * element_bytes_,
+            .from_x_step = across.step * element_bytes_,
+            .height = length_of(rows),
+            .width = length_of(columns),
+            .channels = length_of(channels),
+            .to = to + place_of(tile, rows.begin, columns.begin),
+            .to_y_step = row_bytes(),
+            .ahead = kRowsAhead * down.step * element_bytes_});
   }
 
  private:
+  /// Of one of the image's pixels, in the staged tile.
+  int64_t place_of(const Tile& tile, int64_t y, int64_t x) const {
+    return (y - windows_.axes[1].met_by(tile.rows.begin, 0)) * row_bytes() +
+           (x - windows_.axes[2].met_by(tile.columns.begin, 0)) * pixel_bytes_;
+  }
+
   Windows windows_;
   int64_t element_bytes_;
   int64_t pixel_bytes_;
   int64_t width_;
-  Linked<microkernels::Pack> pack_;
+  Linked<microkernels::Stage> stage_;
 };
 
 /// What both directions have in common.
@@ -171,14 +181,6 @@ class DepthwisePlan : public Plan {
   int64_t staged_;
 };
 
-Contraction into_places(const ConvolutionShape& shape, const Sweep& sweep) {
-  Contraction contraction = shape.blank_contraction();
-  graph::Layout places = sweep.places;
-  contraction.result.batch.offset = std::exchange(places.offset, 0);
-  contraction.result.runs = places.coalesced();
-  return contraction;
-}
-
 /// Computes the output or the image.
 class SlidingTaps final : public DepthwisePlan {
  public:
@@ -189,12 +191,14 @@ class SlidingTaps final : public DepthwisePlan {
         taps_(shape.taps * turns_),
         tap_bytes_(pitch_for(blocks_ * pixel_bytes_)),
         result_bytes_(graph::info(shape.stored[shape.form.computed]).bytes),
+        bias_bytes_(graph::info(shape.result_dtype).bytes),
         outputs_(Stager::outputs_of(across_.places)),
         weight_(library,
                 {.stored = shape.stored[graph::Convolution::kWeight],
                  .runs = {.sizes = channels_, .strides = taps_}},
                 shape.operand_dtype, dtype_, Packer::Form::Panels, channels_, taps_),
-        finisher_(library, into_places(shape, sweep), dtype_),
+        unstage_(library.get(
+            microkernels::Unstage{Finisher::epilogue_of(shape.blank_contraction(), dtype_)})),
         kernel_(library.get(Depthwise{.dtype = dtype_,
                                       .outputs = static_cast<int>(outputs_),
                                       .spacing = across_.stride,
@@ -214,9 +218,12 @@ class SlidingTaps final : public DepthwisePlan {
       });
     }
     pool.share(tiles() * blocks_, threads_, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t piece = begin; piece < end; ++piece)
-        convolve(tensors, tile_at(piece / blocks_), piece % blocks_, workspace,
-                 own_part(workspace, worker));
+      std::byte* const own = own_part(workspace, worker);
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const Tile tile = tile_at(piece / blocks_);
+        if (piece == begin || piece % blocks_ == 0) source_.pad(tile, own + staged_);
+        convolve(tensors, tile, piece % blocks_, workspace, own);
+      }
     });
   }
 
@@ -240,14 +247,10 @@ class SlidingTaps final : public DepthwisePlan {
 
   void convolve(const Tensors& tensors, const Tile& tile, int64_t block, const std::byte* factors,
                 std::byte* own) const {
-    source_.stage(tensors.first, tile, channels_of(block), own + staged_);
+    const Span channels = channels_of(block);
+    source_.stage(tensors.first, tile, channels, own + staged_);
     const graph::Layout& places = sweep_.places;
     for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
-      const int64_t line =
-          places.offset + tile.sample * places.strides[0] + row * places.strides[2];
-      part_of_line(tensors.result, result_bytes_, line, places.strides[3], tile.columns,
-                   channels_of(block))
-          .fetch();
       kernel_(
           {.image = own + staged_ + (row - tile.rows.begin) * down_.stride * source_.row_bytes(),
            .image_y_step = down_.dilation * source_.row_bytes(),
@@ -260,9 +263,17 @@ class SlidingTaps final : public DepthwisePlan {
            .groups = count_of(length_of(tile.columns), outputs_),
            .sums = own + sums_,
            .turn_step = tap_bytes_});
-      const int64_t first = (tile.sample * down_.places + row) * across_.places;
-      finisher_.write(tensors, 0, {first + tile.columns.begin, first + tile.columns.end},
-                      channels_of(block), own + sums_, pixel_bytes_);
+      const int64_t first = places.offset + tile.sample * places.strides[0] +
+                            row * places.strides[2] + tile.columns.begin * places.strides[3] +
+                            channels.begin;
+      unstage_(
+          {.sums = own + sums_,
+           .width = length_of(tile.columns),
+           .channels = length_of(channels),
+           .bias = tensors.bias == nullptr ? nullptr : tensors.bias + channels.begin * bias_bytes_,
+           .to = tensors.result + first * result_bytes_,
+           .to_x_step = places.strides[3] * result_bytes_,
+           .ahead = kRowsAhead * places.strides[2] * result_bytes_});
     }
   }
 
@@ -271,9 +282,10 @@ class SlidingTaps final : public DepthwisePlan {
   int64_t taps_;
   int64_t tap_bytes_;
   int64_t result_bytes_;
+  int64_t bias_bytes_;
   int64_t outputs_;
   Packer weight_;
-  Finisher finisher_;
+  Linked<microkernels::Unstage> unstage_;
   Linked<Depthwise> kernel_;
   int64_t sums_;
   int64_t scratch_ = 0;
@@ -326,10 +338,12 @@ class SlidingOutput final : public DepthwisePlan {
         const Span blocks = block_of(piece % chunks, blocks_at_once_, blocks_);
         std::byte* const sums = workspace + piece / chunks * blocks_ * block_bytes_;
         std::memset(sums + blocks.begin * block_bytes_, 0, length_of(blocks) * block_bytes_);
-        for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        std::byte* const own = own_part(workspace, worker);
+        for (int64_t number = tiles.begin; number < tiles.end; ++number) {
+          const Tile tile = tile_at(number);
+          source_.pad(tile, own + staged_);
           for (int64_t block = blocks.begin; block < blocks.end; ++block)
-            correlate(tensors, tile_at(tile), block, sums + block * block_bytes_,
-                      own_part(workspace, worker));
+            correlate(tensors, tile, block, sums + block * block_bytes_, own);
         }
       }
     });

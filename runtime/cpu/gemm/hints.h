@@ -31,14 +31,6 @@ struct Region : microkernels::Runs {
     const int64_t begin = run_at(part.begin);
     return {first + begin * step, step, run_at(part.end) - begin, bytes};
   }
-
-  /// Starts to bring all of it into the cache, for code that has no tile to give it to.
-  void fetch() const {
-    for (int64_t run = 0; run < count; ++run) {
-      for (int64_t byte = 0; byte < bytes; byte += kLineBytes)
-        __builtin_prefetch(first + run * step + byte, /*rw=*/0, /*locality=*/2);
-    }
-  }
 };
 
 /// What tiles fetch while they multiply, in order, for as long as they have time.

@@ -90,6 +90,8 @@ void emit(MicrokernelBuilder& b, const microkernels::Tile& tile);
 void emit_with_amx(MicrokernelBuilder& b, const microkernels::Tile& tile);
 void emit(MicrokernelBuilder& b, const microkernels::Dots& dots);
 void emit(MicrokernelBuilder& b, const microkernels::Depthwise& depthwise);
+void emit(MicrokernelBuilder& b, const microkernels::Stage& stage);
+void emit(MicrokernelBuilder& b, const microkernels::Unstage& unstage);
 void emit(MicrokernelBuilder& b, const microkernels::Softmax& softmax);
 void emit(MicrokernelBuilder& b, const microkernels::Pack& pack);
 void emit(MicrokernelBuilder& b, const microkernels::Transpose& transpose);

@@ -1,4 +1,4 @@
-// The microkernel that slides factors over an image, with the channels in the lanes.
+// The microkernels of a depthwise convolution, which has its channels in the lanes.
 
 #include <bit>
 
@@ -141,6 +141,55 @@ class DepthwiseEmitter {
 
 void emit(MicrokernelBuilder& b, const Depthwise& depthwise) {
   DepthwiseEmitter(b, depthwise).emit();
+}
+
+// A pixel has too few vectors to pay for a loop, so the inner loops of these two go along a row.
+
+void emit(MicrokernelBuilder& b, const microkernels::Stage& stage) {
+  using Arguments = microkernels::Stage::Arguments;
+  const microkernels::Conversion& conversion = stage.conversion;
+  const int lanes = b.lanes(conversion.packed);
+  const Value x_step = b.argument(&Arguments::from_x_step);
+  const Value ahead = b.argument(&Arguments::ahead);
+
+  b.for_each(b.argument(&Arguments::height), [&](Value y) {
+    const Value from = b.at(b.argument(&Arguments::from), y, b.argument(&Arguments::from_y_step));
+    const Value to = b.at(b.argument(&Arguments::to), y, b.argument(&Arguments::to_y_step));
+    b.sweep(b.argument(&Arguments::channels), lanes, {},
+            [&](Value first, Value mask, Carried none) {
+              const Value fetched =
+                  b.at(b.at(from, ahead), b.times(first, graph::info(conversion.stored).bytes));
+              const Value staged = b.at(to, b.times(first, b.unit.bytes / lanes));
+              b.for_each(b.argument(&Arguments::width), [&](Value x) {
+                b.prefetch(b.at(fetched, x, x_step), /*is_near=*/false);
+                b.store(b.load_elements(conversion, b.at(from, x, x_step), first, lanes, mask),
+                        b.at(staged, b.times(x, Depthwise::kVectors * b.unit.bytes)));
+              });
+              return none;
+            });
+  });
+}
+
+void emit(MicrokernelBuilder& b, const microkernels::Unstage& unstage) {
+  using Arguments = microkernels::Unstage::Arguments;
+  const Dtype stored = unstage.epilogue.stored;
+  const int lanes = b.lanes(stored);
+  const Value to = b.argument(&Arguments::to);
+  const Value x_step = b.argument(&Arguments::to_x_step);
+  const Value bias = b.argument(&Arguments::bias);
+  const Value ahead = b.argument(&Arguments::ahead);
+
+  b.sweep(b.argument(&Arguments::channels), lanes, {}, [&](Value first, Value mask, Carried none) {
+    const Value fetched = b.at(b.at(to, ahead), b.times(first, graph::info(stored).bytes));
+    const Value sums = b.at(b.argument(&Arguments::sums), b.times(first, b.unit.bytes / lanes));
+    b.for_each(b.argument(&Arguments::width), [&](Value x) {
+      const Value pixel = b.at(sums, b.times(x, Depthwise::kVectors * b.unit.bytes));
+      b.prefetch(b.at(fetched, x, x_step), /*is_near=*/false);
+      b.finish(unstage.epilogue, b.load(b.vector_of(stored), pixel), bias, b.at(to, x, x_step),
+               first, mask);
+    });
+    return none;
+  });
 }
 
 }  // namespace tarry::lowering::cpu
