@@ -280,6 +280,10 @@ CASES: dict[str, Case] = {
     "conv_3x3": on_images(lambda x, w: f.conv2d(x, w, padding=1), (64, 64, 3, 3)),
     "conv_1x1": on_images(f.conv2d, (128, 64, 1, 1)),
     "conv_grouped": on_images(lambda x, w: f.conv2d(x, w, padding=1, groups=16), (64, 4, 3, 3)),
+    "conv_resnext": Case(
+        lambda x, w: f.conv2d(x, w, padding=1, groups=32),
+        lambda n: [normal(4 * n, 28, 28, 256).permute(0, 3, 1, 2), normal(256, 8, 3, 3)],
+    ),
     "conv_depthwise": on_images(lambda x, w: f.conv2d(x, w, padding=3, groups=64), (64, 1, 7, 7)),
     "conv_transposed": on_images(lambda x, w: f.conv_transpose2d(x, w, stride=2), (64, 32, 2, 2)),
     "conv_edge_filter": Case(
@@ -298,6 +302,7 @@ CASES: dict[str, Case] = {
     "adaptive_pool": on_images(lambda x: f.adaptive_avg_pool2d(x, 5)),
     "global_max_pool": on_images(lambda x: f.adaptive_max_pool2d(x, 1)),
     "unfold": on_images(lambda x: f.unfold(x, 3, stride=2)),
+    "fold": Case(lambda x: f.fold(x, 28, 3, padding=1), lambda n: [normal(4 * n, 576, 784)]),
     "pad_zeros": on_images(lambda x: f.pad(x, [2] * 4)),
     "pad_reflect": on_images(lambda x: f.pad(x, [2] * 4, "reflect")),
     "pixel_shuffle": on_images(lambda x: f.pixel_shuffle(x, 2)),

@@ -1,6 +1,7 @@
 """Cases of the decompositions that PyTorch's database of ops does not have."""
 
 import math
+import random
 
 import pytest
 import torch
@@ -280,5 +281,26 @@ def test_fake_quantization_stays_on_the_device(form, dtype):
         scale, zero = torch.tensor([0.25, 0.1, 0.7]), torch.tensor([1, -4, 0], dtype=torch.int)
         y = FAKE_QUANTIZERS[form](x, scale.to(device), zero.to(device))
         return y, torch.autograd.grad(y.sum(), x)
+
+    assert_as_eager(program, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_patches_are_summed_where_they_overlap(seed):
+    dice = random.Random(seed)
+    # The last two have more taps than are added one by one.
+    window = [dice.randint(1, 5) for _ in range(2)] if seed < 10 else [6, 5]
+    options = {
+        "dilation": [dice.randint(1, 3) for _ in window],
+        "padding": [dice.randint(0, 3) for _ in window],
+        "stride": [dice.randint(1, 6) if seed < 10 else 1 for _ in window],
+    }
+    sizes = [k * d + dice.randint(0, 9) for k, d in zip(window, options["dilation"], strict=True)]
+    shape = functional.unfold(torch.empty(*[2] * (seed % 2), 3, *sizes), window, **options).shape
+    dtype = [torch.float32, torch.bfloat16, torch.complex64][seed % 3]
+
+    def program(device):
+        patches = torch.randint(-3, 4, shape).to(device, dtype)
+        return functional.fold(patches, sizes, window, **options)
 
     assert_as_eager(program, atol=0, rtol=0)

@@ -97,6 +97,7 @@ def _add_linear(op: OpOverload, *places: int, promotes: bool = False) -> None:
 
 for _op in [
     aten._unsafe_index.Tensor,
+    aten.col2im.default,
     aten.cumsum.default,
     aten.embedding.default,
     aten.embedding_dense_backward.default,

@@ -1,4 +1,4 @@
-"""Resizing, padding and adaptive pooling.
+"""Resizing, padding, patches and adaptive pooling.
 
 Resizing and average pooling are linear, and act on one axis at a time. Their weights depend on
 sizes alone, so they are read off what PyTorch's own kernel does to a few probes. A gradient is the
@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decompositions
 from torch._ops import OpOverload
 
 from tarry._decompositions.table import aten, decomposes, require, widened
@@ -23,6 +24,8 @@ AxisMap = tuple[OpOverload, int, int, int, tuple[Any, ...]]
 _LARGEST_TABLE = 2**26
 # A probe's results tell only so many of its teeth apart.
 _MOST_TEETH = 2**18
+# Each pass over a view is a kernel to compile.
+_MOST_PASSES = 25
 
 
 def _entries(axis_map: AxisMap, dtype: torch.dtype) -> tuple[int, Tensor, Tensor, Tensor]:
@@ -197,23 +200,67 @@ def _add_padding(name: str, rank: int) -> None:
         return total.to(g.dtype)
 
 
+def _patches_in(
+    padded: Tensor, window: list[int], dilation: list[int], stride: list[int]
+) -> Tensor:
+    """A view with two axes of taps and then two of places, in place of the image's."""
+    require(
+        len(window) == len(dilation) == len(stride) == 2 and min(window + dilation + stride) > 0
+    )
+    view = padded
+    for axis, (taps, spacing, step) in enumerate(
+        zip(window, dilation, stride, strict=True), padded.dim() - 2
+    ):
+        span = (taps - 1) * spacing + 1
+        require(span <= view.shape[axis])
+        view = view.unfold(axis, span, step)[..., ::spacing]
+    return view.movedim((-2, -1), (-4, -3))
+
+
 @decomposes(aten.im2col.default)
 def _patches(
     x: Tensor, window: list[int], dilation: list[int], padding: list[int], stride: list[int]
 ) -> Tensor:
     """One copy of a view, where PyTorch's own decomposition gathers."""
-    require(x.dim() in (3, 4) and all(x.shape[-3:]))
-    require(all(len(each) == 2 for each in (window, dilation, padding, stride)))
-    require(min(window + dilation + stride) > 0 and min(padding) >= 0)
-    view = torch.constant_pad_nd(x, [padding[1]] * 2 + [padding[0]] * 2) if any(padding) else x
-    for axis, (taps, spacing, step) in enumerate(
-        zip(window, dilation, stride, strict=True), x.dim() - 2
-    ):
-        span = (taps - 1) * spacing + 1
-        require(span <= view.shape[axis])
-        view = view.unfold(axis, span, step)[..., ::spacing]
-    patches = view.movedim((-2, -1), (-4, -3)).clone(memory_format=torch.contiguous_format)
-    return patches.flatten(-2).flatten(-4, -2)
+    require(x.dim() in (3, 4) and all(x.shape[-3:]) and len(padding) == 2 and min(padding) >= 0)
+    padded = torch.constant_pad_nd(x, [padding[1]] * 2 + [padding[0]] * 2) if any(padding) else x
+    patches = _patches_in(padded, window, dilation, stride)
+    return patches.clone(memory_format=torch.contiguous_format).flatten(-2).flatten(-4, -2)
+
+
+def _taps_apart(taps: int, spacing: int, step: int) -> list[slice]:
+    """Runs of taps, each of which meets no pixel twice."""
+    length = math.ceil(step / spacing)
+    return [slice(first, first + length) for first in range(0, taps, length)]
+
+
+@decomposes(aten.col2im.default)
+def _sum_of_patches(
+    x: Tensor,
+    sizes: list[int],
+    window: list[int],
+    dilation: list[int],
+    padding: list[int],
+    stride: list[int],
+) -> Tensor:
+    """A few additions to views, where PyTorch's own decomposition scatters."""
+    require(x.dim() in (2, 3) and all(x.shape[-2:]) and len(sizes) == len(padding) == 2)
+    require(min(padding) >= 0 and min(sizes + window) > 0 and x.shape[-2] % math.prod(window) == 0)
+    require(x.is_floating_point() or x.dtype == torch.bool)
+    terms = widened(x)
+    extents = [size + 2 * margin for size, margin in zip(sizes, padding, strict=True)]
+    total = terms.new_zeros(*x.shape[:-2], x.shape[-2] // math.prod(window), *extents)
+    patches = _patches_in(total, window, dilation, stride)
+    require(patches.shape[-2:].numel() == x.shape[-1])
+    down, across = map(_taps_apart, window, dilation, stride)
+    if len(down) * len(across) > _MOST_PASSES:
+        scattered: Tensor = decompositions.col2im(x, sizes, window, dilation, padding, stride)
+        return scattered
+    terms = terms.reshape(patches.shape)
+    for rows, columns in itertools.product(down, across):
+        patches[..., rows, columns, :, :].add_(terms[..., rows, columns, :, :])
+    image = total.narrow(-2, padding[0], sizes[0]).narrow(-1, padding[1], sizes[1])
+    return image.to(x.dtype, copy=True)
 
 
 def _windows(x: Tensor, sizes: Sequence[int]) -> list[AxisMap]:
