@@ -208,8 +208,8 @@ struct Dots {
 ///   sums[i] = the sum over y and x of image[y, x, i * spacing] * factors[y, x]
 ///
 /// Where a few neighbouring channels make a group, it does that once for each *turn*. In turn t,
-/// each lane of the image goes with the lane of the convolution's output that lies t further on,
-/// counting round the group.
+/// each lane of the image goes with the lane that lies t further on, counting round the group. That
+/// is a lane of the sums, or else of the factors.
 struct Depthwise {
   static constexpr int kVectors = 2;
 
@@ -219,7 +219,8 @@ struct Depthwise {
   int64_t spacing = 1;
   /// As many as a group has channels. They divide the lanes.
   int turns = 1;
-  /// If so, each turn has sums of its own. Otherwise each has factors of its own.
+  /// If so, the turns rotate the same factors, and each has its own sums. Otherwise they rotate the
+  /// same sums, and each has its own factors.
   bool turns_factors = false;
 
   struct Arguments {

@@ -75,6 +75,27 @@ class Convolvers : public OnEachWidth {
     expect_exact(form, random_.operands(form), how);
   }
 
+  /// Of one sample. Each filter's bias is its number.
+  void expect_exact_with_bias(const Convolution& form, Dtype dtype) {
+    const Operands operands = random_.operands(form);
+    const int64_t filters = form.sizes[Convolution::kWeight][0];
+    Call call = call_of(form, {.dtype = dtype});
+    call.operands.push_back(Call::Buffer::dense({.dtype = dtype, .sizes = filters}));
+    std::vector<Array> arrays(call.operands.begin(), call.operands.end());
+    for (const size_t i : {0, 1})
+      arrays[i].fill([next = operands[form.operands()[i]].begin()]() mutable { return *next++; });
+    arrays[2].fill([filter = 0]() mutable { return filter++; });
+    arrays.emplace_back(call.results[0]);
+
+    auto expected = by_definition(form, operands);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const size_t filter = i * filters / expected.size();
+      expected[i] = rounded(expected[i] + static_cast<double>(filter), dtype);
+    }
+    EXPECT_TRUE(std::ranges::equal(run(call, arrays), expected))
+        << oracle::describe(form) << " in " << graph::info(dtype).name;
+  }
+
   /// One element of each part is an infinity or a NaN.
   Operands non_finite_operands(const Convolution& form) {
     constexpr std::array kValues = {kInfinity, -kInfinity, NAN};
@@ -96,7 +117,7 @@ class Convolvers : public OnEachWidth {
   Convolution depthwise_form(int64_t rank, int64_t width = 1) {
     std::vector<WindowAxis> axes(rank);
     for (WindowAxis& axis : axes) {
-      axis = {.taps = random_.between(1, 9),
+      axis = {.taps = random_.between(1, rank == 2 && width > 2 ? 4 : 9),
               .stride = random_.between(1, 3),
               .padding = random_.between(0, 4),
               .dilation = random_.between(1, 2)};
@@ -231,22 +252,15 @@ TEST_P(Convolvers, AreExactWhereTheTilesFinishTheirOwnSums) {
 
 TEST_P(Convolvers, TilesThatFinishAddTheBiasOfTheirOwnGroup) {
   const WindowAxis axis{.image = 75, .taps = 1};
-  const Convolution form = convolution_of(1, 2, 16, 80, {axis, axis});
-  const Operands operands = random_.operands(form);
-  Call call = call_of(form, {});
-  call.operands.push_back(Call::Buffer::dense({.dtype = kFloat32, .sizes = 160}));
-  std::vector<Array> arrays(call.operands.begin(), call.operands.end());
-  for (const size_t i : {0, 1})
-    arrays[i].fill([next = operands[form.operands()[i]].begin()]() mutable { return *next++; });
-  arrays[2].fill([channel = 0]() mutable { return channel++; });
-  arrays.emplace_back(call.results[0]);
+  expect_exact_with_bias(convolution_of(1, 2, 16, 80, {axis, axis}), kFloat32);
+}
 
-  auto expected = by_definition(form, operands);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    const size_t channel = i / (axis.image * axis.image);
-    expected[i] += static_cast<double>(channel);
+TEST_P(Convolvers, DepthwiseAddsTheBiasOfEachBlockOfChannels) {
+  const WindowAxis axis{.image = 9, .taps = 3, .padding = 1};
+  for (const Dtype dtype : kFloats) {
+    expect_exact_with_bias(convolution_of(1, 70, 1, 1, {axis, axis}), dtype);
+    expect_exact_with_bias(convolution_of(1, 18, 4, 4, {axis, axis}), dtype);
   }
-  EXPECT_TRUE(std::ranges::equal(run(call, arrays), expected));
 }
 
 TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
@@ -254,7 +268,7 @@ TEST_P(Convolvers, GiveTheSameBitsOnAnyNumberOfThreads) {
   const WindowAxis axis{.image = 30, .taps = 3, .padding = 1};
   for (Convolution form :
        {convolution_of(5, 1, 16, 24, {axis, axis}), convolution_of(5, 1, 5, 24, {axis, axis}),
-        convolution_of(5, 40, 1, 1, {axis, axis})}) {
+        convolution_of(5, 40, 1, 1, {axis, axis}), convolution_of(5, 10, 4, 4, {axis, axis})}) {
     Operands operands = random_.operands(form);
     for (std::vector<float>& part : operands)
       std::ranges::generate(part, [&] { return static_cast<float>(random() % 1001) / 500 - 1; });

@@ -244,8 +244,8 @@ class SlidingSums : TensorBuilder {
 };
 
 /// Whether the thunk would leave most of its lanes idle. It fills them with a group's channels, or
-/// for a depthwise convolution of up to two axes with the groups. A *pair* is a filter and a
-/// channel that it reads.
+/// over up to two axes with whole groups, if those have one channel and filter or two of each. A
+/// *pair* is a filter and a channel that it reads.
 bool idles_lanes(const Convolution& form) {
   constexpr int64_t kFewGroups = 8;
   constexpr int64_t kFewChannels = 12;
@@ -253,7 +253,7 @@ bool idles_lanes(const Convolution& form) {
   constexpr int64_t kFewPairsInGroup = 4;
   const auto& [image, weight, output] = form.sizes;
   const int64_t pairs = weight[0] * weight[1];
-  if (pairs == form.groups && form.rank() < 3) return pairs <= kFewGroups;
+  if (image[1] == output[1] && weight[1] <= 2 && form.rank() < 3) return image[1] <= kFewGroups;
   return pairs <= kFewPairsInGroup * form.groups ||
          (pairs <= kFewPairs && std::max(image[1], output[1]) <= kFewChannels);
 }

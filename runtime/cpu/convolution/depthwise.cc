@@ -314,7 +314,7 @@ class SlidingOutput final : public DepthwisePlan {
         turn_bytes_(rounded_up(across_.taps, outputs_) * pixel_bytes_),
         row_bytes_(turns_ * turn_bytes_),
         block_bytes_(down_.taps * row_bytes_),
-        tiles_in_part_(count_of(tiles(), std::max<int64_t>(kMostParts / turns_, 2))),
+        tiles_in_part_(count_of(tiles(), count_of(kMostParts, std::min<int64_t>(turns_, blocks_)))),
         parts_(count_of(tiles(), tiles_in_part_)),
         blocks_at_once_(count_of(kBlocksAtOnce, turns_)),
         output_(library, pixels_of(sweep), shape.stored[graph::Convolution::kOutput],
@@ -354,7 +354,7 @@ class SlidingOutput final : public DepthwisePlan {
   }
 
  private:
-  /// With more turns the sums take more room, so there are fewer of both.
+  /// With more turns the sums take more room, so the threads share out blocks rather than parts.
   static constexpr int64_t kMostParts = 16;
   static constexpr int64_t kBlocksAtOnce = 8;
   /// Of a tile, in one chain of additions.
@@ -423,15 +423,21 @@ class SlidingOutput final : public DepthwisePlan {
   int64_t factors_;
 };
 
+/// Whether its groups can lie side by side in the lanes.
+bool shares_vectors(const microkernels::VectorUnit& unit, const ConvolutionShape& shape) {
+  // All of a result's terms are added in one chain, where a matmul would be more exact.
+  constexpr int64_t kMostTerms = 256;
+  if (shape.channels != shape.filters) return false;
+  return shape.channels == 1 || (graph::widened(shape.operand_dtype) == kFloat32 &&
+                                 std::min(unit.lanes(kFloat32), kMostTurns) % shape.channels == 0 &&
+                                 shape.channels * shape.taps <= kMostTerms);
+}
+
 }  // namespace
 
 std::unique_ptr<Plan> plan_depthwise(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                      const Sweep& sweep, int threads) {
-  const bool has_float_sums = graph::widened(shape.operand_dtype) == kFloat32;
-  const int64_t most_turns =
-      has_float_sums ? std::min(library.unit().lanes(kFloat32), kMostTurns) : 1;
-  if (shape.channels != shape.filters || most_turns % shape.channels != 0 ||
-      shape.form.groups == 1 || shape.form.rank() > 2 ||
+  if (!shares_vectors(library.unit(), shape) || shape.form.groups == 1 || shape.form.rank() > 2 ||
       Stager::width_for(sweep.windows) > kMostStagedPixels / Stager::height_for(sweep.windows))
     return nullptr;
   if (shape.form.computed == graph::Convolution::kWeight)

@@ -9,8 +9,8 @@ namespace tarry::runtime::cpu {
 std::unique_ptr<Plan> plan_directly(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                     const Sweep& sweep, int threads);
 
-/// Null unless each group has as many filters as channels, whole groups fill a vector, and the
-/// window is of moderate size.
+/// For groups of one channel and one filter, or with sums in float32, of 2, 4, 8 or 16 of each if a
+/// vector holds them. It is null for any other shape, and for three axes or a large window.
 std::unique_ptr<Plan> plan_depthwise(MicrokernelLibrary& library, const ConvolutionShape& shape,
                                      const Sweep& sweep, int threads);
 

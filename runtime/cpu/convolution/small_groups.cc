@@ -1,5 +1,6 @@
-// A group of four filters would fill a quarter of a vector. So neighbouring groups run as one,
-// whose weight has theirs along its diagonal:
+// For the small groups that no depthwise plan takes. In a matmul, a group of four filters would
+// fill a quarter of a vector. So neighbouring groups run as one, whose weight has theirs along its
+// diagonal:
 //
 //   w0  .  .  .
 //    . w1  .  .      The zeros take no time that the idle lanes would not have, and the windows are
